@@ -1,0 +1,36 @@
+import { hash } from "node:crypto";
+
+/** Freezes plain data at every level. It uses no recursion: the server allows 10,000 levels. */
+export function deepFreeze<T>(value: T): T {
+  const pending: unknown[] = [value];
+  while (pending.length > 0) {
+    const next = pending.pop();
+    if (!isContainer(next) || ArrayBuffer.isView(next)) continue;
+    Object.freeze(next);
+    for (const child of Array.isArray(next) ? next : Object.values(next)) {
+      if (isContainer(child) && !Object.isFrozen(child)) pending.push(child);
+    }
+  }
+  return value;
+}
+
+function isContainer(value: unknown): value is object {
+  return typeof value === "object" && value !== null;
+}
+
+/** JSON in which equal data is equal text, whatever the order of its keys. */
+export function canonicalJson(value: unknown): string {
+  return JSON.stringify(value ?? null, (_key, member: unknown) => {
+    if (!isContainer(member) || Array.isArray(member)) return member;
+    return Object.fromEntries(Object.entries(member).toSorted(([a], [b]) => (a < b ? -1 : 1)));
+  });
+}
+
+/** A short stand-in for the data, to tell later whether it has changed. */
+export function digest(value: unknown): string {
+  return hash("sha256", canonicalJson(value), "base64");
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return isContainer(value) && !Array.isArray(value);
+}

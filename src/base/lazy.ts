@@ -1,0 +1,19 @@
+import { createRequire } from "node:module";
+
+/** Loads a CommonJS dependency at its first use, so that those who never need it do not pay. */
+export function loadDependency(name: string): unknown {
+  return createRequire(import.meta.url)(name);
+}
+
+export function loadYaml(): typeof import("yaml") {
+  return loadDependency("yaml") as typeof import("yaml");
+}
+
+/** YAML that the API server reads as meant: its parser takes a bare `on` or `no` for a boolean. */
+export function toYaml(value: unknown): string {
+  return loadYaml().stringify(value, {
+    compat: "yaml-1.1",
+    aliasDuplicateObjects: false,
+    lineWidth: 0,
+  });
+}

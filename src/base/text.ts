@@ -1,0 +1,39 @@
+const loneSurrogate = /\p{Surrogate}/gu;
+
+/**
+ * Valid Unicode of at most `maxBytes` in UTF-8. Longer text is cut between characters and ends
+ * with the mark.
+ */
+export function fitBytes(text: string, maxBytes: number, mark = "..."): string {
+  // No code unit takes less than a byte, so the rest cannot matter.
+  const head = text.slice(0, maxBytes + 1).replace(loneSurrogate, "\ufffd");
+  if (Buffer.byteLength(head) <= maxBytes) return head;
+  const room = new Uint8Array(maxBytes - Buffer.byteLength(mark));
+  const { read } = new TextEncoder().encodeInto(head, room);
+  return ownCopy(head.slice(0, read) + mark);
+}
+
+/** V8's slices keep the whole of the string that they were cut from alive. */
+function ownCopy(text: string): string {
+  return Buffer.from(text).toString();
+}
+
+/** Decodes a file as people save it: UTF-8, or UTF-16 with a byte order mark. */
+export function decodeText(bytes: Uint8Array): string {
+  const mark = Buffer.from(bytes.subarray(0, 2)).toString("hex");
+  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[mark] ?? "utf-8";
+  return new TextDecoder(encoding).decode(bytes);
+}
+
+/** Users' text for a message: quoted, on one line and of bounded length. */
+export function quote(value: unknown): string {
+  return typeof value === "string" ? JSON.stringify(fitBytes(value, 300)) : String(value);
+}
+
+export function messageOf(error: unknown): string {
+  try {
+    return error instanceof Error ? error.message : String(error);
+  } catch {
+    return "a value that cannot be printed";
+  }
+}

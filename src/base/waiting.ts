@@ -1,0 +1,90 @@
+import { setMaxListeners } from "node:events";
+import type { Clock } from "./clock.ts";
+
+export interface Deferred<T> {
+  readonly promise: Promise<T>;
+  readonly resolve: (value: T) => void;
+  readonly reject: (error: unknown) => void;
+}
+
+/** A promise that is settled from outside. A rejection that nobody awaits is not an error. */
+export function deferred<T = void>(): Deferred<T> {
+  let resolve!: (value: T) => void;
+  let reject!: (error: unknown) => void;
+  const promise = new Promise<T>((onValue, onError) => {
+    resolve = onValue;
+    reject = onError;
+  });
+  promise.catch(ignore);
+  return { promise, resolve, reject };
+}
+
+export function ignore(): void {}
+
+/** A controller whose signal any number of requests may listen to. */
+export function sharedAbortController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
+
+/**
+ * Calls back when the signal fires, at once if it already has, and returns the way to stop
+ * listening. `AbortSignal.any` is no substitute: on Node 20 it leaks under a long-lived signal.
+ */
+export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
+  if (signal === undefined) return ignore;
+  if (signal.aborted) {
+    callback();
+    return ignore;
+  }
+  signal.addEventListener("abort", callback, { once: true });
+  return () => signal.removeEventListener("abort", callback);
+}
+
+interface Wait {
+  readonly clock: Clock;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** Resolves after the delay, or as soon as the signal fires. It never rejects. */
+export async function sleep(delayMs: number, { clock, signal }: Wait): Promise<void> {
+  const { promise, resolve } = deferred();
+  const timer = clock.after(delayMs, resolve);
+  await unlessAborted(promise, signal);
+  timer.cancel();
+}
+
+/** The promise's outcome, or `undefined` as soon as the signal fires. */
+export async function unlessAborted<T>(
+  promise: Promise<T>,
+  signal: AbortSignal | undefined,
+): Promise<T | undefined> {
+  const { promise: outcome, resolve, reject } = deferred<T | undefined>();
+  const stopListening = onAbort(signal, () => resolve(undefined));
+  promise.then(resolve, reject);
+  try {
+    return await outcome;
+  } finally {
+    stopListening();
+  }
+}
+
+/** Resolves when the signal fires. */
+export function aborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => void onAbort(signal, () => resolve()));
+}
+
+/** Whether the promise settles, either way, before the time is up or the signal fires. */
+export async function settlesWithin(
+  promise: Promise<unknown>,
+  { timeoutMs, clock, signal }: Wait & { readonly timeoutMs: number },
+): Promise<boolean> {
+  const { promise: outcome, resolve } = deferred<boolean>();
+  const timer = clock.after(timeoutMs, () => resolve(false));
+  const settle = (): void => resolve(true);
+  promise.then(settle, settle);
+  const hasSettled = await unlessAborted(outcome, signal);
+  timer.cancel();
+  return hasSettled ?? false;
+}

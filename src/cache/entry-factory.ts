@@ -1,0 +1,80 @@
+import { deepFreeze, isRecord, RecentMap } from "../base/index.ts";
+import { JsonCursor, parseText, RawObject } from "../client/index.ts";
+import type { Kind, KubeObject, Labels, OwnerReference } from "../resource/index.ts";
+import { encode } from "./content.ts";
+import { Entry } from "./entry.ts";
+
+/** kubectl keeps the whole object here, a Secret's data included. */
+const lastApplied = "kubectl.kubernetes.io/last-applied-configuration";
+
+/** Makes the entries of one informer. Objects with equal labels or owners share one copy. */
+export class EntryFactory {
+  readonly #kind: Kind;
+  readonly #isMetadataOnly: boolean;
+  readonly #parsed = new RecentMap<string, unknown>(512);
+  readonly #namespaces = new RecentMap<string, string>(512);
+
+  constructor(kind: Kind, { metadataOnly = false }: { metadataOnly?: boolean | undefined }) {
+    this.#kind = kind;
+    this.#isMetadataOnly = metadataOnly;
+  }
+
+  fromWire(raw: RawObject): Entry {
+    if (raw.name === "") throw new Error("it has no name");
+    return this.#isMetadataOnly ? this.fromObject(raw.parse() as KubeObject) : this.#create(raw);
+  }
+
+  fromObject(object: KubeObject): Entry {
+    const json = JSON.stringify(this.#isMetadataOnly ? metadataOf(object) : object);
+    return this.#create(new RawObject(new JsonCursor(Buffer.from(json))));
+  }
+
+  #create(raw: RawObject): Entry {
+    const { bytes, contentStart, managedStart, managedEnd, end, name } = raw;
+    const namespace = raw.namespace === "" ? undefined : this.#namespace(raw.namespace);
+    const header = {
+      kind: this.#kind,
+      key: namespace === undefined ? name : [namespace, name].join("/"),
+      namespace,
+      uid: raw.uid,
+      resourceVersion: raw.resourceVersion,
+      generation: raw.generation,
+      isDeleting: raw.isDeleting,
+      labels: this.#parse<Labels>(raw.labelsJson, isRecord),
+      owners: this.#parse<OwnerReference[]>(raw.ownersJson, isListOfRecords),
+      finalizers: this.#parse<string[]>(raw.finalizersJson, Array.isArray),
+    };
+    const parts =
+      managedEnd === 0
+        ? [bytes.subarray(contentStart, end)]
+        : [bytes.subarray(contentStart, managedStart), bytes.subarray(managedEnd, end)];
+    return new Entry(header, { content: encode(parts) });
+  }
+
+  #namespace(name: string): string {
+    const shared = this.#namespaces.get(name);
+    if (shared === undefined) this.#namespaces.set(name, name);
+    return shared ?? name;
+  }
+
+  #parse<T>(json: string | undefined, isValid: (value: unknown) => boolean): T | undefined {
+    if (json === undefined || json === "null") return undefined;
+    let value = this.#parsed.get(json);
+    if (value === undefined) {
+      value = deepFreeze(parseText(json));
+      if (json.length <= 4_096) this.#parsed.set(json, value);
+    }
+    if (!isValid(value)) throw new Error("its metadata is malformed");
+    return value as T;
+  }
+}
+
+function isListOfRecords(value: unknown): boolean {
+  return Array.isArray(value) && value.every(isRecord);
+}
+
+function metadataOf({ metadata }: KubeObject): object {
+  const { [lastApplied]: _dropped, ...others } = metadata.annotations ?? {};
+  const annotations = Object.keys(others).length > 0 ? others : undefined;
+  return { metadata: { ...metadata, annotations, managedFields: undefined } };
+}

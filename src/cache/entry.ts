@@ -1,0 +1,89 @@
+import { deepFreeze } from "../base/index.ts";
+import { parseText } from "../client/index.ts";
+import type {
+  Kind,
+  KubeObject,
+  Labels,
+  ObjectReference,
+  OwnerReference,
+} from "../resource/index.ts";
+import { decode, type Content } from "./content.ts";
+
+/** What keys, triggers and indexes need, so that none of them has to parse an object. */
+export interface Header {
+  readonly kind: Kind;
+  /** `namespace/name`, or the name alone. */
+  readonly key: string;
+  readonly namespace: string | undefined;
+  readonly uid: string;
+  readonly resourceVersion: string;
+  readonly generation: number | undefined;
+  readonly isDeleting: boolean;
+  readonly labels: Labels | undefined;
+  readonly owners: readonly Readonly<OwnerReference>[] | undefined;
+  readonly finalizers: readonly string[] | undefined;
+}
+
+/** One version of one object. It never changes, so a reader may hold it for as long as it likes. */
+export class Entry implements Header {
+  readonly kind: Kind;
+  readonly key: string;
+  readonly namespace: string | undefined;
+  readonly uid: string;
+  readonly resourceVersion: string;
+  readonly generation: number | undefined;
+  readonly isDeleting: boolean;
+  readonly labels: Labels | undefined;
+  readonly owners: readonly Readonly<OwnerReference>[] | undefined;
+  readonly finalizers: readonly string[] | undefined;
+  /** What a distilling informer keeps in place of the object. */
+  readonly distillate: unknown;
+  /** The object's JSON from after its opening brace, without its type and `managedFields`. */
+  readonly #content: Content | undefined;
+
+  constructor(header: Header, kept: { content: Content } | { distillate: unknown }) {
+    this.kind = header.kind;
+    this.key = header.key;
+    this.namespace = header.namespace;
+    this.uid = header.uid;
+    this.resourceVersion = header.resourceVersion;
+    this.generation = header.generation;
+    this.isDeleting = header.isDeleting;
+    this.labels = header.labels;
+    this.owners = header.owners;
+    this.finalizers = header.finalizers;
+    this.#content = "content" in kept ? kept.content : undefined;
+    this.distillate = "content" in kept ? undefined : kept.distillate;
+  }
+
+  get name(): string {
+    return this.namespace === undefined ? this.key : this.key.slice(this.namespace.length + 1);
+  }
+
+  get reference(): ObjectReference & { readonly uid: string } {
+    const { kind, namespace, name, uid } = this;
+    return { apiVersion: kind.apiVersion, kind: kind.kind, namespace, name, uid };
+  }
+
+  /** The length of the object's JSON, near enough to size a batch. */
+  get size(): number {
+    return this.#content?.size ?? 0;
+  }
+
+  json(): string {
+    if (this.#content === undefined) throw new Error(`The object ${this.key} was not kept`);
+    const { apiVersion, kind } = this.kind;
+    return `{"apiVersion":"${apiVersion}","kind":"${kind}",${decode(this.#content)}`;
+  }
+
+  /** Parses the object anew, and freezes it. */
+  read(): KubeObject {
+    return deepFreeze(parseText(this.json()) as KubeObject);
+  }
+
+  /** The content counts too: after an etcd restore, a version can be issued a second time. */
+  isSameAs(other: Entry): boolean {
+    if (this.uid !== other.uid || this.resourceVersion !== other.resourceVersion) return false;
+    return this.#content !== undefined && this.#content.checksum === other.#content?.checksum;
+  }
+}

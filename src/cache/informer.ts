@@ -1,0 +1,205 @@
+import { LogLimiter, messageOf, type Clock, type Logger } from "../base/index.ts";
+import type { Collection, RawObject, Written } from "../client/index.ts";
+import {
+  formatKey,
+  matchesFields,
+  matchesLabels,
+  resourceName,
+  type FieldRequirement,
+  type Kind,
+  type LabelRequirement,
+} from "../resource/index.ts";
+import { EntryFactory } from "./entry-factory.ts";
+import type { Entry } from "./entry.ts";
+import type { Distill } from "./intake.ts";
+import { ListWatch, type Listing } from "./list-watch.ts";
+import { OwnWrites, type OwnWrite } from "./own-writes.ts";
+import { Store } from "./store.ts";
+
+/** What one watch covers. */
+export interface Target {
+  readonly kind: Kind;
+  readonly namespace: string | undefined;
+  readonly labels: readonly LabelRequirement[];
+  readonly fields: readonly FieldRequirement[];
+  readonly metadataOnly: boolean;
+}
+
+/** An addition, a modification or a deletion. Both entries, if given, have the same UID. */
+export interface Change {
+  readonly previous: Entry | undefined;
+  readonly current: Entry | undefined;
+  /** `scope`: the object did not change, but came into view or went out of it. */
+  readonly origin: "watch" | "relist" | "scope";
+}
+
+/** Called in the same turn of the event loop in which the store changes. */
+export interface Listener {
+  onChange(change: Change): void;
+  /** Whether it is synced, or what its problem is, may have changed. */
+  onState(): void;
+}
+
+export interface Problem {
+  readonly error: unknown;
+  /** When the trouble began, on the monotonic clock. */
+  readonly since: number;
+}
+
+interface Options {
+  readonly collection: Collection;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly distill?: Distill | undefined;
+}
+
+/** A live copy of some objects of one kind. */
+export class Informer {
+  readonly target: Target;
+  readonly store = new Store();
+  /** The store, as this process's own writes have left it. */
+  readonly latest = new OwnWrites(this.store);
+  readonly listeners = new Set<Listener>();
+  readonly counts = { lists: 0, watches: 0, errors: 0 };
+  /** Whether a list has been completed. A kind that is not served has an empty one. */
+  isSynced = false;
+  problem: Problem | undefined;
+
+  readonly #options: Options;
+  readonly #factory: EntryFactory;
+  readonly #limiter: LogLimiter;
+  readonly #stopping = new AbortController();
+
+  constructor(target: Target, options: Options) {
+    this.target = target;
+    this.#options = options;
+    this.#factory = new EntryFactory(target.kind, target);
+    this.#limiter = new LogLimiter(options.clock);
+  }
+
+  start(): void {
+    void new ListWatch({
+      ...this.#options,
+      signal: this.#stopping.signal,
+      sink: {
+        toEntry: (raw) => this.#toEntry(raw),
+        beginList: () => this.#beginList(),
+        change: (key, entry, version) => {
+          this.latest.sawChange(key, version);
+          this.#announce(this.store.put(key, entry), { current: entry, origin: "watch" });
+        },
+        bookmark: (version) => this.latest.sawBookmark(version),
+        beginWatch: () => {
+          this.counts.watches += 1;
+          const startTick = this.latest.now();
+          return () => this.latest.sawWatchThrough(startTick);
+        },
+        health: (error) => this.setProblem(error),
+      },
+    }).run();
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+  }
+
+  setProblem(error: unknown): void {
+    if (error === undefined && this.problem === undefined) return;
+    if (error !== undefined) this.counts.errors += 1;
+    const since = this.problem?.since ?? this.#options.clock.now();
+    this.problem = error === undefined ? undefined : { error, since };
+    this.#tell((listener) => listener.onState());
+  }
+
+  /** Call before a write of this kind, and what it returns afterwards. */
+  beginWrite(): (results: readonly Written[]) => void {
+    const end = this.latest.begin();
+    return (results) => end(results.flatMap((result) => this.#asOwnWrite(result) ?? []));
+  }
+
+  #asOwnWrite(written: Written): OwnWrite | undefined {
+    const { kind, namespace: watched, labels, fields } = this.target;
+    const { name, namespace } = written.type === "gone" ? written.key : written.object.metadata;
+    if (watched !== undefined && namespace !== watched) return undefined;
+    const key = kind.scope === "Cluster" ? name : formatKey({ namespace, name });
+    if (written.type === "gone") return { type: "gone", key, uid: written.uid };
+
+    const { object } = written;
+    const isSelected =
+      matchesLabels(labels, object.metadata.labels) && matchesFields(fields, object);
+    const entry = isSelected ? this.#factory.fromObject(object) : undefined;
+    return { type: "stored", key, version: object.metadata.resourceVersion, entry };
+  }
+
+  #toEntry(raw: RawObject): Entry | undefined {
+    try {
+      return this.#factory.fromWire(raw);
+    } catch (error) {
+      this.#report(
+        { key: formatKey(raw) },
+        `An object is left out of the cache: ${messageOf(error)}`,
+      );
+      return undefined;
+    }
+  }
+
+  #beginList(): Listing {
+    const startTick = this.latest.now();
+    const listed = new Map<string, Entry>();
+    return {
+      add: (entry) => {
+        // An unchanged object keeps its entry, so a relist does not need room for two copies.
+        const known = this.store.get(entry.key);
+        const kept = known?.isSameAs(entry) ? known : entry;
+        listed.set(kept.key, kept);
+      },
+      commit: (version) => {
+        const before = this.store.replace(listed);
+        const overruled = this.latest.sawList({ version, startTick });
+        const origin = this.isSynced ? "relist" : "scope";
+        this.isSynced = true;
+        if (version !== "") {
+          this.counts.lists += 1;
+          this.problem = undefined;
+        }
+        for (const [key, previous] of before) {
+          if (!listed.has(key)) this.#announce(previous, { current: undefined, origin });
+        }
+        for (const [key, current] of listed) this.#announce(before.get(key), { current, origin });
+        // Somebody has read these, and the store, which never had them, shows no difference.
+        for (const written of overruled) {
+          const current = listed.get(written.key);
+          if (current === before.get(written.key)) this.#announce(written, { current, origin });
+        }
+        this.#tell((listener) => listener.onState());
+      },
+    };
+  }
+
+  /** Identity is the UID: a name that was used again is a deletion and an addition. */
+  #announce(previous: Entry | undefined, change: Omit<Change, "previous">): void {
+    const { current, origin } = change;
+    if (previous === current) return;
+    if (previous !== undefined && previous.uid !== current?.uid) {
+      this.latest.sawDeletion(previous.uid);
+      this.#tell((listener) => listener.onChange({ previous, current: undefined, origin }));
+      this.#announce(undefined, change);
+    } else this.#tell((listener) => listener.onChange({ previous, current, origin }));
+  }
+
+  #tell(call: (listener: Listener) => void): void {
+    for (const listener of this.listeners) {
+      try {
+        call(listener);
+      } catch (error) {
+        this.#report({ err: error }, "A listener of the cache failed");
+      }
+    }
+  }
+
+  #report(fields: Record<string, unknown>, message: string): void {
+    const admitted = this.#limiter.admit(message);
+    const resource = resourceName(this.target.kind);
+    if (admitted) this.#options.logger.error({ ...fields, ...admitted, resource }, message);
+  }
+}

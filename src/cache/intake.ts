@@ -1,0 +1,64 @@
+import { deferred, type Deferred } from "../base/index.ts";
+import { Entry } from "./entry.ts";
+
+/** Gives what to keep of each entry, in order. It handles its own errors. */
+export type Distill = (entries: readonly Entry[]) => Promise<unknown[]>;
+
+const maxBatchEntries = 200;
+const maxBatchBytes = 4 * 1024 * 1024;
+
+/**
+ * What comes off the wire, on its way to the store, in order. Without a `Distill` it goes straight
+ * through. With one, only a batch or two of whole objects is held at any time.
+ */
+export class Intake {
+  readonly #distill: Distill | undefined;
+  #steps: { entry: Entry | undefined; apply: (entry: Entry) => void }[] = [];
+  #bytes = 0;
+  #pumping: Promise<void> | undefined;
+  #room: Deferred<void> | undefined;
+
+  constructor(distill: Distill | undefined) {
+    this.#distill = distill;
+  }
+
+  put(entry: Entry, apply: (entry: Entry) => void): void {
+    if (this.#distill === undefined) return apply(entry);
+    this.#steps.push({ entry, apply });
+    this.#bytes += entry.size;
+    this.#pumping ??= this.#pump(this.#distill);
+  }
+
+  /** Runs the step once everything before it has been applied. */
+  inTurn(step: () => void): void {
+    if (this.#pumping === undefined) step();
+    else this.#steps.push({ entry: undefined, apply: step });
+  }
+
+  /** A promise if reading should wait. */
+  readonly backpressure = (): Promise<void> | undefined => {
+    const isFull = this.#steps.length >= maxBatchEntries || this.#bytes >= maxBatchBytes;
+    return isFull ? (this.#room ??= deferred()).promise : undefined;
+  };
+
+  async drained(): Promise<void> {
+    await this.#pumping;
+  }
+
+  async #pump(distill: Distill): Promise<void> {
+    await undefined; // The rest of the chunk that is being read joins the first batch.
+    while (this.#steps.length > 0) {
+      const steps = this.#steps;
+      this.#steps = [];
+      this.#bytes = 0;
+      this.#room?.resolve();
+      this.#room = undefined;
+      const distillates = await distill(steps.flatMap(({ entry }) => entry ?? []));
+      let next = 0;
+      for (const { entry, apply } of steps) {
+        apply((entry && new Entry(entry, { distillate: distillates[next++] })) as Entry);
+      }
+    }
+    this.#pumping = undefined;
+  }
+}

@@ -1,0 +1,154 @@
+import { compareVersions } from "../resource/index.ts";
+import type { Entry } from "./entry.ts";
+import { matchesQuery, type Query, type Store } from "./store.ts";
+
+/** A write's result, as one informer sees it. */
+export type OwnWrite =
+  /** Without an entry, the object is now outside the informer's selectors. */
+  | {
+      readonly type: "stored";
+      readonly key: string;
+      readonly version: string;
+      readonly entry: Entry | undefined;
+    }
+  | { readonly type: "gone"; readonly key: string; readonly uid: string | undefined };
+
+interface Stored {
+  readonly version: string;
+  readonly entry: Entry | undefined;
+  readonly tick: number;
+}
+
+/**
+ * This process's writes that the watch has not shown yet, laid over a store. Reading through it
+ * never waits and never gives anything older than those writes.
+ */
+export class OwnWrites {
+  readonly #store: Store;
+  readonly #stored = new Map<string, Stored>();
+  /** By UID. A delete's answer has no version to compare. */
+  readonly #gone = new Map<string, { key: string; tick: number }>();
+  /** For each write in flight, the UIDs whose deletion the watch has shown meanwhile. */
+  readonly #inFlight = new Set<Set<string>>();
+  #version = "";
+  #tick = 0;
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  get size(): number {
+    return this.#stored.size + this.#gone.size;
+  }
+
+  /** Marks a moment, so that what was written before it can be told from what came after. */
+  now(): number {
+    return ++this.#tick;
+  }
+
+  get(key: string): Entry | undefined {
+    const stored = this.#pending(key);
+    const entry = stored === undefined ? this.#store.get(key) : stored.entry;
+    return entry !== undefined && this.#gone.has(entry.uid) ? undefined : entry;
+  }
+
+  find(query: Query): Entry[] {
+    const found = this.#store.find(query);
+    if (this.size === 0) return found;
+    const written = [...this.#stored.keys()].flatMap((key) => this.#pending(key)?.entry ?? []);
+    return [
+      ...found.filter(({ key }) => this.#pending(key) === undefined),
+      ...written.filter((entry) => matchesQuery(entry, query)),
+    ].filter(({ uid }) => !this.#gone.has(uid));
+  }
+
+  /** Call before a write, and what it returns afterwards. */
+  begin(): (results: readonly OwnWrite[]) => void {
+    const start = { tick: this.now(), version: this.#version, deleted: new Set<string>() };
+    this.#inFlight.add(start.deleted);
+    return (results) => {
+      this.#inFlight.delete(start.deleted);
+      for (const result of results) {
+        if (result.type === "stored") this.#noteStored(result);
+        else this.#noteGone(result, start);
+      }
+    };
+  }
+
+  sawChange(key: string, version: string): void {
+    this.#version = version;
+    const stored = this.#stored.get(key);
+    // Where versions have no order, any news of the object has to do.
+    if (stored && (compareVersions(version, stored.version) ?? 0) >= 0) this.#stored.delete(key);
+  }
+
+  sawDeletion(uid: string): void {
+    this.#gone.delete(uid);
+    for (const deleted of this.#inFlight) deleted.add(uid);
+  }
+
+  sawBookmark(version: string): void {
+    this.#version = version;
+    for (const key of this.#stored.keys()) this.#pending(key);
+  }
+
+  /** A watch that began at this moment has run its course, so it has shown all earlier deletions. */
+  sawWatchThrough(startTick: number): void {
+    for (const [uid, { key, tick }] of this.#gone) {
+      if (tick < startTick && this.#store.get(key)?.uid !== uid) this.#gone.delete(uid);
+    }
+  }
+
+  /**
+   * A list is the truth about all that was written before it began, even when an etcd restore has
+   * moved versions backwards. Returns the entries that it overrules.
+   */
+  sawList({ version, startTick }: { version: string; startTick: number }): Entry[] {
+    this.#version = version;
+    const overruled: Entry[] = [];
+    for (const [key, stored] of this.#stored) {
+      if (stored.tick > startTick && !this.#hasReached(stored.version)) continue;
+      this.#stored.delete(key);
+      if (stored.entry !== undefined) overruled.push(stored.entry);
+    }
+    for (const [uid, { tick }] of this.#gone) if (tick < startTick) this.#gone.delete(uid);
+    return overruled;
+  }
+
+  #pending(key: string): Stored | undefined {
+    const stored = this.#stored.get(key);
+    if (stored === undefined || !this.#hasReached(stored.version)) return stored;
+    this.#stored.delete(key);
+    return undefined;
+  }
+
+  #hasReached(version: string): boolean {
+    return (compareVersions(this.#version, version) ?? -1) >= 0;
+  }
+
+  #noteStored({ key, version, entry }: OwnWrite & { type: "stored" }): void {
+    if (this.#hasReached(version) || this.#store.get(key)?.resourceVersion === version) return;
+    // Answers can overtake each other.
+    const other = this.#stored.get(key);
+    if (other !== undefined && (compareVersions(other.version, version) ?? -1) > 0) return;
+    this.#stored.set(key, { version, entry, tick: this.now() });
+  }
+
+  #noteGone(
+    { key, uid }: OwnWrite & { type: "gone" },
+    start: { tick: number; version: string; deleted: Set<string> },
+  ): void {
+    // Whatever had this name before the delete was sent is gone too, whichever UID it had.
+    const cached = this.#store.get(key);
+    const stored = this.#stored.get(key);
+    const isOld = cached && (compareVersions(cached.resourceVersion, start.version) ?? 1) <= 0;
+    const uids = [
+      uid,
+      isOld && cached.uid,
+      stored && stored.tick < start.tick && stored.entry?.uid,
+    ];
+    for (const each of uids) {
+      if (each && !start.deleted.has(each)) this.#gone.set(each, { key, tick: this.now() });
+    }
+  }
+}

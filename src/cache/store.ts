@@ -1,0 +1,109 @@
+import { SetMap } from "../base/index.ts";
+import { controllerOf, labelOf, matchesLabels, type LabelRequirement } from "../resource/index.ts";
+import type { Entry } from "./entry.ts";
+
+export interface Query {
+  readonly namespace?: string | undefined;
+  readonly labels?: readonly LabelRequirement[] | undefined;
+  /** The UID of the controlling owner. */
+  readonly ownerUid?: string | undefined;
+}
+
+export function matchesQuery(entry: Entry, { namespace, labels = [], ownerUid }: Query): boolean {
+  return (
+    (namespace === undefined || entry.namespace === namespace) &&
+    (ownerUid === undefined || controllerOf(entry.owners)?.uid === ownerUid) &&
+    matchesLabels(labels, entry.labels)
+  );
+}
+
+interface Index {
+  readonly valueOf: (entry: Entry) => string | undefined;
+  readonly entries: SetMap<string, Entry>;
+}
+
+const maxIndexes = 32;
+
+/** Entries by key. An index is built when a query first needs it, and kept current from then on. */
+export class Store {
+  #entries = new Map<string, Entry>();
+  readonly #indexes = new Map<string, Index>();
+
+  get size(): number {
+    return this.#entries.size;
+  }
+
+  get(key: string): Entry | undefined {
+    return this.#entries.get(key);
+  }
+
+  values(): IterableIterator<Entry> {
+    return this.#entries.values();
+  }
+
+  /** Sets or removes a key's entry, and returns the one before. */
+  put(key: string, entry: Entry | undefined): Entry | undefined {
+    const previous = this.#entries.get(key);
+    if (entry === undefined) this.#entries.delete(key);
+    else this.#entries.set(key, entry);
+    for (const index of this.#indexes.values()) {
+      const [before, after] = [previous && index.valueOf(previous), entry && index.valueOf(entry)];
+      if (previous && before !== undefined) index.entries.delete(before, previous);
+      if (entry && after !== undefined) index.entries.add(after, entry);
+    }
+    return previous;
+  }
+
+  /** Takes over the map, and returns the one before. */
+  replace(entries: Map<string, Entry>): ReadonlyMap<string, Entry> {
+    const previous = this.#entries;
+    this.#entries = entries;
+    this.#indexes.clear();
+    return previous;
+  }
+
+  find(query: Query): Entry[] {
+    const found: Entry[] = [];
+    for (const candidates of this.#candidates(query)) {
+      for (const entry of candidates) if (matchesQuery(entry, query)) found.push(entry);
+    }
+    return found;
+  }
+
+  /** The fewest entries that an index can narrow the query to. */
+  #candidates({ namespace, labels = [], ownerUid }: Query): Iterable<Entry>[] {
+    if (ownerUid !== undefined) {
+      return this.#lookUp("owner", [ownerUid], (entry) => controllerOf(entry.owners)?.uid);
+    }
+    const choices = labels
+      .filter(({ operator }) => operator === "In")
+      .map(({ key, values }) =>
+        this.#lookUp(`label ${key}`, values, (entry) => labelOf(entry.labels, key)),
+      );
+    if (namespace !== undefined) {
+      choices.push(this.#lookUp("namespace", [namespace], (entry) => entry.namespace));
+    }
+    const count = (sets: ReadonlySet<Entry>[]): number => sets.reduce((n, set) => n + set.size, 0);
+    return choices.toSorted((a, b) => count(a) - count(b))[0] ?? [this.#entries.values()];
+  }
+
+  #lookUp(
+    name: string,
+    values: readonly string[],
+    valueOf: Index["valueOf"],
+  ): ReadonlySet<Entry>[] {
+    let index = this.#indexes.get(name);
+    if (index === undefined) {
+      // Label keys can come from users' objects, and each index costs time on every change.
+      if (this.#indexes.size >= maxIndexes) this.#indexes.clear();
+      index = { valueOf, entries: new SetMap() };
+      for (const entry of this.#entries.values()) {
+        const value = valueOf(entry);
+        if (value !== undefined) index.entries.add(value, entry);
+      }
+      this.#indexes.set(name, index);
+    }
+    const { entries } = index;
+    return values.map((value) => entries.get(value)).filter((set) => set !== undefined);
+  }
+}

@@ -1,0 +1,333 @@
+import { checkNumbers, checkOptionNames, ignore } from "../base/index.ts";
+import {
+  checkKind,
+  formatFieldSelector,
+  formatLabelSelector,
+  parseFieldSelector,
+  parseLabelSelector,
+  type Draft,
+  type Kind,
+  type KubeObject,
+  type ObjectKey,
+  type UnknownObject,
+} from "../resource/index.ts";
+import { isApiError } from "./api-error.ts";
+import { bodyOf, checkExactIntegers, patchBodyOf, scaleOf, typed } from "./bodies.ts";
+import type {
+  Client,
+  DeleteOptions,
+  ListOptions,
+  Patch,
+  RequestOptions,
+  Scale,
+  UpdateOptions,
+  WriteOptions,
+} from "./client.ts";
+import { acceptMetadata, openCollection } from "./collection.ts";
+import type { Collection, CollectionQuery } from "./collection.ts";
+import { badResponse, untilAborted, type ApiRequest, type Connection } from "./connection.ts";
+import type { Discovery } from "./discovery.ts";
+import type { Answer } from "./exchange.ts";
+import { afterDelete, afterWrite, type ClientHooks, type Written } from "./hooks.ts";
+import { parseText } from "./json-cursor.ts";
+import { methods, type Action, type Verb } from "./request.ts";
+
+interface Shared {
+  readonly connection: Connection;
+  readonly discovery: Discovery;
+}
+
+type Call = Omit<ApiRequest, "signals"> & RequestOptions;
+type ReadOptions = { readonly metadataOnly?: boolean };
+
+const selecting = ["namespace", "labels", "fields", "signal", "timeoutMs"];
+
+/** The client behind the public interface, with what the rest of Keelson needs of it. */
+export function internalsOf(client: Client): ApiClient {
+  if (client instanceof ApiClient) return client;
+  throw new TypeError("client must be the result of `await connect()`, from this copy of keelson");
+}
+
+export class ApiClient implements Client {
+  readonly #shared: Shared;
+  readonly #hooks: ClientHooks | undefined;
+
+  constructor(shared: Shared, hooks?: ClientHooks) {
+    this.#shared = shared;
+    this.#hooks = hooks;
+  }
+
+  get connection(): Connection {
+    return this.#shared.connection;
+  }
+
+  get namespace(): string {
+    return this.connection.cluster.namespace;
+  }
+
+  /** A view that shares the connections and informers, and that cannot close them. */
+  with(hooks: ClientHooks): ApiClient {
+    return new ApiClient(this.#shared, { ...this.#hooks, ...hooks });
+  }
+
+  /** A view without this one's signal and hooks. */
+  unscoped(): ApiClient {
+    return new ApiClient(this.#shared, {});
+  }
+
+  collection(query: CollectionQuery): Collection {
+    const send = (request: ApiRequest): Promise<Answer> => this.#send(request);
+    return openCollection(query, { send, connection: this.connection });
+  }
+
+  async get<T extends KubeObject>(
+    kind: Kind<T>,
+    key: ObjectKey,
+    { metadataOnly, signal, timeoutMs }: RequestOptions & ReadOptions = {},
+  ): Promise<T | undefined> {
+    const action = actionOn(kind, "get", key);
+    const accept = metadataOnly ? acceptMetadata("PartialObjectMetadata") : undefined;
+    const object = await this.#call({ action, accept, signal, timeoutMs }).catch(unlessNotFound);
+    return object === undefined ? undefined : typed(kind, object);
+  }
+
+  async list<T extends KubeObject>(
+    kind: Kind<T>,
+    options: ListOptions & ReadOptions = {},
+  ): Promise<T[]> {
+    checkKind(kind);
+    checkOptionNames(options, { of: "list", known: [...selecting, "pageSize", "metadataOnly"] });
+    const { namespace, metadataOnly, pageSize, signal, timeoutMs } = options;
+    checkNumbers({ pageSize }, { isInteger: true });
+    const collection = this.collection({ kind, namespace, metadataOnly, ...selectorsOf(options) });
+    for (let attempt = 1; ; attempt++) {
+      const items: T[] = [];
+      try {
+        await collection.list({
+          pageSize,
+          signal,
+          timeoutMs,
+          onItem: (item) => void items.push(typed(kind, item.parse())),
+        });
+        return items;
+      } catch (error) {
+        // The version that the pages share was compacted. Only a new start is consistent.
+        if (!isApiError(error) || error.code !== 410 || attempt === 3) throw error;
+      }
+    }
+  }
+
+  async create<T extends KubeObject>(
+    kind: Kind<T>,
+    object: Draft<T>,
+    options: WriteOptions = {},
+  ): Promise<T> {
+    const body = bodyOf(kind, object);
+    return this.#store(kind, { action: actionOn(kind, "create", body.metadata), body }, options);
+  }
+
+  async update<T extends KubeObject>(
+    kind: Kind<T>,
+    object: Draft<T>,
+    options: UpdateOptions = {},
+  ): Promise<T> {
+    const body = bodyOf(kind, object);
+    checkExactIntegers(body);
+    return this.#store(kind, { action: actionOn(kind, "update", body.metadata), body }, options);
+  }
+
+  async patch<T extends KubeObject>(
+    kind: Kind<T>,
+    key: ObjectKey,
+    options: Patch<T> & UpdateOptions,
+  ): Promise<T> {
+    const action = actionOn(kind, "patch", key);
+    return this.#store(kind, { action, ...patchBodyOf(options) }, options);
+  }
+
+  async apply<T extends KubeObject>(
+    kind: Kind<T>,
+    object: Draft<T>,
+    options: UpdateOptions & { readonly force?: boolean | undefined } = {},
+  ): Promise<T> {
+    const body = bodyOf(kind, object);
+    body.metadata = { ...body.metadata, managedFields: undefined };
+    const action = actionOn(kind, "patch", body.metadata);
+    const contentType = "application/apply-patch+yaml";
+    return this.#store(
+      kind,
+      { action, body, contentType, query: { force: options.force } },
+      options,
+    );
+  }
+
+  async delete(kind: Kind, key: ObjectKey, options: DeleteOptions = {}): Promise<boolean> {
+    const call = deletion(actionOn(kind, "delete", key), options);
+    const result = await this.#write(kind, {
+      isDryRun: options.dryRun,
+      send: () => this.#call(call).catch(unlessNotFound),
+      resultsOf(answer: unknown): Written[] {
+        const status = answer as { kind?: string; details?: { uid?: string } } | undefined;
+        if (status && status.kind !== "Status") return [afterDelete(typed(kind, answer))];
+        return [{ type: "gone", key, uid: status?.details?.uid }];
+      },
+    });
+    return result !== undefined;
+  }
+
+  async deleteAll(kind: Kind, options: Parameters<Client["deleteAll"]>[1]): Promise<void> {
+    const known = [...selecting, "dryRun", "propagationPolicy", "gracePeriodSeconds"];
+    checkOptionNames(options, { of: "deleteAll", known });
+    if (options.labels === undefined) {
+      throw new TypeError("deleteAll needs labels. To delete every object, pass labels: {}");
+    }
+    const action = actionOn(kind, "deletecollection", { namespace: options.namespace });
+    await this.#write(kind, {
+      isDryRun: options.dryRun,
+      send: () => this.#call({ ...deletion(action, options), query: selectorsOf(options) }),
+      // The answer lists the objects as they were before, so one that is held is read again.
+      resultsOf: async (answer) => {
+        const items = (answer as { items?: KubeObject[] | null }).items ?? [];
+        const results = items.map(async ({ metadata }): Promise<Written[]> => {
+          const isHeld = Boolean(metadata.finalizers?.length) || kind.kind === "Pod";
+          const current = isHeld ? await this.get(kind, metadata, options) : undefined;
+          return [
+            current ? afterWrite(current) : { type: "gone", key: metadata, uid: metadata.uid },
+          ];
+        });
+        return (await Promise.all(results)).flat();
+      },
+    });
+  }
+
+  async getScale(kind: Kind, key: ObjectKey, options: RequestOptions = {}): Promise<Scale> {
+    const action = { ...actionOn(kind, "get", key), subresource: "scale" };
+    return scaleOf(await this.#call({ action, ...options }));
+  }
+
+  async setScale(
+    kind: Kind,
+    key: ObjectKey,
+    options: WriteOptions & { readonly replicas: number },
+  ): Promise<Scale> {
+    const { replicas = NaN, signal, timeoutMs } = options;
+    checkNumbers({ replicas }, { min: 0, max: 2 ** 31 - 1, isInteger: true });
+    const action = { ...actionOn(kind, "patch", key), subresource: "scale" };
+    const patch = patchBodyOf({ merge: { spec: { replicas } } });
+    const answer = await this.#write(kind, {
+      isDryRun: options.dryRun,
+      send: () => this.#call(this.#writing({ action, ...patch }, options)),
+      // The answer is only the scale. A cache needs the object.
+      resultsOf: async () => {
+        const object = await this.get(kind, key, { signal, timeoutMs }).catch(ignore);
+        return object ? [afterWrite(object)] : [];
+      },
+    });
+    return scaleOf(answer);
+  }
+
+  resolveKind(
+    name: string,
+    { apiVersion, signal }: Parameters<Client["resolveKind"]>[1] = {},
+  ): Promise<Kind<UnknownObject>> {
+    const signals = [signal, this.#hooks?.signal];
+    return untilAborted({ signals }, () => this.#shared.discovery.resolve(name, apiVersion));
+  }
+
+  async close(): Promise<void> {
+    if (this.#hooks === undefined) this.connection.close();
+  }
+
+  #store<T extends KubeObject>(kind: Kind<T>, call: Call, options: UpdateOptions): Promise<T> {
+    return this.#write(kind, {
+      isDryRun: options.dryRun,
+      send: async () => typed(kind, await this.#call(this.#writing(call, options))),
+      resultsOf: (object) => [afterWrite(object)],
+    });
+  }
+
+  #writing(call: Call, options: UpdateOptions): Call {
+    const { signal, timeoutMs, dryRun, fieldValidation } = options;
+    const fieldManager =
+      options.fieldManager ?? this.#hooks?.fieldManager ?? this.connection.settings.userAgent;
+    return {
+      ...call,
+      action: { subresource: options.subresource, ...call.action },
+      query: { ...call.query, fieldManager, fieldValidation, dryRun: dryRun ? "All" : undefined },
+      signal,
+      timeoutMs,
+    };
+  }
+
+  async #write<T>(
+    kind: Kind,
+    write: {
+      isDryRun: boolean | undefined;
+      send: () => Promise<T>;
+      resultsOf: (answer: T) => Written[] | Promise<Written[]>;
+    },
+  ): Promise<T> {
+    const writes = this.#hooks?.writes;
+    if (write.isDryRun || !writes?.isCached(kind)) return write.send();
+    const end = writes.begin(kind);
+    let results: Written[] = [];
+    try {
+      const answer = await write.send();
+      results = await write.resultsOf(answer);
+      return answer;
+    } finally {
+      end(results);
+    }
+  }
+
+  async #call(call: Call): Promise<unknown> {
+    checkNumbers({ timeoutMs: call.timeoutMs });
+    const { body } = await this.#send({ ...call, signals: [call.signal] });
+    try {
+      return parseText(body);
+    } catch (error) {
+      throw badResponse(call.action, error);
+    }
+  }
+
+  async #send(request: ApiRequest): Promise<Answer> {
+    const { signal, lane, beforeWrite, trace } = this.#hooks ?? {};
+    const beforeSend = methods[request.action.verb] === "GET" ? undefined : beforeWrite;
+    beforeSend?.();
+    const end = trace?.(request.action);
+    try {
+      const signals = [...request.signals, signal];
+      const answer = await this.connection.send({ lane, ...request, signals, beforeSend });
+      end?.();
+      return answer;
+    } catch (error) {
+      end?.(error);
+      throw error;
+    }
+  }
+}
+
+function actionOn(kind: Kind, verb: Verb, key: Partial<ObjectKey> | undefined): Action {
+  checkKind(kind);
+  return { verb, target: kind, namespace: key?.namespace, name: key?.name };
+}
+
+function selectorsOf({ labels, fields }: ListOptions): Record<string, string> {
+  return {
+    labelSelector: formatLabelSelector(parseLabelSelector(labels)),
+    fieldSelector: formatFieldSelector(parseFieldSelector(fields)),
+  };
+}
+
+function deletion(action: Action, options: DeleteOptions): Call {
+  // Left to the server, Jobs and ReplicationControllers would orphan their Pods.
+  const { propagationPolicy = "Background", gracePeriodSeconds, preconditions } = options;
+  const dryRun = options.dryRun ? ["All"] : undefined;
+  const body = { propagationPolicy, gracePeriodSeconds, preconditions, dryRun };
+  return { action, body, signal: options.signal, timeoutMs: options.timeoutMs };
+}
+
+function unlessNotFound(error: unknown): undefined {
+  if (isApiError(error, "NotFound")) return undefined;
+  throw error;
+}

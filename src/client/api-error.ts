@@ -1,0 +1,135 @@
+import { fitBytes, isRecord } from "../base/index.ts";
+import { isConfidential } from "../resource/index.ts";
+import { describeAction, resourceOf, type Action } from "./request.ts";
+
+/** One detail of a refusal, such as a field that is not valid. */
+export interface ApiErrorCause {
+  readonly reason?: string;
+  readonly field?: string;
+  readonly message?: string;
+}
+
+/** A request to the API server failed. */
+export class ApiError extends Error {
+  override readonly name = "ApiError";
+  /** The HTTP status, or 0 if there was no usable answer. */
+  readonly code: number;
+  /**
+   * The server's reason (`NotFound`, `Conflict`, `Forbidden`, ...), or one of Keelson's:
+   * `KindNotServed`, `Unreachable`, `Timeout` or `BadResponse`.
+   */
+  readonly reason: string;
+  readonly causes: readonly ApiErrorCause[];
+  readonly verb: string;
+  /** Such as `deployments.apps`. */
+  readonly resource: string;
+
+  constructor(
+    message: string,
+    details: {
+      code: number;
+      reason: string;
+      verb: string;
+      resource: string;
+      causes?: readonly ApiErrorCause[];
+      cause?: unknown;
+    },
+  ) {
+    super(message, details.cause === undefined ? {} : { cause: details.cause });
+    this.code = details.code;
+    this.reason = details.reason;
+    this.causes = details.causes ?? [];
+    this.verb = details.verb;
+    this.resource = details.resource;
+  }
+}
+
+/** Whether the error is an `ApiError`, with one of the reasons if any are given. */
+export function isApiError(error: unknown, ...reasons: string[]): error is ApiError {
+  return error instanceof ApiError && (reasons.length === 0 || reasons.includes(error.reason));
+}
+
+/** Whether the same request might succeed later. */
+export function isTransient(error: unknown): boolean {
+  return isApiError(error) && (error.code === 0 || error.code === 429 || error.code >= 500);
+}
+
+/** The error for an action, in the one form that all its messages have. */
+export function actionFailed(
+  action: Action,
+  details: {
+    code: number;
+    reason: string;
+    text: string;
+    causes?: ApiErrorCause[];
+    cause?: unknown;
+  },
+): ApiError {
+  const { code, reason, text } = details;
+  const outcome = code === 0 ? reason : `${code} ${reason}`;
+  const message = `Cannot ${describeAction(action)} (${outcome})${text && `: ${text}`}`;
+  return new ApiError(message, { ...details, verb: action.verb, resource: resourceOf(action) });
+}
+
+export function isAboutSecrets({ target }: Action): boolean {
+  return typeof target !== "string" && isConfidential(target);
+}
+
+const reasonsByCode: Readonly<Record<number, string>> = {
+  400: "BadRequest",
+  401: "Unauthorized",
+  403: "Forbidden",
+  404: "NotFound",
+  409: "Conflict",
+  410: "Expired",
+  413: "RequestEntityTooLarge",
+  422: "Invalid",
+  429: "TooManyRequests",
+  500: "InternalError",
+  503: "ServiceUnavailable",
+  504: "Timeout",
+};
+
+const remedies: Readonly<Record<string, string>> = {
+  KindNotServed: "the server does not serve this kind. Check its apiVersion, or install its CRD",
+  Unauthorized: "the server does not accept the credentials. Log in again, or renew them",
+};
+
+interface Status {
+  code?: number;
+  reason?: string;
+  message?: string;
+  details?: { name?: string; causes?: ApiErrorCause[] };
+}
+
+/** The error for a refusal, whose body is a Status or plain text. */
+export function refusal(action: Action, answer: { code?: number; body: string }): ApiError {
+  const status = parseStatus(answer.body);
+  const code = answer.code ?? status.code ?? 500;
+  // A missing object is named in the Status. A missing resource is not.
+  const isUnserved = code === 404 && typeof action.target !== "string" && !status.details?.name;
+  const reason = isUnserved ? "KindNotServed" : status.reason || (reasonsByCode[code] ?? "Unknown");
+  const causes = Array.isArray(status.details?.causes) ? status.details.causes : [];
+  if (!isAboutSecrets(action)) {
+    const text = remedies[reason] ?? fitBytes(String(status.message ?? "").trim(), 4_096);
+    return actionFailed(action, { code, reason, text, causes });
+  }
+  // The server's texts can quote the values that were sent.
+  const fields = causes.flatMap(({ field }) => field ?? []).join(", ");
+  return actionFailed(action, {
+    code,
+    reason,
+    text: remedies[reason] ?? (fields && `see ${fields}`),
+    causes: causes.map((cause) => ({ reason: cause.reason, field: cause.field })),
+  });
+}
+
+function parseStatus(body: string): Status {
+  try {
+    const status: unknown = JSON.parse(body);
+    if (isRecord(status) && status.kind === "Status") return status;
+  } catch {
+    // Throttling, a missing resource and proxies answer in plain text.
+  }
+  return { message: body.slice(0, 300) };
+}

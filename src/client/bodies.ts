@@ -1,0 +1,62 @@
+import { isRecord } from "../base/index.ts";
+import type { Kind, KubeObject } from "../resource/index.ts";
+import type { Patch, Scale } from "./client.ts";
+
+/** The object with its type, which built-in lists and metadata-only reads leave out or replace. */
+export function typed<T extends KubeObject>({ apiVersion, kind }: Kind<T>, object: unknown): T {
+  return Object.assign({ apiVersion, kind }, object, { apiVersion, kind }) as T;
+}
+
+/** A draft as the body of a write. */
+export function bodyOf(kind: Kind, draft: unknown): KubeObject {
+  if (!isRecord(draft)) throw new TypeError(`The ${kind.kind} to write must be an object`);
+  const { apiVersion = kind.apiVersion, kind: name = kind.kind } = draft as Partial<KubeObject>;
+  if (apiVersion !== kind.apiVersion || name !== kind.kind) {
+    throw new TypeError(
+      `The object is a ${name} of ${apiVersion}, but the kind is ${kind.kind} of ${kind.apiVersion}`,
+    );
+  }
+  return typed(kind, { metadata: {}, ...draft });
+}
+
+export function patchBodyOf(patch: Patch<unknown>): { contentType: string; body: unknown } {
+  const given = Object.entries({
+    merge: "application/merge-patch+json",
+    json: "application/json-patch+json",
+    strategic: "application/strategic-merge-patch+json",
+  }).filter(([type]) => type in patch);
+  const [only] = given;
+  if (only === undefined || given.length > 1) {
+    throw new TypeError("A patch is one of { merge }, { json } and { strategic }");
+  }
+  return { contentType: only[1], body: (patch as Record<string, unknown>)[only[0]] };
+}
+
+/** Writing back a number that `JSON.parse` has rounded would change a field unnoticed. */
+export function checkExactIntegers(object: KubeObject): void {
+  const pending: [path: string, value: unknown][] = [[object.kind, object]];
+  for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
+    const [path, value] = next;
+    if (Number.isInteger(value) && !Number.isSafeInteger(value)) {
+      throw new RangeError(
+        `${path} is an integer beyond 2^53, which JavaScript has rounded. ` +
+          "An update would store the rounded value: use patch or apply",
+      );
+    }
+    if (typeof value !== "object" || value === null) continue;
+    for (const [name, member] of Object.entries(value)) pending.push([`${path}.${name}`, member]);
+  }
+}
+
+/** The server leaves out a count of zero. */
+export function scaleOf(body: unknown): Scale {
+  const { spec, status } = body as {
+    spec?: { replicas?: number };
+    status?: { replicas?: number; selector?: string };
+  };
+  return {
+    replicas: spec?.replicas ?? 0,
+    currentReplicas: status?.replicas ?? 0,
+    selector: status?.selector || undefined,
+  };
+}

@@ -1,0 +1,162 @@
+import type {
+  Draft,
+  FieldSelector,
+  Kind,
+  KubeObject,
+  LabelSelector,
+  ObjectKey,
+  UnknownObject,
+} from "../resource/index.ts";
+
+export interface RequestOptions {
+  readonly signal?: AbortSignal | undefined;
+  /** Default: the client's. */
+  readonly timeoutMs?: number | undefined;
+}
+
+export interface ListOptions extends RequestOptions {
+  /** Default: all namespaces. */
+  readonly namespace?: string | undefined;
+  readonly labels?: LabelSelector | undefined;
+  readonly fields?: FieldSelector | undefined;
+  /** Objects for each request. All pages are read. Default: 500. */
+  readonly pageSize?: number | undefined;
+}
+
+export interface WriteOptions extends RequestOptions {
+  /** The server checks the write and stores nothing. */
+  readonly dryRun?: boolean | undefined;
+  readonly fieldManager?: string | undefined;
+  /** `Strict` refuses unknown fields. By default they are dropped with a warning. */
+  readonly fieldValidation?: "Ignore" | "Warn" | "Strict" | undefined;
+}
+
+export interface UpdateOptions extends WriteOptions {
+  /** Writes the status in place of the rest. */
+  readonly subresource?: "status" | undefined;
+}
+
+export interface DeleteOptions extends RequestOptions {
+  readonly dryRun?: boolean | undefined;
+  /** What happens to the objects that it owns. Default: `Background`. */
+  readonly propagationPolicy?: "Background" | "Foreground" | "Orphan" | undefined;
+  readonly gracePeriodSeconds?: number | undefined;
+  /** Refuses with `Conflict` unless these match. */
+  readonly preconditions?: { readonly uid?: string; readonly resourceVersion?: string } | undefined;
+}
+
+export interface JsonPatchOperation {
+  readonly op: "add" | "remove" | "replace" | "move" | "copy" | "test";
+  readonly path: string;
+  readonly from?: string;
+  readonly value?: unknown;
+}
+
+/** A draft in which `null` removes a field. */
+export type MergePatch<T> = T extends readonly unknown[]
+  ? Draft<T>
+  : T extends object
+    ? { readonly [K in keyof T]?: MergePatch<T[K]> | null | undefined }
+    : T;
+
+/** One of the three kinds of patch. The fourth is `apply`. */
+export type Patch<T> =
+  | { readonly merge: MergePatch<T> }
+  | { readonly json: readonly JsonPatchOperation[] }
+  /** Built-in kinds only. */
+  | { readonly strategic: object };
+
+export interface Scale {
+  /** How many are wanted. */
+  readonly replicas: number;
+  readonly currentReplicas: number;
+  /** The label selector of the Pods, if the kind has one. */
+  readonly selector: string | undefined;
+}
+
+interface MetadataOnly {
+  readonly metadataOnly: true;
+}
+
+/** What a metadata-only read gives of an object. */
+export type MetadataOf<T extends KubeObject> = Pick<T, "apiVersion" | "kind" | "metadata">;
+
+/** Live reads and writes. A failed request rejects with an `ApiError`. */
+export interface Client {
+  /** The namespace of the kubeconfig's context, or the Pod's own. */
+  readonly namespace: string;
+
+  /** The object, or `undefined` if it does not exist. A kind that is not served is an error. */
+  get<T extends KubeObject>(
+    kind: Kind<T>,
+    key: ObjectKey,
+    options: RequestOptions & MetadataOnly,
+  ): Promise<MetadataOf<T> | undefined>;
+  get<T extends KubeObject>(
+    kind: Kind<T>,
+    key: ObjectKey,
+    options?: RequestOptions,
+  ): Promise<T | undefined>;
+
+  list<T extends KubeObject>(
+    kind: Kind<T>,
+    options: ListOptions & MetadataOnly,
+  ): Promise<MetadataOf<T>[]>;
+  list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<T[]>;
+
+  create<T extends KubeObject>(
+    kind: Kind<T>,
+    object: NoInfer<Draft<T>>,
+    options?: WriteOptions,
+  ): Promise<T>;
+
+  /** Replaces the whole object. Refuses one with an integer beyond 2^53, which has been rounded. */
+  update<T extends KubeObject>(
+    kind: Kind<T>,
+    object: NoInfer<Draft<T>>,
+    options?: UpdateOptions,
+  ): Promise<T>;
+
+  patch<T extends KubeObject>(
+    kind: Kind<T>,
+    key: ObjectKey,
+    options: NoInfer<Patch<T>> & UpdateOptions,
+  ): Promise<T>;
+
+  /** Server-side apply. `force` takes over fields that another manager has set. */
+  apply<T extends KubeObject>(
+    kind: Kind<T>,
+    object: NoInfer<Draft<T>>,
+    options?: UpdateOptions & { readonly force?: boolean | undefined },
+  ): Promise<T>;
+
+  /** Whether there was such an object. One with finalizers stays until they are removed. */
+  delete(kind: Kind, key: ObjectKey, options?: DeleteOptions): Promise<boolean>;
+
+  /** Deletes all that match. The labels are required: `{}` says that everything is meant. */
+  deleteAll(
+    kind: Kind,
+    options: Omit<DeleteOptions, "preconditions"> &
+      Pick<ListOptions, "namespace" | "fields"> & { readonly labels: LabelSelector },
+  ): Promise<void>;
+
+  /** For any kind with the scale subresource. */
+  getScale(kind: Kind, key: ObjectKey, options?: RequestOptions): Promise<Scale>;
+  setScale(
+    kind: Kind,
+    key: ObjectKey,
+    options: WriteOptions & { readonly replicas: number },
+  ): Promise<Scale>;
+
+  /** Finds a kind by its kind, plural, singular or short name, in any letter case. */
+  resolveKind(
+    name: string,
+    options?: {
+      readonly apiVersion?: string | undefined;
+      readonly signal?: AbortSignal | undefined;
+    },
+  ): Promise<Kind<UnknownObject>>;
+
+  /** Ends all requests and watches, and closes the connections. */
+  close(): Promise<void>;
+}

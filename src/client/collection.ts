@@ -1,0 +1,127 @@
+import type { Kind } from "../resource/index.ts";
+import { refusal } from "./api-error.ts";
+import { ListReader, WatchReader } from "./body-readers.ts";
+import { badResponse, type ApiRequest, type Connection } from "./connection.ts";
+import type { Answer } from "./exchange.ts";
+import { MalformedJson } from "./json-cursor.ts";
+import type { RawObject } from "./raw-object.ts";
+import type { Action } from "./request.ts";
+
+/** Some objects of one kind, in the form in which the server takes it. */
+export interface CollectionQuery {
+  readonly kind: Kind;
+  readonly namespace?: string | undefined;
+  readonly labelSelector?: string | undefined;
+  readonly fieldSelector?: string | undefined;
+  readonly metadataOnly?: boolean | undefined;
+}
+
+interface Reading {
+  readonly signal?: AbortSignal | undefined;
+  /** Called after each piece of the answer. Reading waits for a promise that it returns. */
+  readonly afterChunk?: (() => Promise<void> | void) | undefined;
+}
+
+export interface ListReading extends Reading {
+  readonly pageSize?: number | undefined;
+  readonly timeoutMs?: number | undefined;
+  readonly onItem: (item: RawObject) => void;
+}
+
+export interface WatchReading extends Reading {
+  /** Without one, the watch begins with the objects that exist: a streaming list. */
+  readonly resourceVersion: string | undefined;
+  readonly timeoutSeconds: number;
+  readonly onOpen: () => void;
+  /** An `ERROR` frame is not passed on: it rejects the watch. */
+  readonly onFrame: (type: string, object: RawObject) => void;
+}
+
+/** What a cache needs of the server. */
+export interface Collection {
+  /** Reads all pages, and resolves to the version that they share. */
+  list(reading: ListReading): Promise<string>;
+  /** Resolves when the server ends the stream. */
+  watch(reading: WatchReading): Promise<void>;
+  /** The newest version that the server has. */
+  currentVersion(signal: AbortSignal): Promise<string>;
+}
+
+export function acceptMetadata(
+  form: "PartialObjectMetadata" | "PartialObjectMetadataList",
+): string {
+  return `application/json;as=${form};g=meta.k8s.io;v=v1,application/json`;
+}
+
+type Send = (request: ApiRequest) => Promise<Answer>;
+
+export function openCollection(
+  query: CollectionQuery,
+  { send, connection }: { send: Send; connection: Connection },
+): Collection {
+  const { kind: target, namespace, labelSelector, fieldSelector, metadataOnly } = query;
+
+  async function readPage(
+    reading: ListReading,
+    page: CollectionQuery & { token?: string | undefined },
+  ): Promise<{ version: string; token: string | undefined }> {
+    const { pageSize: limit = 500, timeoutMs = connection.settings.timeoutMs } = reading;
+    const action: Action = { verb: "list", target, namespace };
+    const reader = new ListReader(reading.onItem);
+    const selectors = { labelSelector: page.labelSelector, fieldSelector: page.fieldSelector };
+    await send({
+      action,
+      query: { ...selectors, limit, continue: page.token },
+      accept: page.metadataOnly ? acceptMetadata("PartialObjectMetadataList") : undefined,
+      timeoutMs,
+      signals: [reading.signal],
+      sink: { idleMs: timeoutMs, onChunk: (chunk) => (reader.push(chunk), reading.afterChunk?.()) },
+    });
+    try {
+      const meta = reader.finish();
+      return { version: meta.resourceVersion ?? "", token: meta.continue || undefined };
+    } catch (error) {
+      throw error instanceof MalformedJson ? badResponse(action, error) : error;
+    }
+  }
+
+  return {
+    async list(reading) {
+      let page = await readPage(reading, query);
+      while (page.token !== undefined) page = await readPage(reading, { ...query, ...page });
+      return page.version;
+    },
+
+    async currentVersion(signal) {
+      // RBAC may allow a list only with the selector for a name. Others would only cost time.
+      const named = fieldSelector?.includes("metadata.name=") ? fieldSelector : undefined;
+      const probe = { kind: target, fieldSelector: named, metadataOnly: true };
+      return (await readPage({ signal, pageSize: 1, onItem: () => {} }, probe)).version;
+    },
+
+    async watch({ resourceVersion, timeoutSeconds, signal, onOpen, onFrame, afterChunk }) {
+      const action: Action = { verb: "watch", target, namespace };
+      const reader = new WatchReader((type, object) => {
+        if (type === "ERROR") throw refusal(action, { body: object.text() });
+        onFrame(type, object);
+      });
+      const start =
+        resourceVersion === undefined
+          ? { sendInitialEvents: true, resourceVersionMatch: "NotOlderThan" }
+          : { resourceVersion };
+      const selectors = { labelSelector, fieldSelector };
+      await send({
+        action,
+        query: { watch: true, allowWatchBookmarks: true, timeoutSeconds, ...start, ...selectors },
+        accept: metadataOnly ? acceptMetadata("PartialObjectMetadata") : undefined,
+        lane: "watch",
+        signals: [signal],
+        sink: {
+          idleMs: connection.settings.watchIdleMs,
+          onOpen,
+          onChunk: (chunk) => (reader.push(chunk), afterChunk?.()),
+        },
+      });
+    },
+  };
+}

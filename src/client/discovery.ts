@@ -1,0 +1,163 @@
+import { ignore, quote, sleep } from "../base/index.ts";
+import { defineKind, groupOf, type Kind, type UnknownObject } from "../resource/index.ts";
+import { ApiError } from "./api-error.ts";
+import { badResponse, type Connection } from "./connection.ts";
+import { parseText } from "./json-cursor.ts";
+
+interface Served extends Kind {
+  readonly singular: string;
+  readonly shortNames: readonly string[];
+}
+
+interface Catalogue {
+  /** The core group first, then the server's order of preference. */
+  readonly served: readonly Served[];
+  readonly brokenGroups: readonly string[];
+}
+
+interface RootDocument {
+  items?: { metadata?: { name?: string }; versions?: AggregatedVersion[] }[];
+  versions?: string[];
+  groups?: { versions: { groupVersion: string }[] }[];
+}
+
+interface AggregatedVersion {
+  version: string;
+  freshness?: string;
+  resources?: {
+    resource: string;
+    singularResource?: string;
+    shortNames?: string[];
+    scope: Kind["scope"];
+    responseKind?: { kind?: string };
+  }[];
+}
+
+interface LegacyResource {
+  name: string;
+  singularName?: string;
+  shortNames?: string[];
+  namespaced: boolean;
+  kind: string;
+}
+
+const aggregated =
+  "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+const maxAgeMs = 30_000;
+const minIntervalMs = 500;
+
+/** Which kinds the server has. A group that is broken costs only its own kinds. */
+export class Discovery {
+  readonly #connection: Connection;
+  #latest: { catalogue: Catalogue; startedAt: number } | undefined;
+  /** A refresh that has not sent its requests yet, and so will see whatever exists by now. */
+  #upcoming: Promise<Catalogue> | undefined;
+  #lastStartAt = -Infinity;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  async resolve(name: string, apiVersion: string | undefined): Promise<Kind<UnknownObject>> {
+    const latest = this.#latest;
+    const isFresh = latest && this.#connection.settings.clock.now() - latest.startedAt <= maxAgeMs;
+    const known = isFresh ? find(latest.catalogue, name, apiVersion) : undefined;
+    if (known !== undefined) return defineKind(known);
+
+    const catalogue = await (this.#upcoming ??= this.#refresh());
+    const found = find(catalogue, name, apiVersion);
+    if (found !== undefined) return defineKind(found);
+    const broken = catalogue.brokenGroups.join(", ");
+    throw new ApiError(
+      `The server has no kind named ${quote(name)}${apiVersion ? ` in ${quote(apiVersion)}` : ""}. ` +
+        "See `kubectl api-resources`, or install its CRD" +
+        (broken && `. These APIs did not answer: ${broken}`),
+      { code: 404, reason: "KindNotServed", verb: "get", resource: name },
+    );
+  }
+
+  async #refresh(): Promise<Catalogue> {
+    const { clock } = this.#connection.settings;
+    const waitMs = this.#lastStartAt + minIntervalMs - clock.now();
+    await (waitMs > 0 ? sleep(waitMs, { clock, signal: this.#connection.closed }) : undefined);
+    this.#upcoming = undefined;
+    const startedAt = (this.#lastStartAt = clock.now());
+    const parts = await Promise.all([this.#readRoot("/api"), this.#readRoot("/apis")]);
+    this.#latest = { catalogue: join(parts), startedAt };
+    return this.#latest.catalogue;
+  }
+
+  async #readRoot(root: string): Promise<Catalogue> {
+    const { items, versions = [], groups = [] } = await this.#get<RootDocument>(root, aggregated);
+    if (items !== undefined) {
+      return join(
+        items.flatMap(({ metadata, versions: offered = [] }) =>
+          offered.map((version) => fromAggregated(metadata?.name, version)),
+        ),
+      );
+    }
+    const grouped = groups.flatMap((group) => group.versions.map((each) => each.groupVersion));
+    const apiVersions = [...versions, ...grouped];
+    return join(await Promise.all(apiVersions.map((each) => this.#readLegacy(root, each))));
+  }
+
+  async #readLegacy(root: string, apiVersion: string): Promise<Catalogue> {
+    const path = `${root}/${apiVersion}`;
+    const document = await this.#get<{ resources?: LegacyResource[] }>(path).catch(ignore);
+    const served = (document?.resources ?? [])
+      .filter(({ name }) => !name.includes("/"))
+      .map(({ name, kind, namespaced, singularName = "", shortNames = [] }): Served => {
+        const scope = namespaced ? "Namespaced" : "Cluster";
+        return { apiVersion, kind, plural: name, scope, singular: singularName, shortNames };
+      });
+    return { served, brokenGroups: document ? [] : [apiVersion] };
+  }
+
+  async #get<T>(path: string, accept?: string): Promise<T> {
+    const action = { verb: "get", target: path } as const;
+    const { body } = await this.#connection.send({ action, accept, signals: [] });
+    try {
+      return parseText(body) as T;
+    } catch (error) {
+      throw badResponse(action, error);
+    }
+  }
+}
+
+function fromAggregated(group: string | undefined, offered: AggregatedVersion): Catalogue {
+  const apiVersion = group ? `${group}/${offered.version}` : offered.version;
+  const served = (offered.resources ?? []).flatMap((resource) => {
+    const { resource: plural, scope, singularResource: singular = "", shortNames = [] } = resource;
+    const kind = resource.responseKind?.kind;
+    return kind ? [{ apiVersion, kind, plural, scope, singular, shortNames }] : [];
+  });
+  return { served, brokenGroups: offered.freshness === "Stale" ? [apiVersion] : [] };
+}
+
+function join(parts: readonly Catalogue[]): Catalogue {
+  return {
+    served: parts.flatMap((part) => part.served),
+    brokenGroups: parts.flatMap((part) => part.brokenGroups),
+  };
+}
+
+/** Also takes kubectl's qualified forms: `deployments.apps` and `deployments.v1.apps`. */
+function find(
+  { served }: Catalogue,
+  text: string,
+  apiVersion: string | undefined,
+): Served | undefined {
+  const [name, ...rest] = text.trim().toLowerCase().split(".");
+  const qualifier = rest.join(".");
+  const candidates = served.filter((kind) => {
+    const group = groupOf(kind);
+    const qualifiers = ["", group, `${kind.apiVersion.slice(group.length + 1)}.${group}`];
+    return qualifiers.includes(qualifier) && (!apiVersion || kind.apiVersion === apiVersion);
+  });
+  return (
+    candidates.find(({ kind }) => kind.toLowerCase() === name) ??
+    candidates.find(({ plural }) => plural === name) ??
+    candidates.find(({ singular }) => singular === name && name !== "") ??
+    candidates.find(({ shortNames }) => shortNames.some((short) => short === name))
+  );
+}

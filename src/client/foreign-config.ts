@@ -1,0 +1,44 @@
+import type { RequestOptions } from "node:https";
+import type { Clock } from "../base/index.ts";
+import { cachedCredentials, type LoadedIdentity } from "./credentials.ts";
+import type { Cluster } from "./identity.ts";
+import { parseProxyUrl } from "./proxy.ts";
+
+/** A `KubeConfig` of `@kubernetes/client-node`. */
+export interface KubeConfigLike {
+  getCurrentCluster(): { server: string; proxyUrl?: string; tlsServerName?: string } | null;
+  getCurrentContext(): string;
+  getContextObject(name: string): { namespace?: string } | null;
+  applyToHTTPSOptions(options: RequestOptions): Promise<void>;
+}
+
+export function fromKubeConfigObject(config: KubeConfigLike, clock: Clock): Cluster {
+  const cluster = config.getCurrentCluster();
+  if (cluster === null) {
+    throw new Error("The KubeConfig has no current cluster. Call one of its load methods first");
+  }
+  const server = new URL(cluster.server);
+  const load = async (): Promise<LoadedIdentity> => {
+    if (server.protocol === "http:") return { headers: {}, tls: {} };
+    const options: RequestOptions = { headers: {} };
+    await config.applyToHTTPSOptions(options);
+    const { ca, cert, key, auth, headers, rejectUnauthorized } = options;
+    const basic = auth && { authorization: `Basic ${Buffer.from(auth).toString("base64")}` };
+    return {
+      headers: { ...basic, ...(headers as LoadedIdentity["headers"]) },
+      tls: {
+        ca: ca?.toString(),
+        cert: cert?.toString(),
+        key: (key as Buffer | string | undefined)?.toString(),
+        serverName: cluster.tlsServerName,
+        isInsecure: rejectUnauthorized === false,
+      },
+    };
+  };
+  return {
+    server,
+    namespace: config.getContextObject(config.getCurrentContext())?.namespace ?? "default",
+    proxyUrl: cluster.proxyUrl ? parseProxyUrl(cluster.proxyUrl) : undefined,
+    credentials: cachedCredentials(load, clock),
+  };
+}

@@ -1,0 +1,89 @@
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { parseYamlFile, quote, type Clock, type Field } from "../base/index.ts";
+import { cachedCredentials } from "./credentials.ts";
+import type { Cluster } from "./identity.ts";
+import { identitySource } from "./kubeconfig-identity.ts";
+import { parseProxyUrl, type Environment } from "./proxy.ts";
+
+export interface KubeconfigSearch {
+  readonly paths: readonly string[];
+  /** A file that was named outright must exist. One of a list need not. */
+  readonly mustExist: boolean;
+  readonly context: string | undefined;
+  readonly env: Environment;
+  readonly clock: Clock;
+}
+
+/** Merges as kubectl does: the first file that has a setting or a named entry wins, whole. */
+export function loadKubeconfig(search: KubeconfigSearch): Cluster {
+  const files = search.paths.flatMap((path) => readKubeconfig(resolve(path), search));
+  const shown = search.paths.join(", ");
+  if (files.length === 0) {
+    throw new Error(
+      `No cluster is configured: ${shown} is missing or empty, and this is not a Pod. ` +
+        "Set KUBECONFIG, or name a kubeconfig file",
+    );
+  }
+  const current = files.map((file) => file.get("current-context")).find((field) => field.text());
+  const name = search.context ?? current?.text();
+  const context = name === undefined ? undefined : entriesOf(files, "context").get(name);
+  if (context === undefined) {
+    const problem = name === undefined ? "no current-context" : `no context named ${quote(name)}`;
+    const known = [...entriesOf(files, "context").keys()].join(", ") || "none";
+    throw new Error(`${shown} has ${problem}. Choose one of its contexts: ${known}`);
+  }
+
+  const follow = (type: "cluster" | "user"): Field =>
+    entriesOf(files, type).get(context.get(type).requiredText()) ??
+    context.get(type).fail(`names a ${type} that is not under ${type}s`);
+  const cluster = follow("cluster");
+  const user = context.get("user").text() === undefined ? undefined : follow("user");
+  const server = serverOf(cluster);
+  return {
+    server,
+    namespace: context.get("namespace").text() ?? "default",
+    proxyUrl: proxyOf(cluster.get("proxy-url")),
+    credentials: cachedCredentials(
+      identitySource({ ...search, server, cluster, user }),
+      search.clock,
+    ),
+  };
+}
+
+function readKubeconfig(path: string, { mustExist }: KubeconfigSearch): Field[] {
+  let bytes: Buffer;
+  try {
+    bytes = readFileSync(path);
+  } catch (cause) {
+    const { code } = cause as NodeJS.ErrnoException;
+    if (code === "ENOENT" && !mustExist) return [];
+    throw new Error(`Cannot read the kubeconfig ${path} (${code}). Check the path`, { cause });
+  }
+  return parseYamlFile(bytes, path).slice(0, 1);
+}
+
+function entriesOf(files: readonly Field[], type: string): Map<string, Field> {
+  const entries = new Map<string, Field>();
+  for (const item of files.flatMap((file) => file.get(`${type}s`).items())) {
+    const name = item.get("name").text() ?? "";
+    const earlier = entries.get(name);
+    if (earlier === undefined) entries.set(name, item.get(type));
+    else if (earlier.file === item.file) item.get("name").fail("is used twice. Rename one entry");
+  }
+  return entries;
+}
+
+function serverOf(cluster: Field): URL {
+  const field = cluster.get("server");
+  const text = field.requiredText().trim();
+  const url = URL.parse(text.includes("://") ? text : `https://${text}`);
+  if (url !== null && /^https?:$/.test(url.protocol)) return url;
+  return field.fail("must be a URL such as https://host:6443");
+}
+
+function proxyOf(field: Field): URL | undefined {
+  const text = field.text();
+  if (text === undefined) return undefined;
+  return parseProxyUrl(text) ?? field.fail("must be an http, https or socks5 URL");
+}

@@ -1,0 +1,116 @@
+import { conditionsSchema } from "./conditions.ts";
+import { isResource, type PrinterColumn, type Resource, type Schema } from "./define-resource.ts";
+import { refuse, toJsonSchema, type JsonSchema } from "./json-schema.ts";
+import { groupOf, resourceName, type Scope } from "./kind.ts";
+import { toStructuralSchema } from "./structural-schema.ts";
+
+/** A CustomResourceDefinition, ready for `client.apply` or to be printed as YAML. */
+export interface Crd {
+  apiVersion: "apiextensions.k8s.io/v1";
+  kind: "CustomResourceDefinition";
+  metadata: { name: string };
+  spec: {
+    group: string;
+    scope: Scope;
+    names: { kind: string; plural: string; singular: string };
+    versions: {
+      name: string;
+      served: boolean;
+      storage: boolean;
+      schema: { openAPIV3Schema: { type: string } };
+    }[];
+  };
+}
+
+const ready = '.status.conditions[?(@.type=="Ready")]';
+const builtInColumns: readonly PrinterColumn[] = [
+  { name: "Ready", type: "string", jsonPath: `${ready}.status` },
+  { name: "Reason", type: "string", jsonPath: `${ready}.reason` },
+  { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
+];
+
+/** The CRD of a resource. A schema that a CRD cannot express is refused with its field path. */
+export function toCrd(resource: Resource): Crd {
+  if (!isResource(resource)) throw new TypeError("toCrd needs the result of defineResource");
+  const { kind, plural, scope, definition } = resource;
+  const { singular = kind.toLowerCase(), shortNames, categories, scale } = definition;
+  const { printerColumns = [], selectableFields } = definition;
+  const isFree = ({ name }: PrinterColumn): boolean =>
+    !printerColumns.some((column) => column.name.toLowerCase() === name.toLowerCase());
+
+  const group = groupOf(resource);
+  const openAPIV3Schema = rootSchema(resource);
+  checkPaths(resource, openAPIV3Schema);
+  const names = { kind, listKind: `${kind}List`, plural, singular, shortNames, categories };
+  const version = {
+    name: resource.apiVersion.slice(group.length + 1),
+    served: true,
+    storage: true,
+    additionalPrinterColumns: [...printerColumns, ...builtInColumns.filter(isFree)],
+    selectableFields: selectableFields?.map((jsonPath) => ({ jsonPath })),
+    subresources: { status: {}, scale },
+    schema: { openAPIV3Schema },
+  };
+  const crd: Crd = {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: resourceName(resource) },
+    spec: { group, scope, names, versions: [version] },
+  };
+  // Drops the options that were not given, and shares nothing with the definition.
+  return JSON.parse(JSON.stringify(crd)) as Crd;
+}
+
+function rootSchema({ kind, definition }: Resource): JsonSchema & { type: string } {
+  const spec = objectSchema(definition.spec, `${kind}.spec`);
+  const status = definition.status && objectSchema(definition.status, `${kind}.status`);
+  if (status?.properties?.conditions !== undefined) {
+    refuse(`${kind}.status.conditions`, "it is built in. Remove it, and use ctx.setCondition");
+  }
+  if (status?.additionalProperties !== undefined || status?.anyOf !== undefined) {
+    refuse(`${kind}.status`, "it must be a plain object, to which conditions can be added");
+  }
+  // Defaults apply only inside an object that exists. But the server checks a default against
+  // the object's own constraints, which an empty one might not meet.
+  const mayBeEmpty = !spec.required?.length && !spec.minProperties && !hasRules(spec);
+  return {
+    type: "object",
+    description: definition.description,
+    required: mayBeEmpty || spec.default !== undefined ? undefined : ["spec"],
+    properties: {
+      apiVersion: { type: "string" },
+      kind: { type: "string" },
+      metadata: { type: "object" },
+      spec: mayBeEmpty ? { default: {}, ...spec } : spec,
+      status: {
+        ...status,
+        type: "object",
+        // A status is written piece by piece: a first condition must not need the other fields.
+        required: undefined,
+        properties: { ...status?.properties, conditions: conditionsSchema },
+      },
+    },
+  };
+}
+
+function hasRules(schema: JsonSchema): boolean {
+  return schema["x-kubernetes-validations"] !== undefined;
+}
+
+function objectSchema(schema: Schema, path: string): JsonSchema {
+  const structural = toStructuralSchema(toJsonSchema(schema, path), path);
+  return structural.type === "object" ? structural : refuse(path, "it must be an object");
+}
+
+/** The server takes a scale path that leads nowhere, and then fails each request for the scale. */
+function checkPaths({ kind, definition }: Resource, root: JsonSchema): void {
+  const { scale, selectableFields = [] } = definition;
+  for (const path of [...Object.values(scale ?? {}), ...selectableFields]) {
+    const [start, ...steps] = path.split(".");
+    let schema: JsonSchema | undefined = start === "" ? root : undefined;
+    for (const step of steps) schema = schema?.properties?.[step];
+    if (schema === undefined) {
+      refuse(`${kind}${path}`, "the schema has no such field. A path looks like .spec.replicas");
+    }
+  }
+}

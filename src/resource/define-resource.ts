@@ -1,0 +1,121 @@
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+import type { Condition } from "./conditions.ts";
+import { checkKind, groupOf, type Kind, type Scope } from "./kind.ts";
+import { checkDnsLabel, isSubdomain } from "./names.ts";
+import type { KubeObject, NamespacedMeta, ObjectMeta } from "./object.ts";
+
+/** A schema that validates and has a JSON Schema, as those of zod 4 do. */
+export type Schema<Output = unknown> = StandardSchemaV1<unknown, Output> & StandardJSONSchemaV1;
+
+/** A column of `kubectl get`. */
+export interface PrinterColumn {
+  readonly name: string;
+  readonly type: "string" | "integer" | "number" | "boolean" | "date";
+  /** Such as `.spec.replicas`. */
+  readonly jsonPath: string;
+  readonly description?: string;
+  /** Above 0, the column shows only with `-o wide`. */
+  readonly priority?: number;
+}
+
+export interface ResourceDefinition<Spec = unknown, Status = unknown> {
+  /** A group with a dot, and a version: `example.com/v1`. */
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly plural: string;
+  readonly scope: Scope;
+  readonly spec: Schema<Spec>;
+  /** Your own status fields. `conditions` is built in. */
+  readonly status?: Schema<Status>;
+  readonly description?: string;
+  /** Default: the kind in lowercase. */
+  readonly singular?: string;
+  readonly shortNames?: readonly string[];
+  readonly categories?: readonly string[];
+  /** Shown before the built-in Ready, Reason and Age. One of the same name replaces it. */
+  readonly printerColumns?: readonly PrinterColumn[];
+  /** Paths such as `.spec.plan` that field selectors may use. */
+  readonly selectableFields?: readonly string[];
+  /** Turns on `kubectl scale` and autoscalers. */
+  readonly scale?: {
+    readonly specReplicasPath: string;
+    readonly statusReplicasPath: string;
+    readonly labelSelectorPath?: string;
+  };
+}
+
+/** A kind together with its schema, from which `toCrd` makes the CRD. */
+export interface Resource<T extends KubeObject = KubeObject> extends Kind<T> {
+  readonly definition: ResourceDefinition;
+}
+
+/** An object of a kind made by `defineResource`. */
+export type CustomObject<Name extends string, S extends Scope, Spec, Status> = {
+  apiVersion: string;
+  kind: Name;
+  metadata: S extends "Namespaced" ? NamespacedMeta : ObjectMeta;
+  spec: Spec;
+  status?: Partial<Status> & { conditions?: Condition[] };
+};
+
+/** Defines a custom resource. The one schema gives its types, its validation and its CRD. */
+export function defineResource<
+  const Name extends string,
+  const S extends Scope,
+  Spec,
+  Status = Record<never, never>,
+>(
+  definition: ResourceDefinition<Spec, Status> & { readonly kind: Name; readonly scope: S },
+): Resource<CustomObject<Name, S, Spec, Status>> {
+  const {
+    apiVersion,
+    kind,
+    plural,
+    scope,
+    singular,
+    shortNames = [],
+    categories = [],
+  } = definition;
+  checkKind(definition);
+  const group = groupOf(definition);
+  if (!group.includes(".") || !isSubdomain(group) || /(^|\.)(k8s|kubernetes)\.io$/.test(group)) {
+    throw new TypeError(
+      `The apiVersion of ${kind} needs a domain of your own, as in example.com/v1: ${apiVersion}`,
+    );
+  }
+  const version = apiVersion.slice(group.length + 1);
+  for (const name of [
+    version,
+    plural,
+    singular ?? kind.toLowerCase(),
+    ...shortNames,
+    ...categories,
+  ]) {
+    checkDnsLabel(name, `A name of ${kind}`);
+    if (/^\d/.test(name)) throw new TypeError(`A name of ${kind} starts with a digit: ${name}`);
+  }
+  if (typeof definition.spec?.["~standard"]?.validate !== "function") {
+    throw new TypeError(`The spec of ${kind} must be a schema, such as z.object({})`);
+  }
+  return Object.freeze({ apiVersion, kind, plural, scope, definition });
+}
+
+export function isResource(kind: Kind): kind is Resource {
+  return "definition" in kind;
+}
+
+export type Validation<T> = { readonly value: T } | { readonly problem: string };
+
+/** The schema's output, or what is wrong, by field path. */
+export async function validate<T>(
+  schema: StandardSchemaV1<unknown, T>,
+  { value, path }: { readonly value: unknown; readonly path: string },
+): Promise<Validation<T>> {
+  const result = await schema["~standard"].validate(value);
+  if (result.issues === undefined) return { value: result.value };
+  const problems = result.issues.slice(0, 10).map((issue) => {
+    const steps = (issue.path ?? []).map((step) => (typeof step === "object" ? step.key : step));
+    return `${[path, ...steps.map(String)].join(".")}: ${issue.message}`;
+  });
+  return { problem: problems.join("; ") };
+}

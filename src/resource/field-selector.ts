@@ -1,0 +1,85 @@
+/** `{ "spec.nodeName": "node-1" }`, or kubectl's text `"status.phase!=Running"`. */
+export type FieldSelector = string | Readonly<Record<string, string>>;
+
+export interface FieldRequirement {
+  readonly field: string;
+  readonly isEqual: boolean;
+  readonly value: string;
+}
+
+/** Checks a selector and brings it to one form. Which fields exist, only the server knows. */
+export function parseFieldSelector(selector: FieldSelector | undefined): FieldRequirement[] {
+  if (selector === undefined) return [];
+  const requirements =
+    typeof selector === "string"
+      ? splitTerms(selector).map(fromTerm)
+      : Object.entries(selector).map(([field, value]) => ({ field, isEqual: true, value }));
+  return requirements.map(checkRequirement).toSorted((a, b) => (a.field < b.field ? -1 : 1));
+}
+
+function checkRequirement(requirement: FieldRequirement): FieldRequirement {
+  const { field, value } = requirement;
+  if (!/^[\w./-]+$/.test(field)) {
+    throw new TypeError(
+      `The field selector names ${JSON.stringify(field)}. A field is a path like status.phase`,
+    );
+  }
+  if (typeof value !== "string" || /\p{Surrogate}/u.test(value)) {
+    throw new TypeError(`The value for ${field} in the field selector must be text`);
+  }
+  return requirement;
+}
+
+function splitTerms(text: string): string[] {
+  if (text.length > 64 * 1024) throw new TypeError("A selector is limited to 64 KiB");
+  return text.match(/(?:\\.?|[^\\,])+/gs) ?? [];
+}
+
+function fromTerm(term: string): FieldRequirement {
+  const [, field, operator, value] = /^([^=!]*)(!=|==?)((?:\\[\\,=]|[^\\=])*)$/s.exec(term) ?? [];
+  if (field === undefined || value === undefined) {
+    throw new TypeError(
+      `The field selector has a term that is not valid: ${JSON.stringify(term.slice(0, 300))}. ` +
+        'Terms look like "field=value" or "field!=value", with "\\" before any "\\", "," or "="',
+    );
+  }
+  return { field, isEqual: operator !== "!=", value: value.replace(/\\(.)/g, "$1") };
+}
+
+export function formatFieldSelector(requirements: readonly FieldRequirement[]): string {
+  return requirements
+    .map(({ field, isEqual, value }) => {
+      return `${field}${isEqual ? "=" : "!="}${value.replace(/[\\,=]/g, "\\$&")}`;
+    })
+    .join(",");
+}
+
+/** Selectable fields of built-in kinds that are not at the path which their name suggests. */
+const actualPaths: Readonly<Record<string, string>> = {
+  "Event:source": "source.component",
+  "Job:status.successful": "status.succeeded",
+};
+
+/** Built-in kinds leave a zero value out of their JSON, and still select on it. */
+const zeroValues: Readonly<Record<string, string>> = {
+  "Job:status.successful": "0",
+  "Node:spec.unschedulable": "false",
+  "Pod:spec.hostNetwork": "false",
+  "ReplicaSet:status.replicas": "0",
+  "ReplicationController:status.replicas": "0",
+};
+
+export function matchesFields(
+  requirements: readonly FieldRequirement[],
+  object: { readonly kind: string },
+): boolean {
+  return requirements.every(({ field, isEqual, value }) => {
+    const id = `${object.kind}:${field}`;
+    let actual: unknown = object;
+    for (const step of (actualPaths[id] ?? field).split(".")) {
+      actual = (actual as Record<string, unknown> | undefined)?.[step];
+    }
+    const isScalar = ["string", "number", "boolean"].includes(typeof actual);
+    return ((isScalar ? String(actual) : (zeroValues[id] ?? "")) === value) === isEqual;
+  });
+}

@@ -1,0 +1,67 @@
+import { checkName } from "./names.ts";
+import type { KubeObject, UnknownObject } from "./object.ts";
+
+export type Scope = "Namespaced" | "Cluster";
+
+/** A kind of object: where the API server serves it, and, as `T`, what it looks like. */
+export interface Kind<T extends KubeObject = KubeObject> {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly plural: string;
+  readonly scope: Scope;
+  /** Carries the type. It is never set. */
+  readonly "~object"?: T;
+}
+
+/** The object type of a kind: `ObjectOf<typeof Tenant>`. */
+export type ObjectOf<K> = K extends Kind<infer T> ? T : never;
+
+/** Declares a kind whose CRD is somebody else's, with a type alone. Nothing is validated. */
+export function defineKind<T extends object = UnknownObject>(
+  names: Omit<Kind, "~object">,
+): Kind<T & KubeObject> {
+  const { apiVersion, kind, plural, scope } = names;
+  checkKind(names);
+  return Object.freeze({ apiVersion, kind, plural, scope });
+}
+
+export function checkKind(candidate: Kind): void {
+  const { apiVersion, kind, plural, scope } = (candidate ?? {}) as Partial<Kind>;
+  if (typeof apiVersion !== "string" || typeof kind !== "string" || typeof plural !== "string") {
+    throw new TypeError(
+      "A kind needs apiVersion, kind and plural. Take one from keelson/kinds, " +
+        "defineResource, defineKind or client.resolveKind",
+    );
+  }
+  if (!/^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9][a-z0-9-]*$/.test(apiVersion)) {
+    throw new TypeError(`apiVersion must look like example.com/v1: ${JSON.stringify(apiVersion)}`);
+  }
+  if (!/^[A-Za-z][A-Za-z0-9-]*$/.test(kind)) {
+    throw new TypeError(`kind must be a word like Tenant: ${JSON.stringify(kind)}`);
+  }
+  checkName(plural, "plural");
+  if (scope !== "Namespaced" && scope !== "Cluster") {
+    throw new TypeError(`The scope of ${kind} must be "Namespaced" or "Cluster"`);
+  }
+}
+
+/** The API group, which is empty for the core kinds. */
+export function groupOf({ apiVersion }: { readonly apiVersion: string }): string {
+  return apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));
+}
+
+/** As kubectl and RBAC errors write it: `pods`, `deployments.apps`. */
+export function resourceName(kind: Kind): string {
+  const group = groupOf(kind);
+  return group === "" ? kind.plural : `${kind.plural}.${group}`;
+}
+
+/** Equal for two values that stand for the same resource in the same version. */
+export function kindId({ apiVersion, plural }: Kind): string {
+  return `${apiVersion}/${plural}`;
+}
+
+/** Whether an object's content, and whatever quotes it, must stay out of logs and errors. */
+export function isConfidential({ apiVersion, plural }: Kind): boolean {
+  return apiVersion === "v1" && plural === "secrets";
+}

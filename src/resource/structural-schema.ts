@@ -1,0 +1,156 @@
+import { notJson, refuse, type JsonSchema } from "./json-schema.ts";
+import { freeForm, mergeUnion } from "./schema-union.ts";
+
+interface Place {
+  readonly path: string;
+  readonly root: JsonSchema;
+  /** The references that were followed to get here. */
+  readonly references: readonly string[];
+}
+
+const keptKeywords = new Set([
+  ..."type description title default example nullable enum required".split(" "),
+  ..."minimum maximum exclusiveMinimum exclusiveMaximum multipleOf".split(" "),
+  ..."minLength maxLength minItems maxItems minProperties maxProperties".split(" "),
+]);
+
+/** Formats that mean the same to the API server as to JSON Schema. */
+const keptFormats = new Set("int32 int64 byte date date-time uuid ipv4 ipv6".split(" "));
+
+/**
+ * Rewrites JSON Schema as a structural schema, the subset that a CRD takes: every field has one
+ * type, and there are no references.
+ */
+export function toStructuralSchema(root: JsonSchema, path: string): JsonSchema {
+  return convert(root, { path, root, references: [] });
+}
+
+function convert(schema: JsonSchema, place: Place): JsonSchema {
+  const { $ref, allOf, anyOf, oneOf, ...own } = schema;
+  if ($ref !== undefined) return convertReference(schema, place);
+  if (allOf !== undefined) return convertIntersection(schema, place);
+
+  const branches = anyOf ?? oneOf ?? [own.type].flat().map((type) => ({ type }));
+  if (branches.length === 1 && !anyOf && !oneOf) return convertPlain(own, place);
+  const converted = branches.map((branch) => convert(branch, place));
+  const { type: _type, ...annotations } = keptOf(own);
+  return { ...mergeUnion(converted, place.path), ...annotations };
+}
+
+function convertReference({ $ref = "", ...own }: JsonSchema, place: Place): JsonSchema {
+  let target: unknown = place.root;
+  for (const step of $ref.split("/").slice(1)) {
+    target = (target as JsonSchema | undefined)?.[step.replaceAll("~1", "/").replaceAll("~0", "~")];
+  }
+  if (target === undefined) return refuse(place.path, `the reference ${$ref} leads nowhere`);
+  if (isAnyJson(target as JsonSchema, $ref)) return { ...freeForm, ...keptOf(own) };
+  if (place.references.includes($ref)) {
+    return refuse(place.path, "it contains itself. Use a free-form value, such as z.unknown()");
+  }
+  const references = [...place.references, $ref];
+  return convert({ ...(target as JsonSchema), ...own }, { ...place, references });
+}
+
+/** The one recursive schema that a CRD can hold: any JSON value. */
+function isAnyJson({ anyOf = [] }: JsonSchema, reference: string): boolean {
+  const refersBack = (member: JsonSchema | boolean | undefined): boolean =>
+    typeof member === "object" && member.$ref === reference;
+  return (
+    anyOf.some((branch) => refersBack(branch.items)) &&
+    anyOf.some((branch) => refersBack(branch.additionalProperties))
+  );
+}
+
+function convertIntersection({ allOf = [], ...own }: JsonSchema, place: Place): JsonSchema {
+  const [only] = allOf;
+  if (only !== undefined && allOf.length === 1) return convert({ ...only, ...own }, place);
+
+  const merged: JsonSchema = {};
+  const patterns: JsonSchema[] = [];
+  for (const part of allOf.map((member) => convert(member, place))) {
+    const { properties, required, pattern, ...rest } = part;
+    if (part.oneOf || part.anyOf || (merged.type && part.type && merged.type !== part.type)) {
+      return refuse(place.path, "it is an intersection of unlike types. Write it as one object");
+    }
+    Object.assign(merged, rest);
+    if (pattern !== undefined) patterns.push({ pattern });
+    if (properties) merged.properties = { ...merged.properties, ...properties };
+    if (required) merged.required = [...new Set([...(merged.required ?? []), ...required])];
+  }
+  if (merged.type !== undefined) delete merged["x-kubernetes-preserve-unknown-fields"];
+  return { ...merged, ...(patterns.length > 0 && { allOf: patterns }), ...keptOf(own) };
+}
+
+function convertPlain(schema: JsonSchema, place: Place): JsonSchema {
+  const { path } = place;
+  if (typeof schema[notJson] === "string") {
+    return refuse(path, `JSON has no ${schema[notJson]}. Use a string, number, array or object`);
+  }
+  if (schema.not !== undefined) return refuse(path, 'a CRD cannot type a field by "not"');
+  if (schema.type === "null") return { type: "string", nullable: true, enum: [null] };
+
+  const result = keptOf(schema);
+  if (schema.const !== undefined) result.enum = [schema.const];
+  if (result.enum && result.type === undefined) {
+    return refuse(path, "its values have different types. Use values of one type");
+  }
+  if (keptFormats.has(schema.format ?? "")) result.format = schema.format;
+  if (schema.pattern !== undefined) Object.assign(result, patternFor(schema.pattern));
+  if (result.type === undefined && !result["x-kubernetes-int-or-string"]) {
+    return { ...freeForm, ...result };
+  }
+  if (result.type === "object") return { ...result, ...convertMembers(schema, place) };
+  if (result.type !== "array") return result;
+
+  if (Array.isArray(schema.items) || schema.prefixItems !== undefined) {
+    return refuse(path, "a CRD has no tuples. Use an object, or an array of one type");
+  }
+  return { ...result, items: convert(schema.items ?? {}, { ...place, path: `${path}[]` }) };
+}
+
+function convertMembers(schema: JsonSchema, place: Place): JsonSchema {
+  const at = (name: string): Place => ({ ...place, path: `${place.path}.${name}` });
+  const fields = Object.entries(schema.properties ?? {});
+  const properties = Object.fromEntries(
+    fields.map(([name, field]) => [name, convert(field, at(name))]),
+  );
+  const { additionalProperties: others = schema.properties === undefined } = schema;
+  if (others === false) return { properties };
+
+  const values = convert(others === true ? {} : others, at("*"));
+  const isTyped = values.type !== undefined || values["x-kubernetes-int-or-string"] === true;
+  if (isTyped && fields.length === 0) return { additionalProperties: values };
+  // A CRD cannot have both named fields and typed others. The operator still checks their type.
+  return { ...(fields.length > 0 && { properties }), "x-kubernetes-preserve-unknown-fields": true };
+}
+
+/**
+ * The server compiles patterns with Go's RE2. One that RE2 would refuse or read differently is
+ * left to the operator's own validation, like a refinement.
+ */
+function patternFor(pattern: string): JsonSchema {
+  const hasLongRepeat = [...pattern.matchAll(/\{(?:\d+,)?(\d+),?\}/g)].some(
+    ([, count]) => Number(count) > 1_000,
+  );
+  const withoutEscapes = pattern.replace(/\\[dDwWsSbBfnrtv\W_]|\\x[\da-fA-F]{2}/g, "e");
+  const isBeyondRe2 = /\(\?[^:]|\\|\[\^?\]|\[:|\}\)+\{/.test(withoutEscapes);
+  return hasLongRepeat || isBeyondRe2 ? {} : { pattern };
+}
+
+function keptOf(schema: JsonSchema): JsonSchema {
+  const kept: JsonSchema = Object.fromEntries(
+    Object.entries(schema).filter(
+      ([keyword]) => keptKeywords.has(keyword) || keyword.startsWith("x-kubernetes-"),
+    ),
+  );
+  // OpenAPI 3.0 has a flag beside the bound where later JSON Schema has a number.
+  for (const [exclusive, bound] of [
+    ["exclusiveMinimum", "minimum"],
+    ["exclusiveMaximum", "maximum"],
+  ] as const) {
+    if (typeof kept[exclusive] === "number") {
+      Object.assign(kept, { [bound]: kept[exclusive], [exclusive]: true });
+    }
+  }
+  return kept;
+}

@@ -1,0 +1,76 @@
+import { tmpdir } from "node:os";
+import { checkOptionNames } from "../base/index.ts";
+import { connect, type Client } from "../client/index.ts";
+import { findBinaries } from "./binaries.ts";
+import { installCrds, type CrdSource } from "./install-crds.ts";
+import { Servers } from "./servers.ts";
+import { Supervisor } from "./supervisor.ts";
+
+export interface ControlPlaneOptions {
+  /** Results of `defineResource`, or CRD objects. They are served when the start resolves. */
+  readonly crds?: readonly CrdSource[] | undefined;
+  /** Adds kube-controller-manager, which collects owned objects and deletes namespaces. */
+  readonly controllerManager?: boolean | undefined;
+  /** Further flags of kube-apiserver, such as `--watch-cache=false`. */
+  readonly apiServerFlags?: readonly string[] | undefined;
+  /** Calls the start off. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** A real etcd and kube-apiserver on loopback. There is no kubelet, so Pods never run. */
+export interface ControlPlane {
+  /** The administrator's. `stop` closes it. */
+  readonly client: Client;
+  readonly kubeconfigPath: string;
+  /** kubectl, if it came with the servers or is on the PATH. */
+  readonly kubectlPath: string | undefined;
+  /** Kills the API server, as a crash would. */
+  stopApiServer(): Promise<void>;
+  /** Kills the API server if it runs, and starts it on the same port with the same data. */
+  restartApiServer(): Promise<void>;
+  /** Ends the servers and removes their files. That also happens when this process dies. */
+  stop(): Promise<void>;
+}
+
+export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+  return (await startServers(options)).plane;
+}
+
+/** Also gives the servers themselves, for Keelson's own tests of faults in etcd. */
+export async function startServers(
+  options: ControlPlaneOptions,
+): Promise<{ plane: ControlPlane; servers: Servers }> {
+  const known = ["crds", "controllerManager", "apiServerFlags", "signal"];
+  checkOptionNames(options, { of: "startControlPlane", known });
+  const { crds = [], controllerManager = false, apiServerFlags = [], signal } = options;
+  const binaries = await findBinaries({
+    env: process.env,
+    needsControllerManager: controllerManager,
+    report: (progress) => void process.stderr.write(`${progress}\n`),
+    signal,
+  });
+  const supervisor = await Supervisor.start(tmpdir());
+  let client: Client | undefined;
+  const stop = async (): Promise<void> => {
+    await client?.close();
+    await supervisor.stop();
+  };
+  try {
+    const servers = new Servers({ binaries, supervisor, apiServerFlags, signal });
+    await servers.start();
+    const kubeconfigPath = servers.writeKubeconfig();
+    client = await connect({ kubeconfig: kubeconfigPath });
+    await installCrds(client, crds);
+    // After the CRDs, as the garbage collector looks for new kinds only every 30 s.
+    if (controllerManager) await servers.startControllerManager(kubeconfigPath);
+    const stopApiServer = (): Promise<void> => servers.kill("kube-apiserver");
+    const restartApiServer = (): Promise<void> =>
+      stopApiServer().then(() => servers.startApiServer());
+    const kubectlPath = binaries.kubectl;
+    const plane = { client, kubeconfigPath, kubectlPath, stopApiServer, restartApiServer, stop };
+    return { plane, servers };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}

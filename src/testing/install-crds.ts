@@ -1,0 +1,26 @@
+import { sleep, systemClock } from "../base/index.ts";
+import type { Client } from "../client/index.ts";
+import { CustomResourceDefinition } from "../kinds/index.ts";
+import { toCrd, type Draft, type Resource } from "../resource/index.ts";
+
+export type CrdSource = Resource | Draft<CustomResourceDefinition>;
+
+/** Applies the CRDs, and resolves when the server serves them. */
+export async function installCrds(client: Client, sources: readonly CrdSource[]): Promise<void> {
+  const crds = sources.map((source) => ("definition" in source ? toCrd(source) : source));
+  await Promise.all(crds.map((crd) => install(client, crd)));
+}
+
+async function install(client: Client, crd: Draft<CustomResourceDefinition>): Promise<void> {
+  const { metadata } = await client.apply(CustomResourceDefinition, crd, { force: true });
+  for (let attempt = 0; attempt < 600; attempt++) {
+    const { status } = (await client.get(CustomResourceDefinition, metadata)) ?? {};
+    const condition = (type: string) => status?.conditions?.find((each) => each.type === type);
+    if (condition("Established")?.status === "True") return;
+    if (condition("NamesAccepted")?.status === "False") {
+      throw new Error(`The CRD ${metadata.name} clashes: ${condition("NamesAccepted")?.message}`);
+    }
+    await sleep(50, { clock: systemClock });
+  }
+  throw new Error(`The CRD ${metadata.name} was not established within 30 s`);
+}

@@ -1,0 +1,181 @@
+import { generateKeyPairSync, randomBytes, randomInt } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
+import { get } from "node:https";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { sleep, systemClock, toYaml } from "../base/index.ts";
+import type { Binaries } from "./binaries.ts";
+import type { Supervisor } from "./supervisor.ts";
+
+export interface ServerOptions {
+  readonly binaries: Binaries;
+  readonly supervisor: Supervisor;
+  readonly apiServerFlags: readonly string[];
+  readonly signal: AbortSignal | undefined;
+}
+
+const host = "127.0.0.1";
+const startTimeoutMs = 120_000;
+
+/** etcd, kube-apiserver and kube-controller-manager, with their files. */
+export class Servers {
+  readonly #options: ServerOptions;
+  readonly #token = randomBytes(24).toString("hex");
+  #ports = { api: 0, etcd: 0, peer: 0 };
+
+  constructor(options: ServerOptions) {
+    this.#options = options;
+    const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+    writeFileSync(this.path("accounts.key"), privateKey.export({ type: "pkcs1", format: "pem" }));
+    writeFileSync(this.path("tokens.csv"), `${this.#token},admin,admin,system:masters\n`);
+  }
+
+  get url(): string {
+    return `https://${host}:${this.#ports.api}`;
+  }
+
+  get etcdUrl(): string {
+    return `http://${host}:${this.#ports.etcd}`;
+  }
+
+  path(name: string): string {
+    return join(this.#options.supervisor.folder, name);
+  }
+
+  /** A port that was free a moment ago may be taken by now, so a clash is tried again. */
+  async start(): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      this.#ports = { api: await freePort(), etcd: await freePort(), peer: await freePort() };
+      try {
+        this.startEtcd(`etcd-${attempt}`);
+        return await this.startApiServer(this.#options.signal);
+      } catch (error) {
+        if (attempt === 5 || !String(error).includes("address already in use")) throw error;
+        await this.kill("kube-apiserver");
+        await this.kill("etcd");
+      }
+    }
+  }
+
+  startEtcd(dataFolder: string): void {
+    const peerUrl = `http://${host}:${this.#ports.peer}`;
+    void this.#options.supervisor.spawn("etcd", [
+      this.#options.binaries.etcd,
+      `--data-dir=${this.path(dataFolder)}`,
+      `--listen-client-urls=${this.etcdUrl}`,
+      `--advertise-client-urls=${this.etcdUrl}`,
+      `--listen-peer-urls=${peerUrl}`,
+      `--initial-advertise-peer-urls=${peerUrl}`,
+      `--initial-cluster=default=${peerUrl}`,
+      "--unsafe-no-fsync",
+      "--heartbeat-interval=20",
+      "--election-timeout=200",
+    ]);
+  }
+
+  async startApiServer(signal?: AbortSignal): Promise<void> {
+    const { supervisor, binaries, apiServerFlags } = this.#options;
+    if (supervisor.isRunning("kube-apiserver")) return;
+    void supervisor.spawn("kube-apiserver", [
+      binaries.apiServer,
+      `--etcd-servers=${this.etcdUrl}`,
+      `--cert-dir=${supervisor.folder}`,
+      `--bind-address=${host}`,
+      `--advertise-address=${host}`,
+      `--secure-port=${this.#ports.api}`,
+      `--token-auth-file=${this.path("tokens.csv")}`,
+      `--service-account-key-file=${this.path("accounts.key")}`,
+      `--service-account-signing-key-file=${this.path("accounts.key")}`,
+      "--service-account-issuer=https://kubernetes.default.svc",
+      "--service-cluster-ip-range=10.0.0.0/16",
+      "--endpoint-reconciler-type=none",
+      "--authorization-mode=RBAC",
+      // Nothing here creates the default account that this plugin would demand of each Pod.
+      "--disable-admission-plugins=ServiceAccount",
+      ...apiServerFlags,
+    ]);
+    const deadline = systemClock.now() + startTimeoutMs;
+    while (!(await this.#isOk("/readyz")) || !(await this.#isOk("/api/v1/namespaces/default"))) {
+      signal?.throwIfAborted();
+      const exited = ["etcd", "kube-apiserver"].find((name) => !supervisor.isRunning(name));
+      if (exited !== undefined) throw supervisor.failure(exited, "exited");
+      if (systemClock.now() > deadline) throw supervisor.failure("kube-apiserver", "is not ready");
+      await sleep(100, { clock: systemClock, signal });
+    }
+  }
+
+  async startControllerManager(kubeconfigPath: string): Promise<void> {
+    const { supervisor, binaries, signal } = this.#options;
+    const name = "kube-controller-manager";
+    void supervisor.spawn(name, [
+      binaries.controllerManager ?? name,
+      `--kubeconfig=${kubeconfigPath}`,
+      "--controllers=garbagecollector,namespace",
+      "--leader-elect=false",
+      "--secure-port=0",
+    ]);
+    // It serves no port, so its log is the only sign that it has started.
+    const deadline = systemClock.now() + startTimeoutMs;
+    do {
+      await sleep(100, { clock: systemClock, signal });
+      signal?.throwIfAborted();
+      if (!supervisor.isRunning(name)) throw supervisor.failure(name, "exited");
+      if (systemClock.now() > deadline) throw supervisor.failure(name, "is not ready");
+    } while (!/Started controller|caches are synced/i.test(this.#read(`${name}.log`)));
+  }
+
+  kill(name: "etcd" | "kube-apiserver"): Promise<void> {
+    return this.#options.supervisor.kill(name);
+  }
+
+  /** Writes a kubeconfig into the folder. By default it is the administrator's. */
+  writeKubeconfig({ server = this.url, token = this.#token } = {}): string {
+    const path = this.path(`kubeconfig-${randomBytes(4).toString("hex")}.yaml`);
+    const ca = Buffer.from(this.#read("apiserver.crt")).toString("base64");
+    const name = "keelson";
+    const config = {
+      apiVersion: "v1",
+      kind: "Config",
+      "current-context": name,
+      contexts: [{ name, context: { cluster: name, user: name } }],
+      clusters: [{ name, cluster: { server, "certificate-authority-data": ca } }],
+      users: [{ name, user: { token } }],
+    };
+    writeFileSync(path, toYaml(config), { mode: 0o600 });
+    return path;
+  }
+
+  #read(name: string): string {
+    try {
+      return readFileSync(this.path(name), "utf8");
+    } catch {
+      return ""; // The server has not written it yet.
+    }
+  }
+
+  #isOk(path: string): Promise<boolean> {
+    const headers = { authorization: `Bearer ${this.#token}` };
+    const ca = this.#read("apiserver.crt");
+    return new Promise((resolve) => {
+      const options = { headers, ca, agent: false, signal: AbortSignal.timeout(5_000) };
+      get(this.url + path, options, (response) => resolve(response.resume().statusCode === 200)).on(
+        "error",
+        () => resolve(false),
+      );
+    });
+  }
+}
+
+/** Below the range of outgoing connections, one of which could take the port during a restart. */
+async function freePort(): Promise<number> {
+  for (let attempt = 0; attempt < 1_000; attempt++) {
+    const port = randomInt(15_000, 32_000);
+    const server = createServer();
+    const isFree = await new Promise<boolean>((resolve) => {
+      server.once("error", () => resolve(false));
+      server.listen(port, host, () => server.close(() => resolve(true)));
+    });
+    if (isFree) return port;
+  }
+  throw new Error(`Cannot listen on any port of ${host}`);
+}

@@ -1,0 +1,44 @@
+// The parent of the control plane's servers. It outlives its owner just long enough to kill them
+// and remove their folder, which the owner cannot do when it is itself killed.
+import { spawn, type ChildProcess } from "node:child_process";
+import { closeSync, mkdtempSync, openSync, rmSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import type { Command, Report } from "./supervisor.ts";
+
+const folder = mkdtempSync(join(process.argv[2] ?? "", "keelson-"));
+const children = new Map<string, ChildProcess>();
+let isEnding = false;
+
+function report(message: Report): void {
+  if (process.connected) process.send?.(message, () => {});
+}
+
+function start(name: string, [program = "", ...args]: readonly string[]): void {
+  const log = openSync(join(folder, `${name}.log`), "w");
+  const child = spawn(program, args, { stdio: ["ignore", log, log] });
+  children.set(name, child);
+  child.on("error", (error) => writeSync(log, `${error.message}\n`));
+  child.on("close", (code) => {
+    closeSync(log);
+    children.delete(name);
+    report({ type: "exited", name, code });
+    if (isEnding) end();
+  });
+}
+
+function end(): void {
+  isEnding = true;
+  for (const child of children.values()) child.kill("SIGKILL");
+  if (children.size > 0) return;
+  rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+  process.exit(0);
+}
+
+process.on("message", (command: Command) => {
+  if (isEnding) return;
+  if (command.type === "start") start(command.name, command.commandLine);
+  else children.get(command.name)?.kill("SIGKILL");
+});
+for (const event of ["disconnect", "SIGTERM", "SIGINT", "SIGHUP"]) process.on(event, end);
+if (process.connected) report({ type: "ready", folder });
+else end();
