@@ -88,3 +88,9 @@ export async function settlesWithin(
   timer.cancel();
   return hasSettled ?? false;
 }
+
+/** Whether an error only says that the signal has fired, as Node's own functions do. */
+export function isAbortOf(error: unknown, signal: AbortSignal): boolean {
+  if (!signal.aborted) return false;
+  return error === signal.reason || (error instanceof Error && error.name === "AbortError");
+}

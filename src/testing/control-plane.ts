@@ -2,6 +2,7 @@ import { tmpdir } from "node:os";
 import { checkOptionNames } from "../base/index.ts";
 import { connect, type Client } from "../client/index.ts";
 import { findBinaries } from "./binaries.ts";
+import { startFaultProxy, type FaultProxy } from "./fault-proxy.ts";
 import { installCrds, type CrdSource } from "./install-crds.ts";
 import { Servers } from "./servers.ts";
 import { Supervisor } from "./supervisor.ts";
@@ -28,6 +29,8 @@ export interface ControlPlane {
   stopApiServer(): Promise<void>;
   /** Kills the API server if it runs, and starts it on the same port with the same data. */
   restartApiServer(): Promise<void>;
+  /** A proxy in front of the API server that breaks things on demand. `stop` ends it too. */
+  startFaultProxy(): Promise<FaultProxy>;
   /** Ends the servers and removes their files. That also happens when this process dies. */
   stop(): Promise<void>;
 }
@@ -51,8 +54,10 @@ export async function startServers(
   });
   const supervisor = await Supervisor.start(tmpdir());
   let client: Client | undefined;
+  const proxies: FaultProxy[] = [];
   const stop = async (): Promise<void> => {
     await client?.close();
+    await Promise.all(proxies.map((proxy) => proxy.stop()));
     await supervisor.stop();
   };
   try {
@@ -68,7 +73,12 @@ export async function startServers(
       stopApiServer().then(() => servers.startApiServer());
     const kubectlPath = binaries.kubectl;
     const plane = { client, kubeconfigPath, kubectlPath, stopApiServer, restartApiServer, stop };
-    return { plane, servers };
+    const startProxy = async (): Promise<FaultProxy> => {
+      const proxy = await startFaultProxy(servers.asUpstream());
+      proxies.push(proxy);
+      return proxy;
+    };
+    return { plane: { ...plane, startFaultProxy: startProxy }, servers };
   } catch (error) {
     await stop();
     throw error;

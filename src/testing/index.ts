@@ -1,2 +1,5 @@
+export { captureEvents } from "./capture-events.ts";
 export { startControlPlane, type ControlPlane, type ControlPlaneOptions } from "./control-plane.ts";
+export type { Fault, FaultProxy } from "./fault-proxy.ts";
+export { installCrds } from "./install-crds.ts";
 export { ManualClock } from "./manual-clock.ts";

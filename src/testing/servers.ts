@@ -5,6 +5,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { sleep, systemClock, toYaml } from "../base/index.ts";
 import type { Binaries } from "./binaries.ts";
+import type { Upstream } from "./fault-proxy.ts";
 import type { Supervisor } from "./supervisor.ts";
 
 export interface ServerOptions {
@@ -143,6 +144,17 @@ export class Servers {
     };
     writeFileSync(path, toYaml(config), { mode: 0o600 });
     return path;
+  }
+
+  /** A proxy presents the server's own certificate, so that clients send it their credentials. */
+  asUpstream(): Upstream {
+    const [cert, key] = [this.#read("apiserver.crt"), this.#read("apiserver.key")];
+    return {
+      url: this.url,
+      cert,
+      key,
+      writeKubeconfig: (server) => this.writeKubeconfig({ server }),
+    };
   }
 
   #read(name: string): string {

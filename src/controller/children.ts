@@ -1,0 +1,169 @@
+import { digest } from "../base/index.ts";
+import { isApiError, type Client } from "../client/index.ts";
+import {
+  checkName,
+  controllerOf,
+  formatKey,
+  kindId,
+  type Draft,
+  type Kind,
+  type KubeObject,
+  type ObjectKey,
+  type OwnerReference,
+} from "../resource/index.ts";
+import { OwnershipError } from "./errors.ts";
+import type { KeyState } from "./key-state.ts";
+import { asCached, findIn, type Reads } from "./reads.ts";
+
+interface Options {
+  readonly owner: KubeObject;
+  readonly client: Client;
+  readonly reads: Reads;
+  readonly state: KeyState;
+}
+
+/**
+ * Apply has no create-only form. But it ignores the version when it creates, and no stored object
+ * has this one, so an object that the cache has not seen yet gives a conflict and is left alone.
+ */
+const createOnlyVersion = "1";
+const maxAttempts = 5;
+
+/** The children that one run applies. */
+export class Children {
+  /** By kind and key. */
+  readonly wanted = new Set<string>();
+  readonly #options: Options;
+
+  constructor(options: Options) {
+    this.#options = options;
+  }
+
+  async apply(kind: Kind, draft: Draft<KubeObject>, { adopt = false } = {}): Promise<KubeObject> {
+    const { client, reads, state } = this.#options;
+    const views = reads.ownedViews(kind);
+    const key = this.#keyOf(kind, draft);
+    const id = `${kindId(kind)} ${formatKey(key)}`;
+    this.wanted.add(id);
+    const body = this.#bodyOf(draft, key);
+    const bodyDigest = digest(body);
+
+    let existing = findIn(views, key)?.read();
+    // A child outside the cache's selectors is never found there.
+    if (existing === undefined && state.applied.has(id)) existing = await client.get(kind, key);
+    for (let attempt = 1; ; attempt++) {
+      const isOurs = existing !== undefined && this.#checkClaim(existing, { adopt });
+      if (existing && isOurs && this.#isUpToDate(existing, { id, bodyDigest }))
+        return asCached(existing);
+
+      // The version ties the write to the check above. A child that changes faster than it can be
+      // written is at last tied by its UID alone.
+      const { uid, resourceVersion: from = "" } = existing?.metadata ?? {};
+      const isLast = attempt === maxAttempts;
+      const guard = isLast && isOurs ? { uid } : { resourceVersion: from || createOnlyVersion };
+      try {
+        const guarded = { ...body, metadata: { ...body.metadata, ...guard } };
+        const stored = asCached(await client.apply(kind, guarded, { force: true }));
+        const { uid: storedUid, resourceVersion } = stored.metadata;
+        state.applied.set(id, {
+          bodyDigest,
+          uid: storedUid,
+          resourceVersion,
+          resultDigest: contentDigest(stored),
+        });
+        if (!isLast)
+          state.noteOwnWrite({
+            uid: storedUid,
+            from: storedUid === uid ? from : "",
+            to: resourceVersion,
+          });
+        return stored;
+      } catch (error) {
+        if (isLast || !isApiError(error, "Conflict", "AlreadyExists")) throw error;
+      }
+      existing = await client.get(kind, key);
+    }
+  }
+
+  async prune(kind: Kind): Promise<void> {
+    const { client, reads, owner } = this.#options;
+    const query = { namespace: owner.metadata.namespace, ownerUid: owner.metadata.uid };
+    const children = reads.ownedViews(kind).flatMap((view) => view.find(query));
+    for (const { key, namespace, name, uid, isDeleting } of children) {
+      if (isDeleting || this.wanted.has(`${kindId(kind)} ${key}`)) continue;
+      await client
+        .delete(kind, { namespace, name }, { preconditions: { uid } })
+        .catch((error: unknown) => {
+          // The name is somebody else's by now.
+          if (!isApiError(error, "Conflict")) throw error;
+        });
+    }
+  }
+
+  #keyOf(kind: Kind, { metadata }: Draft<KubeObject>): ObjectKey {
+    const { kind: ownerKind, metadata: owner } = this.#options.owner;
+    const name = checkName(metadata?.name, `The name of the ${kind.kind}`);
+    const namespace =
+      kind.scope === "Cluster" ? undefined : (metadata?.namespace ?? owner.namespace);
+    if (owner.namespace !== undefined && namespace !== owner.namespace) {
+      throw new OwnershipError(
+        `${ownerKind} ${formatKey(owner)} cannot own ${kind.kind} ${formatKey({ namespace, name })}: ` +
+          "Kubernetes honours a namespaced owner only within its own namespace. " +
+          "Write it through ctx.client, and delete it in a finalizer",
+      );
+    }
+    return { namespace, name };
+  }
+
+  #bodyOf(draft: Draft<KubeObject>, key: ObjectKey): Draft<KubeObject> {
+    const { apiVersion, kind, metadata } = this.#options.owner;
+    const { name, uid } = metadata;
+    const ours: OwnerReference = {
+      apiVersion,
+      kind,
+      name,
+      uid,
+      controller: true,
+      blockOwnerDeletion: true,
+    };
+    const others = draft.metadata?.ownerReferences?.filter((owner) => owner.uid !== uid) ?? [];
+    const identity = { ...key, uid: undefined, resourceVersion: undefined };
+    return {
+      ...draft,
+      metadata: { ...draft.metadata, ...identity, ownerReferences: [...others, ours] },
+    };
+  }
+
+  /** Whether the object is ours already. Throws if it may not become ours. */
+  #checkClaim(existing: KubeObject, { adopt }: { adopt: boolean }): boolean {
+    const { owner } = this.#options;
+    const controller = controllerOf(existing.metadata.ownerReferences);
+    if (controller?.uid === owner.metadata.uid) return true;
+    if (controller === undefined && adopt) return false;
+    const refusal = `${owner.kind} ${formatKey(owner.metadata)} cannot apply ${existing.kind} ${formatKey(existing.metadata)}`;
+    throw new OwnershipError(
+      controller === undefined
+        ? `${refusal}: it exists and is not ours, and deleting the owner would delete it. ` +
+            "Use another name, or pass { adopt: true }"
+        : `${refusal}: ${controller.kind} ${controller.name} (UID ${controller.uid}) controls it. Use another name`,
+    );
+  }
+
+  /** Compares with the server's last answer, not with the body, whose values it may rewrite. */
+  #isUpToDate(
+    existing: KubeObject,
+    { id, bodyDigest }: { id: string; bodyDigest: string },
+  ): boolean {
+    const last = this.#options.state.applied.get(id);
+    if (last?.bodyDigest !== bodyDigest || last.uid !== existing.metadata.uid) return false;
+    return (
+      last.resourceVersion === existing.metadata.resourceVersion ||
+      last.resultDigest === contentDigest(existing)
+    );
+  }
+}
+
+function contentDigest(object: KubeObject): string {
+  const metadata = { ...object.metadata, resourceVersion: undefined, managedFields: undefined };
+  return digest({ ...object, metadata, status: undefined });
+}

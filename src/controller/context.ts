@@ -1,0 +1,121 @@
+import type { Logger } from "../base/index.ts";
+import type { SelectionOptions } from "../cache/index.ts";
+import type { Client, MetadataOf } from "../client/index.ts";
+import type { ObjectRecorder } from "../events/index.ts";
+import type {
+  ConditionUpdate,
+  Draft,
+  Frozen,
+  Kind,
+  KubeObject,
+  LabelSelector,
+  ObjectKey,
+  ObjectOf,
+} from "../resource/index.ts";
+
+/** A kind with the part of it to cache. Namespaces default to the controller's. */
+export interface KindSelection<K extends Kind = Kind> extends SelectionOptions {
+  readonly kind: K;
+  /** Caches only `metadata`, which is all that reads then give. */
+  readonly metadataOnly?: boolean | undefined;
+  /** Runs without the kind's CRD, as if there were no such objects. */
+  readonly optional?: boolean | undefined;
+}
+
+/** An item of `owns` or `reads`. */
+export type Source = Kind | KindSelection;
+
+type KindOf<S> = S extends { readonly kind: infer K extends Kind } ? K : S & Kind;
+
+/** What a read gives: the whole object, unless the kind is declared only as metadata. */
+type Cached<S, K> = Frozen<
+  K extends KindOf<Exclude<S, { readonly metadataOnly: true }>>
+    ? ObjectOf<K>
+    : MetadataOf<ObjectOf<K>>
+>;
+
+/** A kind's own status fields. `undefined` removes one. */
+export type StatusFields<T> = "status" extends keyof T
+  ? {
+      readonly [K in Exclude<keyof NonNullable<T["status"]>, "conditions">]?:
+        Frozen<NonNullable<T["status"]>[K]> | undefined;
+    } & {
+      readonly conditions?: never;
+    }
+  : string extends keyof T
+    ? Readonly<Record<string, unknown>>
+    : never;
+
+/** One reason for a run. It is a diagnostic: a reconciler must do the same whatever the reason. */
+export interface Trigger {
+  readonly type:
+    | "start"
+    | "added"
+    | "modified"
+    | "owned"
+    | "read"
+    | "watched"
+    | "settings"
+    | "enqueued"
+    | "resync"
+    | "requeue"
+    | "retry";
+  /** The other object that changed, such as `ConfigMap shop/plan`. */
+  readonly source?: string;
+}
+
+/**
+ * What a run gets. Its members work when destructured. `Owned` and `Read` are the items of `owns`
+ * and `reads`: `Context<Tenant, typeof Namespace, typeof ConfigMap>`.
+ */
+export interface Context<T extends KubeObject = KubeObject, Owned = never, Read = never> {
+  /** From the cache, and never older than this operator's writes. A later change runs this again. */
+  readonly get: <K extends KindOf<Owned | Read | Kind<T>>>(
+    kind: K,
+    key: ObjectKey,
+  ) => Promise<Cached<Owned | Read | Kind<T>, K> | undefined>;
+
+  /** Like `get`, sorted by namespace and name. The namespace defaults to the object's own. */
+  readonly list: <K extends KindOf<Owned | Read | Kind<T>>>(
+    kind: K,
+    options?: {
+      readonly namespace?: string | undefined;
+      readonly labels?: LabelSelector | undefined;
+      /** Only this object's children. */
+      readonly owned?: boolean | undefined;
+    },
+  ) => Promise<Cached<Owned | Read | Kind<T>, K>[]>;
+
+  /**
+   * Makes a child look like this, by server-side apply. Refuses an existing object that is not this
+   * owner's, unless `adopt` is set and it has no controller. Sends nothing if nothing has changed.
+   */
+  readonly apply: <K extends KindOf<Owned>>(
+    kind: K,
+    object: Draft<ObjectOf<K>>,
+    options?: { readonly adopt?: boolean | undefined },
+  ) => Promise<Cached<Owned, K>>;
+
+  /** Deletes this object's children of the kind that this run has not applied. */
+  readonly prune: (kind: KindOf<Owned>) => Promise<void>;
+
+  /** Top-level keys replace, and the rest stays. Written once after the run, if changed. */
+  readonly setStatus: (fields: StatusFields<T>) => void;
+  readonly setCondition: (condition: ConditionUpdate) => void;
+
+  /** The current value of `operator.settings(...)`. A change runs this again. */
+  readonly settings: <V>(settings: { readonly current: V }) => V;
+
+  /** Events about the object. */
+  readonly events: ObjectRecorder;
+  readonly stats: {
+    /** Adds to `keelson_reconciler_counts_total`. A controller has at most 100 names. */
+    readonly count: (name: string, amount?: number) => void;
+  };
+  /** For live reads and other writes. It obeys `signal`, and cached reads see its writes. */
+  readonly client: Client;
+  readonly log: Logger;
+  /** Fires on the timeout, on lost leadership and at the shutdown deadline. */
+  readonly signal: AbortSignal;
+  readonly triggers: readonly Trigger[];
+}

@@ -1,0 +1,64 @@
+import type { Logger } from "../base/index.ts";
+import type { SelectionOptions } from "../cache/index.ts";
+import type { EventRecorder } from "../events/index.ts";
+import type { Frozen, Kind, KubeObject, ObjectKey, ObjectOf } from "../resource/index.ts";
+import type { Context, KindSelection, Source } from "./context.ts";
+import type { StatsReporter } from "./stats.ts";
+
+export type ReconcileResult = void | undefined | { readonly requeueAfterMs: number };
+
+/** A kind whose changes run the keys that it is mapped to. */
+export interface Watch<K extends Kind = Kind> extends KindSelection<K> {
+  /** Asked about the object both before and after a change. */
+  keys(object: Frozen<ObjectOf<K>>): readonly ObjectKey[];
+}
+
+export type ChangeAspect = "generation" | "labels" | "annotations";
+
+export interface ControllerOptions<
+  T extends KubeObject = KubeObject,
+  Owned extends Source = never,
+  Read extends Source = never,
+  Watched extends readonly Kind[] = [],
+> extends SelectionOptions {
+  /** Part of the field manager and of metrics. Default: the kind in lowercase. */
+  readonly name?: string | undefined;
+  /** Kinds of children. A change to a child runs its owner. */
+  readonly owns?: readonly Owned[] | undefined;
+  /** Further kinds that `ctx.get` and `ctx.list` may read. */
+  readonly reads?: readonly Read[] | undefined;
+  readonly watches?: { readonly [I in keyof Watched]: Watch<Watched[I]> } | undefined;
+  /** Which modifications of the object itself count. Default: all but our own status writes. */
+  readonly triggerOn?:
+    readonly ChangeAspect[] | ((previous: Frozen<T>, current: Frozen<T>) => boolean) | undefined;
+  /** Runs at a time, each for another key. Default: 4. */
+  readonly concurrency?: number | undefined;
+  /** Runs every object again this often, give or take a tenth. 0 is never. Default: 10 h. */
+  readonly resyncMs?: number | undefined;
+  /** When `ctx.signal` fires. 0 is never. Default: 10 minutes. */
+  readonly timeoutMs?: number | undefined;
+  /** The delay after a failure, which doubles. Default: from 50 ms to 5 minutes. */
+  readonly backoff?: { readonly initialMs?: number; readonly maxMs?: number } | undefined;
+  /** Also fires `ctx.signal` when the object's spec changes, or it is deleted, during a run. */
+  readonly abortOnChange?: boolean | undefined;
+  readonly finalizer?:
+    | {
+        /** Such as `example.com/dns-record`. */
+        readonly name: string;
+        /** Throw, or ask for a requeue, to keep the object. The spec is not validated. */
+        cleanUp(
+          object: Frozen<T>,
+          ctx: NoInfer<Context<T, Owned, Read | Watched[number]>>,
+        ): ReconcileResult | Promise<ReconcileResult>;
+      }
+    | undefined;
+  /** Replacements for the operator's. */
+  readonly logger?: Logger | undefined;
+  readonly recorder?: EventRecorder | undefined;
+  readonly stats?: StatsReporter | undefined;
+  /** Throw to be retried with backoff, or throw `TerminalError` to wait for the next change. */
+  reconcile(
+    object: Frozen<T>,
+    ctx: NoInfer<Context<T, Owned, Read | Watched[number]>>,
+  ): ReconcileResult | Promise<ReconcileResult>;
+}

@@ -1,0 +1,132 @@
+import {
+  LogLimiter,
+  messageOf,
+  sleep,
+  withJitter,
+  type Clock,
+  type Logger,
+} from "../base/index.ts";
+import type { EventRecorder } from "../events/index.ts";
+import { formatKey } from "../resource/index.ts";
+import { LeaseLock, type LeaseClient } from "./lease-lock.ts";
+import type { ElectionSettings } from "./settings.ts";
+import { LeadershipLostError, Term } from "./term.ts";
+
+interface Surroundings {
+  readonly client: LeaseClient;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly recorder: EventRecorder | undefined;
+}
+
+/** One replica's part in an election, by the same rules as client-go's. */
+export class Candidate {
+  readonly settings: ElectionSettings;
+  /** Why the last attempt on the Lease failed, if it did. */
+  problem: unknown;
+  readonly #around: Surroundings;
+  readonly #lock: LeaseLock;
+  readonly #limiter: LogLimiter;
+  #term: Term | undefined;
+  #renewing: Promise<void> | undefined;
+  #mayHold = false;
+
+  constructor(settings: ElectionSettings, around: Surroundings) {
+    this.settings = settings;
+    this.#around = around;
+    this.#lock = new LeaseLock(around.client, { ...settings, clock: around.clock });
+    this.#limiter = new LogLimiter(around.clock);
+  }
+
+  get isLeader(): boolean {
+    return this.#term?.isCurrent ?? false;
+  }
+
+  /** The holder of the Lease when it was last read. */
+  get leader(): string | undefined {
+    return this.#lock.holder;
+  }
+
+  /** Resolves on becoming the leader, or with nothing when the signal fires first. */
+  async campaign(signal: AbortSignal): Promise<Term | undefined> {
+    const { clock } = this.#around;
+    const { retryPeriodMs, renewDeadlineMs } = this.settings;
+    while (!signal.aborted) {
+      // The others count from when they see the write, which is never before it was sent.
+      const deadline = clock.now() + renewDeadlineMs;
+      const isHeld = await this.#attempt(signal);
+      // A claim that was called off in flight may have been stored.
+      this.#mayHold = isHeld || (signal.aborted && this.problem === undefined);
+      if (isHeld && clock.now() < deadline) return this.#begin(deadline);
+      await sleep(withJitter(retryPeriodMs, 1.2), { clock, signal });
+    }
+    return undefined;
+  }
+
+  /** Stops renewing. Release only if no work is left running: otherwise the Lease must expire. */
+  async resign({ release }: { release: boolean }): Promise<void> {
+    const mayHold = this.#term === undefined ? this.#mayHold : this.isLeader;
+    this.#term?.end(new LeadershipLostError("This replica has resigned as the leader"));
+    await this.#renewing;
+    if (!release || !mayHold) return;
+    await this.#lock.release().catch((error: unknown) => {
+      this.#around.logger.warn(`The Lease is left to expire. ${messageOf(error)}`);
+    });
+  }
+
+  #begin(deadline: number): Term {
+    const term = new Term(this.#around.clock, () => {
+      const message = `was not renewed within ${this.settings.renewDeadlineMs} ms`;
+      return this.#lost(message, this.problem);
+    });
+    this.#term = term;
+    term.extendTo(deadline);
+    this.#announce("became leader");
+    this.#renewing = this.#renew(term).then(() => this.#announce("stopped leading"));
+    return term;
+  }
+
+  async #renew(term: Term): Promise<void> {
+    const { clock } = this.#around;
+    const { retryPeriodMs, renewDeadlineMs, identity } = this.settings;
+    let pauseMs = retryPeriodMs;
+    for (;;) {
+      await sleep(pauseMs, { clock, signal: term.signal });
+      if (!term.isCurrent) return;
+      const deadline = clock.now() + renewDeadlineMs;
+      const isHeld = await this.#attempt(term.signal);
+      if (isHeld) term.extendTo(deadline);
+      else if (this.leader !== identity)
+        term.end(this.#lost(`is now held by ${this.leader ?? "nobody"}`));
+      pauseMs = isHeld ? retryPeriodMs : retryPeriodMs / 4;
+    }
+  }
+
+  async #attempt(signal: AbortSignal): Promise<boolean> {
+    try {
+      const isHeld = await this.#lock.tryHold(signal);
+      this.problem = undefined;
+      return isHeld;
+    } catch (error) {
+      if (signal.aborted) return false;
+      this.problem = error;
+      const admitted = this.#limiter.admit("lease");
+      if (admitted)
+        this.#around.logger.warn(admitted, `The Lease will be tried again. ${messageOf(error)}`);
+      return false;
+    }
+  }
+
+  #lost(what: string, cause?: unknown): Error {
+    const message = `Leadership is lost: the Lease ${formatKey(this.settings)} ${what}`;
+    return new LeadershipLostError(message, cause === undefined ? {} : { cause });
+  }
+
+  #announce(what: string): void {
+    const { logger, recorder } = this.#around;
+    const message = `${this.settings.identity} ${what}`;
+    logger.info({ lease: formatKey(this.settings) }, message);
+    const { lease } = this.#lock;
+    if (lease) recorder?.about(lease).record({ type: "Normal", reason: "LeaderElection", message });
+  }
+}

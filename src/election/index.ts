@@ -1,0 +1,9 @@
+export { Candidate } from "./candidate.ts";
+export { runAsLeader, type Leadership, type RunAsLeaderOptions } from "./run-as-leader.ts";
+export {
+  electionOptionNames,
+  electionSettings,
+  type ElectionOptions,
+  type ElectionSettings,
+} from "./settings.ts";
+export { LeadershipLostError, type Term } from "./term.ts";

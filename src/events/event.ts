@@ -1,0 +1,132 @@
+import { randomUUID } from "node:crypto";
+import { fitBytes, microTime } from "../base/index.ts";
+import { isQualifiedName, isSubdomain, type ObjectReference } from "../resource/index.ts";
+
+export type EventType = "Normal" | "Warning";
+
+/** An object, or a reference to one. */
+export type EventSubject =
+  | ObjectReference
+  | {
+      readonly apiVersion: string;
+      readonly kind: string;
+      readonly metadata?: {
+        readonly name?: string | undefined;
+        readonly namespace?: string | undefined;
+        readonly uid?: string | undefined;
+      };
+    };
+
+export interface EventInput {
+  /** Default: the recorder's `defaultType`. */
+  readonly type?: EventType | undefined;
+  /** One word in CamelCase. Cut to 128 bytes. */
+  readonly reason: string;
+  /** Cut to 1,024 bytes. */
+  readonly message: string;
+  /** What was done or tried. Default: the reason. */
+  readonly action?: string | undefined;
+  readonly related?: EventSubject | undefined;
+  /** Up to 32, each cut to 4,096 bytes. One whose key is not valid is left out. */
+  readonly annotations?: Readonly<Record<string, string>> | undefined;
+}
+
+/** An Event as it will be stored. */
+export interface RecordedEvent {
+  readonly component: string;
+  readonly regarding: ObjectReference;
+  readonly type: EventType;
+  readonly reason: string;
+  readonly action: string;
+  readonly message: string;
+  readonly related?: ObjectReference | undefined;
+  readonly annotations?: Readonly<Record<string, string>> | undefined;
+}
+
+export const maxMessageBytes = 1_024;
+const maxWordBytes = 128;
+
+/** `undefined` for an object that has no name yet. */
+export function referenceTo(subject: EventSubject): ObjectReference | undefined {
+  const { apiVersion, kind, fieldPath } = subject as ObjectReference;
+  const identity = "metadata" in subject ? subject.metadata : (subject as ObjectReference);
+  const { name, namespace, uid } = identity ?? {};
+  if (!name) return undefined;
+  const reference = {
+    apiVersion,
+    kind,
+    name,
+    ...(namespace && { namespace }),
+    ...(uid && { uid }),
+    ...(fieldPath && { fieldPath }),
+  };
+  const isUsable = (value: unknown): boolean => typeof value === "string" && value.length <= 4_096;
+  if (Object.values(reference).every(isUsable)) return Object.freeze(reference);
+  throw new TypeError("the subject needs an apiVersion, a kind and a name, all as text");
+}
+
+/** Brings any text within the server's limits. Throws on what cannot be mended. */
+export function normalize(
+  input: EventInput,
+  known: Pick<RecordedEvent, "component" | "regarding" | "type">,
+): RecordedEvent {
+  const { reason, action, message, related, annotations } = input;
+  if (typeof reason !== "string" || reason === "") throw new TypeError("it needs a reason");
+  if (known.type !== "Normal" && known.type !== "Warning") {
+    throw new TypeError('its type must be "Normal" or "Warning"');
+  }
+  const relatedReference = related && referenceTo(related);
+  return Object.freeze({
+    ...known,
+    reason: fitBytes(reason, maxWordBytes),
+    action: fitBytes(String(action || reason), maxWordBytes),
+    message: fitBytes(String(message ?? ""), maxMessageBytes),
+    ...(relatedReference && { related: relatedReference }),
+    ...(annotations && { annotations: validAnnotations(annotations) }),
+  });
+}
+
+function validAnnotations(annotations: Readonly<Record<string, string>>): Record<string, string> {
+  const valid = Object.entries(annotations).filter(([key]) => isQualifiedName(key));
+  return Object.fromEntries(
+    valid.slice(0, 32).map(([key, value]) => [key, fitBytes(String(value), 4_096)]),
+  );
+}
+
+/** Valid for any subject, and unique among processes however many Events share a millisecond. */
+export function eventName(subjectName: string, wallTime: number): string {
+  const head = subjectName.slice(0, 200).toLowerCase();
+  const stem = isSubdomain(head) ? head : head.replace(/[^a-z0-9]+/g, "-").replace(/^-|-$/g, "");
+  const random = randomUUID();
+  const suffix = `${Math.floor(wallTime).toString(16)}${random.slice(0, 8)}${random.slice(-8)}`;
+  return `${stem.slice(0, 200).replace(/-$/, "") || "event"}.${suffix}`;
+}
+
+/** The server takes Events about cluster-scoped objects in `default`, and kubectl looks there. */
+export function namespaceOf({ regarding }: RecordedEvent): string {
+  return regarding.namespace ?? "default";
+}
+
+export function seriesField(count: number, lastAt: number): object | undefined {
+  return count > 1 ? { count, lastObservedTime: microTime(lastAt) } : undefined;
+}
+
+/** The body for `events.k8s.io/v1`, without its series. */
+export function eventBody(
+  event: RecordedEvent,
+  details: { name: string; uid: string | undefined; host: string; firstAt: number },
+): object {
+  const { component, regarding, related, type, reason, action, message, annotations } = event;
+  return {
+    metadata: { namespace: namespaceOf(event), name: details.name, annotations },
+    eventTime: microTime(details.firstAt),
+    reportingController: component,
+    reportingInstance: fitBytes(`${component}-${details.host}`, maxWordBytes),
+    regarding: { ...regarding, uid: details.uid },
+    related,
+    type,
+    reason,
+    action,
+    note: message,
+  };
+}

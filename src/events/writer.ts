@@ -1,0 +1,103 @@
+import { hostname } from "node:os";
+import { RecentMap, type Clock } from "../base/index.ts";
+import { isApiError, isTransient, type Client } from "../client/index.ts";
+import { EventsV1Event } from "../kinds/index.ts";
+import type { ObjectReference } from "../resource/index.ts";
+import { eventBody, eventName, namespaceOf, seriesField } from "./event.ts";
+import type { Series, StoredEvent } from "./series.ts";
+
+/** Makes the server's Event count the series' first `calls` calls. Safe to repeat. */
+export type WriteSeries = (
+  series: Series,
+  write: { calls: number; signal: AbortSignal },
+) => Promise<void>;
+
+const timeoutMs = 10_000;
+
+export function seriesWriter(client: Client, clock: Clock): WriteSeries {
+  const lookUpUid = uidFinder(client, clock);
+  let host: string | undefined;
+
+  return async (series, { calls, signal }) => {
+    const { event, firstAt, lastAt } = series;
+    const uid =
+      event.regarding.uid ??
+      (await (series.findUid?.(signal) ?? lookUpUid(event.regarding, signal))) ??
+      series.object?.subjectUid;
+    const object = objectFor(series, { uid, calls });
+    const key = { namespace: namespaceOf(event), name: object.name };
+    const count = calls - object.callsBefore;
+    const counted = { series: seriesField(count, lastAt) };
+    const options = { signal, timeoutMs };
+
+    const create = async (): Promise<"created" | "exists"> => {
+      const body = eventBody(event, {
+        name: object.name,
+        uid,
+        firstAt,
+        host: (host ??= hostname()),
+      });
+      try {
+        await client.create(EventsV1Event, { ...body, ...counted }, options);
+        return "created";
+      } catch (error) {
+        if (isApiError(error, "AlreadyExists")) return "exists";
+        throw error;
+      }
+    };
+
+    if (!object.isCreated) {
+      const outcome = await create();
+      object.isCreated = true;
+      if (outcome === "created" || count === object.firstCount) return;
+    }
+    try {
+      await client.patch(EventsV1Event, key, { merge: counted, ...options });
+    } catch (error) {
+      if (!isApiError(error, "NotFound")) throw error;
+      await create(); // It had expired.
+    }
+  };
+}
+
+/** An Event's subject cannot be changed, so a subject that was recreated gets a new Event. */
+function objectFor(
+  series: Series,
+  { uid, calls }: { uid: string | undefined; calls: number },
+): StoredEvent {
+  if (
+    series.object === undefined ||
+    (series.object.subjectUid !== uid && series.object.isCreated)
+  ) {
+    series.object = {
+      name: eventName(series.event.regarding.name, series.firstAt),
+      subjectUid: uid,
+      callsBefore: series.settled,
+      firstCount: calls - series.settled,
+      isCreated: false,
+    };
+  }
+  return series.object;
+}
+
+/**
+ * `kubectl describe` shows only Events that carry their subject's UID, so a reference without one
+ * is looked up. If that is not possible, the Event goes without.
+ */
+function uidFinder(client: Client, clock: Clock) {
+  const refusedAt = new RecentMap<string, number>(256);
+  return async (subject: ObjectReference, signal: AbortSignal): Promise<string | undefined> => {
+    const { apiVersion, kind: kindName, namespace } = subject;
+    const place = JSON.stringify([apiVersion, kindName, namespace]);
+    if (clock.now() - (refusedAt.get(place) ?? -Infinity) < 60_000) return undefined;
+    try {
+      const kind = await client.resolveKind(kindName, { apiVersion, signal });
+      const object = await client.get(kind, subject, { metadataOnly: true, signal, timeoutMs });
+      return object?.metadata.uid;
+    } catch (error) {
+      if (isTransient(error) || signal.aborted) throw error;
+      refusedAt.set(place, clock.now());
+      return undefined;
+    }
+  };
+}

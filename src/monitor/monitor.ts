@@ -1,0 +1,230 @@
+import {
+  callAll,
+  LogLimiter,
+  onAbort,
+  prometheusMetrics,
+  sharedAbortController,
+  type Clock,
+  type Logger,
+  type Metrics,
+} from "../base/index.ts";
+import { selectionOf, View, type Entry, type Filter } from "../cache/index.ts";
+import { internalsOf, isApiError, isTransient, type ApiClient } from "../client/index.ts";
+import { isConfidential, resourceName } from "../resource/index.ts";
+import type { Frozen, Kind, KubeObject, UnknownObject } from "../resource/index.ts";
+import { selectFilter, type Outcome, type ValueFilter } from "./filter.ts";
+import { JqFilter } from "./jq-filter.ts";
+import { monitorMetrics, type MonitorMetrics } from "./monitor-metrics.ts";
+import { changeTypes, checkMonitorOptions } from "./options.ts";
+import { Projection } from "./projection.ts";
+import type { Monitor, MonitorItem, MonitorOptions, MonitorStats, MonitorUpdate } from "./types.ts";
+
+/** The type of the values that these options give. */
+export type ValueOf<T, V, O> = O extends { select: unknown }
+  ? V
+  : O extends { jq: string }
+    ? unknown
+    : O extends { keepObjects: false }
+      ? undefined
+      : Frozen<T>;
+
+/**
+ * Starts to follow some objects of a kind, which is a value or a name such as `"deploy"`. A mistake
+ * in the options throws here. A refusal by the server is thrown by the loop over the updates.
+ */
+export function monitor<T extends KubeObject = UnknownObject, V = unknown, const O = unknown>(
+  kind: Kind<T> | string,
+  options: MonitorOptions<T, V> & O,
+): Monitor<T, ValueOf<T, V, O>> {
+  const host = { metrics: prometheusMetrics(options.metrics?.registry), isPatient: false };
+  return new LiveMonitor(kind, { ...options, host } as never) as Monitor<T, ValueOf<T, V, O>>;
+}
+
+interface Host {
+  readonly metrics: Metrics;
+  /** Waits out a missing CRD or permission, where others fail to start. */
+  readonly isPatient: boolean;
+}
+
+export class LiveMonitor implements Monitor {
+  /** Set once the kind is known. */
+  view: View | undefined;
+  readonly #options: MonitorOptions & { host: Host };
+  readonly #client: ApiClient;
+  readonly #clock: Clock;
+  readonly #logger: Logger;
+  readonly #limiter: LogLimiter;
+  readonly #filter: ValueFilter | undefined;
+  readonly #projection: Projection;
+  readonly #metrics: MonitorMetrics;
+  readonly #closing = sharedAbortController();
+  #closed: Promise<void> | undefined;
+  #filterErrors = 0;
+  #hasSynced = false;
+  #hasConsumer = false;
+
+  constructor(kind: Kind | string, options: MonitorOptions & { host: Host }) {
+    const { host, ...given } = options;
+    const filter = checkMonitorOptions(kind, given);
+    const { select, jq, jqTimeoutMs = 5_000, keepObjects = true, signal } = options;
+    const { name = typeof kind === "string" ? kind : resourceName(kind) } = options;
+    this.#options = options;
+    this.#client = internalsOf(options.client);
+    const { settings, closed } = this.#client.connection;
+    this.#clock = settings.clock;
+    this.#logger = (options.logger ?? settings.logger).child({ monitor: name });
+    this.#limiter = new LogLimiter(this.#clock);
+    this.#filter =
+      jq === undefined
+        ? select && selectFilter(select)
+        : new JqFilter(jq, { clock: this.#clock, timeoutMs: jqTimeoutMs });
+    this.#metrics = monitorMetrics(host.metrics, { monitor: name, stats: () => this.stats() });
+    this.#projection = new Projection({
+      entries: () => this.view?.watched() ?? [],
+      evaluate: async (entries) =>
+        keepObjects ? this.#evaluate(entries) : entries.map((entry) => entry.distillate as Outcome),
+      stillExists: (entry) => this.#stillExists(entry),
+      onProblem: (entry, problem) => this.#report(entry, problem),
+      onFailure: (error) => this.#end(error),
+      hasFilter: this.#filter !== undefined,
+      keepObjects,
+      types: options.types ?? changeTypes,
+      maxBacklog: options.maxBacklog ?? 10_000,
+    });
+    const stops = [
+      onAbort(signal, () => this.#end()),
+      onAbort(closed, () => this.#end(closed.reason)),
+    ];
+    onAbort(this.#closing.signal, callAll(stops));
+    this.#start(kind, filter).catch((error: unknown) => this.#end(error));
+  }
+
+  get isReady(): boolean {
+    return this.#projection.isReady;
+  }
+
+  snapshot(): MonitorItem[] {
+    const items = this.#projection.snapshot();
+    if (items !== undefined) return items;
+    throw new Error("The monitor has not synced yet. Wait for its first update");
+  }
+
+  stats({ since }: { readonly since?: MonitorStats | undefined } = {}): MonitorStats {
+    const { counts, size } = this.#projection;
+    const totals = {
+      ...counts,
+      filterErrors: this.#filterErrors,
+      watchErrors: this.view?.errors ?? 0,
+    };
+    for (const name of Object.keys(totals) as (keyof typeof totals)[])
+      totals[name] -= since?.[name] ?? 0;
+    return { count: size, ...totals };
+  }
+
+  pause(): void {
+    this.#projection.outbox.setPaused(true);
+  }
+
+  resume(): void {
+    this.#projection.outbox.setPaused(false);
+  }
+
+  async close(): Promise<void> {
+    this.#end();
+    await this.#closed;
+  }
+
+  [Symbol.asyncIterator](): AsyncIterator<MonitorUpdate> {
+    if (this.#hasConsumer)
+      throw new Error("A monitor has one consumer. Create another: they share the watch");
+    this.#hasConsumer = true;
+    const updates = this.#updates();
+    return {
+      next: () => updates.next(),
+      // Closing first ends a `next` that is still waiting, behind which `return` would queue.
+      return: () => this.close().then(() => updates.return(undefined)),
+    };
+  }
+
+  async *#updates(): AsyncGenerator<MonitorUpdate> {
+    for (let update; (update = await this.#projection.outbox.take());) {
+      const startedAt = this.#clock.now();
+      yield update;
+      this.#metrics.handled((this.#clock.now() - startedAt) / 1_000);
+    }
+  }
+
+  async #start(named: Kind | string, filter: Filter): Promise<void> {
+    const { apiVersion, keepObjects = true } = this.#options;
+    const { signal } = this.#closing;
+    const kind =
+      typeof named === "string"
+        ? await this.#client.resolveKind(named, { apiVersion, signal })
+        : named;
+    if (signal.aborted) return;
+    const distill = (entries: readonly Entry[]): Promise<unknown[]> =>
+      this.#evaluate(entries).catch((error: unknown) => (this.#end(error), []));
+    // With neither objects nor a filter, names are all that is wanted.
+    const metadataOnly = !keepObjects && this.#filter === undefined;
+    this.view = new View(selectionOf(kind, { ...filter, metadataOnly }), {
+      client: this.#client,
+      logger: this.#logger,
+      distill: keepObjects ? undefined : distill,
+      listener: {
+        onChange: (change) => this.#projection.accept(change),
+        onState: () => this.#onState(),
+      },
+    });
+    this.view.start();
+  }
+
+  #onState(): void {
+    if (this.#hasSynced || this.view === undefined) return;
+    const error = this.view.problem?.error;
+    const isRefused = isApiError(error) && !isTransient(error) && error.code !== 410;
+    if (isRefused && !this.#options.host.isPatient) return this.#end(error);
+    this.#hasSynced = this.view.isSynced;
+    if (this.#hasSynced) this.#projection.rebuild();
+  }
+
+  async #evaluate(entries: readonly Entry[]): Promise<Outcome[]> {
+    if (this.#filter === undefined) return entries.map(() => ({ value: undefined }));
+    const startedAt = this.#clock.now();
+    const outcomes = await this.#filter.evaluate(entries);
+    const secondsEach = (this.#clock.now() - startedAt) / 1_000 / entries.length;
+    for (let count = 0; count < entries.length; count++) this.#metrics.filtered(secondsEach);
+    return outcomes;
+  }
+
+  /** A watch calls an object deleted also when it has only left the selectors. */
+  async #stillExists({ kind, namespace, name, uid, isDeleting }: Entry): Promise<boolean> {
+    const { labels = [], fields = [] } = this.view?.selection ?? {};
+    if (isDeleting || labels.length + fields.length === 0) return false;
+    // A list, since that is the permission that a monitor is sure to have.
+    const query = { namespace, fields: { "metadata.name": name }, metadataOnly: true };
+    const found = await this.#client
+      .list(kind, { ...query, signal: this.#closing.signal, timeoutMs: 5_000 })
+      .catch(() => []);
+    return found.some(({ metadata }) => metadata.uid === uid);
+  }
+
+  #report({ kind, key }: Entry, problem: string): void {
+    this.#filterErrors += 1;
+    // A filter that fails on everything must not flood the log.
+    const admitted = this.#limiter.admit(String(this.#filterErrors % 20));
+    if (admitted === undefined) return;
+    const text = isConfidential(kind)
+      ? "the error is withheld, as it may quote the Secret"
+      : problem;
+    this.#logger.error({ key, ...admitted }, `The filter failed on ${kind.kind} ${key}: ${text}`);
+  }
+
+  #end(error?: unknown): void {
+    if (this.#closing.signal.aborted) return;
+    this.#closing.abort();
+    this.view?.stop();
+    this.#metrics.stop();
+    this.#projection.stop(error);
+    this.#closed = this.#filter?.close();
+  }
+}

@@ -1,0 +1,68 @@
+import { deferred, Fifo, type Deferred } from "../base/index.ts";
+import type { MonitorItem, MonitorUpdate } from "./types.ts";
+
+interface Options {
+  readonly maxBacklog: number;
+  readonly snapshot: () => MonitorItem[];
+  readonly onOverflow: () => void;
+}
+
+/**
+ * The updates that the consumer has not taken yet. A snapshot is made only when it is taken, so it
+ * covers every change before that moment, and the changes that follow it repeat nothing.
+ */
+export class Outbox {
+  readonly #options: Options;
+  readonly #changes = new Fifo<MonitorUpdate>();
+  #isSnapshotDue = false;
+  #isPaused = false;
+  #end: { error: unknown } | undefined;
+  #wake: Deferred<void> | undefined;
+
+  constructor(options: Options) {
+    this.#options = options;
+  }
+
+  put(update: MonitorUpdate): void {
+    if (this.#isSnapshotDue) return;
+    if (this.#changes.size >= this.#options.maxBacklog) {
+      this.#options.onOverflow();
+      return this.restart();
+    }
+    this.#changes.push(update);
+    this.#wake?.resolve();
+  }
+
+  /** A snapshot takes the place of whatever waits. */
+  restart(): void {
+    this.#changes.clear();
+    this.#isSnapshotDue = true;
+    this.#wake?.resolve();
+  }
+
+  setPaused(isPaused: boolean): void {
+    this.#isPaused = isPaused;
+    this.#wake?.resolve();
+  }
+
+  /** With an error, the consumer's loop throws it. */
+  end(error: unknown): void {
+    this.#end ??= { error };
+    this.#changes.clear();
+    this.#wake?.resolve();
+  }
+
+  /** The next update, or `undefined` at the end. */
+  async take(): Promise<MonitorUpdate | undefined> {
+    while (this.#end === undefined) {
+      if (!this.#isPaused && this.#isSnapshotDue) {
+        this.#isSnapshotDue = false;
+        return { type: "snapshot", items: this.#options.snapshot() };
+      }
+      if (!this.#isPaused && this.#changes.size > 0) return this.#changes.shift();
+      await (this.#wake = deferred()).promise;
+    }
+    if (this.#end.error !== undefined) throw this.#end.error;
+    return undefined;
+  }
+}

@@ -1,0 +1,215 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import { Fifo } from "../base/index.ts";
+import type { Change, Entry } from "../cache/index.ts";
+import type { Outcome } from "./filter.ts";
+import { Outbox } from "./outbox.ts";
+import type { ChangeType, MonitorItem, MonitorUpdate } from "./types.ts";
+
+export interface ProjectionOptions {
+  /** What the cache holds now. */
+  readonly entries: () => Entry[];
+  readonly evaluate: (entries: readonly Entry[]) => Promise<Outcome[]>;
+  /** Whether an object that the watch calls deleted still exists. It never rejects. */
+  readonly stillExists: (entry: Entry) => Promise<boolean>;
+  readonly onProblem: (entry: Entry, problem: string) => void;
+  readonly onFailure: (error: unknown) => void;
+  readonly hasFilter: boolean;
+  readonly keepObjects: boolean;
+  readonly types: readonly ChangeType[];
+  readonly maxBacklog: number;
+}
+
+/** An object with its last good value. */
+interface Known {
+  readonly entry: Entry;
+  readonly value: unknown;
+}
+
+const maxBatchEntries = 200;
+const maxBatchBytes = 4 * 1024 * 1024;
+
+/** Turns a cache's changes into values, and into the updates that matter, in the same order. */
+export class Projection {
+  readonly outbox: Outbox;
+  readonly counts = { added: 0, modified: 0, deleted: 0, suppressed: 0, emptied: 0, overflows: 0 };
+  readonly #options: ProjectionOptions;
+  readonly #inbox = new Fifo<Change>();
+  #known: Map<string, Known> | undefined;
+  #isRebuildDue = false;
+  #isWorking = false;
+  #isStopped = false;
+
+  constructor(options: ProjectionOptions) {
+    this.#options = options;
+    this.outbox = new Outbox({
+      maxBacklog: options.maxBacklog,
+      snapshot: () => this.snapshot() ?? [],
+      onOverflow: () => void (this.counts.overflows += 1),
+    });
+  }
+
+  get size(): number {
+    return this.#known?.size ?? 0;
+  }
+
+  get isReady(): boolean {
+    return this.#known !== undefined;
+  }
+
+  snapshot(): MonitorItem[] | undefined {
+    return (
+      this.#known && [...this.#known.values()].toSorted(byKey).map((known) => this.#item(known))
+    );
+  }
+
+  /** Starts from what the cache holds now. */
+  rebuild(): void {
+    this.#inbox.clear();
+    this.#isRebuildDue = true;
+    void this.#work();
+  }
+
+  accept(change: Change): void {
+    if (this.#isRebuildDue) return;
+    if (this.#inbox.size >= Math.max(this.#options.maxBacklog, maxBatchEntries)) {
+      this.counts.overflows += 1;
+      return this.rebuild();
+    }
+    this.#inbox.push(change);
+    void this.#work();
+  }
+
+  stop(error: unknown): void {
+    this.#isStopped = true;
+    this.#inbox.clear();
+    this.outbox.end(error);
+  }
+
+  async #work(): Promise<void> {
+    if (this.#isWorking) return;
+    this.#isWorking = true;
+    try {
+      // Each batch gets a turn of the event loop of its own.
+      while ((await nextTurn(true)) && !this.#isStopped) {
+        if (this.#isRebuildDue) await this.#rebuild();
+        else if (this.#inbox.size > 0) await this.#applyBatch();
+        else break;
+      }
+    } catch (error) {
+      this.#options.onFailure(error);
+    }
+    this.#isWorking = false;
+  }
+
+  async #rebuild(): Promise<void> {
+    // From here on changes collect again, and they follow exactly these entries.
+    this.#isRebuildDue = false;
+    const rebuilt = new Map<string, Known>();
+    const todo = new Fifo<Entry>();
+    for (const entry of this.#options.entries()) {
+      const known = this.#known?.get(entry.key);
+      if (known?.entry === entry) rebuilt.set(entry.key, known);
+      else todo.push(entry);
+    }
+    while (todo.size > 0) {
+      const batch = takeBatch(todo, (entry) => entry);
+      const outcomes = await this.#options.evaluate(batch);
+      for (const [index, entry] of batch.entries()) {
+        const known = this.#withOutcome(entry, outcomes[index]);
+        if (known !== undefined) rebuilt.set(entry.key, known);
+      }
+      await nextTurn();
+      if (this.#isStopped) return;
+    }
+    this.#known = rebuilt;
+    this.outbox.restart();
+  }
+
+  async #applyBatch(): Promise<void> {
+    const { evaluate, stillExists } = this.#options;
+    const batch = takeBatch(this.#inbox, (change) => change.current);
+    const gone = batch.filter(({ current }) => current === undefined);
+    const [outcomes, areOutOfScope] = await Promise.all([
+      evaluate(batch.flatMap(({ current }) => current ?? [])),
+      Promise.all(
+        gone.map(async ({ previous, origin }) => origin === "scope" || stillExists(previous!)),
+      ),
+    ]);
+    for (const { previous, current } of batch) {
+      if (current !== undefined) this.#store(current, outcomes.shift());
+      else this.#remove(previous!, areOutOfScope.shift() ? "out-of-scope" : "deleted");
+    }
+  }
+
+  /** When the filter fails, an object keeps its last good value. One that has none is left out. */
+  #withOutcome(entry: Entry, outcome: Outcome | undefined): Known | undefined {
+    if (outcome !== undefined && "value" in outcome) return { entry, value: outcome.value };
+    this.#options.onProblem(entry, outcome?.problem ?? "");
+    const before = this.#known?.get(entry.key);
+    return before?.entry.uid === entry.uid ? { entry, value: before.value } : undefined;
+  }
+
+  #store(entry: Entry, outcome: Outcome | undefined): void {
+    const before = this.#known?.get(entry.key);
+    const known = this.#withOutcome(entry, outcome);
+    if (known === undefined) return;
+    this.#known?.set(entry.key, known);
+    if (before === undefined) return this.#emit({ type: "added", item: this.#item(known) });
+
+    const { hasFilter, keepObjects } = this.#options;
+    const isSameVersion = before.entry.resourceVersion === entry.resourceVersion;
+    const isSameValue = hasFilter
+      ? isDeepStrictEqual(before.value, known.value)
+      : isSameVersion && (!keepObjects || before.entry.isSameAs(entry));
+    if (!isSameValue) {
+      this.#emit({ type: "modified", item: this.#item(known), previous: this.#item(before).value });
+    } else if (!isSameVersion) this.counts.suppressed += 1;
+  }
+
+  #remove({ key, uid }: Entry, cause: "deleted" | "out-of-scope"): void {
+    const known = this.#known?.get(key);
+    if (known?.entry.uid !== uid) return;
+    this.#known?.delete(key);
+    if (this.size === 0) this.counts.emptied += 1;
+    this.#emit({ type: "deleted", item: this.#item(known), cause });
+  }
+
+  #emit(update: MonitorUpdate & { type: ChangeType }): void {
+    this.counts[update.type] += 1;
+    if (this.#options.types.includes(update.type)) this.outbox.put(update);
+  }
+
+  /** The object is parsed only if somebody looks at it. */
+  #item({ entry, value }: Known): MonitorItem {
+    const { keepObjects, hasFilter } = this.#options;
+    const ref = entry.reference;
+    if (!keepObjects) return { ref, value };
+    let object: object | undefined;
+    const read = (): object => (object ??= entry.read());
+    return {
+      ref,
+      get value() {
+        return hasFilter ? value : read();
+      },
+      get object() {
+        return read();
+      },
+    };
+  }
+}
+
+function takeBatch<T>(queue: Fifo<T>, entryOf: (item: T) => Entry | undefined): T[] {
+  const batch: T[] = [];
+  for (let bytes = 0; queue.size > 0 && batch.length < maxBatchEntries && bytes < maxBatchBytes;) {
+    const item = queue.shift() as T;
+    batch.push(item);
+    bytes += entryOf(item)?.size ?? 0;
+  }
+  return batch;
+}
+
+function byKey({ entry: a }: Known, { entry: b }: Known): number {
+  if (a.namespace !== b.namespace) return (a.namespace ?? "") < (b.namespace ?? "") ? -1 : 1;
+  return a.key < b.key ? -1 : 1;
+}

@@ -1,0 +1,175 @@
+import {
+  checkNumbers,
+  checkOptionNames,
+  logLevels,
+  type Clock,
+  type Logger,
+  type LogLevel,
+  type MetricsRegistry,
+} from "../base/index.ts";
+import { checkNamespaces } from "../cache/index.ts";
+import type { Client, ConnectOptions } from "../client/index.ts";
+import type { StatsReporter } from "../controller/index.ts";
+import {
+  electionOptionNames,
+  electionSettings,
+  type ElectionOptions,
+  type ElectionSettings,
+} from "../election/index.ts";
+import type { EventPipeline } from "../events/index.ts";
+import { checkDnsLabel, checkKind, type Kind } from "../resource/index.ts";
+import { checkPlace, type StatusMapPlace } from "../status-map/index.ts";
+
+/** A permission beyond those that Keelson derives, for what `ctx.client` and tasks do. */
+export interface Permission {
+  readonly kind: Kind;
+  readonly verbs: readonly string[];
+  /** Such as `scale` or `status`. */
+  readonly subresource?: string | undefined;
+  /** Default: the operator's. */
+  readonly namespaces?: readonly string[] | undefined;
+  /** Only the objects with these names. */
+  readonly names?: readonly string[] | undefined;
+}
+
+export interface OperatorOptions extends Pick<ConnectOptions, "kubeconfig" | "context"> {
+  /** Names the field managers, the Events' reporter, the Lease and the RBAC objects. */
+  readonly name: string;
+  /** Default: one made from `kubeconfig` and `context`, and closed at the stop. */
+  readonly client?: Client | undefined;
+  /** Confines every cache that lists no namespaces of its own. Default: all namespaces. */
+  readonly namespaces?: readonly string[] | undefined;
+  /** Needed with more than one replica. Default: off. */
+  readonly leaderElection?: boolean | ElectionOptions | undefined;
+  /** Default: pino on standard error. */
+  readonly logger?: Logger | undefined;
+  /** Default: `info`, or the level of your own logger. */
+  readonly logLevel?: LogLevel | undefined;
+  /** A ConfigMap whose keys `level` and `level.<controller>` set the log level without a restart. */
+  readonly logLevelMap?:
+    { readonly name: string; readonly namespace?: string | undefined } | undefined;
+  /** Serves `/metrics` on the port, feeds your own registry, or both. */
+  readonly metrics?:
+    | {
+        readonly port?: number | undefined;
+        readonly host?: string | undefined;
+        readonly registry?: MetricsRegistry | undefined;
+      }
+    | undefined;
+  /** Serves `/healthz` and `/readyz`. */
+  readonly health?:
+    | {
+        readonly port: number;
+        readonly host?: string | undefined;
+        /** Not ready once a watch has been failing for this long. Default: 30 s. */
+        readonly staleAfterMs?: number | undefined;
+        /** Not live once a run is this far past its timeout. Default: 2 minutes. */
+        readonly stuckAfterMs?: number | undefined;
+      }
+    | undefined;
+  /** The leader keeps a ConfigMap that tells how the operator is doing. Default: off. */
+  readonly statusMap?:
+    | boolean
+    | (StatusMapPlace & {
+        /** How often it is brought up to date. Default: 10 s. */
+        readonly intervalMs?: number | undefined;
+        readonly enabled?: boolean | undefined;
+      })
+    | undefined;
+  /** A pipeline of your own, which the stop flushes and leaves open. */
+  readonly events?: EventPipeline | undefined;
+  readonly stats?: StatsReporter | undefined;
+  readonly permissions?: readonly Permission[] | undefined;
+  /** How long running reconciles and tasks get to finish at the stop. Default: 30 s. */
+  readonly shutdownTimeoutMs?: number | undefined;
+  readonly clock?: Clock | undefined;
+}
+
+/** Settings that replace the operator's own, for one run. */
+export type OperatorOverrides = Partial<Omit<OperatorOptions, "name">>;
+
+const known =
+  "name client kubeconfig context namespaces leaderElection logger logLevel logLevelMap metrics " +
+  "health statusMap events stats permissions shutdownTimeoutMs clock";
+
+export function checkOperatorOptions(options: OperatorOptions): void {
+  checkOptionNames(options, { of: "createOperator", known: known.split(" ") });
+  const {
+    name,
+    metrics = {},
+    health,
+    logLevel = "info",
+    permissions = [],
+    leaderElection,
+    statusMap,
+  } = options;
+  checkDnsLabel(name, "The operator's name");
+  checkNamespaces(options.namespaces);
+  if (!logLevels.includes(logLevel))
+    throw new TypeError(`logLevel must be one of: ${logLevels.join(", ")}`);
+  const nested = {
+    metrics: [metrics, "port host registry".split(" ")],
+    health: [health, "port host staleAfterMs stuckAfterMs".split(" ")],
+    leaderElection: [leaderElection, electionOptionNames],
+    statusMap: [statusMap, "namespace name annotation heartbeatMs intervalMs enabled".split(" ")],
+  } as const;
+  for (const [of, [value, names]] of Object.entries(nested)) {
+    if (typeof value === "object") checkOptionNames(value, { of, known: names });
+  }
+  const ports = { "metrics.port": metrics.port, "health.port": health && (health.port ?? NaN) };
+  checkNumbers(ports, { min: 0, max: 65_535, isInteger: true });
+  const { staleAfterMs, stuckAfterMs } = health ?? {};
+  checkNumbers(
+    { shutdownTimeoutMs: options.shutdownTimeoutMs, staleAfterMs, stuckAfterMs },
+    { min: 0 },
+  );
+  for (const { kind, verbs, namespaces } of permissions) {
+    checkKind(kind);
+    checkNamespaces(namespaces);
+    if (!Array.isArray(verbs) || verbs.length === 0)
+      throw new TypeError(`The permission for ${kind.kind} needs verbs`);
+  }
+  electionOf(options, "default");
+  statusMapOf(options, "default");
+}
+
+/** An override that is `undefined` changes nothing. One for a port keeps the settings beside it. */
+export function withOverrides(
+  options: OperatorOptions,
+  overrides: OperatorOverrides,
+): OperatorOptions {
+  const given = Object.entries(overrides).filter(([, value]) => value !== undefined);
+  const { metrics, health, leaderElection } = overrides;
+  const merged = {
+    ...options,
+    ...Object.fromEntries(given),
+    ...(metrics && { metrics: { ...options.metrics, ...metrics } }),
+    ...(health && { health: { ...options.health, ...health } }),
+    ...(leaderElection === true && { leaderElection: options.leaderElection || true }),
+  };
+  checkOperatorOptions(merged);
+  return merged;
+}
+
+export function electionOf(
+  { name, leaderElection }: OperatorOptions,
+  ownNamespace: string,
+): ElectionSettings | undefined {
+  if (!leaderElection) return undefined;
+  const given = leaderElection === true ? {} : leaderElection;
+  return electionSettings({ ...given, name: given.name ?? name }, ownNamespace);
+}
+
+export type StatusMapSettings = ReturnType<typeof checkPlace> & { readonly intervalMs: number };
+
+export function statusMapOf(
+  { name, statusMap }: OperatorOptions,
+  ownNamespace: string,
+): StatusMapSettings | undefined {
+  if (!statusMap) return undefined;
+  const { intervalMs = 10_000, enabled = true, ...place } = statusMap === true ? {} : statusMap;
+  checkNumbers({ "statusMap.intervalMs": intervalMs });
+  return enabled
+    ? { ...checkPlace({ ...place, component: name }, ownNamespace), intervalMs }
+    : undefined;
+}

@@ -1,0 +1,108 @@
+import { hash } from "node:crypto";
+import {
+  backoffDelay,
+  ignore,
+  messageOf,
+  sleep,
+  toYaml,
+  type Clock,
+  type Logger,
+} from "../base/index.ts";
+import { isApiError, type Client } from "../client/index.ts";
+import { SelfSubjectAccessReview, SelfSubjectReview } from "../kinds/index.ts";
+import type { Grant } from "./grants.ts";
+import { rbacObjects, subjectOf } from "./rbac.ts";
+
+interface Options {
+  readonly name: string;
+  readonly client: Client;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly signal: AbortSignal;
+}
+
+const whileMissing = { initialMs: 500, maxMs: 10_000, jitter: 0.2 };
+const recheckMs = 5 * 60_000;
+const reviewsAtATime = 8;
+
+export function describeGrant({ verb, resource, group, name, namespace }: Grant): string {
+  const what = resource.replace(/^[^/]+/, (plural) => (group ? `${plural}.${group}` : plural));
+  return `${verb} ${what}${name ? ` "${name}"` : ""} ${namespace ? `in namespace ${namespace}` : "cluster-wide"}`;
+}
+
+/** Asks the server about each permission, and goes on asking, since RBAC changes under us. */
+export class PermissionCheck {
+  /** `undefined` until the server has answered once. */
+  missing: readonly Grant[] | undefined;
+  readonly #grants: readonly Grant[];
+  readonly #options: Options;
+
+  constructor(grants: readonly Grant[], options: Options) {
+    this.#grants = grants;
+    this.#options = options;
+  }
+
+  async run(): Promise<void> {
+    const { signal, clock, logger } = this.#options;
+    for (let failures = 0; !signal.aborted;) {
+      try {
+        await this.#check();
+        failures = this.missing?.length ? failures + 1 : 0;
+      } catch (error) {
+        failures += 1;
+        // An outage is reported by the caches. A cluster that forbids the question must not cost readiness.
+        if (isApiError(error, "Forbidden") && this.missing === undefined) {
+          logger.warn(`Permissions cannot be checked. ${messageOf(error)}`);
+          this.missing = [];
+        }
+      }
+      await sleep(failures > 0 ? backoffDelay(failures, whileMissing) : recheckMs, {
+        clock,
+        signal,
+      });
+    }
+  }
+
+  async #check(): Promise<void> {
+    const before = this.missing ?? [];
+    const asked = before.length > 0 ? before : this.#grants;
+    const missing: Grant[] = [];
+    for (let start = 0; start < asked.length; start += reviewsAtATime) {
+      const batch = asked.slice(start, start + reviewsAtATime);
+      const areAllowed = await Promise.all(batch.map((grant) => this.#isAllowed(grant)));
+      missing.push(...batch.filter((_, index) => !areAllowed[index]));
+    }
+    if (missing.length !== before.length) await this.#report(missing);
+    this.missing = missing;
+  }
+
+  async #isAllowed({ resource: path, ...rest }: Grant): Promise<boolean> {
+    const { client, signal } = this.#options;
+    const [resource, subresource] = path.split("/");
+    const spec = { resourceAttributes: { ...rest, resource, subresource } };
+    const { status } = await client.create(SelfSubjectAccessReview, { spec }, { signal });
+    return status?.allowed ?? false;
+  }
+
+  /** The whole message is YAML that can be applied. */
+  async #report(missing: readonly Grant[]): Promise<void> {
+    const { client, signal, logger, name } = this.#options;
+    if (missing.length === 0) return logger.info("All permissions are granted now");
+    const review = await client.create(SelfSubjectReview, {}, { signal }).catch(ignore);
+    const subject = subjectOf(review?.status?.userInfo?.username ?? "the-operator's-user");
+    const lines = missing.map(describeGrant);
+    // Named after its rules, so that applying it never replaces a role that is in use.
+    const objects = rbacObjects(missing, {
+      name: `${name}-${hash("sha256", lines.join()).slice(0, 6)}`,
+      subject,
+    });
+    const heading = [
+      "The operator is not ready, as it may not:",
+      ...lines.map((line) => `  ${line}`),
+      "Apply this to allow it:",
+    ];
+    logger.error(
+      `${heading.map((line) => `# ${line}\n`).join("")}${objects.map(toYaml).join("---\n")}`,
+    );
+  }
+}

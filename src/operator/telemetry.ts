@@ -1,0 +1,77 @@
+import type * as Otel from "@opentelemetry/api";
+import { ignore, loadDependency, noMetrics, type Metrics } from "../base/index.ts";
+import { isApiError, resourceOf, type Action } from "../client/index.ts";
+import { classOf, type RunTracer } from "../controller/index.ts";
+
+export interface Telemetry {
+  readonly tracer: RunTracer;
+  readonly metrics: Metrics;
+}
+
+/** Reports to the providers registered with `@opentelemetry/api`, if there are any. */
+export function loadTelemetry(): Telemetry {
+  // The API puts this in place when a provider is registered. Until then it need not be loaded.
+  if (Symbol.for("opentelemetry.js.api.1") in globalThis) {
+    const api = loadDependency("@opentelemetry/api") as typeof Otel;
+    return { tracer: runTracer(api), metrics: meterMetrics(api.metrics.getMeter("keelson")) };
+  }
+  return {
+    tracer: (_attributes, work) => work({ trace: undefined, fail: ignore }),
+    metrics: noMetrics,
+  };
+}
+
+function runTracer(api: typeof Otel): RunTracer {
+  const tracer = api.trace.getTracer("keelson");
+  const fail = (span: Otel.Span, errorClass: string): void => {
+    span.setAttribute("error.type", errorClass).setStatus({ code: api.SpanStatusCode.ERROR });
+  };
+  return ({ controller, key }, work) => {
+    const attributes = { "keelson.controller": controller, "keelson.key": key };
+    const run = tracer.startSpan(`reconcile ${controller}`, { root: true, attributes });
+    const runContext = api.trace.setSpan(api.ROOT_CONTEXT, run);
+    const trace = (action: Action) => {
+      const { verb, namespace, name } = action;
+      // Under a context manager, a span of the user's own may be active in between.
+      const parent = api.trace.getActiveSpan() ? api.context.active() : runContext;
+      const options = {
+        kind: api.SpanKind.CLIENT,
+        attributes: { "k8s.namespace.name": namespace, "keelson.name": name },
+      };
+      const span = tracer.startSpan(`${verb} ${resourceOf(action)}`, options, parent);
+      return (error?: unknown): void => {
+        if (isApiError(error)) span.setAttribute("http.response.status_code", error.code);
+        if (error !== undefined) fail(span, classOf(error));
+        span.end();
+      };
+    };
+    return api.context
+      .with(runContext, () => work({ trace, fail: (errorClass) => fail(run, errorClass) }))
+      .finally(() => run.end());
+  };
+}
+
+function meterMetrics(meter: Otel.Meter): Metrics {
+  return {
+    instrument({ name, help: description, type, buckets = [] }, labels) {
+      if (type === "histogram") {
+        const advice = { explicitBucketBoundaries: [...buckets] };
+        const histogram = meter.createHistogram(name, { description, advice });
+        return (value) => histogram.record(value, labels);
+      }
+      const counter = meter.createCounter(name, { description });
+      return (value) => counter.add(value, labels);
+    },
+    collect({ name, help: description, type }, read) {
+      const observable =
+        type === "counter"
+          ? meter.createObservableCounter(name, { description })
+          : meter.createObservableGauge(name, { description });
+      const callback = (result: Otel.ObservableResult): void => {
+        for (const [labels, value] of read()) result.observe(value, labels);
+      };
+      observable.addCallback(callback);
+      return () => observable.removeCallback(callback);
+    },
+  };
+}

@@ -1,0 +1,212 @@
+import {
+  checkNumbers,
+  checkOptionNames,
+  fitBytes,
+  ignore,
+  timestamp,
+  toYaml,
+  unlessAborted,
+  type Clock,
+} from "../base/index.ts";
+import { internalsOf, isApiError, type Client } from "../client/index.ts";
+import { findUid, type EventInput, type EventPipeline } from "../events/index.ts";
+import { ConfigMap } from "../kinds/index.ts";
+import { checkDnsLabel, checkQualifiedName, checkSubdomain } from "../resource/index.ts";
+
+export interface StatusMapOptions {
+  readonly client: Client;
+  /** Carries the Events of `record`. */
+  readonly events: EventPipeline;
+  /** Named in the heading, and as the reporter of Events. */
+  readonly component: string;
+  /** Default: the client's. */
+  readonly namespace?: string | undefined;
+  /** Default: `<component>-status`. */
+  readonly name?: string | undefined;
+  /** The key of the annotation with the time. Default: `keelson.dev/last-updated`. */
+  readonly annotation?: string | undefined;
+  /** Unchanged text is written again only after this long. Default: 60 s. */
+  readonly heartbeatMs?: number | undefined;
+  /** With `false`, nothing is ever sent. */
+  readonly enabled?: boolean | undefined;
+  readonly clock?: Clock | undefined;
+}
+
+/** A ConfigMap that tells people without log access how a process is doing. */
+export interface StatusMap {
+  /** Stores text, or data as YAML, under `data.status`. Of concurrent writes, the latest wins. */
+  write(status: string | object): Promise<void>;
+  /** Records an Event about the process as a whole. Returns at once, and never throws. */
+  record(event: EventInput): void;
+  /** Deletes the ConfigMap, if it exists. */
+  delete(): Promise<void>;
+}
+
+const maxDataBytes = 1024 * 1024;
+const cutMark = "\n... (cut to fit the ConfigMap)\n";
+const maxAttempts = 10;
+
+/** The ConfigMap is created by the first `write` or `record`. */
+export function createStatusMap(options: StatusMapOptions): StatusMap {
+  const known = "client events component namespace name annotation heartbeatMs enabled clock";
+  checkOptionNames(options, { of: "createStatusMap", known: known.split(" ") });
+  const { client, events, component, enabled = true } = options;
+  const recorder = events.recorder({ component });
+  const map = new StoredMap(client, {
+    ...checkPlace(options, client.namespace),
+    component,
+    clock: options.clock,
+  });
+  if (!enabled) return { write: async () => {}, record: ignore, delete: async () => {} };
+
+  const subject = { apiVersion: "v1", kind: "ConfigMap", ...map.key };
+  const about = { ...subject, [findUid]: (signal: AbortSignal) => map.uid(signal) };
+  return {
+    write: async (status) => map.write(typeof status === "string" ? status : toYaml(status)),
+    record: recorder.about(about).record,
+    delete: () => map.delete(),
+  };
+}
+
+export type StatusMapPlace = Pick<
+  StatusMapOptions,
+  "namespace" | "name" | "annotation" | "heartbeatMs"
+>;
+
+interface Place {
+  readonly key: { readonly namespace: string; readonly name: string };
+  readonly annotation: string;
+  readonly heartbeatMs: number;
+}
+
+/** Checks the options, and fills in their defaults. */
+export function checkPlace(
+  options: StatusMapPlace & { component: string },
+  ownNamespace: string,
+): Place {
+  const stem = options.component.toLowerCase().replace(/^.*\//, "").replace(/[_.]/g, "-");
+  const { namespace = ownNamespace, name = `${stem}-status` } = options;
+  const { annotation = "keelson.dev/last-updated", heartbeatMs = 60_000 } = options;
+  checkDnsLabel(namespace, "The status map's namespace");
+  checkSubdomain(name, "The status map's name");
+  checkQualifiedName(annotation, "The status map's annotation");
+  checkNumbers({ heartbeatMs }, { min: 0 });
+  return { key: { namespace, name }, annotation, heartbeatMs };
+}
+
+class StoredMap {
+  readonly key: Place["key"];
+  readonly #client: Client;
+  readonly #clock: Clock;
+  readonly #place: Place & { component: string };
+  /** One operation at a time, in the order of the calls. */
+  #tail: Promise<unknown> = Promise.resolve();
+  /** A write that has not started. A later one replaces its text, and shares its outcome. */
+  #waiting: { text: string; done: Promise<void> } | undefined;
+  #written: { text: string; at: number } | undefined;
+
+  constructor(client: Client, place: Place & { component: string; clock: Clock | undefined }) {
+    this.key = place.key;
+    this.#client = client;
+    this.#clock = place.clock ?? internalsOf(client).connection.settings.clock;
+    this.#place = place;
+  }
+
+  write(text: string): Promise<void> {
+    if (this.#waiting !== undefined) return Object.assign(this.#waiting, { text }).done;
+    const waiting = {
+      text,
+      done: this.#inTurn(async (): Promise<void> => {
+        if (this.#waiting === waiting) this.#waiting = undefined;
+        await this.#store(waiting.text);
+      }),
+    };
+    this.#waiting = waiting;
+    return waiting.done;
+  }
+
+  /** The present UID, which takes a read: somebody may have deleted the map. */
+  uid(signal: AbortSignal): Promise<string | undefined> {
+    const found = this.#inTurn(async () => {
+      const text = this.#written?.text ?? "Initializing";
+      const map = await this.#retrying(async () => {
+        const current = await this.#client.get(ConfigMap, this.key, { signal });
+        return current ?? this.#put(text, { current, signal });
+      });
+      return map.metadata.uid;
+    });
+    return unlessAborted(found, signal).finally(() => signal.throwIfAborted());
+  }
+
+  delete(): Promise<void> {
+    this.#waiting = undefined;
+    return this.#inTurn(async () => {
+      this.#written = undefined;
+      await this.#client.delete(ConfigMap, this.key);
+    });
+  }
+
+  #inTurn<T>(operation: () => Promise<T>): Promise<T> {
+    const result = this.#tail.then(operation);
+    this.#tail = result.catch(ignore);
+    return result;
+  }
+
+  async #store(text: string): Promise<void> {
+    await this.#retrying(async () => {
+      const current = await this.#client.get(ConfigMap, this.key);
+      const stored = current?.data?.status?.replace(/^.*\n/, "");
+      const age = this.#clock.now() - (this.#written?.at ?? -Infinity);
+      const isFresh = this.#written?.text === text && age < this.#place.heartbeatMs;
+      if (isFresh && stored === this.#fit(text, current).replace(/^.*\n/, "")) return;
+      await this.#put(text, { current });
+      this.#written = { text, at: this.#clock.now() };
+    });
+  }
+
+  #put(
+    text: string,
+    { current, signal }: { current: ConfigMap | undefined; signal?: AbortSignal },
+  ): Promise<ConfigMap> {
+    const annotations = { [this.#place.annotation]: timestamp(this.#clock.wallTime()) };
+    const data = { status: this.#fit(text, current) };
+    if (current === undefined) {
+      return this.#client.create(
+        ConfigMap,
+        { metadata: { ...this.key, annotations }, data },
+        { signal },
+      );
+    }
+    // A key cannot be in both parts of a ConfigMap.
+    const merge = { metadata: { annotations }, data, binaryData: { status: null } };
+    return this.#client.patch(ConfigMap, this.key, { merge, signal });
+  }
+
+  /** The heading and the text, within the room that other people's keys leave. */
+  #fit(text: string, current: ConfigMap | undefined): string {
+    const taken = (values: Record<string, string> = {}, encoding?: "base64"): number =>
+      Object.entries(values)
+        .filter(([key]) => key !== "status")
+        .reduce((sum, [, value]) => sum + Buffer.byteLength(value, encoding), 0);
+    const room = maxDataBytes - taken(current?.data) - taken(current?.binaryData, "base64");
+    const heading = `# ${this.#place.component} status at ${timestamp(this.#clock.wallTime())}\n`;
+    const fitted = fitBytes(heading + text, Math.max(room, cutMark.length), cutMark);
+    // A control character takes six bytes as JSON, and a request may have 3 MiB.
+    const isSendable = Buffer.byteLength(JSON.stringify(fitted)) < 2.5 * maxDataBytes;
+    return isSendable ? fitted : fitBytes(fitted, 400_000, cutMark);
+  }
+
+  /** The map can be created or deleted between a read and the write that follows it. */
+  async #retrying<T>(attempt: () => Promise<T>): Promise<T> {
+    for (let attempts = 1; ; attempts++) {
+      try {
+        return await attempt();
+      } catch (error) {
+        const isRace =
+          isApiError(error, "AlreadyExists", "Conflict") ||
+          (isApiError(error, "NotFound") && error.verb === "patch");
+        if (!isRace || attempts === maxAttempts) throw error;
+      }
+    }
+  }
+}

@@ -1,0 +1,218 @@
+import { once } from "node:events";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { Agent, createServer, request as httpsRequest } from "node:https";
+import type { AddressInfo, Socket } from "node:net";
+import { setImmediate as nextTurn, setTimeout as wait } from "node:timers/promises";
+import { deferred, ignore, sharedAbortController } from "../base/index.ts";
+import {
+  describeRequest,
+  matches,
+  type ProxiedRequest,
+  type RequestMatch,
+} from "./proxied-request.ts";
+
+export type Fault =
+  /** Answers in the server's place. The body defaults to a Status. */
+  | {
+      readonly type: "answer";
+      readonly code: number;
+      readonly body?: string;
+      readonly headers?: Record<string, string>;
+    }
+  /** Lets the server act, and cuts the connection in place of its reply. */
+  | { readonly type: "lose-reply" }
+  /** Holds the request until the fault is lifted. */
+  | { readonly type: "hold" }
+  /** Passes this many bytes of the answer, and holds the rest until the fault is lifted. */
+  | { readonly type: "stall"; readonly afterBytes: number }
+  /** Passes each piece of the answer this much later. */
+  | { readonly type: "delay"; readonly delayMs: number }
+  /** Passes the answer in pieces of this size. */
+  | { readonly type: "rechunk"; readonly bytes: number };
+
+/** Stands between a client and the API server, and breaks things on demand. */
+export interface FaultProxy {
+  /** Connect the code under test through this. */
+  readonly kubeconfigPath: string;
+  /** The requests that have arrived, oldest first. At least the last 50,000 are kept. */
+  requests(match?: RequestMatch): ProxiedRequest[];
+  /** The requests that are not yet fully answered, such as watches. */
+  open(match?: RequestMatch): ProxiedRequest[];
+  /** Applies to requests from now on, or only to the next `times`. Returns the way to lift it. */
+  inject(match: RequestMatch, fault: Fault & { readonly times?: number }): () => void;
+  /** Breaks the connections of the open requests. */
+  cut(match?: RequestMatch): void;
+  /** Silences these open requests without closing them, or all connections. Returns the thaw. */
+  freeze(match?: RequestMatch): () => void;
+  /** Ends the open watches as the server does when their version has expired. */
+  forceRelist(match?: RequestMatch): void;
+  stop(): Promise<void>;
+}
+
+interface Rule {
+  readonly match: RequestMatch;
+  readonly fault: Fault;
+  readonly lifted: Promise<void>;
+  timesLeft: number;
+}
+
+interface Passage {
+  readonly request: ProxiedRequest;
+  readonly incoming: IncomingMessage;
+  readonly response: ServerResponse;
+  readonly faults: readonly (Fault & { lifted: Promise<void> })[];
+  isMidLine: boolean;
+}
+
+export interface Upstream {
+  readonly url: string;
+  readonly cert: string;
+  readonly key: string;
+  readonly writeKubeconfig: (server: string) => string;
+}
+
+export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
+  const { cert, key } = upstream;
+  const agent = new Agent({ ca: cert, keepAlive: true });
+  const stopping = sharedAbortController();
+  const rules = new Set<Rule>();
+  const passages = new Set<Passage>();
+  const sockets = new Set<Socket>();
+  const frozen = new WeakMap<Socket, Promise<void>>();
+  let log: ProxiedRequest[] = [];
+
+  const server = createServer(
+    { cert, key, keepAliveTimeout: 0, requestTimeout: 0 },
+    (incoming, response) => {
+      const request = describeRequest(incoming);
+      if (log.push(request) > 100_000) log = log.slice(-50_000);
+      const faults = [...rules]
+        .filter((rule) => matches(request, rule.match) && rule.timesLeft-- > 0)
+        .map(({ fault, lifted }) => ({ ...fault, lifted }));
+      const passage = { request, incoming, response, faults, isMidLine: false };
+      passages.add(passage);
+      response.on("close", () => passages.delete(passage));
+      const thawed = async (): Promise<void> => frozen.get(incoming.socket);
+      relay(passage, { agent, url: upstream.url, thawed, signal: stopping.signal }).catch(() =>
+        response.destroy(),
+      );
+    },
+  );
+  server.on("secureConnection", (socket) => {
+    sockets.add(socket.on("close", () => sockets.delete(socket)));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const matching = (match: RequestMatch = {}): Passage[] =>
+    [...passages].filter(({ request }) => matches(request, match));
+
+  return {
+    kubeconfigPath: upstream.writeKubeconfig(
+      `https://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    ),
+    requests: (match = {}) => log.filter((request) => matches(request, match)),
+    open: (match) => matching(match).map(({ request }) => request),
+    inject(match, fault) {
+      const { promise: lifted, resolve } = deferred();
+      const rule = { match, fault, lifted, timesLeft: fault.times ?? Infinity };
+      rules.add(rule);
+      return () => (rules.delete(rule), resolve());
+    },
+    cut: (match) => matching(match).forEach(({ response }) => response.destroy()),
+    freeze(match) {
+      const { promise, resolve } = deferred();
+      for (const socket of match ? matching(match).map(({ incoming }) => incoming.socket) : sockets)
+        frozen.set(socket, promise);
+      return resolve;
+    },
+    forceRelist(match) {
+      const frame = `{"type":"ERROR","object":${statusBody(410)}}\n`;
+      for (const { request, response, isMidLine } of matching(match)) {
+        if (request.verb !== "watch" || response.writableEnded) continue;
+        response.end(isMidLine ? `\n${frame}` : frame);
+      }
+    },
+    async stop() {
+      stopping.abort();
+      const closed = new Promise((resolve) => server.close(resolve));
+      server.closeAllConnections();
+      agent.destroy();
+      await closed;
+    },
+  };
+}
+
+function statusBody(code: number): string {
+  return JSON.stringify({
+    kind: "Status",
+    apiVersion: "v1",
+    status: "Failure",
+    code,
+    message: "an injected fault",
+  });
+}
+
+interface Route {
+  readonly agent: Agent;
+  readonly url: string;
+  readonly thawed: () => Promise<void>;
+  readonly signal: AbortSignal;
+}
+
+async function relay(passage: Passage, { agent, url, thawed, signal }: Route): Promise<void> {
+  const { incoming, response, faults } = passage;
+  const fault = <T extends Fault["type"]>(type: T) =>
+    faults.find((each) => each.type === type) as
+      (Extract<Fault, { type: T }> & { lifted: Promise<void> }) | undefined;
+  const [answer, stall, delay] = [fault("answer"), fault("stall"), fault("delay")];
+  await thawed();
+  await fault("hold")?.lifted;
+  if (response.destroyed) return;
+  if (answer)
+    return void response
+      .writeHead(answer.code, answer.headers)
+      .end(answer.body ?? statusBody(answer.code));
+
+  const outgoing = httpsRequest(url + incoming.url, {
+    agent,
+    method: incoming.method,
+    headers: incoming.headers,
+  });
+  response.on("close", () => outgoing.destroy());
+  const [reply] = (await once(incoming.pipe(outgoing.on("error", ignore)), "response")) as [
+    IncomingMessage,
+  ];
+  if (fault("lose-reply")) return void response.destroy();
+
+  // Each step waits for the one before, so delays overlap and the order holds.
+  let steps = thawed();
+  const inTurn = (step: () => unknown): void => {
+    const dueAt = performance.now() + (delay?.delayMs ?? 0);
+    steps = steps
+      .then(() =>
+        dueAt > performance.now()
+          ? wait(dueAt - performance.now(), undefined, { signal })
+          : undefined,
+      )
+      .then(thawed)
+      .then(async () => void (response.writableEnded || (await step())))
+      .catch(ignore);
+  };
+  let room = stall?.afterBytes ?? Infinity;
+  const pieceBytes = fault("rechunk")?.bytes ?? Infinity;
+  const pass = async (chunk: Buffer): Promise<void> => {
+    for (let rest = chunk; rest.length > 0;) {
+      if (room === 0) room = await stall!.lifted.then(() => Infinity);
+      if (response.writableEnded || response.destroyed) return;
+      const piece = rest.subarray(0, Math.min(room, pieceBytes));
+      response.write(piece);
+      passage.isMidLine = piece.at(-1) !== 0x0a;
+      room -= piece.length;
+      rest = rest.subarray(piece.length);
+      if (pieceBytes < Infinity) await nextTurn();
+    }
+  };
+  inTurn(() => response.writeHead(reply.statusCode ?? 502, reply.headers).flushHeaders());
+  reply.on("data", (chunk: Buffer) => inTurn(() => pass(chunk)));
+  reply.on("end", () => inTurn(() => response.end()));
+  reply.on("error", () => inTurn(() => response.destroy()));
+}
