@@ -24,4 +24,8 @@ export class TokenBucket {
     this.#tokens -= 1;
     return true;
   }
+
+  giveBack(): void {
+    this.#tokens += 1;
+  }
 }

@@ -11,7 +11,7 @@ interface Origin {
   readonly lines: LineCounter;
 }
 
-const maxFileBytes = 16 * 1024 * 1024;
+export const maxFileBytes = 16 * 1024 * 1024;
 
 /**
  * Reads the documents of a YAML or JSON file, leaving out empty ones. No error quotes the file's

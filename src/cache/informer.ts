@@ -63,6 +63,8 @@ export class Informer {
   readonly counts = { lists: 0, watches: 0, errors: 0 };
   /** Whether a list has been completed. A kind that is not served has an empty one. */
   isSynced = false;
+  /** Stays false, whatever else fails, until a list succeeds. */
+  isServed = true;
   problem: Problem | undefined;
 
   readonly #options: Options;
@@ -93,6 +95,10 @@ export class Informer {
           this.counts.watches += 1;
           const startTick = this.latest.now();
           return () => this.latest.sawWatchThrough(startTick);
+        },
+        unserved: (error) => {
+          this.problem = { error, since: this.problem?.since ?? this.#options.clock.now() };
+          this.#beginList().commit("");
         },
         health: (error) => this.setProblem(error),
       },
@@ -158,6 +164,7 @@ export class Informer {
         const overruled = this.latest.sawList({ version, startTick });
         const origin = this.isSynced ? "relist" : "scope";
         this.isSynced = true;
+        this.isServed = version !== "";
         if (version !== "") {
           this.counts.lists += 1;
           this.problem = undefined;

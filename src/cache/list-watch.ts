@@ -1,5 +1,5 @@
 import { backoffDelay, sleep, type Clock, type Timer } from "../base/index.ts";
-import { isApiError, type Collection, type RawObject } from "../client/index.ts";
+import { isApiError, isTransient, type Collection, type RawObject } from "../client/index.ts";
 import { compareVersions, formatKey, type KubeObject } from "../resource/index.ts";
 import type { Entry } from "./entry.ts";
 import { Intake, type Distill } from "./intake.ts";
@@ -20,6 +20,8 @@ export interface ListWatchSink {
   bookmark(version: string): void;
   /** Returns what to call if the server ends that watch in good order. */
   beginWatch(): () => void;
+  /** The kind does not exist, and so neither does any object of it. */
+  unserved(error: unknown): void;
   /** The connection works, or fails with this error. */
   health(error: unknown): void;
 }
@@ -36,6 +38,8 @@ interface Options {
 const cheapRetry = { initialMs: 200, maxMs: 5_000, jitter: 1 };
 const costlyRetry = { initialMs: 200, maxMs: 30_000, jitter: 1 };
 const healthyAfterMs = 1_000;
+const longOutageMs = 1_000;
+const maxRetryAfterMs = 5 * 60_000;
 
 /** Lists, then watches from that version, and goes on doing so until its signal fires. */
 export class ListWatch {
@@ -44,6 +48,8 @@ export class ListWatch {
   /** Where the next watch starts. Without it, a list comes first. */
   #version: string | undefined;
   #failures = 0;
+  #failingSince = 0;
+  #hasOpened = false;
   #canStream = true;
   #mayBeRestored = false;
 
@@ -73,12 +79,24 @@ export class ListWatch {
     }
     this.#mayBeRestored = false;
     if (this.#version !== undefined) return this.#watch(undefined);
-    if (!this.#canStream) return this.#listPages();
     try {
-      await this.#watch(this.#options.sink.beginList());
+      await (this.#canStream ? this.#streamOrPage() : this.#listPages());
     } catch (error) {
-      const hasListed = this.#version !== undefined;
-      if (hasListed || signal.aborted || isApiError(error, "Unreachable", "TooManyRequests")) {
+      if (isApiError(error, "KindNotServed")) await this.#confirmUnserved();
+      throw error;
+    }
+  }
+
+  async #streamOrPage(): Promise<void> {
+    const { collection, sink, signal } = this.#options;
+    try {
+      await this.#watch(sink.beginList());
+    } catch (error) {
+      const isFinal = isApiError(error, "Unreachable", "TooManyRequests", "KindNotServed");
+      if (isFinal || this.#version !== undefined || signal.aborted) throw error;
+      if (isApiError(error, "Forbidden", "MethodNotAllowed")) {
+        // A list is no use without its watch. But if listing is refused too, that is said first.
+        await collection.currentVersion(signal);
         throw error;
       }
       await this.#listPages();
@@ -86,31 +104,38 @@ export class ListWatch {
     }
   }
 
+  /** A gateway answers 404 too. Only the API server's own may be taken for "no objects". */
+  async #confirmUnserved(): Promise<void> {
+    const { collection, sink, signal } = this.#options;
+    await collection.ping(signal);
+    await collection.currentVersion(signal).catch((error: unknown) => {
+      if (!isApiError(error, "KindNotServed")) throw error;
+      sink.unserved(error);
+    });
+  }
+
   /** Returns how long to wait. */
   #afterFailure(error: unknown): number {
-    const { sink } = this.#options;
-    const code = isApiError(error) ? error.code : undefined;
-    const wasListing = this.#version === undefined;
-    this.#failures += 1;
-    // A restore takes long enough to show as silence, or as an attempt that fails.
-    this.#mayBeRestored ||= this.#failures > 1 || isApiError(error, "Timeout");
+    const { sink, clock } = this.#options;
+    const { code, retryAfterMs = 0 } = isApiError(error) ? error : { code: undefined };
+    if (++this.#failures === 1) this.#failingSince = clock.now();
+    const isOutage = isTransient(error) && code !== 429 && !this.#hasOpened;
+    this.#hasOpened = false;
+    this.#mayBeRestored ||= isOutage || isApiError(error, "Timeout");
+    // A restored etcd may have issued our version again by the time that we could ask.
+    const isLongOutage = isOutage && clock.now() - this.#failingSince >= longOutageMs;
 
     const isBeyondResuming = isApiError(error, "KindNotServed", "BadResponse") || code === 504;
-    if (code === 410 || isBeyondResuming || (code === 500 && this.#failures > 2)) {
+    if (code === 410 || isBeyondResuming || isLongOutage || (code === 500 && this.#failures > 2)) {
       this.#version = undefined;
     }
     if (code !== 410 || this.#failures > 2) sink.health(error);
-    if (wasListing && isApiError(error, "KindNotServed")) sink.beginList().commit("");
 
-    const isRefusal = isApiError(
-      error,
-      "Unreachable",
-      "KindNotServed",
-      "Forbidden",
-      "Unauthorized",
-    );
-    const isCheap = isRefusal || this.#version !== undefined;
-    return backoffDelay(this.#failures, isCheap ? cheapRetry : costlyRetry);
+    const isRefusal =
+      code === 503 ||
+      isApiError(error, "Unreachable", "KindNotServed", "Forbidden", "Unauthorized");
+    const backoff = isRefusal || this.#version !== undefined ? cheapRetry : costlyRetry;
+    return Math.max(backoffDelay(this.#failures, backoff), Math.min(retryAfterMs, maxRetryAfterMs));
   }
 
   async #listPages(): Promise<void> {
@@ -142,6 +167,7 @@ export class ListWatch {
       sink.health(undefined);
     };
     const onOpen = (): void => {
+      this.#hasOpened = true;
       if (listing === undefined) timer = clock.after(healthyAfterMs, markHealthy);
     };
     const onFrame = (type: string, raw: RawObject): void => {
@@ -168,6 +194,7 @@ export class ListWatch {
       await this.#intake.drained();
     }
     if (!isHealthy) throw new Error("the server ended the watch at once");
+    this.#hasOpened = false;
     onOrderlyEnd();
   }
 

@@ -13,6 +13,8 @@ export type OwnWrite =
     }
   | { readonly type: "gone"; readonly key: string; readonly uid: string | undefined };
 
+const maxUnseenDeletions = 20_000;
+
 interface Stored {
   readonly version: string;
   readonly entry: Entry | undefined;
@@ -150,5 +152,10 @@ export class OwnWrites {
     for (const each of uids) {
       if (each && !start.deleted.has(each)) this.#gone.set(each, { key, tick: this.now() });
     }
+    // No watch shows the deletion of an object outside its selectors, and one that is always cut
+    // never runs its course.
+    if (this.#gone.size <= this.#store.size + maxUnseenDeletions) return;
+    const oldest = [...this.#gone.values()][maxUnseenDeletions / 2];
+    this.sawWatchThrough(oldest?.tick ?? 0);
   }
 }

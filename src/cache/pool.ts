@@ -38,8 +38,8 @@ export class InformerPool implements WriteFollower {
     });
   }
 
-  get size(): number {
-    return this.#all.size;
+  informers(): Informer[] {
+    return [...this.#all];
   }
 
   /** An informer that distils keeps no objects, so it cannot be shared. */

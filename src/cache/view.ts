@@ -84,7 +84,7 @@ export class View {
   }
 
   get isServed(): boolean {
-    return !isApiError(this.problem?.error, "KindNotServed");
+    return this.informers().every((informer) => informer.isServed);
   }
 
   /** How many lists and watches have failed. */
@@ -193,7 +193,7 @@ export class View {
     if (problem === undefined) {
       this.#loggedProblem = "none";
       if (before !== "none") logger.info({ resource }, `Watching ${resource}`);
-    } else if (isApiError(problem.error, "KindNotServed")) {
+    } else if (!this.isServed && isApiError(problem.error, "KindNotServed")) {
       this.#loggedProblem = "unserved";
       if (before !== "unserved") logger.info({ resource }, `Waiting for the CRD of ${resource}`);
     } else {

@@ -23,6 +23,8 @@ export class ApiError extends Error {
   readonly verb: string;
   /** Such as `deployments.apps`. */
   readonly resource: string;
+  /** How long the server asked to be left alone, if it did. */
+  readonly retryAfterMs: number | undefined;
 
   constructor(
     message: string,
@@ -32,6 +34,7 @@ export class ApiError extends Error {
       verb: string;
       resource: string;
       causes?: readonly ApiErrorCause[];
+      retryAfterMs?: number | undefined;
       cause?: unknown;
     },
   ) {
@@ -41,6 +44,7 @@ export class ApiError extends Error {
     this.causes = details.causes ?? [];
     this.verb = details.verb;
     this.resource = details.resource;
+    this.retryAfterMs = details.retryAfterMs;
   }
 }
 
@@ -62,7 +66,7 @@ export function actionFailed(
     reason: string;
     text: string;
     causes?: ApiErrorCause[];
-    cause?: unknown;
+    retryAfterMs?: number | undefined;
   },
 ): ApiError {
   const { code, reason, text } = details;
@@ -99,26 +103,32 @@ interface Status {
   code?: number;
   reason?: string;
   message?: string;
-  details?: { name?: string; causes?: ApiErrorCause[] };
+  details?: { name?: string; retryAfterSeconds?: number; causes?: ApiErrorCause[] };
 }
 
 /** The error for a refusal, whose body is a Status or plain text. */
-export function refusal(action: Action, answer: { code?: number; body: string }): ApiError {
+export function refusal(
+  action: Action,
+  answer: { code?: number; body: string; retryAfterMs?: number | undefined },
+): ApiError {
   const status = parseStatus(answer.body);
   const code = answer.code ?? status.code ?? 500;
   // A missing object is named in the Status. A missing resource is not.
   const isUnserved = code === 404 && typeof action.target !== "string" && !status.details?.name;
   const reason = isUnserved ? "KindNotServed" : status.reason || (reasonsByCode[code] ?? "Unknown");
   const causes = Array.isArray(status.details?.causes) ? status.details.causes : [];
+  const retryAfterMs =
+    answer.retryAfterMs ?? (Number(status.details?.retryAfterSeconds) * 1_000 || undefined);
   if (!isAboutSecrets(action)) {
     const text = remedies[reason] ?? fitBytes(String(status.message ?? "").trim(), 4_096);
-    return actionFailed(action, { code, reason, text, causes });
+    return actionFailed(action, { code, reason, text, causes, retryAfterMs });
   }
   // The server's texts can quote the values that were sent.
   const fields = causes.flatMap(({ field }) => field ?? []).join(", ");
   return actionFailed(action, {
     code,
     reason,
+    retryAfterMs,
     text: remedies[reason] ?? (fields && `see ${fields}`),
     causes: causes.map((cause) => ({ reason: cause.reason, field: cause.field })),
   });

@@ -45,6 +45,8 @@ export interface Collection {
   watch(reading: WatchReading): Promise<void>;
   /** The newest version that the server has. */
   currentVersion(signal: AbortSignal): Promise<string>;
+  /** Resolves if it is the API server that answers, and not some gateway in its place. */
+  ping(signal: AbortSignal): Promise<void>;
 }
 
 export function acceptMetadata(
@@ -90,6 +92,10 @@ export function openCollection(
       let page = await readPage(reading, query);
       while (page.token !== undefined) page = await readPage(reading, { ...query, ...page });
       return page.version;
+    },
+
+    async ping(signal) {
+      await send({ action: { verb: "get", target: "/version" }, signals: [signal] });
     },
 
     async currentVersion(signal) {

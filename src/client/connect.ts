@@ -16,7 +16,8 @@ import { fromKubeConfigObject, type KubeConfigLike } from "./foreign-config.ts";
 import type { Cluster } from "./identity.ts";
 import { inClusterConfig, serviceAccountFolder } from "./in-cluster.ts";
 import { loadKubeconfig } from "./kubeconfig.ts";
-import { loadProxyAgent, proxyFromEnvironment, type Environment } from "./proxy.ts";
+import { loadProxyAgent } from "./proxy-agent.ts";
+import { proxyFromEnvironment, type Environment } from "./proxy.ts";
 
 export interface ConnectOptions {
   /** A file, or a `KubeConfig`. Default: `KUBECONFIG`, the Pod's account, `~/.kube/config`. */
@@ -63,7 +64,7 @@ export async function connectFrom(where: Surroundings, options: ConnectOptions):
 
   const cluster = findCluster(where, { ...options, clock });
   const proxyUrl = cluster.proxyUrl ?? proxyFromEnvironment(cluster.server, where.env);
-  const proxy = proxyUrl && (await loadProxyAgent(proxyUrl));
+  const proxy = proxyUrl && (await loadProxyAgent(proxyUrl, cluster.server));
   const settings = { clock, logger, timeoutMs, watchIdleMs, userAgent, proxy };
   const connection = new Connection(cluster, settings);
   return new ApiClient({ connection, discovery: new Discovery(connection) });

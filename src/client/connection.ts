@@ -4,6 +4,7 @@ import {
   messageOf,
   onAbort,
   RecentMap,
+  settlesWithin,
   sharedAbortController,
   sleep,
   unlessAborted,
@@ -14,7 +15,7 @@ import { actionFailed, isAboutSecrets, refusal } from "./api-error.ts";
 import { Exchange, TransportFailure, type Answer, type BodySink } from "./exchange.ts";
 import type { Cluster, Identity } from "./identity.ts";
 import { MalformedJson } from "./json-cursor.ts";
-import type { AgentFactory } from "./proxy.ts";
+import type { AgentFactory } from "./proxy-agent.ts";
 import { methods, pathOf, resourceOf, type Action, type Query } from "./request.ts";
 import { SocketPools, type Lane } from "./socket-pools.ts";
 
@@ -72,7 +73,7 @@ export class Connection {
 
   close(): void {
     this.#closing.abort(new Error("The client is closed"));
-    this.#pools.close();
+    this.#pools.dropIdleSockets();
     this.cluster.credentials.close();
   }
 
@@ -108,15 +109,21 @@ export class Connection {
       }
       const delayMs = retryAfterMs(answer, this.settings.clock);
       if (delayMs === undefined || retries >= maxRetries || (budgetMs -= delayMs) <= 0) {
-        throw refusal(action, answer);
+        throw refusal(action, { ...answer, retryAfterMs: delayMs });
       }
       await untilAborted(request, (signal) => sleep(delayMs, { ...this.settings, signal }));
     }
   }
 
   async #identify(request: ApiRequest): Promise<Identity> {
+    const { clock, timeoutMs: defaultMs } = this.settings;
+    const { timeoutMs = defaultMs } = request;
     try {
-      return await untilAborted(request, () => this.cluster.credentials.load());
+      return await untilAborted(request, async (signal) => {
+        const loading = this.cluster.credentials.load();
+        if (await settlesWithin(loading, { timeoutMs, clock, signal })) return loading;
+        throw new Error(`the credentials were not ready within ${timeoutMs} ms`);
+      });
     } catch (cause) {
       if (request.signals.some((signal) => signal?.aborted)) throw cause;
       const text = messageOf(cause);
@@ -139,7 +146,8 @@ export class Connection {
         "content-length": body.length,
       }),
     };
-    const exchange = new Exchange({ clock, timeoutMs, signals, body, sink, beforeSend });
+    const isProxied = this.settings.proxy !== undefined;
+    const exchange = new Exchange({ isProxied, clock, timeoutMs, signals, body, sink, beforeSend });
     const start = (): void =>
       exchange.start(() => {
         return { ...this.#pools.optionsFor(lane, to.identity.tls), method, path: to.path, headers };

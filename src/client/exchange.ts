@@ -5,6 +5,7 @@ import type { Socket } from "node:net";
 import { deferred, onAbort, type Clock, type Timer } from "../base/index.ts";
 import { maxObjectBytes } from "./body-readers.ts";
 import { MalformedJson } from "./json-cursor.ts";
+import type { Abandonable } from "./proxy-agent.ts";
 
 export interface Answer {
   readonly code: number;
@@ -26,6 +27,7 @@ export interface BodySink {
 export interface ExchangeOptions {
   readonly clock: Clock;
   readonly timeoutMs: number;
+  readonly isProxied: boolean;
   readonly signals: readonly (AbortSignal | undefined)[];
   readonly body?: Buffer | undefined;
   readonly sink?: BodySink | undefined;
@@ -48,6 +50,7 @@ export class Exchange {
   readonly #options: ExchangeOptions;
   readonly #outcome = deferred<Answer>();
   readonly #stopListening: (() => void)[] = [];
+  readonly #abandoning: AbortController | undefined;
   #request: ClientRequest | undefined;
   #timer: Timer;
   #heardAt = 0;
@@ -57,6 +60,7 @@ export class Exchange {
   /** The timeout runs from now, so that it covers the wait for a free connection. */
   constructor(options: ExchangeOptions) {
     this.#options = options;
+    this.#abandoning = options.isProxied ? new AbortController() : undefined;
     this.#timer = options.clock.after(options.timeoutMs, () => this.#timeOut(options.timeoutMs));
     for (const signal of options.signals) {
       if (!this.#isOver) this.#stopListening.push(onAbort(signal, () => this.fail(signal?.reason)));
@@ -70,7 +74,10 @@ export class Exchange {
   start(requestOptions: () => RequestOptions): void {
     this.#guarded(() => {
       // The agent decides between HTTP and HTTPS.
-      const request = httpRequest(requestOptions());
+      const abandoned = this.#abandoning?.signal;
+      const request = httpRequest(
+        Object.assign(requestOptions(), { abandoned } satisfies Abandonable),
+      );
       this.#request = request;
       request.on("response", (response) => this.#guarded(() => this.#receive(response)));
       request.on("error", (error: NodeJS.ErrnoException) => {
@@ -84,6 +91,7 @@ export class Exchange {
 
   fail(error: unknown): void {
     if (!this.#end()) return;
+    if (!this.#request?.socket) this.#abandoning?.abort();
     this.#request?.destroy();
     this.#outcome.reject(error);
   }

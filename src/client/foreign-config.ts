@@ -1,6 +1,6 @@
 import type { RequestOptions } from "node:https";
-import type { Clock } from "../base/index.ts";
-import { cachedCredentials, type LoadedIdentity } from "./credentials.ts";
+import { settlesWithin, type Clock } from "../base/index.ts";
+import { cachedCredentials, type IdentitySource, type LoadedIdentity } from "./credentials.ts";
 import type { Cluster } from "./identity.ts";
 import { parseProxyUrl } from "./proxy.ts";
 
@@ -18,10 +18,15 @@ export function fromKubeConfigObject(config: KubeConfigLike, clock: Clock): Clus
     throw new Error("The KubeConfig has no current cluster. Call one of its load methods first");
   }
   const server = new URL(cluster.server);
-  const load = async (): Promise<LoadedIdentity> => {
+  const load: IdentitySource = async ({ signal }) => {
     if (server.protocol === "http:") return { headers: {}, tls: {} };
     const options: RequestOptions = { headers: {} };
-    await config.applyToHTTPSOptions(options);
+    const applying = config.applyToHTTPSOptions(options);
+    // All requests share this load, so one that never ends would hang the client for good.
+    if (!(await settlesWithin(applying, { timeoutMs: 60_000, clock, signal }))) {
+      throw new Error("the KubeConfig gave no credentials for 60 s");
+    }
+    await applying;
     const { ca, cert, key, auth, headers, rejectUnauthorized } = options;
     const basic = auth && { authorization: `Basic ${Buffer.from(auth).toString("base64")}` };
     return {

@@ -1,4 +1,3 @@
-import type { Agent, AgentOptions } from "node:http";
 import { BlockList, isIP } from "node:net";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -50,18 +49,4 @@ function isInSubnet(host: string, network: string, bits: number): boolean {
   const subnet = new BlockList();
   subnet.addSubnet(network, bits, family);
   return subnet.check(host, family);
-}
-
-/** The signal ends connections that are still talking to the proxy. */
-export type AgentFactory = (options: AgentOptions, signal: AbortSignal) => Agent;
-
-export async function loadProxyAgent(proxy: URL): Promise<AgentFactory> {
-  if (proxy.protocol.startsWith("socks")) {
-    const { SocksProxyAgent } = await import("socks-proxy-agent");
-    // As with kubectl, it is the proxy that resolves the server's name.
-    const url = proxy.href.replace(/^socks5:/, "socks5h:");
-    return (options) => new SocksProxyAgent(url, options);
-  }
-  const { HttpsProxyAgent } = await import("https-proxy-agent");
-  return (options, signal) => new HttpsProxyAgent(proxy.href, { ...options, signal });
 }

@@ -2,9 +2,9 @@ import { Agent as HttpAgent, type AgentOptions } from "node:http";
 import { Agent as HttpsAgent, type RequestOptions } from "node:https";
 import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext, type ConnectionOptions } from "node:tls";
-import { sharedAbortController } from "../base/index.ts";
 import type { Tls } from "./identity.ts";
-import { hostOf, type AgentFactory } from "./proxy.ts";
+import type { AgentFactory } from "./proxy-agent.ts";
+import { hostOf } from "./proxy.ts";
 
 /**
  * `shared` carries ordinary requests. `urgent` has sockets of its own, so that a Lease renewal
@@ -19,7 +19,6 @@ const idleSocketMs = 30_000;
 export class SocketPools {
   readonly #server: URL;
   readonly #createAgent: AgentFactory;
-  readonly #closing = sharedAbortController();
   readonly #agents = new Map<Lane, HttpAgent>();
   #tls: Tls | undefined;
   #options: RequestOptions & ConnectionOptions = {};
@@ -37,7 +36,7 @@ export class SocketPools {
     if (agent === undefined) {
       const options: AgentOptions =
         lane === "watch" ? {} : { keepAlive: true, timeout: idleSocketMs };
-      agent = this.#createAgent(options, this.#closing.signal);
+      agent = this.#createAgent(options);
       this.#agents.set(lane, agent);
     }
     return { ...this.#options, agent };
@@ -51,11 +50,6 @@ export class SocketPools {
       for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
     }
     this.#agents.clear();
-  }
-
-  close(): void {
-    this.#closing.abort();
-    this.dropIdleSockets();
   }
 
   #useCertificates(tls: Tls): void {

@@ -115,7 +115,7 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
   /** For live reads and other writes. It obeys `signal`, and cached reads see its writes. */
   readonly client: Client;
   readonly log: Logger;
-  /** Fires on the timeout, on lost leadership and at the shutdown deadline. */
+  /** Fires on the timeout, on lost leadership, at the shutdown deadline, and when the run ends. */
   readonly signal: AbortSignal;
   readonly triggers: readonly Trigger[];
 }

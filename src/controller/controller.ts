@@ -1,35 +1,29 @@
 import {
-  backoffDelay,
   LogLimiter,
   messageOf,
   SetMap,
   sharedAbortController,
-  sleep,
   withJitter,
   type Clock,
   type Logger,
   type Metrics,
   type Timer,
 } from "../base/index.ts";
-import { canLeave, poolOf, View, type Change } from "../cache/index.ts";
-import { isApiError, type ApiClient } from "../client/index.ts";
+import { poolOf, View, type Change } from "../cache/index.ts";
+import type { ApiClient } from "../client/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import type { Attempt, Priority, WorkOutcome } from "../queue/index.ts";
-import {
-  formatKey,
-  matchesFields,
-  matchesLabels,
-  parseKey,
-  type KubeObject,
-} from "../resource/index.ts";
+import { parseKey, type KubeObject } from "../resource/index.ts";
 import type { Trigger } from "./context.ts";
 import { selectionFor, type Declaration, type DeclaredSource } from "./declaration.ts";
+import { finalizerFor } from "./finalizer.ts";
 import type { KeyState } from "./key-state.ts";
-import { asCached, type LiveSource } from "./reads.ts";
+import type { LiveSource } from "./reads.ts";
 import { Router } from "./router.ts";
 import { Runner, type Failure, type RunTracer } from "./runner.ts";
 import { Scheduler } from "./scheduler.ts";
 import { ControllerMetrics, type Stat, type StatsReporter } from "./stats.ts";
+import { Strays } from "./strays.ts";
 import { Tracker } from "./tracker.ts";
 
 /** What the operator provides. */
@@ -73,6 +67,7 @@ export class Controller {
   readonly #router: Router;
   readonly #runner: Runner;
   readonly #metrics: ControllerMetrics;
+  readonly #strays: Strays | undefined;
   readonly #limiter: LogLimiter;
   readonly #stopping = sharedAbortController();
   readonly #settingsReaders = new SetMap<object, string>();
@@ -88,6 +83,11 @@ export class Controller {
     this.#limiter = new LogLimiter(clock);
     this.sources = declaration.sources.map((source) => ({ ...source, view: this.#viewOf(source) }));
     this.#primary = this.sources[0]!.view;
+    const { finalizer: given } = declaration.options;
+    const finalizer = given && finalizerFor(given.name, this.#primary.selection);
+    this.#strays =
+      finalizer?.stamp &&
+      new Strays(this.#primary, { ...host, finalizer, signal: this.#stopping.signal });
     const tracker = (this.#tracker = new Tracker({ clock, leaseMs: 3 * resyncMs || Infinity }));
     const scheduler = (this.#scheduler = new Scheduler({
       clock,
@@ -104,7 +104,9 @@ export class Controller {
     this.#runner = new Runner({
       ...host,
       declaration,
+      finalizer,
       tracker,
+      onStatusError: (error) => this.#warn("The status of a failed run was not written", error),
       sources: this.sources,
       client: host.client.with({ fieldManager, signal, beforeWrite, writes: poolOf(host.client) }),
       metrics: this.#metrics,
@@ -209,58 +211,29 @@ export class Controller {
   }
 
   #runAll(type: "start" | "resync"): void {
-    const { resyncMs, options } = this.declaration;
+    const { resyncMs } = this.declaration;
     for (const { key } of this.#primary.watched()) this.enqueue(key, type, "low");
-    if (options.finalizer && canLeave(this.#primary.selection))
-      void this.#findStrays(options.finalizer.name);
+    void this.#strays?.search((key) => this.enqueue(key, type, "low"));
     if (resyncMs === 0) return;
     this.#resyncTimer = this.#host.clock.after(withJitter(0.9 * resyncMs, 2 / 9), () =>
       this.#runAll("resync"),
     );
   }
 
-  /** Objects that left the scope while nobody was watching still carry our finalizer. */
-  async #findStrays(finalizer: string): Promise<void> {
-    const { client, clock } = this.#host;
-    const { kind, namespaces = [undefined] } = this.#primary.selection;
-    const { signal } = this.#stopping;
-    for (let failures = 1; !signal.aborted; failures++) {
-      try {
-        for (const namespace of namespaces) {
-          await client.collection({ kind, namespace, metadataOnly: true }).list({
-            signal,
-            onItem: (raw) => {
-              const key = formatKey(raw);
-              const isHeld = raw.finalizersJson?.includes(JSON.stringify(finalizer));
-              if (isHeld && this.#primary.get(parseKey(key)) === undefined)
-                this.enqueue(key, "resync", "low");
-            },
-          });
-        }
-        return;
-      } catch (error) {
-        if (!signal.aborted)
-          this.#warn("Looking for objects that have left the scope will be retried", error);
-        await sleep(backoffDelay(failures, { initialMs: 1_000, maxMs: 300_000, jitter: 1 }), {
-          clock,
-          signal,
-        });
-      }
-    }
-  }
-
   async #work(key: string, run: Attempt & { state: KeyState }): Promise<WorkOutcome | "gone"> {
     const { state } = run;
-    let object: KubeObject | undefined;
+    let object: KubeObject | "returning" | undefined;
     let isInScope: boolean;
     try {
       object = this.#primary.get(parseKey(key))?.read();
       isInScope = object !== undefined;
-      object ??= await this.#strayAt(key, state);
+      if (!state.hasReleasedFinalizer) object ??= await this.#strays?.at(key);
     } catch (error) {
-      if (!this.#host.signal.aborted) this.#warn("Reading an object will be retried", error);
+      if (!this.#stopping.signal.aborted) this.#warn("Reading an object will be retried", error);
       return { type: "retry" };
     }
+    // It may leave again before the cache has seen it, and then nothing would say so.
+    if (object === "returning") return { type: "retry" };
     if (object !== undefined) {
       state.focusOn(object.metadata.uid);
       const outcome = await this.#runner.run(
@@ -274,28 +247,6 @@ export class Controller {
     this.#runner.failing.delete(key);
     for (const settings of this.#usedSettings) this.#settingsReaders.delete(settings, key);
     return "gone";
-  }
-
-  /** The object of a key that is not cached, if it has left the scope with our finalizer on it. */
-  async #strayAt(key: string, state: KeyState): Promise<KubeObject | undefined> {
-    const { finalizer } = this.declaration.options;
-    const { selection } = this.#primary;
-    const objectKey = parseKey(key);
-    if (finalizer === undefined || !canLeave(selection) || state.hasReleasedFinalizer)
-      return undefined;
-    if (selection.namespaces?.includes(objectKey.namespace ?? "") === false) return undefined;
-    const { client, signal } = this.#host;
-    const object = await client
-      .get(selection.kind, objectKey, { signal })
-      .catch((error: unknown) => {
-        if (!isApiError(error, "KindNotServed")) throw error;
-      });
-    if (!object?.metadata.finalizers?.includes(finalizer.name)) return undefined;
-    const isBack =
-      this.#primary.covers(objectKey.namespace) &&
-      matchesLabels(selection.labels, object.metadata.labels) &&
-      matchesFields(selection.fields, object);
-    return isBack ? undefined : asCached(object);
   }
 
   #report(stat: Stat): void {

@@ -3,20 +3,6 @@ import type { Kind, KubeObject } from "../resource/index.ts";
 import type { KeyState } from "./key-state.ts";
 import { asCached } from "./reads.ts";
 
-export type Step = "add-finalizer" | "reconcile" | "clean-up" | "release" | "skip";
-
-export function nextStep(
-  { metadata }: KubeObject,
-  { finalizer, isInScope }: { finalizer: string | undefined; isInScope: boolean },
-): Step {
-  const isHeld = finalizer !== undefined && (metadata.finalizers?.includes(finalizer) ?? false);
-  if (metadata.deletionTimestamp !== undefined) return isHeld ? "clean-up" : "skip";
-  // Nobody would see its deletion, and our finalizer would hold it for ever.
-  if (!isInScope) return isHeld ? "release" : "skip";
-  // Stored first: a delete during the first run must find something that holds the object.
-  return isHeld || finalizer === undefined ? "reconcile" : "add-finalizer";
-}
-
 const maxAttempts = 8;
 
 /** The object under reconciliation, as the run's own writes leave it. */
@@ -27,14 +13,6 @@ export class Primary {
   constructor(object: KubeObject, options: { kind: Kind; client: Client; state: KeyState }) {
     this.object = object;
     this.#options = options;
-  }
-
-  setFinalizer(name: string, isWanted: boolean): Promise<boolean> {
-    return this.patch(({ metadata: { finalizers = [], deletionTimestamp } }) => {
-      if (finalizers.includes(name) === isWanted || (isWanted && deletionTimestamp)) return [];
-      const value = isWanted ? [...finalizers, name] : finalizers.filter((other) => other !== name);
-      return [{ op: "add", path: "/metadata/finalizers", value }];
-    });
   }
 
   /**

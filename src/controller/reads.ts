@@ -29,8 +29,11 @@ interface Options {
   readonly track: (read: Read) => void;
 }
 
+type LiveQuery = Query & { readonly name?: string; readonly metadataOnly: boolean };
+
 /** The cached reads of one run. */
 export class Reads {
+  hasMetLoadingCache = false;
   readonly #options: Options;
 
   constructor(options: Options) {
@@ -48,9 +51,11 @@ export class Reads {
     }
     const { cached, live } = this.#split(views, key.namespace);
     this.#options.track({ kind, key: formatKey(key) });
-    const entry = findIn(cached, key);
-    if (entry !== undefined || live.length === 0) return entry?.read();
-    return (await this.#listLive(live, { namespace: key.namespace, name }))[0];
+    const { whole, partial } = byDepth(cached, views);
+    const entry = findIn(whole, key);
+    if (entry !== undefined) return entry.read();
+    const asked = [...live, ...partial.filter((view) => view.get(key))];
+    return (await this.#listLive(asked, { ...key, metadataOnly: isMetadataOnly(views) }))[0];
   }
 
   async list(
@@ -70,9 +75,16 @@ export class Reads {
     };
     const { cached, live } = this.#split(views, query.namespace);
     this.#options.track({ kind, query });
+    const { whole, partial } = byDepth(cached, views);
+    const entries = whole.flatMap((view) => view.find(query));
+    const keys = new Set(entries.map(({ key }) => key));
+    const asked = [
+      ...live,
+      ...partial.filter((view) => view.find(query).some(({ key }) => !keys.has(key))),
+    ];
     const objects = [
-      ...cached.flatMap((view) => view.find(query)).map((entry) => entry.read()),
-      ...(await this.#listLive(live, query)),
+      ...entries.map((entry) => entry.read()),
+      ...(await this.#listLive(asked, { ...query, metadataOnly: isMetadataOnly(views) })),
     ];
     const byKey = new Map(objects.map((object) => [sortKey(object), object]));
     return [...byKey.keys()].toSorted().map((key) => byKey.get(key)!);
@@ -93,17 +105,13 @@ export class Reads {
       .map((source) => source.view);
   }
 
-  /** Where a kind is cached both whole and as metadata, reads give whole objects. */
   #readableViews(kind: Kind): View[] {
     const views = this.#views(kind, () => true);
-    if (views.length === 0) {
-      throw new TypeError(
-        `${kind.kind} is not declared, so it is not cached. ` +
-          "Add it to the controller's reads or owns, or read it live through ctx.client",
-      );
-    }
-    const whole = views.filter((view) => !view.selection.metadataOnly);
-    return whole.length > 0 ? whole : views;
+    if (views.length > 0) return views;
+    throw new TypeError(
+      `${kind.kind} is not declared, so it is not cached. ` +
+        "Add it to the controller's reads or owns, or read it live through ctx.client",
+    );
   }
 
   #namespaceFor(kind: Kind, given: string | undefined): string | undefined {
@@ -119,6 +127,7 @@ export class Reads {
     const covering = views.filter((view) => namespace === undefined || view.covers(namespace));
     if (covering.length > 0) {
       const live = covering.filter((view) => view.isLoading(namespace));
+      this.hasMetLoadingCache ||= live.length > 0;
       return { cached: covering.filter((view) => !live.includes(view)), live };
     }
     const followed = views.filter((view) => view.selection.namespaceLabels !== undefined);
@@ -130,7 +139,7 @@ export class Reads {
     );
   }
 
-  async #listLive(views: View[], query: Query & { name?: string }): Promise<KubeObject[]> {
+  async #listLive(views: View[], query: LiveQuery): Promise<KubeObject[]> {
     const found: KubeObject[] = [];
     for (const view of views) {
       const objects = await listSelection(view.selection, {
@@ -149,9 +158,24 @@ export class Reads {
   }
 }
 
+function isMetadataOnly(views: readonly View[]): boolean {
+  return views.every((view) => view.selection.metadataOnly);
+}
+
+/**
+ * Where a kind is declared both whole and as metadata, reads give whole objects. What only a
+ * `partial` cache has must then be fetched.
+ */
+function byDepth(cached: View[], declared: readonly View[]): { whole: View[]; partial: View[] } {
+  const partial = isMetadataOnly(declared)
+    ? []
+    : cached.filter((view) => view.selection.metadataOnly);
+  return { whole: cached.filter((view) => !partial.includes(view)), partial };
+}
+
 function listSelection(
-  { kind, labels, fields, metadataOnly }: Selection,
-  query: Query & { name?: string; client: Client },
+  { kind, labels, fields }: Selection,
+  query: LiveQuery & { client: Client },
 ): Promise<KubeObject[]> {
   const named =
     query.name === undefined ? [] : [{ field: "metadata.name", isEqual: true, value: query.name }];
@@ -159,7 +183,7 @@ function listSelection(
     namespace: query.namespace,
     labels: formatLabelSelector([...labels, ...(query.labels ?? [])]),
     fields: formatFieldSelector([...fields, ...named]),
-    ...(metadataOnly && { metadataOnly }),
+    ...(query.metadataOnly && { metadataOnly: true }),
   });
 }
 

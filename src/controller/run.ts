@@ -1,5 +1,5 @@
 import { checkNumbers, deepFreeze, timestamp, type Clock, type Logger } from "../base/index.ts";
-import type { ApiClient, ClientHooks } from "../client/index.ts";
+import { isApiError, isTransient, type ApiClient, type ClientHooks } from "../client/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import { isResource, validate, type KubeObject } from "../resource/index.ts";
 import { Children } from "./children.ts";
@@ -8,7 +8,8 @@ import type { Declaration } from "./declaration.ts";
 import { TerminalError } from "./errors.ts";
 import type { KeyState } from "./key-state.ts";
 import type { ReconcileResult } from "./options.ts";
-import { nextStep, Primary } from "./primary.ts";
+import { finalizerPatch, nextStep, type Finalizer, type Step } from "./finalizer.ts";
+import { Primary } from "./primary.ts";
 import { Reads, type LiveSource } from "./reads.ts";
 import type { Stat } from "./stats.ts";
 import { isReady, StatusUpdate } from "./status.ts";
@@ -18,12 +19,15 @@ import type { Read, Tracker } from "./tracker.ts";
 export interface RunHost {
   readonly declaration: Declaration;
   readonly sources: readonly LiveSource[];
+  readonly finalizer: Finalizer | undefined;
   readonly tracker: Tracker;
   readonly client: ApiClient;
   readonly clock: Clock;
   readonly logger: Logger;
   readonly recorder: EventRecorder;
   readonly report: (stat: Stat) => void;
+  /** The status of a run that had failed already could not be written. */
+  readonly onStatusError: (error: unknown) => void;
   readonly useSettings: (settings: object, key: string) => void;
 }
 
@@ -43,6 +47,8 @@ export class InvalidSpecError extends TerminalError {}
 
 /** One pass over one object: the finalizer step, validation, the user's code, one status write. */
 export class Run {
+  /** The run failed, and its status was not written but might be next time. */
+  isStatusOwed = false;
   readonly #host: RunHost;
   readonly #input: RunInput;
   readonly #primary: Primary;
@@ -73,43 +79,53 @@ export class Run {
 
   /** Resolves to the delay that the user's code asked for, if it did. */
   async execute(): Promise<number | undefined> {
-    const { state, isInScope, key } = this.#input;
-    const { finalizer } = this.#host.declaration.options;
-    const stepNow = () => nextStep(this.#primary.object, { finalizer: finalizer?.name, isInScope });
+    const { state, key } = this.#input;
+    const { declaration, tracker, logger, recorder } = this.#host;
+    const { options } = declaration;
     state.hasBeenReady ||= isReady(this.#primary.object);
-    if (
-      finalizer &&
-      stepNow() === "add-finalizer" &&
-      !(await this.#primary.setFinalizer(finalizer.name, true))
-    ) {
-      return undefined;
+    if (!(await this.#takeFinalizerStep("add-finalizer"))) return undefined;
+    if (this.#step() === "release") {
+      if (!(await this.#takeFinalizerStep("release"))) return undefined;
+      if (this.#step() === "skip") {
+        const message = `Removed ${options.finalizer?.name} without a clean-up: the object has left the controller's scope`;
+        logger.warn({ key }, message);
+        recorder
+          .about(this.#primary.object)
+          .record({ type: "Warning", reason: "FinalizerReleased", message });
+      }
     }
-    const step = stepNow();
     let againAfterMs: number | undefined;
-    if (step === "reconcile") {
+    if (this.#step() === "reconcile") {
       againAfterMs = await this.#withStatus(async (object) =>
-        this.#host.declaration.options.reconcile(await this.#validated(object), this.#context()),
+        options.reconcile(await this.#validated(object), this.#context()),
       );
-    } else if (finalizer && step === "clean-up") {
-      againAfterMs = await this.#withStatus((object) => finalizer.cleanUp(object, this.#context()));
-      if (againAfterMs === undefined) await this.#release(finalizer.name);
-    } else if (finalizer && step === "release") {
-      await this.#release(finalizer.name);
-      const message = `Removed ${finalizer.name} without a clean-up: the object has left the controller's scope`;
-      this.#host.logger.warn({ key }, message);
-      this.#host.recorder
-        .about(this.#primary.object)
-        .record({ type: "Warning", reason: "FinalizerReleased", message });
+      // A cache that was still loading will not announce what has vanished since the read.
+      if (this.#reads.hasMetLoadingCache) againAfterMs = Math.min(againAfterMs ?? Infinity, 1_000);
+    } else if (this.#step() === "clean-up") {
+      againAfterMs = await this.#withStatus((object) =>
+        options.finalizer?.cleanUp(object, this.#context()),
+      );
+      if (againAfterMs === undefined) await this.#takeFinalizerStep("clean-up");
+      state.hasReleasedFinalizer = againAfterMs === undefined;
     }
-    this.#host.tracker.keepOnly(key, this.#tracked);
+    tracker.keepOnly(key, this.#tracked);
     state.keepChildren(this.#children.wanted);
     return againAfterMs;
   }
 
-  async #release(finalizer: string): Promise<void> {
-    await this.#primary.setFinalizer(finalizer, false);
-    this.#input.state.hasReleasedFinalizer =
-      this.#primary.object.metadata.deletionTimestamp !== undefined;
+  #step(object = this.#primary.object): Step {
+    return nextStep(object, { finalizer: this.#host.finalizer, isInScope: this.#input.isInScope });
+  }
+
+  /** After a conflict the step is decided anew. Returns whether the object is still there. */
+  #takeFinalizerStep(step: Step): Promise<boolean> {
+    const { finalizer } = this.#host;
+    const isWanted = step === "add-finalizer";
+    return this.#primary.patch((object) =>
+      finalizer && this.#step(object) === step
+        ? finalizerPatch(object, { ...finalizer, isWanted })
+        : [],
+    );
   }
 
   async #withStatus(
@@ -125,12 +141,8 @@ export class Run {
       checkNumbers({ requeueAfterMs }, { min: 0 });
     } catch (error) {
       await this.#writeStatus(object).catch((statusError: unknown) => {
-        // After a terminal error nothing would try the write again.
-        if (error instanceof TerminalError) throw statusError;
-        this.#host.logger.debug(
-          { key: this.#input.key, err: statusError },
-          "The status was not written",
-        );
+        this.#host.onStatusError(statusError);
+        this.isStatusOwed = isTransient(statusError) || isApiError(statusError, "Conflict");
       });
       throw error;
     }

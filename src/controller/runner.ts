@@ -39,6 +39,8 @@ type Ending = { readonly result: RunResult; readonly outcome: WorkOutcome };
 /** The object has changed under a run whose controller has `abortOnChange`. */
 class Superseded extends Error {}
 
+const runEnded = new Error("The run has ended. Await everything that uses its context");
+
 /** Runs a key under its timeout, and makes the way it ended visible: log, Event and stats. */
 export class Runner {
   readonly failing = new Map<string, Failure>();
@@ -67,14 +69,16 @@ export class Runner {
     const aborting = sharedAbortController();
     const startedAt = clock.now();
     const timer = this.#startTimeout(aborting);
+    onAbort(aborting.signal, () => timer?.cancel());
     this.#running.set(key, aborting);
 
     const { result, outcome } = await tracer(
       { controller, key },
       async ({ trace, fail }): Promise<Ending> => {
         const { signal } = aborting;
+        const run = new Run(this.#host, { ...job, id, signal, trace });
         try {
-          const againAfterMs = await new Run(this.#host, { ...job, id, signal, trace }).execute();
+          const againAfterMs = await run.execute();
           this.failing.delete(key);
           const asked = againAfterMs === undefined ? "success" : "requeue_after";
           return { result: asked, outcome: { type: "done", againAfterMs } };
@@ -84,14 +88,13 @@ export class Runner {
             return { result: "requeue", outcome: { type: "done", againAfterMs: 0 } };
           }
           fail(classOf(error));
-          return {
-            result: "error",
-            outcome: this.#afterError(error, { ...job, id, failures: attempt.failures + 1 }),
-          };
+          const ending = this.#afterError(error, { ...job, id, failures: attempt.failures + 1 });
+          return { result: "error", outcome: run.isStatusOwed ? { type: "retry" } : ending };
         }
       },
     );
-    timer?.cancel();
+    // A write that the run left in flight must not land on top of the next run's.
+    aborting.abort(runEnded);
     this.#running.delete(key);
     job.state.fallback = result === "error" ? "retry" : "requeue";
 

@@ -153,6 +153,7 @@ export class Delivery {
   #drop(series: Series, cause: DropCause, error?: unknown): void {
     const calls = series.calls - series.settled;
     series.isAbandoned = true;
+    series.wasRefused = cause === "rejected" || cause === "forbidden";
     this.#queue.remove(series);
     this.#settle(series, series.calls);
     this.#options.ledger.drop(cause, { calls, event: series.event, error });

@@ -21,6 +21,8 @@ export class Series {
   failures = 0;
   /** After a drop its count would be wrong, so a repeat starts a new series. */
   isAbandoned = false;
+  /** The server said no. Its repeats stay within the budget, which spares the server. */
+  wasRefused = false;
   /** Set by the first attempt to write it. */
   object: StoredEvent | undefined;
 
@@ -86,8 +88,12 @@ export class SeriesTable {
     if (!this.#options.hasSeries) return start(event);
 
     const isLive = (series: Series): boolean => !series.isAbandoned && now - series.seenAt < idleMs;
-    for (const [key, series] of group.distinct) if (!isLive(series)) group.distinct.delete(key);
-    if (group.combined && !isLive(group.combined)) group.combined = undefined;
+    for (const [key, series] of [...group.distinct, ["", group.combined] as const]) {
+      if (series === undefined || isLive(series)) continue;
+      // Otherwise a Warning would stay hidden for minutes after the outage that dropped it.
+      if (series.isAbandoned && series.writes === 0 && !series.wasRefused) group.budget?.giveBack();
+      if (!group.distinct.delete(key)) group.combined = undefined;
+    }
 
     const { action, message, related, annotations, regarding } = event;
     const key = JSON.stringify([action, message, related, annotations, regarding.fieldPath]);

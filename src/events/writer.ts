@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import { RecentMap, type Clock } from "../base/index.ts";
-import { isApiError, isTransient, type Client } from "../client/index.ts";
+import { isApiError, type Client } from "../client/index.ts";
 import { EventsV1Event } from "../kinds/index.ts";
 import type { ObjectReference } from "../resource/index.ts";
 import { eventBody, eventName, namespaceOf, seriesField } from "./event.ts";
@@ -95,7 +95,8 @@ function uidFinder(client: Client, clock: Clock) {
       const object = await client.get(kind, subject, { metadataOnly: true, signal, timeoutMs });
       return object?.metadata.uid;
     } catch (error) {
-      if (isTransient(error) || signal.aborted) throw error;
+      // Without an answer the write would fail too. A broken API of the subject must not stop it.
+      if (signal.aborted || (isApiError(error) && error.code === 0)) throw error;
       refusedAt.set(place, clock.now());
       return undefined;
     }

@@ -37,7 +37,7 @@ export class JqFilter implements ValueFilter {
   #tail: Promise<unknown> = Promise.resolve();
   #isClosed = false;
   /** Until the filter has ended for one object, each timeout makes it likelier that it never does. */
-  #timeoutsLeft = 3;
+  #timeoutsLeft = 10;
 
   /** Blocks for the moment that it takes to compile, so that a mistake fails where it was made. */
   constructor(filter: string, timing: { clock: Clock; timeoutMs: number }) {
@@ -68,8 +68,11 @@ export class JqFilter implements ValueFilter {
     await this.#thread?.worker.terminate();
   }
 
-  async #evaluate(entries: readonly Entry[]): Promise<Outcome[]> {
-    const reply = await this.#run(entries.map((entry) => entry.json()).join("\n"));
+  async #evaluate(
+    entries: readonly Entry[],
+    timeoutMs = this.#timing.timeoutMs,
+  ): Promise<Outcome[]> {
+    const reply = await this.#run(entries.map((entry) => entry.json()).join("\n"), timeoutMs);
     const lines = "output" in reply ? reply.output.split("\n").filter((line) => line !== "") : [];
     if (lines.length === entries.length) {
       this.#timeoutsLeft = Infinity;
@@ -78,7 +81,7 @@ export class JqFilter implements ValueFilter {
     if (entries.length > 1) {
       // One object has spoilt the batch. Only by itself can it be told from the others.
       const outcomes: Outcome[] = [];
-      for (const entry of entries) outcomes.push(...(await this.#evaluate([entry])));
+      for (const entry of entries) outcomes.push(...(await this.#evaluate([entry], timeoutMs / 5)));
       return outcomes;
     }
     if ("output" in reply) return [{ problem: "jq halted, or could not read the object" }];
@@ -88,8 +91,8 @@ export class JqFilter implements ValueFilter {
     return [{ problem: reply.problem }];
   }
 
-  async #run(inputs: string): Promise<Reply> {
-    const { clock, timeoutMs } = this.#timing;
+  async #run(inputs: string, timeoutMs: number): Promise<Reply> {
+    const { clock } = this.#timing;
     const { worker, port } = (this.#thread ??= await this.#restart());
     const { promise, resolve } = deferred<Reply>();
     const onOutput = (output: string): void => resolve({ output });

@@ -1,9 +1,11 @@
 import {
+  backoffDelay,
   callAll,
   LogLimiter,
   onAbort,
   prometheusMetrics,
   sharedAbortController,
+  sleep,
   type Clock,
   type Logger,
   type Metrics,
@@ -202,10 +204,20 @@ export class LiveMonitor implements Monitor {
     if (isDeleting || labels.length + fields.length === 0) return false;
     // A list, since that is the permission that a monitor is sure to have.
     const query = { namespace, fields: { "metadata.name": name }, metadataOnly: true };
-    const found = await this.#client
-      .list(kind, { ...query, signal: this.#closing.signal, timeoutMs: 5_000 })
-      .catch(() => []);
-    return found.some(({ metadata }) => metadata.uid === uid);
+    const { signal } = this.#closing;
+    for (let failures = 1; ; failures++) {
+      try {
+        const found = await this.#client.list(kind, { ...query, signal });
+        return found.some(({ metadata }) => metadata.uid === uid);
+      } catch (error) {
+        // Consumers clean up after a deletion, so not knowing must not pass for one.
+        if (signal.aborted || isApiError(error, "KindNotServed")) return false;
+        await sleep(backoffDelay(failures, { initialMs: 200, maxMs: 10_000, jitter: 1 }), {
+          clock: this.#clock,
+          signal,
+        });
+      }
+    }
   }
 
   #report({ kind, key }: Entry, problem: string): void {

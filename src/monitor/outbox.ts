@@ -1,6 +1,8 @@
 import { deferred, Fifo, type Deferred } from "../base/index.ts";
 import type { MonitorItem, MonitorUpdate } from "./types.ts";
 
+export const maxBacklogBytes = 64 * 1024 * 1024;
+
 interface Options {
   readonly maxBacklog: number;
   readonly snapshot: () => MonitorItem[];
@@ -13,7 +15,8 @@ interface Options {
  */
 export class Outbox {
   readonly #options: Options;
-  readonly #changes = new Fifo<MonitorUpdate>();
+  readonly #changes = new Fifo<{ update: MonitorUpdate; bytes: number }>();
+  #bytes = 0;
   #isSnapshotDue = false;
   #isPaused = false;
   #end: { error: unknown } | undefined;
@@ -23,19 +26,22 @@ export class Outbox {
     this.#options = options;
   }
 
-  put(update: MonitorUpdate): void {
+  /** `bytes` is the size of the object that the update keeps alive. */
+  put(update: MonitorUpdate, bytes: number): void {
     if (this.#isSnapshotDue) return;
-    if (this.#changes.size >= this.#options.maxBacklog) {
+    if (this.#changes.size >= this.#options.maxBacklog || this.#bytes >= maxBacklogBytes) {
       this.#options.onOverflow();
       return this.restart();
     }
-    this.#changes.push(update);
+    this.#changes.push({ update, bytes });
+    this.#bytes += bytes;
     this.#wake?.resolve();
   }
 
   /** A snapshot takes the place of whatever waits. */
   restart(): void {
     this.#changes.clear();
+    this.#bytes = 0;
     this.#isSnapshotDue = true;
     this.#wake?.resolve();
   }
@@ -59,7 +65,11 @@ export class Outbox {
         this.#isSnapshotDue = false;
         return { type: "snapshot", items: this.#options.snapshot() };
       }
-      if (!this.#isPaused && this.#changes.size > 0) return this.#changes.shift();
+      const next = this.#isPaused ? undefined : this.#changes.shift();
+      if (next !== undefined) {
+        this.#bytes -= next.bytes;
+        return next.update;
+      }
       await (this.#wake = deferred()).promise;
     }
     if (this.#end.error !== undefined) throw this.#end.error;

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { Fifo } from "../base/index.ts";
 import type { Change, Entry } from "../cache/index.ts";
 import type { Outcome } from "./filter.ts";
-import { Outbox } from "./outbox.ts";
+import { maxBacklogBytes, Outbox } from "./outbox.ts";
 import type { ChangeType, MonitorItem, MonitorUpdate } from "./types.ts";
 
 export interface ProjectionOptions {
@@ -36,6 +36,7 @@ export class Projection {
   readonly #options: ProjectionOptions;
   readonly #inbox = new Fifo<Change>();
   #known: Map<string, Known> | undefined;
+  #inboxBytes = 0;
   #isRebuildDue = false;
   #isWorking = false;
   #isStopped = false;
@@ -66,17 +67,20 @@ export class Projection {
   /** Starts from what the cache holds now. */
   rebuild(): void {
     this.#inbox.clear();
+    this.#inboxBytes = 0;
     this.#isRebuildDue = true;
     void this.#work();
   }
 
   accept(change: Change): void {
     if (this.#isRebuildDue) return;
-    if (this.#inbox.size >= Math.max(this.#options.maxBacklog, maxBatchEntries)) {
+    const maxChanges = Math.max(this.#options.maxBacklog, maxBatchEntries);
+    if (this.#inbox.size >= maxChanges || this.#inboxBytes >= maxBacklogBytes) {
       this.counts.overflows += 1;
       return this.rebuild();
     }
     this.#inbox.push(change);
+    this.#inboxBytes += change.current?.size ?? 0;
     void this.#work();
   }
 
@@ -129,6 +133,7 @@ export class Projection {
   async #applyBatch(): Promise<void> {
     const { evaluate, stillExists } = this.#options;
     const batch = takeBatch(this.#inbox, (change) => change.current);
+    for (const { current } of batch) this.#inboxBytes -= current?.size ?? 0;
     const gone = batch.filter(({ current }) => current === undefined);
     const [outcomes, areOutOfScope] = await Promise.all([
       evaluate(batch.flatMap(({ current }) => current ?? [])),
@@ -155,7 +160,7 @@ export class Projection {
     const known = this.#withOutcome(entry, outcome);
     if (known === undefined) return;
     this.#known?.set(entry.key, known);
-    if (before === undefined) return this.#emit({ type: "added", item: this.#item(known) });
+    if (before === undefined) return this.#emit(known, { type: "added" });
 
     const { hasFilter, keepObjects } = this.#options;
     const isSameVersion = before.entry.resourceVersion === entry.resourceVersion;
@@ -163,7 +168,7 @@ export class Projection {
       ? isDeepStrictEqual(before.value, known.value)
       : isSameVersion && (!keepObjects || before.entry.isSameAs(entry));
     if (!isSameValue) {
-      this.#emit({ type: "modified", item: this.#item(known), previous: this.#item(before).value });
+      this.#emit(known, { type: "modified", previous: this.#item(before).value });
     } else if (!isSameVersion) this.counts.suppressed += 1;
   }
 
@@ -172,12 +177,13 @@ export class Projection {
     if (known?.entry.uid !== uid) return;
     this.#known?.delete(key);
     if (this.size === 0) this.counts.emptied += 1;
-    this.#emit({ type: "deleted", item: this.#item(known), cause });
+    this.#emit(known, { type: "deleted", cause });
   }
 
-  #emit(update: MonitorUpdate & { type: ChangeType }): void {
+  #emit(known: Known, update: { type: ChangeType; previous?: unknown; cause?: string }): void {
     this.counts[update.type] += 1;
-    if (this.#options.types.includes(update.type)) this.outbox.put(update);
+    if (!this.#options.types.includes(update.type)) return;
+    this.outbox.put({ ...update, item: this.#item(known) } as MonitorUpdate, known.entry.size);
   }
 
   /** The object is parsed only if somebody looks at it. */

@@ -15,7 +15,7 @@ export interface MonitorOptions<T = unknown, V = unknown> extends SelectionOptio
   readonly select?: ((object: Frozen<T>) => V) | undefined;
   /** A jq filter, in place of `select`. No output is `null`, and several are an array. */
   readonly jq?: string | undefined;
-  /** How long jq may work on a batch, and then on one object. Default: 5 s. */
+  /** How long jq may work on a batch. Each of its objects then gets a fifth alone. Default: 5 s. */
   readonly jqTimeoutMs?: number | undefined;
   /** The changes to deliver. The snapshot follows all of them. Default: all. */
   readonly types?: readonly ChangeType[] | undefined;

@@ -30,6 +30,15 @@ export function grantsOf(plan: Plan, ownNamespace: string): Grant[] {
       namespaces: each.namespaces ?? options.namespaces,
     })),
   ];
+  // Monitors and tasks get a recorder too.
+  for (const { kind, options: monitor } of plan.monitors) {
+    needs.push(
+      eventNeeds(
+        kind.scope === "Cluster" ? ["default"] : (monitor.namespaces ?? options.namespaces),
+      ),
+    );
+  }
+  if (plan.tasks.length > 0) needs.push(eventNeeds(options.namespaces));
   const single = (
     kind: Kind,
     place: { namespace?: string | undefined; name: string },

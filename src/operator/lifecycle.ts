@@ -13,7 +13,7 @@ import type { LiveMonitor } from "../monitor/index.ts";
 import { monitorTask, TaskGroup } from "./background.ts";
 import { escalationWarnings } from "./grants.ts";
 import type { Loggers } from "./loggers.ts";
-import { statusMapOf } from "./options.ts";
+import { defaultShutdownTimeoutMs, statusMapOf } from "./options.ts";
 import { Parts } from "./parts.ts";
 import type { Plan, TaskOptions } from "./plan.ts";
 import { statusReportTask } from "./status-report.ts";
@@ -104,7 +104,7 @@ export class Lifecycle {
 
   async #stop(): Promise<void> {
     const { parts } = this;
-    const { events, shutdownTimeoutMs = 30_000 } = this.#plan.options;
+    const { events, shutdownTimeoutMs = defaultShutdownTimeoutMs } = this.#plan.options;
     const { clock } = parts;
     parts.phase = "stopping";
     const leaderWork = Promise.all([
@@ -156,7 +156,10 @@ export class Lifecycle {
       settings.listeners.add(rerun);
       monitors.push({ name: settings.options.name, monitor });
       this.#services.add(() => done.finally(() => settings.listeners.delete(rerun)));
-      return loaded;
+      // The log level is not worth holding everything back for, when its map cannot be read.
+      return this.#plan.settings.includes(settings)
+        ? loaded
+        : settlesWithin(loaded, { timeoutMs: 1_000, clock: this.parts.clock, signal });
     });
     await Promise.all(loading);
   }

@@ -17,6 +17,7 @@ import { Lifecycle } from "./lifecycle.ts";
 import { Loggers } from "./loggers.ts";
 import {
   checkOperatorOptions,
+  defaultShutdownTimeoutMs,
   withOverrides,
   type OperatorOptions,
   type OperatorOverrides,
@@ -36,6 +37,9 @@ export interface Requirements {
   /** Roles and bindings with the least privilege, for the ServiceAccount. */
   readonly rbac: readonly RbacObject[];
   readonly warnings: readonly string[];
+  /** The ports that the operator's own options name. */
+  readonly ports: { readonly health?: number | undefined; readonly metrics?: number | undefined };
+  readonly shutdownTimeoutMs: number;
 }
 
 export interface Operator {
@@ -168,6 +172,8 @@ export function createOperator(options: OperatorOptions): Operator {
         resources: [...new Set(kinds)].filter(isResource),
         rbac: rbacObjects(grantsOf(plan, namespace), { name: options.name, subject }),
         warnings: escalationWarnings(plan),
+        ports: { health: plan.options.health?.port, metrics: plan.options.metrics?.port },
+        shutdownTimeoutMs: plan.options.shutdownTimeoutMs ?? defaultShutdownTimeoutMs,
       };
     },
   };

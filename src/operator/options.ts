@@ -86,7 +86,13 @@ export interface OperatorOptions extends Pick<ConnectOptions, "kubeconfig" | "co
 }
 
 /** Settings that replace the operator's own, for one run. */
-export type OperatorOverrides = Partial<Omit<OperatorOptions, "name">>;
+export type OperatorOverrides = Partial<Omit<OperatorOptions, "name" | "health" | "metrics">> & {
+  /** `false` closes the port. */
+  readonly health?: OperatorOptions["health"] | false;
+  readonly metrics?: OperatorOptions["metrics"] | false;
+};
+
+export const defaultShutdownTimeoutMs = 30_000;
 
 const known =
   "name client kubeconfig context namespaces leaderElection logger logLevel logLevelMap metrics " +
@@ -140,11 +146,16 @@ export function withOverrides(
 ): OperatorOptions {
   const given = Object.entries(overrides).filter(([, value]) => value !== undefined);
   const { metrics, health, leaderElection } = overrides;
-  const merged = {
+  const registry = options.metrics?.registry;
+  const merged: OperatorOptions = {
     ...options,
+    // A cluster that is named for this run wins over the operator's own client.
+    ...((overrides.kubeconfig ?? overrides.context) !== undefined && { client: undefined }),
     ...Object.fromEntries(given),
     ...(metrics && { metrics: { ...options.metrics, ...metrics } }),
     ...(health && { health: { ...options.health, ...health } }),
+    ...(metrics === false && { metrics: registry && { registry } }),
+    ...(health === false && { health: undefined }),
     ...(leaderElection === true && { leaderElection: options.leaderElection || true }),
   };
   checkOperatorOptions(merged);

@@ -52,14 +52,25 @@ function mergeObjects(branches: readonly JsonSchema[], path: string): JsonSchema
   const rules = branches.flatMap((branch) =>
     (branch["x-kubernetes-validations"] ?? []).map(({ rule, ...options }) => ({
       ...options,
-      rule: `!(self.${discriminator} in ${JSON.stringify(valuesOf(branch))}) || (${rule})`,
+      rule: `!(self.${celName(discriminator)} in ${JSON.stringify(valuesOf(branch))}) || (${rule})`,
     })),
   );
+  const properties = Object.fromEntries(
+    [...names].map((name) => [name, mergeField(branches, name)]),
+  );
+  for (const [name, field] of Object.entries(properties)) {
+    if (field === freeForm && rules.some(({ rule }) => rule.includes(`self.${celName(name)}`))) {
+      refuse(
+        `${path}.${name}`,
+        "its type differs between branches, so a rule cannot read it. Rename one",
+      );
+    }
+  }
   const isOpen = branches.some((branch) => branch["x-kubernetes-preserve-unknown-fields"]);
   return {
     type: "object",
     required: [discriminator],
-    properties: Object.fromEntries([...names].map((name) => [name, mergeField(branches, name)])),
+    properties,
     anyOf: branches.map((branch) => ({
       properties: { [discriminator]: { enum: valuesOf(branch) } },
       required: branch.required,
@@ -67,6 +78,20 @@ function mergeObjects(branches: readonly JsonSchema[], path: string): JsonSchema
     ...(rules.length > 0 && { "x-kubernetes-validations": rules }),
     ...(isOpen && { "x-kubernetes-preserve-unknown-fields": true }),
   };
+}
+
+const celKeywords =
+  /^(true|false|null|in|as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return|var|void|while)$/;
+const celEscapes: Record<string, string> = {
+  __: "underscores",
+  ".": "dot",
+  "-": "dash",
+  "/": "slash",
+};
+
+function celName(field: string): string {
+  if (celKeywords.test(field)) return `__${field}__`;
+  return field.replace(/__|[./-]/g, (found) => `__${celEscapes[found]}__`);
 }
 
 function discriminatorOf(branches: readonly JsonSchema[]): string | undefined {

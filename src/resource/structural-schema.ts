@@ -1,4 +1,4 @@
-import { notJson, refuse, type JsonSchema } from "./json-schema.ts";
+import { problemKeyword, refuse, type JsonSchema } from "./json-schema.ts";
 import { freeForm, mergeUnion } from "./schema-union.ts";
 
 interface Place {
@@ -26,6 +26,8 @@ export function toStructuralSchema(root: JsonSchema, path: string): JsonSchema {
 }
 
 function convert(schema: JsonSchema, place: Place): JsonSchema {
+  const problem = schema[problemKeyword];
+  if (typeof problem === "string") return refuse(place.path, problem);
   const { $ref, allOf, anyOf, oneOf, ...own } = schema;
   if ($ref !== undefined) return convertReference(schema, place);
   if (allOf !== undefined) return convertIntersection(schema, place);
@@ -35,6 +37,13 @@ function convert(schema: JsonSchema, place: Place): JsonSchema {
   const converted = branches.map((branch) => convert(branch, place));
   const { type: _type, ...annotations } = keptOf(own);
   return { ...mergeUnion(converted, place.path), ...annotations };
+}
+
+/** The server's check of an enum refuses null, so a nullable one is left to the operator's. */
+function convertValue(schema: JsonSchema, place: Place): JsonSchema {
+  const converted = convert(schema, place);
+  const { enum: _values, ...withoutEnum } = converted;
+  return converted.nullable ? withoutEnum : converted;
 }
 
 function convertReference({ $ref = "", ...own }: JsonSchema, place: Place): JsonSchema {
@@ -83,9 +92,6 @@ function convertIntersection({ allOf = [], ...own }: JsonSchema, place: Place): 
 
 function convertPlain(schema: JsonSchema, place: Place): JsonSchema {
   const { path } = place;
-  if (typeof schema[notJson] === "string") {
-    return refuse(path, `JSON has no ${schema[notJson]}. Use a string, number, array or object`);
-  }
   if (schema.not !== undefined) return refuse(path, 'a CRD cannot type a field by "not"');
   if (schema.type === "null") return { type: "string", nullable: true, enum: [null] };
 
@@ -105,19 +111,19 @@ function convertPlain(schema: JsonSchema, place: Place): JsonSchema {
   if (Array.isArray(schema.items) || schema.prefixItems !== undefined) {
     return refuse(path, "a CRD has no tuples. Use an object, or an array of one type");
   }
-  return { ...result, items: convert(schema.items ?? {}, { ...place, path: `${path}[]` }) };
+  return { ...result, items: convertValue(schema.items ?? {}, { ...place, path: `${path}[]` }) };
 }
 
 function convertMembers(schema: JsonSchema, place: Place): JsonSchema {
   const at = (name: string): Place => ({ ...place, path: `${place.path}.${name}` });
   const fields = Object.entries(schema.properties ?? {});
   const properties = Object.fromEntries(
-    fields.map(([name, field]) => [name, convert(field, at(name))]),
+    fields.map(([name, field]) => [name, convertValue(field, at(name))]),
   );
   const { additionalProperties: others = schema.properties === undefined } = schema;
   if (others === false) return { properties };
 
-  const values = convert(others === true ? {} : others, at("*"));
+  const values = convertValue(others === true ? {} : others, at("*"));
   const isTyped = values.type !== undefined || values["x-kubernetes-int-or-string"] === true;
   if (isTyped && fields.length === 0) return { additionalProperties: values };
   // A CRD cannot have both named fields and typed others. The operator still checks their type.

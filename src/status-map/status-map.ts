@@ -63,7 +63,10 @@ export function createStatusMap(options: StatusMapOptions): StatusMap {
   const about = { ...subject, [findUid]: (signal: AbortSignal) => map.uid(signal) };
   return {
     write: async (status) => map.write(typeof status === "string" ? status : toYaml(status)),
-    record: recorder.about(about).record,
+    record(event) {
+      map.isDeleted = false;
+      recorder.about(about).record(event);
+    },
     delete: () => map.delete(),
   };
 }
@@ -96,7 +99,10 @@ export function checkPlace(
 
 class StoredMap {
   readonly key: Place["key"];
+  /** From a `delete` to the next use. An Event still on its way must not bring the map back. */
+  isDeleted = false;
   readonly #client: Client;
+  #lastUid: string | undefined;
   readonly #clock: Clock;
   readonly #place: Place & { component: string };
   /** One operation at a time, in the order of the calls. */
@@ -113,6 +119,7 @@ class StoredMap {
   }
 
   write(text: string): Promise<void> {
+    this.isDeleted = false;
     if (this.#waiting !== undefined) return Object.assign(this.#waiting, { text }).done;
     const waiting = {
       text,
@@ -128,17 +135,19 @@ class StoredMap {
   /** The present UID, which takes a read: somebody may have deleted the map. */
   uid(signal: AbortSignal): Promise<string | undefined> {
     const found = this.#inTurn(async () => {
+      if (this.isDeleted) return this.#lastUid;
       const text = this.#written?.text ?? "Initializing";
       const map = await this.#retrying(async () => {
         const current = await this.#client.get(ConfigMap, this.key, { signal });
         return current ?? this.#put(text, { current, signal });
       });
-      return map.metadata.uid;
+      return (this.#lastUid = map.metadata.uid);
     });
     return unlessAborted(found, signal).finally(() => signal.throwIfAborted());
   }
 
   delete(): Promise<void> {
+    this.isDeleted = true;
     this.#waiting = undefined;
     return this.#inTurn(async () => {
       this.#written = undefined;
@@ -159,7 +168,7 @@ class StoredMap {
       const age = this.#clock.now() - (this.#written?.at ?? -Infinity);
       const isFresh = this.#written?.text === text && age < this.#place.heartbeatMs;
       if (isFresh && stored === this.#fit(text, current).replace(/^.*\n/, "")) return;
-      await this.#put(text, { current });
+      this.#lastUid = (await this.#put(text, { current })).metadata.uid;
       this.#written = { text, at: this.#clock.now() };
     });
   }

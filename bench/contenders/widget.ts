@@ -1,0 +1,11 @@
+import { defineResource } from "keelson";
+import { z } from "zod";
+
+export const Widget = defineResource({
+  apiVersion: "example.com/v1",
+  kind: "Widget",
+  plural: "widgets",
+  scope: "Namespaced",
+  spec: z.object({ text: z.string(), editedAt: z.int().optional() }),
+  status: z.object({ text: z.string() }),
+});

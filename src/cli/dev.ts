@@ -1,0 +1,115 @@
+import { fork, type ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { basename, dirname, join, relative, resolve } from "node:path";
+import { watch } from "chokidar";
+import { aborted, messageOf, systemClock as clock } from "../base/index.ts";
+import { shutdownSignal } from "../operator/index.ts";
+import { WorkQueue } from "../queue/index.ts";
+import { startControlPlane, type ControlPlane } from "../testing/index.ts";
+
+export async function dev(file: string, flags: { readonly samples?: string }): Promise<void> {
+  for (const path of [file, flags.samples]) {
+    if (path !== undefined && !existsSync(path))
+      throw new Error(`There is no file ${path}. Check the path`);
+  }
+  const samples = resolve(flags.samples ?? join(dirname(file), "samples"));
+  const signal = shutdownSignal();
+  console.log("Starting etcd and kube-apiserver on this machine...");
+  const plane = await startPlane(signal).catch((error: unknown) => {
+    if (!signal.aborted) throw error;
+  });
+  if (plane === undefined) return;
+  console.log(
+    `To explore:  ${plane.kubectlPath ?? "kubectl"} --kubeconfig ${plane.kubeconfigPath} get events -A`,
+  );
+
+  const operator = new OperatorProcess({ file, samples, kubeconfig: plane.kubeconfigPath });
+  // One key: saves that come in a burst, or during a reload, cause one more reload.
+  const reloads = new WorkQueue<"reload">({
+    clock,
+    concurrency: 1,
+    backoff: { initialMs: 1_000, maxMs: 10_000 },
+    work: () => operator.restart().then(() => ({ type: "done" })),
+  });
+  const root = projectFolder(resolve(file));
+  const ignored = (path: string): boolean =>
+    path !== root && /^(node_modules|dist|\..+)$/.test(basename(path));
+  const watcher = watch([root, samples], { ignored, ignoreInitial: true }).on(
+    "all",
+    (_event, path) => {
+      if (!/\.([cm]?[jt]sx?|json|ya?ml)$/.test(path)) return;
+      if (!relative(samples, path).startsWith("..")) operator.areSamplesDue = true;
+      console.log(`Saved ${relative(".", path)}: reloading`);
+      reloads.add("reload", { delayMs: 100 });
+    },
+  );
+  watcher.on("error", (error) =>
+    console.error(`keelson: a change may go unnoticed: ${messageOf(error)}`),
+  );
+  watcher.once("ready", () => reloads.add("reload"));
+
+  await aborted(signal);
+  await watcher.close();
+  await reloads.stop();
+  await operator.stop();
+  await plane.stop();
+}
+
+async function startPlane(signal: AbortSignal): Promise<ControlPlane> {
+  try {
+    return await startControlPlane({ controllerManager: true, signal });
+  } catch (error) {
+    if (!messageOf(error).startsWith("kube-controller-manager is not installed")) throw error;
+    console.log("Without kube-controller-manager, children are not deleted with their owners.");
+    return startControlPlane({ signal });
+  }
+}
+
+/** The nearest folder with a package.json, or else the file's own. */
+function projectFolder(file: string): string {
+  for (let folder = dirname(file); folder !== dirname(folder); folder = dirname(folder)) {
+    if (existsSync(join(folder, "package.json"))) return folder;
+  }
+  return dirname(file);
+}
+
+/** The operator has a process of its own, as only a new process loads all its modules anew. */
+class OperatorProcess {
+  /** Samples are applied once, and when they are saved. Otherwise a reload would undo edits. */
+  areSamplesDue = true;
+  readonly #options: { file: string; samples: string; kubeconfig: string };
+  #child: ChildProcess | undefined;
+
+  constructor(options: { file: string; samples: string; kubeconfig: string }) {
+    this.#options = options;
+  }
+
+  async restart(): Promise<void> {
+    const { file, samples, kubeconfig } = this.#options;
+    await this.stop();
+    // Code that connects by itself must find the local control plane too, never the user's cluster.
+    const env = { ...process.env, KUBECONFIG: kubeconfig };
+    const child = fork(
+      new URL("dev-process.js", import.meta.url),
+      [file, ...(this.areSamplesDue ? [samples] : [])],
+      { env },
+    );
+    child.on("message", () => (this.areSamplesDue = false));
+    child.on("exit", (code) => {
+      if (this.#child !== child) return;
+      this.#child = undefined;
+      if (code) console.log("The operator has stopped. Save a file to try again.");
+    });
+    this.#child = child;
+  }
+
+  async stop(): Promise<void> {
+    const child = this.#child;
+    this.#child = undefined;
+    if (!child?.kill("SIGTERM")) return;
+    const force = clock.after(5_000, () => child.kill("SIGKILL"));
+    await once(child, "exit");
+    force.cancel();
+  }
+}

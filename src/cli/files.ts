@@ -1,0 +1,35 @@
+import { createReadStream } from "node:fs";
+import { maxFileBytes, parseYamlFile, type Field } from "../base/index.ts";
+
+/** The documents of a YAML or JSON file, or of standard input for `-`. */
+export async function readDocuments(path: string): Promise<Field[]> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
+      chunks.push(chunk as Buffer);
+      // The parser refuses what is over the limit, so there is no need to read on.
+      if ((size += (chunk as Buffer).length) > maxFileBytes) break;
+    }
+  } catch (cause) {
+    throw new Error(
+      `Cannot read ${path} (${(cause as NodeJS.ErrnoException).code}). Check the path`,
+      { cause },
+    );
+  }
+  return parseYamlFile(Buffer.concat(chunks), path === "-" ? "standard input" : path);
+}
+
+/** The Kubernetes objects of a file, also those inside a `List`. */
+export async function readObjects(path: string): Promise<Field[]> {
+  return (await readDocuments(path)).flatMap((document) =>
+    document.get("kind").text()?.endsWith("List") && document.get("items").isSet
+      ? document.get("items").items()
+      : document,
+  );
+}
+
+/** Writes to standard output, and waits for a slow reader. */
+export function print(text: string): Promise<void> {
+  return new Promise((resolve) => void process.stdout.write(text, () => resolve()));
+}

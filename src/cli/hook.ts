@@ -1,0 +1,60 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { backoffDelay, onAbort, sleep, systemClock as clock, type Logger } from "../base/index.ts";
+
+interface HookRun {
+  /** Asked anew for each attempt. */
+  readonly context: () => object;
+  readonly allowFailure: boolean;
+  readonly logger: Logger;
+  readonly signal: AbortSignal;
+}
+
+const retry = { initialMs: 1_000, maxMs: 32_000 };
+
+/** Runs the program, without a shell, until it succeeds. */
+export async function runHook(
+  program: string,
+  { context, allowFailure, logger, signal }: HookRun,
+): Promise<void> {
+  for (let failures = 1; !signal.aborted; failures++) {
+    const failure = await runOnce(program, { contexts: [context()], signal });
+    if (failure === undefined || signal.aborted) return;
+    if (allowFailure)
+      return logger.warn(`${program} failed (${failure}), which allowFailure permits`);
+    const delayMs = backoffDelay(failures, retry);
+    logger.error(`${program} failed (${failure}), and runs again in ${delayMs / 1_000} s`);
+    await sleep(delayMs, { clock, signal });
+  }
+}
+
+async function runOnce(
+  program: string,
+  { contexts, signal }: { contexts: object[]; signal: AbortSignal },
+): Promise<string | undefined> {
+  // Only this user may enter the folder: the contexts can hold Secrets.
+  const folder = await mkdtemp(join(tmpdir(), "keelson-hook-"));
+  try {
+    const path = join(folder, "binding-context.json");
+    await writeFile(path, JSON.stringify(contexts));
+    const child = spawn(program, {
+      stdio: ["ignore", "inherit", "inherit"],
+      env: { ...process.env, BINDING_CONTEXT_PATH: path },
+    });
+    const stopListening = onAbort(signal, () => child.kill("SIGTERM"));
+    const [code, killedBy] = await once(child, "exit")
+      .catch((cause: NodeJS.ErrnoException) => {
+        throw new Error(
+          `Cannot run ${program} (${cause.code}). --exec takes one executable file, without arguments`,
+          { cause },
+        );
+      })
+      .finally(stopListening);
+    return code === 0 ? undefined : (killedBy ?? `exit code ${code}`);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,113 @@
+import { toYaml } from "../base/index.ts";
+import type { Deployment } from "../kinds/index.ts";
+import { toCrd, type Draft } from "../resource/index.ts";
+import { print } from "./files.ts";
+import { loadOperator } from "./load-operator.ts";
+import { defaultPorts } from "./run.ts";
+import { UsageError } from "./usage-error.ts";
+
+interface Flags {
+  readonly image: string;
+  readonly namespace?: string;
+  readonly namespaces?: string[];
+}
+
+interface Placement extends Flags {
+  readonly name: string;
+  readonly ports: typeof defaultPorts;
+  readonly graceSeconds: number;
+}
+
+export async function manifests(file: string, flags: Flags): Promise<void> {
+  if (!/^\S+$/.test(flags.image))
+    throw new UsageError("--image must be an image, such as example.com/operator:1");
+  const operator = await loadOperator(file);
+  const { name } = operator;
+  const { namespace = `${name.slice(0, 56)}-system` } = flags;
+  const namespaces = flags.namespaces?.length ? flags.namespaces : undefined;
+  const needs = operator.requirements({ namespace, namespaces, leaderElection: true });
+  for (const warning of needs.warnings) console.error(`keelson: warning: ${warning}`);
+
+  const ports = {
+    health: needs.ports.health || defaultPorts.health,
+    metrics: needs.ports.metrics || defaultPorts.metrics,
+  };
+  // After the drain come the release of the Lease and the flush of Events.
+  const graceSeconds = Math.ceil(needs.shutdownTimeoutMs / 1_000) + 15;
+  const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
+  const objects = [
+    ...needs.resources.map(toCrd).toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1)),
+    ...(flags.namespace
+      ? []
+      : [{ apiVersion: "v1", kind: "Namespace", metadata: { name: namespace, labels } }]),
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: { name, namespace } },
+    ...needs.rbac,
+    deployment({ image: flags.image, name, namespace, namespaces, ports, graceSeconds }),
+  ];
+  await print(objects.map(toYaml).join("---\n"));
+}
+
+function deployment({
+  name,
+  namespace,
+  namespaces,
+  image,
+  ports,
+  graceSeconds,
+}: Placement): Draft<Deployment> {
+  const labels = { "app.kubernetes.io/name": name };
+  const probe = (path: string) => ({
+    httpGet: { path, port: ports.health },
+    periodSeconds: 10,
+    timeoutSeconds: 5,
+  });
+  const container = {
+    name: "operator",
+    image,
+    env: [
+      { name: "KEELSON_LEADER_ELECT", value: "true" },
+      { name: "KEELSON_HEALTH_PORT", value: String(ports.health) },
+      { name: "KEELSON_METRICS_PORT", value: String(ports.metrics) },
+      ...(namespaces ? [{ name: "KEELSON_NAMESPACES", value: namespaces.join(",") }] : []),
+    ],
+    ports: [{ name: "metrics", containerPort: ports.metrics }],
+    livenessProbe: { ...probe("/healthz"), initialDelaySeconds: 10 },
+    readinessProbe: probe("/readyz"),
+    resources: { requests: { cpu: "50m", memory: "128Mi" }, limits: { memory: "512Mi" } },
+    securityContext: {
+      allowPrivilegeEscalation: false,
+      readOnlyRootFilesystem: true,
+      capabilities: { drop: ["ALL"] },
+    },
+    volumeMounts: [{ name: "tmp", mountPath: "/tmp" }],
+  };
+  const spec = {
+    serviceAccountName: name,
+    terminationGracePeriodSeconds: graceSeconds,
+    securityContext: {
+      runAsNonRoot: true,
+      runAsUser: 1000,
+      seccompProfile: { type: "RuntimeDefault" },
+    },
+    topologySpreadConstraints: [
+      {
+        maxSkew: 1,
+        topologyKey: "kubernetes.io/hostname",
+        whenUnsatisfiable: "ScheduleAnyway",
+        labelSelector: { matchLabels: labels },
+      },
+    ],
+    containers: [container],
+    volumes: [{ name: "tmp", emptyDir: {} }],
+  } as const;
+  return {
+    apiVersion: "apps/v1",
+    kind: "Deployment",
+    metadata: { name, namespace, labels },
+    spec: {
+      replicas: 2,
+      selector: { matchLabels: labels },
+      template: { metadata: { labels }, spec },
+    },
+  };
+}

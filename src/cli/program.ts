@@ -1,0 +1,153 @@
+import { readFileSync } from "node:fs";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { logLevels } from "../base/index.ts";
+
+/** Each command's code is loaded only when it is run. */
+export function createProgram(): Command {
+  const manifest = readFileSync(new URL("../../package.json", import.meta.url), "utf8");
+  const program = new Command("keelson")
+    .description("Build, try and run Kubernetes operators in TypeScript, and watch objects.")
+    .version((JSON.parse(manifest) as { version: string }).version)
+    .option("--debug", "show stack traces")
+    .showHelpAfterError("(add --help for usage)")
+    .exitOverride();
+  const command = (usage: string, summary: string, examples: string[]): Command =>
+    program
+      .command(usage)
+      .description(summary)
+      .addHelpText("after", `\nExamples:\n${examples.map((line) => `  ${line}`).join("\n")}`);
+  program.addHelpText(
+    "after",
+    "\nExamples:\n  keelson init my-operator\n  keelson watch deploy --jq .status.readyReplicas",
+  );
+
+  command("init <dir>", "Write a small working project. Nothing is overwritten.", [
+    "keelson init my-operator",
+  ]).action(async (folder) => (await import("./init.ts")).init(folder));
+
+  command("dev <operator>", "Run an operator on a local control plane, and reload it on save.", [
+    "keelson dev operator.ts",
+  ])
+    .option(
+      "--samples <path>",
+      "a YAML file, or a folder of them, to apply (default: samples, beside the operator)",
+    )
+    .action(async (file, flags) => (await import("./dev.ts")).dev(file, flags));
+
+  withCluster(
+    command("run <operator>", "Run a file's default export against the current cluster.", [
+      "keelson run operator.ts",
+      "keelson run dist/operator.js --leader-elect --namespaces shop,blog",
+    ]),
+  )
+    .addOption(namespacesOption())
+    .addOption(
+      new Option("--leader-elect [true|false]", "work only while holding the Lease")
+        .env("KEELSON_LEADER_ELECT")
+        .argParser(parseBoolean),
+    )
+    .addOption(new Option("--log-level <level>").choices(logLevels).env("KEELSON_LOG_LEVEL"))
+    .addOption(
+      new Option("--health-port <port|off>", "for /healthz and /readyz (default: 8081)")
+        .env("KEELSON_HEALTH_PORT")
+        .argParser(parsePort),
+    )
+    .addOption(
+      new Option("--metrics-port <port|off>", "for /metrics (default: 8080)")
+        .env("KEELSON_METRICS_PORT")
+        .argParser(parsePort),
+    )
+    .action(async (file, flags) => (await import("./run.ts")).run(file, flags));
+
+  command("manifests <operator>", "Print the CRDs, RBAC and Deployment. No cluster is needed.", [
+    "keelson manifests operator.ts --image example.com/my-operator:1 | kubectl apply -f -",
+  ])
+    .requiredOption("--image <image>", "an image whose entry point is `keelson run`")
+    .option(
+      "-n, --namespace <name>",
+      "an existing namespace to deploy to (default: a new one, <operator>-system)",
+    )
+    .addOption(namespacesOption())
+    .action(async (file, flags) => (await import("./manifests.ts")).manifests(file, flags));
+
+  withCluster(
+    command(
+      "types [files...]",
+      "Print typed kinds for CRDs in files (- is standard input) or in the cluster.",
+      [
+        "keelson types cert-manager.crds.yaml > cert-manager.ts",
+        "keelson types --from-cluster gateway.networking.k8s.io > gateway.ts",
+      ],
+    ),
+  )
+    .option("--from-cluster <names...>", "CRD names or API groups to read from the cluster")
+    .action(async (files, flags) => (await import("./types.ts")).types(files, flags));
+
+  withCluster(
+    command(
+      "watch [kind] [names...]",
+      "Print the current objects, and then the changes that matter.",
+      [
+        "keelson watch deploy -n shop -l app=web --jq .status.readyReplicas",
+        "keelson watch -f bindings.yaml --once",
+        "./hook.sh --config | keelson watch -f - --exec ./hook.sh",
+      ],
+    ),
+  )
+    .option("-n, --namespace <name>", "default: the context's")
+    .addOption(new Option("-A, --all-namespaces"))
+    .option("-l, --selector <labels>", "a label selector")
+    .option("--field-selector <fields>", "a field selector")
+    .option("--jq <filter>", "report only changes of this value")
+    .addOption(
+      new Option(
+        "-f, --file <path>",
+        "shell-operator bindings, as YAML or JSON (- is standard input)",
+      ).conflicts(["namespace", "allNamespaces", "selector", "fieldSelector", "jq"]),
+    )
+    .addOption(
+      new Option("-o, --output <format>", "default: text on a terminal, otherwise json").choices([
+        "text",
+        "json",
+      ]),
+    )
+    .addOption(
+      new Option(
+        "--exec <program>",
+        "run this for each update, with BINDING_CONTEXT_PATH set",
+      ).conflicts("output"),
+    )
+    .option("--once", "stop after the snapshot")
+    .action(async (kind, names, flags) =>
+      (await import("./watch.ts")).watch({ ...flags, kind, names }),
+    );
+  return program;
+}
+
+function withCluster(command: Command): Command {
+  return command
+    .option("--kubeconfig <path>", "default: KUBECONFIG, the Pod's account, ~/.kube/config")
+    .addOption(new Option("--context <name>", "default: the current one").env("KEELSON_CONTEXT"));
+}
+
+function namespacesOption(): Option {
+  return new Option("--namespaces <a,b>", "confine the operator to these")
+    .env("KEELSON_NAMESPACES")
+    .argParser((text) =>
+      text
+        .split(",")
+        .map((name) => name.trim())
+        .filter((name) => name !== ""),
+    );
+}
+
+function parseBoolean(text: string): boolean {
+  if (/^(true|false|1|0)$/i.test(text)) return /^(true|1)$/i.test(text);
+  throw new InvalidArgumentError("It must be true or false.");
+}
+
+function parsePort(text: string): number | "off" {
+  if (text === "off") return text;
+  if (/^\d+$/.test(text) && Number(text) <= 65_535) return Number(text);
+  throw new InvalidArgumentError("It must be a port from 0 to 65535, or off.");
+}

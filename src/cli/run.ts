@@ -1,0 +1,32 @@
+import type { LogLevel } from "../base/index.ts";
+import { shutdownSignal } from "../operator/index.ts";
+import { loadOperator } from "./load-operator.ts";
+
+export const defaultPorts = { health: 8081, metrics: 8080 };
+
+interface Flags {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly namespaces?: string[];
+  readonly leaderElect?: boolean;
+  readonly logLevel?: LogLevel;
+  readonly healthPort?: number | "off";
+  readonly metricsPort?: number | "off";
+}
+
+export async function run(file: string, flags: Flags): Promise<void> {
+  const { leaderElect: leaderElection, healthPort, metricsPort, namespaces, ...rest } = flags;
+  const signal = shutdownSignal();
+  const operator = await loadOperator(file);
+  const { ports } = operator.requirements({ namespace: "default" });
+  const listenOn = (port: number | "off") => (port === "off" ? false : { port });
+  await operator.run({
+    ...rest,
+    signal,
+    leaderElection,
+    // A variable that is set but empty means no limit, as it does for other operators.
+    namespaces: namespaces?.length ? namespaces : undefined,
+    health: listenOn(healthPort ?? ports.health ?? defaultPorts.health),
+    metrics: listenOn(metricsPort ?? ports.metrics ?? defaultPorts.metrics),
+  });
+}

@@ -1,0 +1,9 @@
+import { ConfigMap } from "keelson/kinds";
+import { EntryFactory } from "../../src/cache/entry-factory.ts";
+import { JsonCursor, RawObject } from "../../src/client/index.ts";
+
+export const rawOf = (object) => new RawObject(new JsonCursor(Buffer.from(JSON.stringify(object))));
+
+const factory = new EntryFactory(ConfigMap, {});
+export const entryOf = (metadata, data) =>
+  factory.fromObject({ metadata: { uid: metadata.name, resourceVersion: "1", ...metadata }, data });

@@ -1,0 +1,193 @@
+import { randomUUID } from "node:crypto";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { connect, createOperator } from "keelson";
+import * as kinds from "keelson/kinds";
+import { test as base, expect, inject, vi } from "vitest";
+import { parse } from "yaml";
+import { poolOf } from "../../src/cache/index.ts";
+import { startFaultProxy } from "../../src/testing/fault-proxy.ts";
+import { captureLogs } from "./logs.ts";
+import { launch } from "./processes.ts";
+import { Widget } from "./widget.ts";
+
+export const eventually = (assertion, timeout = 45_000) =>
+  vi.waitFor(assertion, { timeout, interval: 25 });
+
+export async function times(count, work) {
+  let next = 0;
+  const worker = async () => {
+    while (next < count) await work(next++);
+  };
+  await Promise.all(Array.from({ length: 8 }, worker));
+}
+
+export const isWrite = ({ verb, resource }) =>
+  !["get", "list", "watch"].includes(verb) && !resource.startsWith("selfsubject");
+
+/**
+ * What a test on the real server needs. `admin` talks to the server directly, and `client` through
+ * `proxy`. All that it starts is stopped when the test ends.
+ */
+export async function createWorld(plane) {
+  const cleanUps = [];
+  const defer = (cleanUp) => cleanUps.unshift(cleanUp);
+  const folder = mkdtempSync(join(tmpdir(), "keelson-test-"));
+  const file = (name, content, mode = 0o600) => (
+    writeFileSync(join(folder, name), content, { mode }),
+    join(folder, name)
+  );
+  const adminUser = parse(readFileSync(plane.kubeconfig, "utf8")).users[0].user;
+  const kubeconfig = ({ user = adminUser, cluster = {}, context = {} } = {}) =>
+    file(
+      `${randomUUID()}.json`,
+      JSON.stringify({
+        "current-context": "test",
+        contexts: [
+          { name: "test", context: { cluster: "test", user: "test", namespace: ns, ...context } },
+        ],
+        clusters: [
+          {
+            name: "test",
+            cluster: {
+              server: plane.url,
+              "certificate-authority-data": btoa(plane.cert),
+              ...cluster,
+            },
+          },
+        ],
+        users: [{ name: "test", user }],
+      }),
+    );
+  const logs = captureLogs();
+  const open = async (options) => {
+    const opened = await connect({ logger: logs.logger, ...options });
+    defer(() => opened.close());
+    return opened;
+  };
+  const admin = await open({ kubeconfig: plane.kubeconfig, userAgent: "admin" });
+  const namespace = async (labels) =>
+    (await admin.create(kinds.Namespace, { metadata: { generateName: "test-", labels } })).metadata
+      .name;
+  const ns = await namespace();
+  const startProxy = async () => {
+    let url;
+    const proxy = await startFaultProxy({
+      ...plane,
+      writeKubeconfig: (server) => kubeconfig({ cluster: { server: (url = server) } }),
+    });
+    defer(() => proxy.stop());
+    return Object.assign(proxy, { url });
+  };
+  const proxy = await startProxy();
+  const client = await open({ kubeconfig: proxy.kubeconfigPath });
+  const key = (name) => ({ namespace: ns, name });
+
+  return {
+    plane,
+    admin,
+    adminUser,
+    client,
+    proxy,
+    ns,
+    logs,
+    folder,
+    file,
+    kubeconfig,
+    open,
+    namespace,
+    startProxy,
+    key,
+    defer,
+    widget: (name, spec = {}, metadata = {}) =>
+      admin.create(Widget, { metadata: { ...key(name), ...metadata }, spec }),
+    map: (name, data = {}, metadata = {}) =>
+      admin.apply(
+        kinds.ConfigMap,
+        { metadata: { ...key(name), ...metadata }, data },
+        { force: true },
+      ),
+    edit: (kind, name, merge) => admin.patch(kind, key(name), { merge }),
+    events: (fields = {}, where = ns) => admin.list(kinds.Event, { namespace: where, fields }),
+    operator: (options = {}) =>
+      createOperator({ name: "test", namespaces: [ns], client, logger: logs.logger, ...options }),
+
+    /** Runs the operator until `stop` or the end of the test. */
+    run(operator, options = {}) {
+      const stopping = new AbortController();
+      const done = operator.run({ signal: stopping.signal, ...options });
+      const quiet = done.catch(() => {});
+      defer(() => (stopping.abort(), quiet));
+      return { done, stop: () => (stopping.abort(), done) };
+    },
+
+    /** The watches have shown all the operator's own writes, and it has nothing left to do. */
+    idle: (operator, via = client) =>
+      eventually(() => {
+        const { controllers, events } = operator.inspect();
+        expect(
+          poolOf(via)
+            .informers()
+            .map(({ latest }) => latest.size)
+            .filter(Boolean),
+        ).toEqual([]);
+        expect(
+          controllers.map(({ state, queueDepth, running }) => [state, queueDepth, running.length]),
+        ).toEqual(controllers.map(() => ["running", 0, 0]));
+        expect(events.pending).toBe(0);
+      }),
+
+    launch(command, options) {
+      const run = launch(command, {
+        ...options,
+        env: { KUBECONFIG: kubeconfig(), ...options?.env },
+      });
+      defer(() => (run.child.kill("SIGKILL"), run.ended));
+      return run;
+    },
+
+    async kubectl(args, { config = plane.kubeconfig, input = "" } = {}) {
+      const flags = [
+        ...(config ? ["--kubeconfig", config] : []),
+        "--cache-dir",
+        join(folder, "cache"),
+      ];
+      const { code, stdout, stderr } = await launch([plane.kubectl, ...flags, ...args], { input })
+        .ended;
+      if (code !== 0) throw new Error(`kubectl ${args.join(" ")}: ${stderr}`);
+      return stdout;
+    },
+
+    /** The token of a ServiceAccount, which is created if need be and has no permissions. */
+    async token(name, where = ns) {
+      await admin.apply(kinds.ServiceAccount, { metadata: { namespace: where, name } });
+      const target = kinds.ServiceAccount;
+      const path = `/api/v1/namespaces/${where}/${target.plural}/${name}/token`;
+      const { body } = await admin.connection.send({
+        action: { verb: "create", target: path },
+        body: { spec: {} },
+        signals: [],
+      });
+      return JSON.parse(body).status.token;
+    },
+
+    async applyAll(objects) {
+      for (const object of objects) await admin.apply(kinds[object.kind], object, { force: true });
+    },
+
+    async end() {
+      for (const cleanUp of cleanUps) await cleanUp();
+      rmSync(folder, { recursive: true });
+    },
+  };
+}
+
+export const test = base.extend({
+  // oxlint-disable-next-line no-empty-pattern -- vitest reads a fixture's needs from this pattern.
+  w: async ({}, use) => {
+    const world = await createWorld(inject("plane"));
+    await use(world);
+    await world.end();
+  },
+});

@@ -1,0 +1,126 @@
+import fc from "fast-check";
+import { ManualClock } from "keelson/testing";
+import { expect, test } from "vitest";
+import { sleep } from "../../src/base/index.ts";
+import { WorkQueue } from "../../src/queue/index.ts";
+import { check } from "../support/property.ts";
+
+function queueOnManualClock(work = async () => undefined, concurrency = 1) {
+  const clock = new ManualClock();
+  const runs = [];
+  const queue = new WorkQueue({
+    clock,
+    concurrency,
+    backoff: { initialMs: 10, maxMs: 40 },
+    work: async (key) => (
+      runs.push([key, clock.now()]),
+      (await work(key, clock)) ?? { type: "done" }
+    ),
+  });
+  return {
+    queue,
+    clock,
+    runs,
+    keys: () => runs.map(([key]) => key),
+    times: () => runs.map(([, at]) => at),
+  };
+}
+
+test("a key scheduled twice runs once, at the earlier time", async () => {
+  const { queue, clock, runs } = queueOnManualClock();
+  for (const delayMs of [60_000, 1_000, 5_000]) queue.add("a", { delayMs });
+  await clock.advance(100_000);
+  expect(runs).toEqual([["a", 1_000]]);
+});
+
+test("changes during a run cause exactly one more", async () => {
+  const { queue, clock, times } = queueOnManualClock(
+    (_key, time) => sleep(100, { clock: time }),
+    4,
+  );
+  queue.add("a");
+  await clock.advance(50);
+  queue.add("a");
+  queue.add("a");
+  await clock.advance(1_000);
+  expect(times()).toEqual([0, 100]);
+});
+
+test("failures back off exponentially up to the cap, and a success resets that", async () => {
+  const script = ["retry", "retry", "retry", "retry", "later", "retry", "done"];
+  const { queue, clock, times } = queueOnManualClock(async () => {
+    const type = script.shift();
+    if (script.length === 5) throw new Error("a rejection is a failure too");
+    return type === "later" ? { type: "done", againAfterMs: 1_000 } : { type };
+  });
+  queue.add("a");
+  await clock.advance(10_000);
+  expect(times()).toEqual([0, 10, 30, 70, 110, 1_110, 1_120]);
+});
+
+test("high priority goes first, and low priority still gets every fifth turn", async () => {
+  const { queue, clock, keys } = queueOnManualClock();
+  for (const key of "xyz") queue.add(key, { priority: "low" });
+  for (const key of "abcdefghz") queue.add(key);
+  await clock.advance(0);
+  expect(keys().join("")).toBe("abcdxefghyz");
+});
+
+test("stopping drops what waits, lets runs finish and leaves no timer", async () => {
+  const { queue, clock, keys } = queueOnManualClock((_key, time) =>
+    sleep(100, { clock: time }).then(() => ({ type: "retry" })),
+  );
+  queue.add("running");
+  queue.add("waiting");
+  queue.add("delayed", { delayMs: 9_000 });
+  await clock.advance(10);
+  const stoppedAt = queue.stop().then(() => clock.now());
+  queue.add("late");
+  await clock.advance(200);
+  expect([await stoppedAt, keys(), clock.pendingTimers, queue.size]).toEqual([
+    100,
+    ["running"],
+    0,
+    0,
+  ]);
+});
+
+test("whatever the order of adds, no key overlaps itself, none is lost and nothing is left", async () => {
+  const step = fc.record({
+    key: fc.nat(5),
+    delayMs: fc.constantFrom(0, 0, 7, 30),
+    priority: fc.constantFrom("high", "low"),
+    waitMs: fc.nat(12),
+    isPaused: fc.boolean(),
+  });
+  await check(
+    fc.asyncProperty(
+      fc.array(step, { maxLength: 40 }),
+      fc.integer({ min: 1, max: 3 }),
+      async (steps, concurrency) => {
+        const [running, owed, violations] = [new Set(), new Set(), []];
+        const { queue, clock } = queueOnManualClock(async (key, time) => {
+          if (running.has(key) || running.size >= concurrency) violations.push(key);
+          running.add(key);
+          owed.delete(key);
+          await sleep(key * 3, { clock: time });
+          running.delete(key);
+        }, concurrency);
+        for (const { key, waitMs, isPaused, ...options } of steps) {
+          owed.add(key);
+          queue.add(key, options);
+          queue.setPaused(isPaused);
+          await clock.advance(waitMs);
+        }
+        queue.setPaused(false);
+        await clock.advance(10_000);
+        expect([violations, owed.size, queue.size, queue.depth]).toEqual([
+          [],
+          0,
+          0,
+          { high: 0, low: 0 },
+        ]);
+      },
+    ),
+  );
+});

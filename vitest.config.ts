@@ -1,0 +1,37 @@
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vitest/config";
+
+const source = (path: string): string =>
+  fileURLToPath(new URL(`src/${path}index.ts`, import.meta.url));
+
+export default defineConfig({
+  resolve: {
+    alias: {
+      "keelson/kinds": source("kinds/"),
+      "keelson/testing": source("testing/"),
+      keelson: source(""),
+    },
+  },
+  test: {
+    maxWorkers: 2,
+    // No test may find the user's own cluster.
+    env: { KUBECONFIG: "/nonexistent/kubeconfig", KUBERNETES_SERVICE_HOST: "" },
+    projects: [
+      {
+        extends: true,
+        test: { name: "unit", include: ["test/unit/*.test.ts"], testTimeout: 60_000 },
+      },
+      {
+        extends: true,
+        test: {
+          name: "wire",
+          include: ["test/wire/*.test.ts"],
+          globalSetup: "test/support/shared-plane.ts",
+          testTimeout: 180_000,
+          hookTimeout: 180_000,
+          maxConcurrency: 4,
+        },
+      },
+    ],
+  },
+});
