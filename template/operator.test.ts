@@ -6,7 +6,7 @@ import { startControlPlane } from "keelson/testing";
 import operator, { Greeting } from "./operator.js";
 
 // The first run on a machine also installs etcd and kube-apiserver.
-test("a Greeting gets its ConfigMap", { timeout: 600_000 }, async (t) => {
+await test("a Greeting gets its ConfigMap", { timeout: 600_000 }, async (t) => {
   const { client, stop } = await startControlPlane({ crds: [Greeting] });
   const stopping = new AbortController();
   const running = operator.run({ client, signal: stopping.signal });

@@ -46,7 +46,7 @@ export class Intake {
   }
 
   async #pump(distill: Distill): Promise<void> {
-    await undefined; // The rest of the chunk that is being read joins the first batch.
+    await Promise.resolve(); // The rest of the chunk that is being read joins the first batch.
     while (this.#steps.length > 0) {
       const steps = this.#steps;
       this.#steps = [];

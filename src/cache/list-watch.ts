@@ -6,7 +6,7 @@ import { Intake, type Distill } from "./intake.ts";
 
 /** A list in progress. It shows nothing until it is committed, and may be dropped. */
 export interface Listing {
-  add(entry: Entry): void;
+  readonly add: (entry: Entry) => void;
   commit(version: string): void;
 }
 
@@ -121,7 +121,8 @@ export class ListWatch {
     if (++this.#failures === 1) this.#failingSince = clock.now();
     const isOutage = isTransient(error) && code !== 429 && !this.#hasOpened;
     this.#hasOpened = false;
-    this.#mayBeRestored ||= isOutage || isApiError(error, "Timeout");
+    // A server that is starting accepts connections and holds them, so one cut may be all we see.
+    this.#mayBeRestored ||= isOutage || code === 0;
     // A restored etcd may have issued our version again by the time that we could ask.
     const isLongOutage = isOutage && clock.now() - this.#failingSince >= longOutageMs;
 
@@ -157,6 +158,9 @@ export class ListWatch {
   async #watch(initial: Listing | undefined): Promise<void> {
     const { collection, sink, signal, clock } = this.#options;
     const onOrderlyEnd = sink.beginWatch();
+    // At random, so that the watches of many replicas do not all end together.
+    const timeoutSeconds = 300 + Math.floor(Math.random() * 300);
+    const endsAt = clock.now() + timeoutSeconds * 1_000;
     let listing = initial;
     let isHealthy = false;
     let timer: Timer | undefined;
@@ -182,8 +186,7 @@ export class ListWatch {
     try {
       await collection.watch({
         resourceVersion: this.#version,
-        // At random, so that the watches of many replicas do not all end together.
-        timeoutSeconds: 300 + Math.floor(Math.random() * 300),
+        timeoutSeconds,
         signal,
         onOpen,
         onFrame,
@@ -195,6 +198,8 @@ export class ListWatch {
     }
     if (!isHealthy) throw new Error("the server ended the watch at once");
     this.#hasOpened = false;
+    // An early end is how a server says that it is shutting down.
+    this.#mayBeRestored = clock.now() < endsAt - 10_000;
     onOrderlyEnd();
   }
 

@@ -210,8 +210,8 @@ export class ApiClient implements Client {
     key: ObjectKey,
     options: WriteOptions & { readonly replicas: number },
   ): Promise<Scale> {
-    const { replicas = NaN, signal, timeoutMs } = options;
-    checkNumbers({ replicas }, { min: 0, max: 2 ** 31 - 1, isInteger: true });
+    const { replicas, signal, timeoutMs } = options;
+    checkNumbers({ replicas: replicas ?? NaN }, { min: 0, max: 2 ** 31 - 1, isInteger: true });
     const action = { ...actionOn(kind, "patch", key), subresource: "scale" };
     const patch = patchBodyOf({ merge: { spec: { replicas } } });
     const answer = await this.#write(kind, {

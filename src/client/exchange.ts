@@ -122,7 +122,9 @@ export class Exchange {
     response.on("end", () => {
       const warnings = (headers.warning && response.headersDistinct.warning) || [];
       const answer = { code, headers, warnings, body: Buffer.concat(chunks).toString() };
-      const finish = (): void => void (this.#end() && this.#outcome.resolve(answer));
+      const finish = (): void => {
+        if (this.#end()) this.#outcome.resolve(answer);
+      };
       if (this.#sinkIsBusy === undefined) finish();
       else void this.#sinkIsBusy.then(finish);
     });

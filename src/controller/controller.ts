@@ -54,6 +54,8 @@ export interface ControllerInspection {
   /** Keys whose last run failed. `error` is its class, never its text. */
   readonly failing: readonly (Failure & { readonly key: string })[];
   readonly lastError: string | undefined;
+  /** Entries in its bookkeeping: keys, delays and tracked reads. It is 0 when no object is left. */
+  readonly stateSize: number;
 }
 
 /** A controller at work: its caches, its queue and its runs. */
@@ -153,18 +155,6 @@ export class Controller {
       this.enqueue(key, "settings", "low");
   }
 
-  /** How much is remembered about keys. It is zero when no object is left. */
-  get footprint(): number {
-    const { rememberedKeys, queue } = this.#scheduler;
-    return (
-      rememberedKeys +
-      queue.size +
-      this.#tracker.size +
-      this.#runner.failing.size +
-      this.#settingsReaders.size
-    );
-  }
-
   inspect(): ControllerInspection {
     const working = this.#phase === "standby" ? "standby" : "running";
     return {
@@ -174,6 +164,7 @@ export class Controller {
       running: this.#scheduler.queue.running(),
       failing: [...this.#runner.failing].map(([key, failure]) => ({ key, ...failure })),
       lastError: this.#runner.lastError,
+      stateSize: this.#scheduler.size + this.#tracker.size + this.#settingsReaders.size,
     };
   }
 

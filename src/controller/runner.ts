@@ -15,7 +15,7 @@ import type { ControllerMetrics, RunResult } from "./stats.ts";
 /** Wraps each run in a span. `fail` takes the class of an error, never its text. */
 export type RunTracer = <T>(
   attributes: { controller: string; key: string },
-  work: (span: { trace: ClientHooks["trace"]; fail(errorClass: string): void }) => Promise<T>,
+  work: (span: { trace: ClientHooks["trace"]; fail: (errorClass: string) => void }) => Promise<T>,
 ) => Promise<T>;
 
 export interface RunnerHost extends RunHost {

@@ -39,8 +39,8 @@ export class Scheduler {
     this.queue = new WorkQueue({ ...options, work: (key, attempt) => this.#work(key, attempt) });
   }
 
-  get rememberedKeys(): number {
-    return this.#states.size;
+  get size(): number {
+    return this.#states.size + this.queue.size;
   }
 
   request(key: string, request: Request): void {

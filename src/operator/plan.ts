@@ -30,7 +30,7 @@ export interface OperatorMonitorOptions<T = unknown, V = unknown> extends Omit<
   /** With `false` it runs on every replica, from before the election. Default: `true`. */
   readonly leaderOnly?: boolean | undefined;
   /** Awaited for each update, in order. An error is logged, and the next update follows. */
-  onUpdate(update: MonitorUpdate<T, V>, context: TaskContext): void | Promise<void>;
+  readonly onUpdate: (update: MonitorUpdate<T, V>, context: TaskContext) => void | Promise<void>;
 }
 
 /** All that has been declared about an operator. Nothing in it is running. */

@@ -32,7 +32,7 @@ export interface ControlPlane {
   /** A proxy in front of the API server that breaks things on demand. `stop` ends it too. */
   startFaultProxy(): Promise<FaultProxy>;
   /** Ends the servers and removes their files. That also happens when this process dies. */
-  stop(): Promise<void>;
+  stop(this: void): Promise<void>;
 }
 
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {

@@ -194,7 +194,9 @@ async function relay(passage: Passage, { agent, url, thawed, signal }: Route): P
           : undefined,
       )
       .then(thawed)
-      .then(async () => void (response.writableEnded || (await step())))
+      .then(async () => {
+        if (!response.writableEnded) await step();
+      })
       .catch(ignore);
   };
   let room = stall?.afterBytes ?? Infinity;

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 
 /** Seeded, so that a run is repeatable. `SEED=n npm test` tries other cases. */
-export function check(property, numRuns = 200) {
-  return fc.assert(property, { numRuns, seed: Number(process.env.SEED ?? 1) });
+export async function check(property, numRuns = 200) {
+  await Promise.resolve(fc.assert(property, { numRuns, seed: Number(process.env.SEED ?? 1) }));
 }
 
 /** Text of any script, with broken surrogates. */

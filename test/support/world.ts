@@ -173,7 +173,8 @@ export async function createWorld(plane) {
     },
 
     async applyAll(objects) {
-      for (const object of objects) await admin.apply(kinds[object.kind], object, { force: true });
+      for (const object of objects)
+        await admin.apply(await admin.resolveKind(object.kind), object, { force: true });
     },
 
     async end() {

@@ -68,7 +68,7 @@ createOperator({ name: "types" }).controller(Shop, {
     // @ts-expect-error A child's fields are checked.
     await ctx.apply(Deployment, { spec: { replicas: "2" } });
     // @ts-expect-error Only the metadata of Secrets is cached.
-    void (await ctx.get(Secret, { name: "a" }))?.data;
+    console.log((await ctx.get(Secret, { name: "a" }))?.data);
     // @ts-expect-error The status has no such field.
     ctx.setStatus({ address: "a" });
     // @ts-expect-error The field has another type.

@@ -13,8 +13,8 @@ import {
 } from "../../src/base/index.ts";
 import { anyText, check } from "../support/property.ts";
 
-test("cut text is valid Unicode within the limit, and marked only when something is missing", () => {
-  check(
+test("cut text is valid Unicode within the limit, and marked only when something is missing", async () => {
+  await check(
     fc.property(anyText(60), fc.integer({ min: 3, max: 120 }), (text, limit) => {
       const [fitted, whole] = [fitBytes(text, limit), text.toWellFormed()];
       expect(Buffer.byteLength(fitted)).toBeLessThanOrEqual(limit);
@@ -36,8 +36,8 @@ test("a delay beyond Node's longest timeout is not cut short", () => {
   expect(callback).toHaveBeenCalledOnce();
 });
 
-test("a FIFO behaves like an array", () => {
-  check(
+test("a FIFO behaves like an array", async () => {
+  await check(
     fc.property(
       fc.array(fc.option(fc.nat(), { nil: undefined, freq: 2 }), { maxLength: 600, size: "max" }),
       (steps) => {

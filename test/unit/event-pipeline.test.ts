@@ -14,7 +14,7 @@ const pod = (name = "a") => ({
   metadata: { namespace: "n", name, uid: name },
 });
 
-function pipeline(options = {}, behave = () => {}) {
+function pipeline(options = {}, behave = async (_around) => {}) {
   const [clock, logs, attempts, stored] = [new ManualClock(), captureLogs(), [], new Map()];
   const write = async (series, { calls, signal }) => {
     attempts.push(clock.now());

@@ -70,6 +70,7 @@ test("a bookmark moves the version on, and an orderly end resumes without a list
   const source = await started();
   source.put("a");
   source.bookmark();
+  await source.clock.advance(600_000);
   source.end();
   await source.clock.advance(0);
   source.deliver();
@@ -156,7 +157,7 @@ test("however late the watch, reads are at least as new as our writes, which are
   );
 });
 
-test("indexes give what a scan gives", () => {
+test("indexes give what a scan gives", async () => {
   const some = (...values) => fc.constantFrom(undefined, ...values);
   const change = fc.record({
     name: fc.constantFrom("a", "b", "c"),
@@ -170,7 +171,7 @@ test("indexes give what a scan gives", () => {
     ownerUid: some("o"),
     labels: some("app=1", "app in (1,2)", "app!=1", "constructor").map(parseLabelSelector),
   });
-  check(
+  await check(
     fc.property(fc.array(fc.tuple(change, query)), (steps) => {
       const store = new Store();
       for (const [{ name, namespace, app, owner, isDeleted }, asked] of steps) {

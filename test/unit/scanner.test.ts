@@ -92,7 +92,7 @@ function expectFaithful(entries, objects) {
   );
 }
 
-test("a list gives what JSON.parse gives, whatever its chunks, key order, escapes and spacing", () => {
+test("a list gives what JSON.parse gives, whatever its chunks, key order, escapes and spacing", async () => {
   const list = shuffled(
     fc.record({
       padding: fc.nat(70_000).map((size) => "x".repeat(size)),
@@ -100,7 +100,7 @@ test("a list gives what JSON.parse gives, whatever its chunks, key order, escape
       metadata: fc.record({ continue: anyText(9) }),
     }),
   );
-  check(
+  await check(
     fc.property(list, style, (value, how) => {
       const [factory, entries] = [new EntryFactory(ConfigMap, {}), []];
       const reader = new ListReader((raw) => entries.push(factory.fromWire(raw)));
@@ -111,9 +111,9 @@ test("a list gives what JSON.parse gives, whatever its chunks, key order, escape
   );
 });
 
-test("so does a watch, and its entries outlive the buffer that they came in", () => {
+test("so does a watch, and its entries outlive the buffer that they came in", async () => {
   const frame = shuffled(fc.record({ type: fc.constantFrom("ADDED", "DELETED"), object }));
-  check(
+  await check(
     fc.property(fc.array(frame, { maxLength: 6 }), style, (frames, how) => {
       const [factory, entries, types] = [new EntryFactory(ConfigMap, {}), [], []];
       const reader = new WatchReader(
@@ -160,7 +160,7 @@ test("objects at the server's limits of size and depth pass, and beyond ours fai
   );
 });
 
-test("arbitrary bytes never hang the reader or appear in its error", () => {
+test("arbitrary bytes never hang the reader or appear in its error", async () => {
   const piece = fc.constantFrom(
     "{",
     "}",
@@ -176,7 +176,7 @@ test("arbitrary bytes never hang the reader or appear in its error", () => {
     '"items"',
     "hunter2",
   );
-  check(
+  await check(
     fc.property(fc.array(piece, { maxLength: 40 }), (pieces) => {
       for (const reader of [
         new WatchReader((_type, raw) => raw.parse()),

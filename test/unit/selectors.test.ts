@@ -11,14 +11,14 @@ import {
 } from "../../src/resource/index.ts";
 import { anyText, check } from "../support/property.ts";
 
-test("a label selector survives its own text, and its forms agree", () => {
+test("a label selector survives its own text, and its forms agree", async () => {
   const key = fc.constantFrom("a", "in", "example.com/b");
   const values = fc.array(fc.constantFrom("", "x", "in", "y.z"), { minLength: 1 });
   const expression = fc.oneof(
     fc.record({ key, operator: fc.constantFrom("In", "NotIn"), values }),
     fc.record({ key, operator: fc.constantFrom("Exists", "DoesNotExist") }),
   );
-  check(
+  await check(
     fc.property(fc.array(expression), (matchExpressions) => {
       const parsed = parseLabelSelector({ matchExpressions });
       expect(parseLabelSelector(formatLabelSelector(parsed))).toEqual(parsed);
@@ -48,8 +48,8 @@ test.each([
   expect(() => parseLabelSelector(selector)).toThrow(/selector/),
 );
 
-test("any field value stays one value", () => {
-  check(
+test("any field value stays one value", async () => {
+  await check(
     fc.property(
       fc.string({ unit: fc.constantFrom(",", "=", "\\", "!", " ", "é", "\n") }),
       (value) => {
@@ -62,12 +62,12 @@ test("any field value stays one value", () => {
     expect(() => parseFieldSelector(text)).toThrow(/field selector/);
 });
 
-test("any name is refused, or stays within its own path segment", () => {
+test("any name is refused, or stays within its own path segment", async () => {
   const name = fc.oneof(
     anyText(6),
     fc.string({ unit: fc.constantFrom("/", ".", "?", "#", "%", "2e", "\\", "a"), maxLength: 4 }),
   );
-  check(
+  await check(
     fc.property(name, (text) => {
       let url;
       try {
@@ -76,7 +76,8 @@ test("any name is refused, or stays within its own path segment", () => {
           "https://server",
         );
       } catch (error) {
-        return void expect(error.message).toMatch(/name of the ConfigMap is not valid/);
+        expect(error.message).toMatch(/name of the ConfigMap is not valid/);
+        return;
       }
       expect([url.search, url.hash, url.pathname.split("/").map(decodeURIComponent)]).toEqual([
         "",

@@ -81,8 +81,8 @@ const rulesOf = (operator) =>
     .requirements({ namespace: "home" })
     .rbac.flatMap(({ metadata, rules = [] }) =>
       rules.map(
-        ({ resources, resourceNames = "", verbs }) =>
-          `${metadata.namespace ?? "*"} ${resources} ${resourceNames} ${verbs}`,
+        ({ resources, resourceNames = [], verbs }) =>
+          `${metadata.namespace ?? "*"} ${resources.join()} ${resourceNames.join()} ${verbs.join()}`,
       ),
     );
 

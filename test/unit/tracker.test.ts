@@ -8,7 +8,7 @@ import { parseLabelSelector } from "../../src/resource/index.ts";
 import { entryOf } from "../support/entries.ts";
 import { check } from "../support/property.ts";
 
-test("a change finds exactly the keys that have read it, and nothing stays when they go", () => {
+test("a change finds exactly the keys that have read it, and nothing stays when they go", async () => {
   const some = (...values) => fc.constantFrom(undefined, ...values);
   const kind = fc.constantFrom(ConfigMap, Secret);
   const query = fc.record({
@@ -26,7 +26,7 @@ test("a change finds exactly the keys that have read it, and nothing stays when 
     labels: fc.record({ a: some("1", "2"), b: some("1") }),
     ownerReferences: some([{ uid: "o", controller: true }], [{ uid: "o" }]),
   });
-  check(
+  await check(
     fc.property(fc.array(read), metadata, (reads, changed) => {
       const tracker = new Tracker({ clock: new ManualClock(), leaseMs: Infinity });
       const entry = entryOf(changed);

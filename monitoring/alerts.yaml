@@ -1,0 +1,37 @@
+# Prometheus alert rules for operators built with Keelson.
+groups:
+  - name: keelson
+    rules:
+      - alert: KeelsonNotReady
+        expr: keelson_ready == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} is not ready. Its /readyz says why." }
+      - alert: KeelsonNoLeader
+        expr: max by (job, name) (leader_election_master_status) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: "No replica holds the Lease {{ $labels.name }}." }
+      - alert: KeelsonCacheStale
+        expr: keelson_cache_stale > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: "The cache of {{ $labels.resource }} is not following the server." }
+      - alert: KeelsonReconcilesFailing
+        expr: keelson_failing_keys > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $value }} objects of {{ $labels.controller }} keep failing." }
+      - alert: KeelsonReconcileStuck
+        expr: workqueue_longest_running_processor_seconds > 600
+        labels: { severity: warning }
+        annotations: { summary: "A run of {{ $labels.controller }} has lasted over 10 minutes." }
+      - alert: KeelsonQueueBacklog
+        expr: sum by (job, controller) (workqueue_depth) > 100
+        for: 30m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.controller }} is not keeping up." }
+      - alert: KeelsonEventsDropped
+        expr: increase(keelson_events_total{outcome="dropped",cause!="budget"}[15m]) > 0
+        labels: { severity: info }
+        annotations: { summary: "Events were dropped: {{ $labels.cause }}." }

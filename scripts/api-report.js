@@ -1,0 +1,64 @@
+// Fails if the built package's public API differs from the reports in api/. `--update` accepts it.
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { Extractor, ExtractorConfig } from "@microsoft/api-extractor";
+import * as kinds from "keelson/kinds";
+
+function extract(entry) {
+  const folder = mkdtempSync(join(tmpdir(), "keelson-api-"));
+  const silent = { default: { logLevel: "none" } };
+  const compilerOptions = {
+    module: "nodenext",
+    target: "es2023",
+    skipLibCheck: true,
+    types: ["node"],
+  };
+  const config = ExtractorConfig.prepare({
+    packageJsonFullPath: resolve("package.json"),
+    configObject: {
+      projectFolder: resolve("."),
+      mainEntryPointFilePath: resolve(entry),
+      newlineKind: "lf",
+      compiler: { overrideTsconfig: { compilerOptions, files: [entry] } },
+      // Types that exports refer to are promised too, although they cannot be imported.
+      apiReport: {
+        enabled: true,
+        includeForgottenExports: true,
+        reportFileName: "report",
+        reportFolder: folder,
+        reportTempFolder: join(folder, "temp"),
+      },
+      messages: { extractorMessageReporting: silent, tsdocMessageReporting: silent },
+    },
+  });
+  Extractor.invoke(config, {
+    localBuild: true,
+    messageCallback: (message) => (message.handled = true),
+  });
+  const report = readFileSync(join(folder, "report.api.md"), "utf8");
+  rmSync(folder, { recursive: true });
+  return /```ts\n(.*)```/s
+    .exec(report)[1]
+    .replace(/^ *\/\/ (@public|\(undoc|\(No @pack).*\n/gm, "")
+    .trim();
+}
+
+const reports = {
+  "keelson.txt": extract("dist/index.d.ts"),
+  "testing.txt": extract("dist/testing/index.d.ts"),
+  "kinds.txt": Object.entries(kinds)
+    .map(([name, { apiVersion, plural }]) => `${name}: ${apiVersion} ${plural}`)
+    .join("\n"),
+};
+mkdirSync("api", { recursive: true });
+for (const [name, report] of Object.entries(reports)) {
+  const path = join("api", name);
+  if (process.argv.includes("--update")) writeFileSync(path, `${report}\n`);
+  else if (!existsSync(path) || readFileSync(path, "utf8") !== `${report}\n`) {
+    console.error(
+      `${path} is out of date. Run \`npm run api -- --update\`, and review the difference`,
+    );
+    process.exitCode = 1;
+  }
+}

@@ -1,0 +1,265 @@
+import assert from "node:assert/strict";
+import { fork } from "node:child_process";
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ConfigMap, Event, Lease } from "keelson/kinds";
+import { startServers } from "../../src/testing/control-plane.ts";
+import { compact } from "../support/etcd.ts";
+import { Widget } from "../support/widget.ts";
+
+const namespace = "default";
+
+/** The seed fixes what is done and in which order. Timing still differs between runs. */
+function seeded(seed) {
+  let count = 0;
+  return (below) =>
+    createHash("sha256").update(`${seed} ${count++}`).digest().readUInt32BE() % below;
+}
+
+function startReplica({ kubeconfig, journal }) {
+  const replica = { isEnding: false };
+  const spawn = () => {
+    replica.child = fork(new URL("replica.ts", import.meta.url), [journal], {
+      execArgv: ["--import", "tsx", "--expose-gc"],
+      env: { ...process.env, KUBECONFIG: kubeconfig },
+    });
+    replica.child.on("error", () => {});
+    replica.child.on("exit", (code) => {
+      if (code !== null && code !== 3)
+        writeFileSync(journal, `violation: a replica crashed with code ${code}\n`, { flag: "a" });
+      if (!replica.isEnding) spawn();
+    });
+  };
+  spawn();
+  return Object.assign(replica, {
+    async report() {
+      const answer = once(replica.child, "message", { signal: AbortSignal.timeout(10_000) });
+      replica.child.send("report");
+      return (await answer)[0];
+    },
+    async stop() {
+      replica.isEnding = true;
+      if (replica.child.kill("SIGKILL")) await once(replica.child, "exit");
+    },
+  });
+}
+
+function faultsOf({ plane, servers, proxy, replicas, random }) {
+  const during = async (lift, ms) => (await sleep(ms), lift());
+  const leader = async () => {
+    const holder = (await plane.client.get(Lease, { namespace, name: "chaos" }))?.spec
+      .holderIdentity;
+    return replicas.find(({ child }) => holder === `replica-${child.pid}`) ?? replicas[1];
+  };
+  return {
+    cut: () => proxy.cut(),
+    freeze: () => during(proxy.freeze(), random(6_000)),
+    relist: () => during(proxy.freeze({ verb: "watch" }), 1_000).then(() => proxy.forceRelist()),
+    "miss changes": async () => (
+      proxy.freeze({ verb: "watch" }),
+      await sleep(1_000),
+      proxy.forceRelist()
+    ),
+    "delay watches": () => {
+      const lift = proxy.inject({ verb: "watch" }, { type: "delay", delayMs: random(1_500) });
+      proxy.cut({ verb: "watch" });
+      return during(lift, 2_000);
+    },
+    "lose replies": () =>
+      during(
+        proxy.inject(({ verb }) => verb !== "watch", { type: "lose-reply", times: 10 }),
+        1_000,
+      ),
+    compact: () => compact(servers),
+    "restart the API server": () => plane.restartApiServer(),
+    async "pause the leader"() {
+      const { child } = await leader();
+      child.send("pause");
+      await sleep(6_000);
+      // It stops itself in its next run. If that has not come yet, the pause is called off.
+      child.send("resume");
+      child.kill("SIGCONT");
+      await sleep(200);
+      child.kill("SIGCONT");
+    },
+    // The first replica lives through the whole run, which is what would show a leak.
+    "kill the second replica": () => void replicas[1].child.kill("SIGKILL"),
+  };
+}
+
+async function change(client, random) {
+  const key = { namespace, name: `w${random(25)}` };
+  const spec = { size: random(4), text: `t${random(1e6)}` };
+  const actions = [
+    () => client.apply(Widget, { metadata: key, spec }),
+    () => client.apply(Widget, { metadata: key, spec }),
+    () => client.delete(Widget, key),
+    () =>
+      client
+        .delete(Widget, key)
+        .then(() => sleep(100))
+        .then(() => client.create(Widget, { metadata: key, spec }, { fieldManager: "keelson" })),
+    () => client.delete(ConfigMap, { namespace, name: `${key.name}-0` }),
+    () =>
+      client.patch(
+        ConfigMap,
+        { namespace, name: `${key.name}-1` },
+        { merge: { data: { text: "drift" } } },
+      ),
+    () => client.patch(Widget, key, { merge: { spec } }),
+  ];
+  // Many of these meet a missing object or a dead server, which is part of the mix.
+  await actions[random(actions.length)]().catch(() => {});
+}
+
+async function checkSettled(client, replicas) {
+  const [widgets, maps] = await Promise.all(
+    [Widget, ConfigMap].map((kind) => client.list(kind, { namespace })),
+  );
+  for (const { metadata, spec, status } of widgets) {
+    assert.deepEqual(
+      [metadata.deletionTimestamp, status?.note, status?.conditions?.[0].observedGeneration],
+      [undefined, spec.text, metadata.generation],
+      `${metadata.name} has not converged`,
+    );
+  }
+  const wanted = widgets.flatMap(({ metadata, spec }) =>
+    Array.from(
+      { length: spec.size },
+      (_, index) => `${metadata.name}-${index} ${metadata.uid} ${spec.text}`,
+    ),
+  );
+  assert.deepEqual(
+    new Set(
+      maps.map(
+        ({ metadata, data }) => `${metadata.name} ${metadata.ownerReferences[0].uid} ${data.text}`,
+      ),
+    ),
+    new Set(wanted),
+    "the children are wrong",
+  );
+
+  const byUid = (objects, valueOf) =>
+    Object.fromEntries(objects.map((object) => [object.metadata.uid, valueOf(object)]));
+  const reports = await Promise.all(replicas.map((replica) => replica.report()));
+  for (const { identity, caches, replayed, events, error } of reports) {
+    assert.equal(error, undefined);
+    assert.deepEqual(
+      caches,
+      [widgets, maps].map((objects) => byUid(objects, ({ metadata }) => metadata.resourceVersion)),
+      "a cache differs",
+    );
+    assert.deepEqual(
+      replayed,
+      byUid(maps, ({ data }) => data.text),
+      "the monitor's updates do not add up",
+    );
+    assert.deepEqual(
+      [events.delivered + events.dropped + events.skipped, events.pending],
+      [events.calls, 0],
+      "the Event counts do not add up",
+    );
+    const stored = await client.list(Event, {
+      namespace,
+      fields: { reportingComponent: identity },
+    });
+    const counted = stored.reduce((sum, event) => sum + (event.series?.count ?? 1), 0);
+    // A dropped Event may have been stored all the same, if only its reply was lost.
+    assert(
+      counted >= events.delivered && counted <= events.delivered + events.dropped,
+      `the server counts ${counted} of ${JSON.stringify(events)}`,
+    );
+  }
+  return { widgets, load: reports[0].load, events: reports[0].events };
+}
+
+async function untilSettled(client, replicas) {
+  for (const deadline = performance.now() + 90_000; ; await sleep(500)) {
+    try {
+      return await checkSettled(client, replicas);
+    } catch (error) {
+      if (performance.now() > deadline) throw error;
+    }
+  }
+}
+
+/** Every fault occurs at least once, however short the duration. */
+export async function runChaos({ seed, durationMs }) {
+  const folder = mkdtempSync(join(tmpdir(), "keelson-chaos-"));
+  const journal = join(folder, "journal");
+  writeFileSync(journal, "");
+  const { plane, servers } = await startServers({
+    crds: [Widget],
+    apiServerFlags: seed % 2 ? [] : ["--watch-cache=false"],
+  });
+  const proxy = await plane.startFaultProxy();
+  const replicas = [0, 1].map(() => startReplica({ kubeconfig: proxy.kubeconfigPath, journal }));
+  const [random, randomChange, history] = [seeded(seed), seeded(`${seed} changes`), []];
+  let isOver = false;
+  try {
+    const before = await untilSettled(plane.client, replicas);
+    const changing = (async () => {
+      for (; !isOver; await sleep(40)) await change(plane.client, randomChange);
+    })();
+    const faults = Object.entries(faultsOf({ plane, servers, proxy, replicas, random }));
+    const startedAt = performance.now();
+    do {
+      for (const left = [...faults]; left.length > 0; await sleep(500 + random(2_500))) {
+        const [[name, inject]] = left.splice(random(left.length), 1);
+        history.push(`${Math.round(performance.now() - startedAt)} ms: ${name}`);
+        await inject();
+      }
+    } while (performance.now() - startedAt < durationMs);
+    isOver = true;
+    await changing;
+
+    const { widgets, load, events } = await untilSettled(plane.client, replicas);
+    const lines = readFileSync(journal, "utf8").split("\n");
+    const uids = (word) =>
+      new Set(lines.filter((line) => line.startsWith(word)).map((line) => line.split(" ")[1]));
+    const [cleaned, present] = [
+      uids("cleaned"),
+      new Set(widgets.map(({ metadata }) => metadata.uid)),
+    ];
+    assert.deepEqual(
+      lines.filter((line) => line.startsWith("violation")),
+      [],
+    );
+    assert.deepEqual(
+      [...uids("reconciled")].filter((uid) => !present.has(uid) && !cleaned.has(uid)),
+      [],
+      "a finalizer went before its clean-up",
+    );
+    assert(cleaned.size > 0 && events.delivered > 0, "the run did no work");
+    const allowance = { heapMiB: 15, sockets: 8, timers: 8 };
+    for (const [name, room] of Object.entries(allowance))
+      assert(
+        load[name] <= before.load[name] + room,
+        `${name} grew from ${before.load[name]} to ${load[name]}`,
+      );
+    const count = (word) => lines.filter((line) => line.startsWith(word)).length;
+    return {
+      seed,
+      faults: history.length,
+      runs: count("reconciled"),
+      cleanUps: cleaned.size,
+      lostLeadership: count("lost"),
+      before: before.load,
+      after: load,
+    };
+  } catch (cause) {
+    throw new Error(
+      `The chaos run with seed ${seed} failed: ${cause.message}\nIts faults:\n${history.join("\n")}`,
+      { cause },
+    );
+  } finally {
+    isOver = true;
+    await Promise.all(replicas.map((replica) => replica.stop()));
+    await plane.stop();
+    rmSync(folder, { recursive: true });
+  }
+}

@@ -1,0 +1,310 @@
+import fc from "fast-check";
+import { createEventPipeline, createStatusMap } from "keelson";
+import { ClusterRole, ConfigMap, EventsV1Event, Namespace, Role } from "keelson/kinds";
+import { ManualClock } from "keelson/testing";
+import { Registry } from "prom-client";
+import { expect } from "vitest";
+import { controlled } from "../support/controlled.ts";
+import { script } from "../support/processes.ts";
+import { anyText, check } from "../support/property.ts";
+import { eventually, test } from "../support/world.ts";
+
+function pipeline(w, options = {}) {
+  const events = createEventPipeline({ client: w.client, ...options });
+  w.defer(() => events.close({ timeoutMs: 0 }));
+  const recorder = events.recorder({ component: "example.com/test" });
+  const pod = (name) => ({ apiVersion: "v1", kind: "Pod", ...w.key(name), uid: name });
+  const record = (input = {}, subject = pod("a")) =>
+    recorder.about(subject).record({ reason: "Done", message: "text", ...input });
+  return { events, record, pod };
+}
+
+test.concurrent(
+  "whatever the subject and the text, the server accepts the Event and both APIs agree",
+  async ({ w }) => {
+    const { events, record } = pipeline(w);
+    const name = fc.oneof(
+      fc.string({
+        unit: fc.constantFrom("a", "Z", ".", "-", ":", "é", "😀", "_"),
+        minLength: 1,
+        maxLength: 300,
+        size: "max",
+      }),
+      fc.constantFrom("a".repeat(253), `${"a".repeat(199)}.b`, ":"),
+    );
+    const input = fc.record({
+      reason: anyText(100).filter(Boolean),
+      action: anyText(100),
+      message: anyText(900),
+      annotations: fc.dictionary(fc.constantFrom("a", "example.com/b", "not valid"), anyText(20)),
+    });
+    await check(
+      fc.asyncProperty(name, fc.boolean(), input, async (subjectName, isNamespaced, event) => {
+        const uid = crypto.randomUUID();
+        const subject = {
+          apiVersion: "example.com/v1",
+          kind: "Any",
+          name: subjectName,
+          uid,
+          namespace: isNamespaced ? w.ns : undefined,
+        };
+        record({ ...event, related: subject }, subject);
+        expect((await events.flush()).dropped).toBe(0);
+        const namespace = subject.namespace ?? "default";
+        const [core] = await w.events(
+          { "involvedObject.uid": uid, "involvedObject.name": subjectName },
+          namespace,
+        );
+        const stored = await w.admin.get(EventsV1Event, core.metadata);
+        expect([core.reason, core.message, core.reportingComponent, core.related.uid]).toEqual([
+          stored.reason,
+          stored.note,
+          "example.com/test",
+          uid,
+        ]);
+        expect(
+          event.message.toWellFormed().startsWith((stored.note ?? "").replace(/\.\.\.$/, "")),
+        ).toBe(true);
+      }),
+      60,
+    );
+  },
+);
+
+test.concurrent(
+  "kubectl describe shows Events, also for a reference without a UID and for odd subjects",
+  async ({ w }) => {
+    const { events, record } = pipeline(w);
+    const { metadata } = await w.admin.create(ClusterRole, {
+      metadata: { generateName: "system:Odd_" },
+    });
+    const node = await w.admin.create(await w.admin.resolveKind("priorityclass"), {
+      metadata: { name: `${w.ns}.${"a".repeat(235)}` },
+      value: 1,
+    });
+    await w.map("a");
+    for (const _repeat of [1, 2, 3])
+      record({ message: "héllo 世界" }, { apiVersion: "v1", kind: "ConfigMap", ...w.key("a") });
+    record({ type: "Warning" }, node);
+    record({}, { ...ClusterRole, metadata });
+    expect(await events.close()).toMatchObject({ delivered: 5, dropped: 0 });
+    expect(await w.kubectl(["describe", "configmap", "a", "-n", w.ns])).toMatch(
+      /Normal +Done +\S+ \(x3 over \S+\) +example.com\/test +héllo 世界/,
+    );
+    expect(await w.kubectl(["describe", "priorityclass", node.metadata.name])).toMatch(
+      /Warning +Done/,
+    );
+    expect(
+      await w.kubectl(["events", "-n", "default", "--for", `clusterrole/${metadata.name}`]),
+    ).toContain("Done");
+    expect((await w.events())[0].reportingInstance).toMatch(/^example.com\/test-.+/);
+  },
+);
+
+test.concurrent(
+  "two messages stay visible, 50 updates of a subject make one series, and a flood is bounded",
+  async ({ w }) => {
+    const { events, record, pod } = pipeline(w);
+    for (const message of ["one", "two"]) record({ reason: "Pair", message });
+    for (let index = 0; index < 50; index++)
+      record({ reason: "Series" }, await w.map("subject", { index: `${index}` }));
+    for (let index = 0; index < 5_000; index++)
+      record({ reason: "Flood", message: `${index}` }, pod("b"));
+    expect(await events.close()).toMatchObject({ delivered: 5_052, dropped: 0 });
+    expect(await w.events({ reason: "Pair" })).toHaveLength(2);
+    expect(await w.events({ reason: "Series" })).toMatchObject([{ series: { count: 50 } }]);
+    expect(await w.events({ reason: "Flood" })).toHaveLength(11);
+  },
+);
+
+test.concurrent(
+  "a lost reply makes no duplicate, and a series whose Event expired is created again",
+  async ({ w }) => {
+    const { events, record } = pipeline(w);
+    w.proxy.inject({ verb: "create" }, { type: "lose-reply", times: 1 });
+    record();
+    await eventually(async () => expect(await w.events()).toHaveLength(1));
+    record();
+    expect(await events.flush()).toMatchObject({ delivered: 2 });
+    const [stored, ...duplicates] = await w.events();
+    expect([stored.series.count, duplicates]).toEqual([2, []]);
+    await w.admin.delete(EventsV1Event, stored.metadata);
+    record();
+    await events.close();
+    expect(await w.events()).toMatchObject([{ series: { count: 3 } }]);
+  },
+);
+
+test.concurrent(
+  "refusals are not retried, a frozen server costs bounded memory and logs, and close really aborts",
+  async ({ w }) => {
+    const registry = new Registry();
+    const { events, record, pod } = pipeline(w, { metrics: { registry } });
+    await w.map("holds-the-namespace", {}, { finalizers: ["example.com/hold"] });
+    await w.admin.delete(Namespace, { name: w.ns });
+    await eventually(() =>
+      expect(w.admin.create(Role, { metadata: w.key("a") }, { dryRun: true })).rejects.toThrow(
+        /terminated/,
+      ),
+    );
+    for (let index = 0; index < 1_000; index++) record({}, pod(`p${index}`));
+    expect((await events.flush({ timeoutMs: 100_000 })).droppedBy.rejected).toBe(1_000);
+    expect(w.proxy.requests()).toHaveLength(1_000);
+
+    w.proxy.inject({}, { type: "hold" });
+    for (let index = 0; index < 100_000; index++) record({}, pod(`q${index}`));
+    expect(events.stats()).toMatchObject({
+      pending: 10_000,
+      droppedBy: { "backlog-full": 90_000 },
+    });
+    expect(await events.close({ timeoutMs: 200 })).toMatchObject({
+      delivered: 0,
+      dropped: 101_000,
+      pending: 0,
+    });
+    await eventually(() => expect(w.proxy.open()).toEqual([]));
+    expect(w.logs.problems().map(({ cause }) => cause)).toEqual([
+      "rejected",
+      "backlog-full",
+      "closed",
+    ]);
+    expect(await registry.metrics()).toContain(
+      'keelson_events_total{outcome="dropped",cause="closed"} 10000',
+    );
+    await w.edit(ConfigMap, "holds-the-namespace", { metadata: { finalizers: null } });
+  },
+);
+
+test.concurrent("a missing permission is logged with the rule to add", async ({ w }) => {
+  const { events, record } = pipeline(w, {
+    client: await w.open({
+      kubeconfig: w.kubeconfig({ user: { token: await w.token("nobody") } }),
+    }),
+  });
+  record();
+  expect((await events.close()).droppedBy.forbidden).toBe(1);
+  expect(w.logs.problems()[0].msg).toContain(
+    '{ apiGroups: ["events.k8s.io"], resources: ["events"], verbs: ["create", "patch"] }',
+  );
+});
+
+test.concurrent(
+  "a pipeline that nobody closes delivers, and then lets the process end",
+  async ({ w }) => {
+    const program = `import { connect, createEventPipeline } from "keelson";
+    const client = await connect();
+    createEventPipeline({ client }).recorder({ component: "a" })
+      .about({ apiVersion: "v1", kind: "Pod", namespace: client.namespace, name: "a", uid: "a" }).record({ reason: "Done", message: "" });`;
+    expect(await w.launch(script(program)).ended).toMatchObject({ code: 0, stderr: "" });
+    expect(await w.events()).toHaveLength(1);
+  },
+);
+
+test.concurrent.for(["its own", "one that it is handed"])(
+  "an operator's stop flushes %s pipeline",
+  async (which, { w }) => {
+    await w.widget("a");
+    const handed = which === "its own" ? undefined : pipeline(w);
+    w.proxy.inject({ resource: "events" }, { type: "delay", delayMs: 200 });
+    const reconcile = (_widget, ctx) =>
+      [1, 2, 3, 4, 5, 6, 7].forEach((index) =>
+        ctx.events.record({ reason: `R${index}`, message: "" }),
+      );
+    const { runs, stop } = controlled(w, { reconcile }, { events: handed?.events });
+    await eventually(() => expect(runs).toHaveLength(1));
+    await stop();
+    expect([(await w.events()).length, w.client.connection.observers.size]).toEqual([7, 0]);
+    handed?.record();
+    expect((await handed?.events.flush())?.delivered).toBe(handed && 8);
+  },
+);
+
+function statusMap(w, options = {}) {
+  const { events } = pipeline(w);
+  const status = createStatusMap({ client: w.client, events, component: "scaler", ...options });
+  const stored = () => w.admin.get(ConfigMap, w.key("scaler-status"));
+  return {
+    events,
+    status,
+    stored,
+    text: async () => (await stored()).data.status.replace(/^.*\n/, ""),
+  };
+}
+
+test.concurrent(
+  "the status map has a heading and a time, and unchanged text waits for the heartbeat",
+  async ({ w }) => {
+    const clock = new ManualClock();
+    const { status, stored } = statusMap(w, { clock, annotation: "example.com/at" });
+    await status.write({ healthy: true, nodeGroups: 3 });
+    await clock.advance(59_000);
+    await status.write({ healthy: true, nodeGroups: 3 });
+    expect(await stored()).toMatchObject({
+      metadata: { annotations: { "example.com/at": "2030-01-01T00:00:00Z" } },
+      data: { status: "# scaler status at 2030-01-01T00:00:00Z\nhealthy: true\nnodeGroups: 3\n" },
+    });
+    await clock.advance(1_000);
+    await status.write({ healthy: true, nodeGroups: 3 });
+    expect((await stored()).metadata.annotations["example.com/at"]).toBe("2030-01-01T00:01:00Z");
+  },
+);
+
+test.concurrent(
+  "the status map copes with no data, other keys, races, size, deletion and failure",
+  async ({ w }) => {
+    const { status, stored, text } = statusMap(w);
+    const release = w.proxy.inject({ verb: "create" }, { type: "hold" });
+    const first = status.write("first");
+    await eventually(() => expect(w.proxy.open({ verb: "create" })).toHaveLength(1));
+    await w.map("scaler-status");
+    release();
+    await Promise.all([
+      first,
+      ...Array.from({ length: 20 }, (_, index) => status.write(`write ${index}`)),
+    ]);
+    expect(await text()).toBe("write 19");
+
+    await w.edit(ConfigMap, "scaler-status", { data: { theirs: "x".repeat(300_000) } });
+    for (const character of ["😀", "\0"]) {
+      await status.write(character.repeat(1_100_000));
+      expect((await stored()).data).toEqual({
+        theirs: "x".repeat(300_000),
+        status: expect.stringContaining(`${character}\n... (cut`),
+      });
+    }
+    w.proxy.inject({ verb: "patch" }, { type: "answer", code: 500, times: 1 });
+    await expect(status.write("same")).rejects.toMatchObject({ code: 500 });
+    await status.write("same");
+    await w.admin.delete(ConfigMap, w.key("scaler-status"));
+    await status.write("same");
+    expect(await text()).toBe("same");
+  },
+);
+
+test.concurrent(
+  "the status map's Events wait for its UID, follow a new one, and do not undo a delete",
+  async ({ w }) => {
+    const { events, status, stored, text } = statusMap(w);
+    for (const _life of [1, 2]) {
+      status.record({ reason: "ScaledUp", message: "3 -> 5" });
+      await events.flush();
+      expect(await text()).toBe("Initializing");
+      expect(await w.events({ "involvedObject.uid": (await stored()).metadata.uid })).toHaveLength(
+        1,
+      );
+      await w.admin.delete(ConfigMap, w.key("scaler-status"));
+    }
+    await status.write("last");
+    status.record({ reason: "Stopping", message: "" });
+    await status.delete();
+    await status.delete();
+    expect([(await events.close()).delivered, await stored()]).toEqual([3, undefined]);
+  },
+);
+
+test.concurrent("a disabled status map sends nothing", async ({ w }) => {
+  const { events, status } = statusMap(w, { enabled: false });
+  status.record({ reason: "A", message: "" });
+  await Promise.all([status.write("a"), status.delete(), events.close()]);
+  expect(w.proxy.requests()).toEqual([]);
+});

@@ -1,0 +1,174 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { ConfigMap } from "keelson/kinds";
+import { expect } from "vitest";
+import { controlled } from "../support/controlled.ts";
+import { follow } from "../support/follow.ts";
+import { script } from "../support/processes.ts";
+import { eventually, test, times } from "../support/world.ts";
+
+const isResumed = ({ verb, url }) => verb === "watch" && url.searchParams.has("resourceVersion");
+const isFullList = ({ verb, url }) => verb === "list" && url.searchParams.get("limit") !== "1";
+const watching = (w) => eventually(() => expect(w.proxy.open(isResumed)).toHaveLength(1));
+
+test.concurrent(
+  "a frozen connection is noticed, counted and replaced; so is a list frozen mid-body",
+  async ({ w }) => {
+    const client = await w.open({
+      kubeconfig: w.proxy.kubeconfigPath,
+      watchIdleMs: 1_500,
+      timeoutMs: 1_500,
+    });
+    await w.widget("a");
+    w.proxy.inject(isFullList, { type: "stall", afterBytes: 200, times: 1 });
+    const { runs } = controlled(w, {}, { client });
+    const { monitor, state } = follow(w, "widget", { client });
+    await eventually(() => expect([runs.length, state.size]).toEqual([1, 1]));
+    await watching(w);
+    const since = monitor.stats();
+    w.proxy.freeze();
+    await w.widget("b");
+    await eventually(() => expect([runs.length, state.size]).toEqual([2, 2]));
+    expect(monitor.stats({ since }).watchErrors).toBeGreaterThan(0);
+  },
+);
+
+test.concurrent("the request timeout does not touch a watch, busy or quiet", async ({ w }) => {
+  const client = await w.open({ kubeconfig: w.proxy.kubeconfigPath, timeoutMs: 2_000 });
+  const { lines, monitor, expectLines } = follow(w, ConfigMap, { client });
+  await expectLines("snapshot");
+  await watching(w);
+  const [requests, since] = [w.proxy.requests().length, monitor.stats()];
+  // What is tested here is that nothing happens while time passes.
+  for (let index = 0; index < 6; index++)
+    await w.map("a", { index: `${index}` }).then(() => sleep(500));
+  await sleep(3_000);
+  await eventually(() => expect(lines).toHaveLength(7));
+  expect([w.proxy.requests().length, monitor.stats({ since }).watchErrors]).toEqual([requests, 0]);
+});
+
+test.concurrent.for(["inside the stream", "as the HTTP status"])(
+  "a 410 %s causes one relist and one watch",
+  async (how, { w }) => {
+    const { expectLines } = follow(w, ConfigMap);
+    await watching(w);
+    const before = w.proxy.requests().length;
+    if (how === "inside the stream") w.proxy.forceRelist();
+    else {
+      w.proxy.inject({ verb: "watch" }, { type: "answer", code: 410, times: 1 });
+      w.proxy.cut();
+    }
+    await eventually(() => expect(w.proxy.requests(isFullList)).toHaveLength(2));
+    await w.map("a");
+    await expectLines("snapshot", "added a");
+    await watching(w);
+    expect(
+      w.proxy
+        .requests()
+        .slice(before + (how === "inside the stream" ? 0 : 2))
+        .map(({ verb }) => verb),
+    ).toEqual(["list", "watch"]);
+    expect(w.logs.problems().length).toBeLessThanOrEqual(how === "inside the stream" ? 0 : 1);
+  },
+);
+
+test.concurrent(
+  "watches that end at once are retried ever more slowly, without a relist",
+  async ({ w }) => {
+    w.proxy.inject(isResumed, { type: "answer", code: 200, body: "", times: 4 });
+    follow(w, ConfigMap);
+    await eventually(() => expect(w.proxy.requests(isResumed)).toHaveLength(5));
+    const at = w.proxy.requests(isResumed).map((request) => request.at);
+    for (const index of [1, 2, 3, 4])
+      expect(at[index] - at[index - 1]).toBeGreaterThan(99 * 2 ** index);
+    expect(w.proxy.requests(isFullList)).toHaveLength(1);
+  },
+);
+
+test.concurrent(
+  "a relist whose second page is throttled and then expires infers nothing from its part",
+  async ({ w }) => {
+    await times(520, (index) => w.map(`m${index}`));
+    const { lines, state } = follow(w, ConfigMap);
+    await watching(w);
+    const isSecondPage = ({ url }) => url.searchParams.has("continue");
+    let answered = 0;
+    w.proxy.inject((request) => isSecondPage(request) && ++answered <= 3, {
+      type: "answer",
+      code: 429,
+      headers: { "retry-after": "1" },
+    });
+    w.proxy.inject((request) => isSecondPage(request) && answered === 4, {
+      type: "answer",
+      code: 410,
+    });
+    w.proxy.forceRelist();
+    await eventually(() => expect(answered).toBeGreaterThan(0));
+    await w.map("new");
+    await w.admin.delete(ConfigMap, w.key("m0"));
+    await eventually(() =>
+      expect([lines.slice(1).toSorted(), state.size]).toEqual([["added new", "deleted m0"], 520]),
+    );
+    const at = w.proxy
+      .requests(isSecondPage)
+      .slice(1)
+      .map((request) => request.at);
+    expect([at[3] - at[0] > 2_990, at.length]).toEqual([true, 5]);
+  },
+);
+
+test.concurrent.for([true, false])(
+  "an object that came and went behind a stalled consumer leaves no ghost (keepObjects %s)",
+  async (keepObjects, { w }) => {
+    const { monitor, expectLines } = follow(w, ConfigMap, { keepObjects });
+    await expectLines("snapshot");
+    monitor.pause();
+    await w.map("x");
+    await eventually(() => expect(monitor.snapshot()).toHaveLength(1));
+    w.proxy.freeze({ verb: "watch" });
+    await w.admin.delete(ConfigMap, w.key("x"));
+    w.proxy.forceRelist();
+    await eventually(() => expect(monitor.snapshot()).toEqual([]));
+    monitor.resume();
+    await expectLines("snapshot", "added x", "deleted x");
+  },
+);
+
+test.concurrent("a gateway's 404 is not taken for a deleted kind", async ({ w }) => {
+  await w.map("a");
+  const { expectLines } = follow(w, ConfigMap);
+  await watching(w);
+  w.proxy.inject({}, { type: "answer", code: 404, body: "no route", times: 5 });
+  w.proxy.cut();
+  await w.map("b");
+  await expectLines("snapshot a", "added b");
+});
+
+test("400 ConfigMaps of 900 KB sync and relist within a 128 MB heap and 300 MB in all", async ({
+  w,
+}) => {
+  const data = { big: "x".repeat(900_000) };
+  await times(400, (index) => w.admin.create(ConfigMap, { metadata: w.key(`m${index}`), data }));
+  w.defer(() =>
+    w.admin
+      .deleteAll(ConfigMap, { namespace: w.ns, labels: {}, timeoutMs: 120_000 })
+      .catch(() => {}),
+  );
+  const program = `import { readFileSync } from "node:fs";
+    import { connect, monitor } from "keelson";
+    const client = await connect();
+    const peak = () => process.platform === "linux" ? Number(/VmHWM:\\s+(\\d+)/.exec(readFileSync("/proc/self/status", "utf8"))[1]) : process.resourceUsage().maxRSS;
+    const names = monitor("cm", { client, namespaces: [client.namespace], keepObjects: false, select: (map) => map.metadata.name });
+    for await (const _update of names) console.log(JSON.stringify([names.stats().count, peak() * 1024]));`;
+  const run = w.launch(script(program, "--max-old-space-size=128"), {
+    env: { KUBECONFIG: w.proxy.kubeconfigPath },
+  });
+  await eventually(
+    () => expect([run.json().length, w.proxy.open(isResumed).length]).toEqual([1, 1]),
+    100_000,
+  );
+  w.proxy.freeze({ verb: "watch" });
+  await w.map("new");
+  w.proxy.forceRelist();
+  await eventually(() => expect(run.json().map(([count]) => count)).toEqual([400, 401]), 100_000);
+  expect(run.json()[1][1]).toBeLessThan(300e6);
+});
