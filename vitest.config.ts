@@ -13,7 +13,8 @@ export default defineConfig({
     },
   },
   test: {
-    maxWorkers: 2,
+    // Most tests wait more than they compute.
+    maxWorkers: 3,
     // No test may find the user's own cluster.
     env: { KUBECONFIG: "/nonexistent/kubeconfig", KUBERNETES_SERVICE_HOST: "" },
     projects: [

@@ -1,5 +1,14 @@
 // Fails if the built package's public API differs from the reports in api/. `--update` accepts it.
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { hash } from "node:crypto";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { Extractor, ExtractorConfig } from "@microsoft/api-extractor";
@@ -50,6 +59,14 @@ const reports = {
   "kinds.txt": Object.entries(kinds)
     .map(([name, { apiVersion, plural }]) => `${name}: ${apiVersion} ${plural}`)
     .join("\n"),
+  // Their fields are reviewed in src/kinds/generated. This makes sure that somebody does.
+  "kinds.sha256": hash(
+    "sha256",
+    readdirSync("src/kinds/generated")
+      .toSorted()
+      .map((name) => readFileSync(`src/kinds/generated/${name}`, "utf8"))
+      .join(""),
+  ),
 };
 mkdirSync("api", { recursive: true });
 for (const [name, report] of Object.entries(reports)) {

@@ -1,7 +1,7 @@
 export type { Clock, Logger } from "./base/index.ts";
 export { ApiError, connect } from "./client/index.ts";
-export type { Client, ConnectOptions } from "./client/index.ts";
-export { TerminalError } from "./controller/index.ts";
+export type { Client, ConnectOptions, MetadataOf } from "./client/index.ts";
+export { OwnershipError, TerminalError } from "./controller/index.ts";
 export type {
   Context,
   ControllerOptions,
@@ -30,7 +30,14 @@ export type {
   Settings,
 } from "./monitor/index.ts";
 export { createOperator, shutdownSignal } from "./operator/index.ts";
-export type { Inspection, Operator, OperatorOptions, TaskContext } from "./operator/index.ts";
+export type {
+  ControllerHandle,
+  Inspection,
+  Operator,
+  OperatorOptions,
+  Permission,
+  TaskContext,
+} from "./operator/index.ts";
 export { defineKind, defineResource, toCrd } from "./resource/index.ts";
 export type {
   Condition,

@@ -26,13 +26,21 @@ export function parseYamlFile(bytes: Uint8Array, file: string): Field[] {
   return yaml.parseAllDocuments(text, options).flatMap((document) => {
     const [error] = document.errors;
     if (error !== undefined) {
-      const problem = error.code.toLowerCase().replaceAll("_", " ");
       const { line } = lines.linePos(error.pos[0]);
+      const problem =
+        pastingSlip(text.split("\n")[line - 1] ?? "") ??
+        error.code.toLowerCase().replaceAll("_", " ");
       throw new Error(`${file}:${line}: this is not valid YAML or JSON (${problem})`);
     }
     const value = valueOf(document, file);
     return value === null ? [] : [new Field(value, { file, document, lines, path: [] })];
   });
+}
+
+/** What copying from a web page leaves behind, and the parser has no word for. */
+function pastingSlip(line: string): string | undefined {
+  if (line.startsWith("```")) return "remove the Markdown fence";
+  return line.includes("\u00a0") ? "replace the non-breaking space" : undefined;
 }
 
 function valueOf(document: Document, file: string): unknown {

@@ -1,6 +1,5 @@
 export type { Entry } from "./entry.ts";
-export type { Change, Informer, Problem } from "./informer.ts";
-export type { Distill } from "./intake.ts";
+export type { Change, Informer } from "./informer.ts";
 export { poolOf } from "./pool.ts";
 export * from "./selection.ts";
 export { matchesQuery, type Query } from "./store.ts";

@@ -36,6 +36,8 @@ export interface Change {
 /** Called in the same turn of the event loop in which the store changes. */
 export interface Listener {
   onChange(change: Change): void;
+  /** While this is false for all listeners, a first list need not be announced object by object. */
+  wantsChanges?(): boolean;
   /** Whether it is synced, or what its problem is, may have changed. */
   onState(): void;
 }
@@ -172,7 +174,10 @@ export class Informer {
         for (const [key, previous] of before) {
           if (!listed.has(key)) this.#announce(previous, { current: undefined, origin });
         }
-        for (const [key, current] of listed) this.#announce(before.get(key), { current, origin });
+        const isWanted =
+          before.size > 0 || [...this.listeners].some((each) => each.wantsChanges?.() ?? true);
+        for (const [key, current] of isWanted ? listed : [])
+          this.#announce(before.get(key), { current, origin });
         // Somebody has read these, and the store, which never had them, shows no difference.
         for (const written of overruled) {
           const current = listed.get(written.key);

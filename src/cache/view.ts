@@ -152,6 +152,7 @@ export class View {
         distill: this.#options.distill,
         listener: {
           onChange: (change) => this.#forward(change),
+          wantsChanges: () => this.#isSynced,
           onState: () => this.#onState(hold.informer),
         },
       },

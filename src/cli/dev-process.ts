@@ -1,13 +1,14 @@
-// The process in which `keelson dev` runs an operator: arguments are its file and any samples.
+// The process in which `keelson dev` runs an operator.
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../base/index.ts";
+import { messageOf, type Field } from "../base/index.ts";
 import { connect, type Client } from "../client/index.ts";
 import type { Stat } from "../controller/index.ts";
 import { createEventPipeline, type RecordedEvent } from "../events/index.ts";
 import { shutdownSignal } from "../operator/index.ts";
-import { formatKey, type UnknownObject } from "../resource/index.ts";
+import { formatKey, type Draft, type UnknownObject } from "../resource/index.ts";
 import { installCrds } from "../testing/index.ts";
+import type { DevJob } from "./dev.ts";
 import { readObjects } from "./files.ts";
 import { loadOperator } from "./load-operator.ts";
 
@@ -29,62 +30,53 @@ function showEvent({ type, reason, regarding, message }: RecordedEvent): void {
   show(`Event on ${regarding.kind} ${formatKey(regarding)}  ${type} ${reason}: ${message}`);
 }
 
-/** Whether all of them were applied. One that is refused does not hold back the rest. */
-async function applySamples(client: Client, path: string): Promise<boolean> {
-  if (!existsSync(path)) return true;
-  const files = statSync(path).isDirectory()
-    ? readdirSync(path)
+/** A file that is refused does not hold back the others. */
+async function applySamples(client: Client, { samples, applied = [] }: DevJob): Promise<void> {
+  if (!existsSync(samples)) return;
+  const files = statSync(samples).isDirectory()
+    ? readdirSync(samples)
         .filter((name) => /\.(ya?ml|json)$/i.test(name))
         .toSorted()
-        .map((name) => join(path, name))
-    : [path];
-  let areAllApplied = true;
-  const report = (error: unknown): [] => {
-    console.error(`keelson: ${messageOf(error)}`);
-    areAllApplied = false;
-    return [];
-  };
-  for (const file of files) {
-    for (const sample of await readObjects(file).catch(report)) {
-      try {
-        const [name, apiVersion] = [
-          sample.get("kind").requiredText(),
-          sample.get("apiVersion").requiredText(),
-        ];
-        await applySample(client, {
-          name,
-          apiVersion,
-          object: sample.value as UnknownObject,
-        }).catch((error: unknown) => sample.fail(`was not applied. ${messageOf(error)}`));
-      } catch (error) {
-        report(error);
-      }
+        .map((name) => join(samples, name))
+    : [samples];
+  for (const file of files.filter((each) => !applied.includes(each))) {
+    try {
+      for (const sample of await readObjects(file)) await applySample(client, sample);
+      process.send?.(file);
+    } catch (error) {
+      console.error(`keelson: ${messageOf(error)}`);
     }
   }
-  return areAllApplied;
 }
 
-async function applySample(
-  client: Client,
-  sample: { name: string; apiVersion: string; object: UnknownObject },
-): Promise<void> {
-  const kind = await client.resolveKind(sample.name, sample);
-  const namespace =
-    kind.scope === "Namespaced" ? (sample.object.metadata?.namespace ?? "default") : undefined;
-  const object = { ...sample.object, metadata: { ...sample.object.metadata, namespace } };
-  const { metadata } = await client.apply(kind, object, { force: true });
-  show(`Applied ${kind.kind} ${formatKey(metadata)}`);
+async function applySample(client: Client, sample: Field): Promise<void> {
+  const [name, apiVersion] = [
+    sample.get("kind").requiredText(),
+    sample.get("apiVersion").requiredText(),
+  ];
+  const object = sample.value as Draft<UnknownObject>;
+  try {
+    const kind = await client.resolveKind(name, { apiVersion });
+    const namespace =
+      kind.scope === "Namespaced" ? (object.metadata?.namespace ?? "default") : undefined;
+    const draft = { ...object, metadata: { ...object.metadata, namespace } };
+    const { metadata } = await client.apply(kind, draft, { force: true });
+    // The samples that follow may be of this kind.
+    if (kind.kind === "CustomResourceDefinition") await installCrds(client, [draft as object]);
+    show(`Applied ${kind.kind} ${formatKey(metadata)}`);
+  } catch (error) {
+    sample.fail(`was not applied. ${messageOf(error)}`);
+  }
 }
 
-const [file = "", samples] = process.argv.slice(2);
+const job = JSON.parse(process.argv[2] ?? "") as DevJob;
 const signal = shutdownSignal();
 process.on("disconnect", () => process.exit(1));
 try {
-  const operator = await loadOperator(file);
+  const operator = await loadOperator(job.file);
   const client = await connect();
   await installCrds(client, operator.requirements({ namespace: client.namespace }).resources);
-  if (samples !== undefined && (await applySamples(client, samples)))
-    process.send?.("samples applied");
+  await applySamples(client, job);
   const events = createEventPipeline({ client });
   events.subscribe(showEvent);
   await operator.run({
@@ -97,6 +89,6 @@ try {
   });
   process.exit(0);
 } catch (error) {
-  console.error(`keelson: ${messageOf(error)}`);
+  console.error(job.debug ? error : `keelson: ${messageOf(error)}`);
   process.exit(1);
 }

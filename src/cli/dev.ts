@@ -8,7 +8,18 @@ import { shutdownSignal } from "../operator/index.ts";
 import { WorkQueue } from "../queue/index.ts";
 import { startControlPlane, type ControlPlane } from "../testing/index.ts";
 
-export async function dev(file: string, flags: { readonly samples?: string }): Promise<void> {
+/** What the operator's process is told. It answers with the path of each sample file that it applies. */
+export interface DevJob {
+  readonly file: string;
+  readonly samples: string;
+  readonly debug: boolean;
+  readonly applied?: readonly string[];
+}
+
+export async function dev(
+  file: string,
+  flags: { readonly samples?: string; readonly debug?: boolean },
+): Promise<void> {
   for (const path of [file, flags.samples]) {
     if (path !== undefined && !existsSync(path))
       throw new Error(`There is no file ${path}. Check the path`);
@@ -24,7 +35,10 @@ export async function dev(file: string, flags: { readonly samples?: string }): P
     `To explore:  ${plane.kubectlPath ?? "kubectl"} --kubeconfig ${plane.kubeconfigPath} get events -A`,
   );
 
-  const operator = new OperatorProcess({ file, samples, kubeconfig: plane.kubeconfigPath });
+  const operator = new OperatorProcess(
+    { file, samples, debug: flags.debug ?? false },
+    plane.kubeconfigPath,
+  );
   // One key: saves that come in a burst, or during a reload, cause one more reload.
   const reloads = new WorkQueue<"reload">({
     clock,
@@ -39,7 +53,7 @@ export async function dev(file: string, flags: { readonly samples?: string }): P
     "all",
     (_event, path) => {
       if (!/\.([cm]?[jt]sx?|json|ya?ml)$/.test(path)) return;
-      if (!relative(samples, path).startsWith("..")) operator.areSamplesDue = true;
+      operator.appliedSamples.delete(path);
       console.log(`Saved ${relative(".", path)}: reloading`);
       reloads.add("reload", { delayMs: 100 });
     },
@@ -77,25 +91,23 @@ function projectFolder(file: string): string {
 /** The operator has a process of its own, as only a new process loads all its modules anew. */
 class OperatorProcess {
   /** Samples are applied once, and when they are saved. Otherwise a reload would undo edits. */
-  areSamplesDue = true;
-  readonly #options: { file: string; samples: string; kubeconfig: string };
+  readonly appliedSamples = new Set<string>();
+  readonly #job: DevJob;
+  readonly #kubeconfig: string;
   #child: ChildProcess | undefined;
 
-  constructor(options: { file: string; samples: string; kubeconfig: string }) {
-    this.#options = options;
+  constructor(job: DevJob, kubeconfig: string) {
+    this.#job = job;
+    this.#kubeconfig = kubeconfig;
   }
 
   async restart(): Promise<void> {
-    const { file, samples, kubeconfig } = this.#options;
     await this.stop();
     // Code that connects by itself must find the local control plane too, never the user's cluster.
-    const env = { ...process.env, KUBECONFIG: kubeconfig };
-    const child = fork(
-      new URL("dev-process.js", import.meta.url),
-      [file, ...(this.areSamplesDue ? [samples] : [])],
-      { env },
-    );
-    child.on("message", () => (this.areSamplesDue = false));
+    const env = { ...process.env, KUBECONFIG: this.#kubeconfig };
+    const job = JSON.stringify({ ...this.#job, applied: [...this.appliedSamples] });
+    const child = fork(new URL("dev-process.js", import.meta.url), [job], { env });
+    child.on("message", (path: string) => this.appliedSamples.add(path));
     child.on("exit", (code) => {
       if (this.#child !== child) return;
       this.#child = undefined;

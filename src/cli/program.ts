@@ -32,7 +32,9 @@ export function createProgram(): Command {
       "--samples <path>",
       "a YAML file, or a folder of them, to apply (default: samples, beside the operator)",
     )
-    .action(async (file, flags) => (await import("./dev.ts")).dev(file, flags));
+    .action(async (file, flags) =>
+      (await import("./dev.ts")).dev(file, { ...flags, ...program.opts() }),
+    );
 
   withCluster(
     command("run <operator>", "Run a file's default export against the current cluster.", [
@@ -41,11 +43,8 @@ export function createProgram(): Command {
     ]),
   )
     .addOption(namespacesOption())
-    .addOption(
-      new Option("--leader-elect [true|false]", "work only while holding the Lease")
-        .env("KEELSON_LEADER_ELECT")
-        .argParser(parseBoolean),
-    )
+    .option("--leader-elect", "work only while holding the Lease (env: KEELSON_LEADER_ELECT)")
+    .option("--no-leader-elect", "work without it")
     .addOption(new Option("--log-level <level>").choices(logLevels).env("KEELSON_LOG_LEVEL"))
     .addOption(
       new Option("--health-port <port|off>", "for /healthz and /readyz (default: 8081)")
@@ -139,11 +138,6 @@ function namespacesOption(): Option {
         .map((name) => name.trim())
         .filter((name) => name !== ""),
     );
-}
-
-function parseBoolean(text: string): boolean {
-  if (/^(true|false|1|0)$/i.test(text)) return /^(true|1)$/i.test(text);
-  throw new InvalidArgumentError("It must be true or false.");
 }
 
 function parsePort(text: string): number | "off" {

@@ -1,6 +1,7 @@
 import type { LogLevel } from "../base/index.ts";
 import { shutdownSignal } from "../operator/index.ts";
 import { loadOperator } from "./load-operator.ts";
+import { UsageError } from "./usage-error.ts";
 
 export const defaultPorts = { health: 8081, metrics: 8080 };
 
@@ -14,8 +15,21 @@ interface Flags {
   readonly metricsPort?: number | "off";
 }
 
+function electionFromEnvironment(): boolean | undefined {
+  const text = process.env.KEELSON_LEADER_ELECT;
+  if (!text) return undefined;
+  if (/^(true|false|1|0)$/i.test(text)) return /^(true|1)$/i.test(text);
+  throw new UsageError("KEELSON_LEADER_ELECT must be true or false");
+}
+
 export async function run(file: string, flags: Flags): Promise<void> {
-  const { leaderElect: leaderElection, healthPort, metricsPort, namespaces, ...rest } = flags;
+  const {
+    leaderElect: leaderElection = electionFromEnvironment(),
+    healthPort,
+    metricsPort,
+    namespaces,
+    ...rest
+  } = flags;
   const signal = shutdownSignal();
   const operator = await loadOperator(file);
   const { ports } = operator.requirements({ namespace: "default" });

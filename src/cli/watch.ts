@@ -1,5 +1,6 @@
 import {
   createLogger,
+  deferred,
   ignore,
   messageOf,
   onAbort,
@@ -41,6 +42,8 @@ interface Surroundings {
   readonly logger: Logger;
   readonly signal: AbortSignal;
 }
+
+const readAhead = 200;
 
 export async function watch(flags: Flags): Promise<void> {
   if ((flags.kind === undefined) === (flags.file === undefined)) {
@@ -162,15 +165,19 @@ async function follow(
   }
   snapshots.length = 0;
   if (once) return;
-  await Promise.all(
-    streams.map(async ({ binding, next }) => {
+  const failure = deferred<never>();
+  const pumps = streams.map(async ({ binding, next }) => {
+    // Reading ahead of a slow hook keeps the order of arrival across bindings.
+    const handedIn: Promise<void>[] = [];
+    for (let update; (update = await next());) {
       // A later snapshot stands for events that overflowed, so whoever wants events gets it.
-      for (let update; (update = await next());) {
-        if (binding.onSynchronization || binding.options.types?.length !== 0)
-          await deliver({ binding, update });
-      }
-    }),
-  );
+      if (!binding.onSynchronization && binding.options.types?.length === 0) continue;
+      handedIn.push(deliver({ binding, update }).catch(failure.reject));
+      if (handedIn.length >= readAhead) await handedIn.shift();
+    }
+    await Promise.all(handedIn);
+  });
+  await Promise.race([Promise.all(pumps), failure.promise]);
 }
 
 function reader({

@@ -18,11 +18,19 @@ export async function loadProxyAgent(proxy: URL, server: URL): Promise<AgentFact
     // This one only keeps connections. Each is made by a dialler with a signal of its own.
     const pool = new HttpsProxyAgent("http://unused.invalid", options);
     pool.protocol = server.protocol;
-    pool.connect = (request, target) => {
+    pool.connect = async (request, target) => {
       const secure = { ...target, secureEndpoint: server.protocol === "https:" };
       const signal = (target as Abandonable).abandoned;
       if (proxy.protocol.startsWith("socks")) return dialSocks(proxy, { ...secure, signal });
-      return new HttpsProxyAgent(proxy.href, { signal }).connect(request, secure as typeof target);
+      let code = 200;
+      request.once("proxyConnect", ({ statusCode }: { statusCode: number }) => (code = statusCode));
+      const socket = await new HttpsProxyAgent(proxy.href, { signal }).connect(
+        request,
+        secure as typeof target,
+      );
+      // The library would pass the proxy's refusal on as if it were the server's.
+      if (code !== 200) throw new Error(`the proxy ${proxy.host} answered ${code}`);
+      return socket;
     };
     return pool;
   };

@@ -5,6 +5,7 @@ import {
   controllerOf,
   formatKey,
   kindId,
+  parseKey,
   type Draft,
   type Kind,
   type KubeObject,
@@ -14,12 +15,14 @@ import {
 import { OwnershipError } from "./errors.ts";
 import type { KeyState } from "./key-state.ts";
 import { asCached, findIn, type Reads } from "./reads.ts";
+import type { Read } from "./tracker.ts";
 
 interface Options {
   readonly owner: KubeObject;
   readonly client: Client;
   readonly reads: Reads;
   readonly state: KeyState;
+  readonly track: (read: Read) => void;
 }
 
 /**
@@ -52,7 +55,7 @@ export class Children {
     // A child outside the cache's selectors is never found there.
     if (existing === undefined && state.applied.has(id)) existing = await client.get(kind, key);
     for (let attempt = 1; ; attempt++) {
-      const isOurs = existing !== undefined && this.#checkClaim(existing, { adopt });
+      const isOurs = existing !== undefined && this.#checkClaim(existing, { kind, adopt });
       if (existing && isOurs && this.#isUpToDate(existing, { id, bodyDigest }))
         return asCached(existing);
 
@@ -86,13 +89,26 @@ export class Children {
   }
 
   async prune(kind: Kind): Promise<void> {
-    const { client, reads, owner } = this.#options;
+    const { client, reads, owner, state } = this.#options;
+    const views = reads.ownedViews(kind);
     const query = { namespace: owner.metadata.namespace, ownerUid: owner.metadata.uid };
-    const children = reads.ownedViews(kind).flatMap((view) => view.find(query));
-    for (const { key, namespace, name, uid, isDeleting } of children) {
-      if (isDeleting || this.wanted.has(`${kindId(kind)} ${key}`)) continue;
+    const children = views.flatMap((view) => view.find(query));
+    const prefix = `${kindId(kind)} `;
+    const unwanted = new Map(
+      children.filter(({ isDeleting }) => !isDeleting).map(({ key, uid }) => [key, uid]),
+    );
+    // A child outside the cache's selectors is known only from having been applied.
+    for (const [id, { uid }] of state.applied) {
+      const key = id.slice(prefix.length);
+      if (!id.startsWith(prefix) || this.wanted.has(id) || findIn(views, parseKey(key))) continue;
+      const live = await client.get(kind, parseKey(key), { metadataOnly: true });
+      if (controllerOf(live?.metadata.ownerReferences)?.uid === owner.metadata.uid)
+        unwanted.set(key, uid);
+    }
+    for (const [key, uid] of unwanted) {
+      if (this.wanted.has(prefix + key)) continue;
       await client
-        .delete(kind, { namespace, name }, { preconditions: { uid } })
+        .delete(kind, parseKey(key), { preconditions: { uid } })
         .catch((error: unknown) => {
           // The name is somebody else's by now.
           if (!isApiError(error, "Conflict")) throw error;
@@ -135,11 +151,13 @@ export class Children {
   }
 
   /** Whether the object is ours already. Throws if it may not become ours. */
-  #checkClaim(existing: KubeObject, { adopt }: { adopt: boolean }): boolean {
-    const { owner } = this.#options;
+  #checkClaim(existing: KubeObject, { kind, adopt }: { kind: Kind; adopt: boolean }): boolean {
+    const { owner, track } = this.#options;
     const controller = controllerOf(existing.metadata.ownerReferences);
     if (controller?.uid === owner.metadata.uid) return true;
     if (controller === undefined && adopt) return false;
+    // Removing the object in the way then has its effect at once, not after the backoff.
+    track({ kind, key: formatKey(existing.metadata) });
     const refusal = `${owner.kind} ${formatKey(owner.metadata)} cannot apply ${existing.kind} ${formatKey(existing.metadata)}`;
     throw new OwnershipError(
       controller === undefined

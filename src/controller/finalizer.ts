@@ -27,17 +27,20 @@ export function finalizerFor(name: string, selection: Selection): Finalizer {
   return { name, stamp: canLeave(selection) ? stamp : undefined };
 }
 
-/** Whether the object has the finalizer, and has it from this scope. */
+/** Whether the object has the finalizer, and no other scope has claimed it. */
 export function isOurs({ metadata }: KubeObject, { name, stamp }: Finalizer): boolean {
-  const isStamped = stamp === undefined || metadata.annotations?.[stamp.key] === stamp.value;
-  return isStamped && (metadata.finalizers?.includes(name) ?? false);
+  const claim = stamp && metadata.annotations?.[stamp.key];
+  return (
+    (claim === undefined || claim === stamp?.value) &&
+    (metadata.finalizers?.includes(name) ?? false)
+  );
 }
 
 export function nextStep(
   object: KubeObject,
   { finalizer, isInScope }: { finalizer: Finalizer | undefined; isInScope: boolean },
 ): Step {
-  const { deletionTimestamp, finalizers } = object.metadata;
+  const { deletionTimestamp, finalizers, annotations } = object.metadata;
   const isHeld =
     finalizer !== undefined &&
     (isInScope ? finalizers?.includes(finalizer.name) : isOurs(object, finalizer));
@@ -45,7 +48,9 @@ export function nextStep(
   // Nobody would see its deletion, and our finalizer would hold it for ever.
   if (!isInScope) return isHeld ? "release" : "skip";
   // Stored first: a delete during the first run must find something that holds the object.
-  return finalizer === undefined || isOurs(object, finalizer) ? "reconcile" : "add-finalizer";
+  const stamp = finalizer?.stamp;
+  const isStamped = stamp === undefined || annotations?.[stamp.key] === stamp.value;
+  return finalizer === undefined || (isHeld && isStamped) ? "reconcile" : "add-finalizer";
 }
 
 /** The patch that adds or removes our finalizer, and leaves the others as they are. */

@@ -1,4 +1,4 @@
-export type { Context, KindSelection, Source, StatusFields, Trigger } from "./context.ts";
+export type { Context, Source, Trigger } from "./context.ts";
 export { Controller, type ControllerInspection } from "./controller.ts";
 export {
   declareController,
@@ -6,8 +6,8 @@ export {
   type AnyControllerOptions,
   type Declaration,
 } from "./declaration.ts";
-export { classOf, TerminalError } from "./errors.ts";
-export type { ControllerOptions, ReconcileResult, Watch } from "./options.ts";
+export { classOf, OwnershipError, TerminalError } from "./errors.ts";
+export type { ControllerOptions, ReconcileResult } from "./options.ts";
 export { keyFor } from "./router.ts";
 export type { RunTracer } from "./runner.ts";
 export type { Stat, StatsReporter } from "./stats.ts";

@@ -74,7 +74,7 @@ export class Run {
       if (!this.#isOver) this.#tracked.add(host.tracker.track(key, read));
     };
     this.#reads = new Reads({ sources: host.sources, owner, client, track });
-    this.#children = new Children({ owner, client, reads: this.#reads, state });
+    this.#children = new Children({ owner, client, reads: this.#reads, state, track });
   }
 
   /** Resolves to the delay that the user's code asked for, if it did. */

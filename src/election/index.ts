@@ -1,5 +1,5 @@
 export { Candidate } from "./candidate.ts";
-export { runAsLeader, type Leadership, type RunAsLeaderOptions } from "./run-as-leader.ts";
+export { runAsLeader } from "./run-as-leader.ts";
 export {
   electionOptionNames,
   electionSettings,

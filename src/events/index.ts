@@ -1,4 +1,4 @@
-export type { EventInput, EventSubject, EventType, RecordedEvent } from "./event.ts";
+export type { EventInput, RecordedEvent } from "./event.ts";
 export { collectEventMetrics, type EventStats } from "./ledger.ts";
 export {
   createEventPipeline,

@@ -1,4 +1,4 @@
-export { LiveMonitor, monitor, type ValueOf } from "./monitor.ts";
+export { LiveMonitor, monitor } from "./monitor.ts";
 export { checkMonitorOptions } from "./options.ts";
 export { LiveSettings, type Settings, type SettingsOptions } from "./settings.ts";
 export type * from "./types.ts";

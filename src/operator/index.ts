@@ -1,10 +1,5 @@
 export type { Inspection } from "./inspection.ts";
-export {
-  createOperator,
-  type ControllerHandle,
-  type Operator,
-  type Requirements,
-} from "./operator.ts";
-export type { OperatorOptions, OperatorOverrides, Permission } from "./options.ts";
-export type { OperatorMonitorOptions, TaskContext, TaskOptions } from "./plan.ts";
+export { createOperator, type ControllerHandle, type Operator } from "./operator.ts";
+export type { OperatorOptions, Permission } from "./options.ts";
+export type { TaskContext } from "./plan.ts";
 export { shutdownSignal } from "./shutdown-signal.ts";

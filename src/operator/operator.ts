@@ -32,7 +32,7 @@ export interface ControllerHandle {
 
 /** What must be installed for an operator to run. */
 export interface Requirements {
-  /** The controllers' own and owned kinds that were made by `defineResource`. */
+  /** The kinds that it uses and that were made by `defineResource`. */
   readonly resources: readonly Resource[];
   /** Roles and bindings with the least privilege, for the ServiceAccount. */
   readonly rbac: readonly RbacObject[];
@@ -165,8 +165,8 @@ export function createOperator(options: OperatorOptions): Operator {
       checkDnsLabel(namespace, "The operator's namespace");
       const plan = planWith(overrides);
       const subject = { kind: "ServiceAccount", name: serviceAccount, namespace };
-      const kinds = controllers.flatMap(({ sources }) =>
-        sources.filter(({ role }) => role === "primary" || role === "owns").map(({ kind }) => kind),
+      const kinds = [...controllers.flatMap(({ sources }) => sources), ...monitors].map(
+        ({ kind }) => kind,
       );
       return {
         resources: [...new Set(kinds)].filter(isResource),

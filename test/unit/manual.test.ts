@@ -22,13 +22,13 @@ const tutorialImports =
 
 test("every sample in the manual compiles", async () => {
   // Inside the package, so that "keelson" resolves to it.
-  const folder = `${root}.doc-samples`;
+  const folder = `${root}doc-samples.tmp`;
   mkdirSync(folder, { recursive: true });
   onTestFinished(() => rmSync(folder, { recursive: true }));
   writeFileSync(`${folder}/given.d.ts`, given);
   writeFileSync(
     `${folder}/tsconfig.json`,
-    JSON.stringify({ extends: "../tsconfig.json", include: ["."] }),
+    JSON.stringify({ extends: "../tsconfig.json", include: ["*.ts"] }),
   );
   for (const page of pages) {
     for (const [index, [, code]] of [...read(page).matchAll(/^```ts\n(.*?)^```/gms)].entries()) {

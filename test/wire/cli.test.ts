@@ -105,9 +105,13 @@ test.concurrent(
     const env = Object.fromEntries(
       template.spec.containers[0].env.map(({ name, value }) => [name, value]),
     );
-    const run = keelson(w, ["run", "operator.ts", "--health-port", "0", "--metrics-port", "off"], {
-      env: { ...env, KUBECONFIG },
-    });
+    const run = keelson(
+      w,
+      ["run", "--leader-elect", "operator.ts", "--health-port", "0", "--metrics-port", "off"],
+      {
+        env: { ...env, KUBECONFIG },
+      },
+    );
     await eventually(() => w.kubectl(["apply", "-n", w.ns, "-f", join(w.folder, "samples")]));
     await eventually(async () =>
       expect((await w.admin.get(ConfigMap, w.key("hello")))?.data, run.stderr).toEqual({

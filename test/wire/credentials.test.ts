@@ -280,6 +280,20 @@ test.each(["http", "socks5"])(
   },
 );
 
+test("a proxy's refusal is not taken for the server's", async () => {
+  const { port } = await listening(
+    w,
+    createServer((socket) => socket.once("data", () => socket.end("HTTP/1.1 403 No\r\n\r\n"))),
+  );
+  const client = await w.open({
+    kubeconfig: w.kubeconfig({ cluster: { "proxy-url": `http://127.0.0.1:${port}` } }),
+  });
+  await expect(userOf(client)).rejects.toMatchObject({
+    reason: "Unreachable",
+    message: expect.stringMatching(/proxy .* answered 403/),
+  });
+});
+
 test("in a Pod, the token is read again as it rotates; so are certificate files, and an expired plugin runs again", async () => {
   let offsetMs = 0;
   const clock = {

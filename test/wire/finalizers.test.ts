@@ -72,7 +72,7 @@ test.concurrent(
         expect((await ours.stored(each)).metadata).not.toHaveProperty("finalizers"),
       );
 
-    await w.edit(Widget, "live", { metadata: { labels: null } });
+    await w.edit(Widget, "live", { metadata: { labels: null, annotations: null } });
     await expectReleased("live");
     await ours.stop();
     await w.edit(Widget, "down", { metadata: { labels: null } });
