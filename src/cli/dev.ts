@@ -31,9 +31,8 @@ export async function dev(
     if (!signal.aborted) throw error;
   });
   if (plane === undefined) return;
-  console.log(
-    `To explore:  ${plane.kubectlPath ?? "kubectl"} --kubeconfig ${plane.kubeconfigPath} get events -A`,
-  );
+  const kubectl = `"${plane.kubectlPath ?? "kubectl"}" --kubeconfig "${plane.kubeconfigPath}"`;
+  console.log(`To explore, paste this into another terminal:\n  alias kubectl='${kubectl}'`);
 
   const operator = new OperatorProcess(
     { file, samples, debug: flags.debug ?? false },

@@ -58,6 +58,8 @@ export async function watch(flags: Flags): Promise<void> {
   onAbort(shutdownSignal(), () => stopping.abort());
   const around = { client, logger, signal: stopping.signal };
   try {
+    // A monitor would wait for an unreachable server. A command should say so, and end.
+    await client.resolveKind("namespaces");
     const bindings = (fromFile ?? [bindingOf(flags, client)]).map((binding) =>
       start(binding, around),
     );

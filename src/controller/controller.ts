@@ -218,7 +218,7 @@ export class Controller {
     try {
       object = this.#primary.get(parseKey(key))?.read();
       isInScope = object !== undefined;
-      if (!state.hasReleasedFinalizer) object ??= await this.#strays?.at(key);
+      if (!state.hasReleasedFinalizer) object ??= await this.#strays?.at(key, state.uid);
     } catch (error) {
       if (!this.#stopping.signal.aborted) this.#warn("Reading an object will be retried", error);
       return { type: "retry" };

@@ -27,12 +27,18 @@ export function finalizerFor(name: string, selection: Selection): Finalizer {
   return { name, stamp: canLeave(selection) ? stamp : undefined };
 }
 
+/** Whether the annotation names this scope. Without selectors there is none to have. */
+export function isStamped({ metadata }: KubeObject, { stamp }: Finalizer): boolean {
+  return stamp === undefined || metadata.annotations?.[stamp.key] === stamp.value;
+}
+
 /** Whether the object has the finalizer, and no other scope has claimed it. */
-export function isOurs({ metadata }: KubeObject, { name, stamp }: Finalizer): boolean {
-  const claim = stamp && metadata.annotations?.[stamp.key];
+export function isUncontested(object: KubeObject, finalizer: Finalizer): boolean {
+  const { annotations, finalizers } = object.metadata;
+  const isClaimed =
+    finalizer.stamp !== undefined && annotations?.[finalizer.stamp.key] !== undefined;
   return (
-    (claim === undefined || claim === stamp?.value) &&
-    (metadata.finalizers?.includes(name) ?? false)
+    (!isClaimed || isStamped(object, finalizer)) && (finalizers?.includes(finalizer.name) ?? false)
   );
 }
 
@@ -40,17 +46,17 @@ export function nextStep(
   object: KubeObject,
   { finalizer, isInScope }: { finalizer: Finalizer | undefined; isInScope: boolean },
 ): Step {
-  const { deletionTimestamp, finalizers, annotations } = object.metadata;
+  const { deletionTimestamp, finalizers } = object.metadata;
   const isHeld =
     finalizer !== undefined &&
-    (isInScope ? finalizers?.includes(finalizer.name) : isOurs(object, finalizer));
+    (isInScope ? finalizers?.includes(finalizer.name) : isUncontested(object, finalizer));
   if (deletionTimestamp !== undefined) return isHeld ? "clean-up" : "skip";
   // Nobody would see its deletion, and our finalizer would hold it for ever.
   if (!isInScope) return isHeld ? "release" : "skip";
   // Stored first: a delete during the first run must find something that holds the object.
-  const stamp = finalizer?.stamp;
-  const isStamped = stamp === undefined || annotations?.[stamp.key] === stamp.value;
-  return finalizer === undefined || (isHeld && isStamped) ? "reconcile" : "add-finalizer";
+  return finalizer === undefined || (isHeld && isStamped(object, finalizer))
+    ? "reconcile"
+    : "add-finalizer";
 }
 
 /** The patch that adds or removes our finalizer, and leaves the others as they are. */

@@ -8,7 +8,7 @@ import {
   parseKey,
   type KubeObject,
 } from "../resource/index.ts";
-import { isOurs, type Finalizer } from "./finalizer.ts";
+import { isStamped, isUncontested, type Finalizer } from "./finalizer.ts";
 import { asCached } from "./reads.ts";
 
 interface Options {
@@ -32,7 +32,10 @@ export class Strays {
   }
 
   /** The stray of a key that is not cached. `returning` if it is in scope again. */
-  async at(key: string): Promise<KubeObject | "returning" | undefined> {
+  async at(
+    key: string,
+    lastSeenUid: string | undefined,
+  ): Promise<KubeObject | "returning" | undefined> {
     const { client, finalizer, signal } = this.#options;
     const { kind, namespaces } = this.#view.selection;
     const objectKey = parseKey(key);
@@ -40,7 +43,9 @@ export class Strays {
     const object = await client.get(kind, objectKey, { signal }).catch((error: unknown) => {
       if (!isApiError(error, "KindNotServed")) throw error;
     });
-    if (!object || !isOurs(object, finalizer)) return undefined;
+    if (!object || !isUncontested(object, finalizer)) return undefined;
+    // Without the annotation it may be another deployment's, unless we have had it in scope.
+    if (!isStamped(object, finalizer) && object.metadata.uid !== lastSeenUid) return undefined;
     const { labels, fields } = this.#view.selection;
     const isSelected =
       matchesLabels(labels, object.metadata.labels) && matchesFields(fields, object);
@@ -71,7 +76,7 @@ export class Strays {
       const key = formatKey(raw);
       const isHeld = raw.finalizersJson?.includes(JSON.stringify(finalizer.name));
       if (!isHeld || this.#view.get(parseKey(key)) !== undefined) return;
-      if (isOurs(raw.parse() as KubeObject, finalizer)) onStray(key);
+      if (isStamped(raw.parse() as KubeObject, finalizer)) onStray(key);
       else foreign.push(key);
     };
     for (const namespace of namespaces) {

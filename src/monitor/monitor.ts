@@ -2,6 +2,7 @@ import {
   backoffDelay,
   callAll,
   LogLimiter,
+  messageOf,
   onAbort,
   prometheusMetrics,
   sharedAbortController,
@@ -47,6 +48,8 @@ interface Host {
   /** Waits out a missing CRD or permission, where others fail to start. */
   readonly isPatient: boolean;
 }
+
+const retry = { initialMs: 200, maxMs: 10_000, jitter: 1 };
 
 export class LiveMonitor implements Monitor {
   /** Set once the kind is known. */
@@ -157,12 +160,9 @@ export class LiveMonitor implements Monitor {
   }
 
   async #start(named: Kind | string, filter: Filter): Promise<void> {
-    const { apiVersion, keepObjects = true } = this.#options;
+    const { keepObjects = true } = this.#options;
     const { signal } = this.#closing;
-    const kind =
-      typeof named === "string"
-        ? await this.#client.resolveKind(named, { apiVersion, signal })
-        : named;
+    const kind = typeof named === "string" ? await this.#resolve(named) : named;
     if (signal.aborted) return;
     const distill = (entries: readonly Entry[]): Promise<unknown[]> =>
       this.#evaluate(entries).catch((error: unknown) => (this.#end(error), []));
@@ -205,17 +205,33 @@ export class LiveMonitor implements Monitor {
     // A list, since that is the permission that a monitor is sure to have.
     const query = { namespace, fields: { "metadata.name": name }, metadataOnly: true };
     const { signal } = this.#closing;
+    const lookUp = () => this.#client.list(kind, { ...query, signal });
+    // Consumers clean up after a deletion, so not knowing must not pass for one.
+    const found = await this.#retrying(
+      lookUp,
+      (error) => !isApiError(error, "KindNotServed"),
+    ).catch(() => []);
+    return found.some(({ metadata }) => metadata.uid === uid);
+  }
+
+  #resolve(name: string): Promise<Kind> {
+    const options = { apiVersion: this.#options.apiVersion, signal: this.#closing.signal };
+    return this.#retrying(() => this.#client.resolveKind(name, options), isTransient);
+  }
+
+  async #retrying<T>(
+    request: () => Promise<T>,
+    isWorthIt: (error: unknown) => boolean,
+  ): Promise<T> {
+    const { signal } = this.#closing;
     for (let failures = 1; ; failures++) {
       try {
-        const found = await this.#client.list(kind, { ...query, signal });
-        return found.some(({ metadata }) => metadata.uid === uid);
+        return await request();
       } catch (error) {
-        // Consumers clean up after a deletion, so not knowing must not pass for one.
-        if (signal.aborted || isApiError(error, "KindNotServed")) return false;
-        await sleep(backoffDelay(failures, { initialMs: 200, maxMs: 10_000, jitter: 1 }), {
-          clock: this.#clock,
-          signal,
-        });
+        if (signal.aborted || !isWorthIt(error)) throw error;
+        const admitted = this.#limiter.admit("request");
+        if (admitted) this.#logger.warn(admitted, `A request will be retried. ${messageOf(error)}`);
+        await sleep(backoffDelay(failures, retry), { clock: this.#clock, signal });
       }
     }
   }

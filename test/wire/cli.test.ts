@@ -144,7 +144,7 @@ test.concurrent(
         ),
       120_000,
     );
-    const config = /--kubeconfig (\S+)/.exec(run.stdout)[1];
+    const config = /--kubeconfig "([^"]+)"/.exec(run.stdout)[1];
     await w.kubectl(
       ["patch", "greeting", "hello", "--type=merge", "-p", '{"spec":{"who":"edited"}}'],
       { config },

@@ -47,7 +47,10 @@ const userOf = async (client) => (await client.create(SelfSubjectReview, {})).st
 const nameOf = async (client) => (await userOf(client)).username.replace(/.*:/, "");
 
 async function from(env, options = {}, serviceAccountFolder = "/nonexistent") {
-  const client = await connectFrom({ env, home: "/nonexistent", serviceAccountFolder }, options);
+  const client = await connectFrom(
+    { env, home: "/nonexistent", serviceAccountFolder },
+    { logger: w.logs.logger, ...options },
+  );
   w.defer(() => client.close());
   return client;
 }

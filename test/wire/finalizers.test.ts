@@ -63,6 +63,7 @@ test.concurrent(
       ["theirs", "b"],
     ])
       await w.widget(each, {}, { labels: { shard } });
+    await w.widget("unstamped", {}, { finalizers: [name] });
     const start = (shard) => controlled(w, { labels: { shard }, finalizer: noting(cleaned) });
     const [ours, theirs] = [start("a"), start("b")];
     await eventually(() => expect([ours.runs.length, theirs.runs.length]).toEqual([2, 1]));
@@ -86,7 +87,10 @@ test.concurrent(
       (await ours.stored("theirs")).metadata.finalizers,
       (await ours.stored("down")).metadata.annotations,
     ]).toEqual([[], [name], undefined]);
-    expect(w.logs.matching(/from another scope/).at(-1).keys).toEqual([`${w.ns}/theirs`]);
+    expect(w.logs.matching(/from another scope/).at(-1).keys).toEqual([
+      `${w.ns}/theirs`,
+      `${w.ns}/unstamped`,
+    ]);
   },
 );
 

@@ -172,3 +172,8 @@ test("400 ConfigMaps of 900 KB sync and relist within a 128 MB heap and 300 MB i
   await eventually(() => expect(run.json().map(([count]) => count)).toEqual([400, 401]), 100_000);
   expect(run.json()[1][1]).toBeLessThan(300e6);
 });
+
+test.concurrent("a monitor of a named kind outlasts a failure of discovery", async ({ w }) => {
+  w.proxy.inject({ resource: "" }, { type: "answer", code: 503, times: 3 });
+  await follow(w, "cm").expectLines("snapshot");
+});
