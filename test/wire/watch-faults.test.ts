@@ -39,10 +39,10 @@ test.concurrent("the request timeout does not touch a watch, busy or quiet", asy
   await watching(w);
   const [requests, since] = [w.proxy.requests().length, monitor.stats()];
   // What is tested here is that nothing happens while time passes.
-  for (let index = 0; index < 6; index++)
+  for (let index = 0; index < 20; index++)
     await w.map("a", { index: `${index}` }).then(() => sleep(500));
-  await sleep(3_000);
-  await eventually(() => expect(lines).toHaveLength(7));
+  await sleep(10_000);
+  await eventually(() => expect(lines).toHaveLength(21));
   expect([w.proxy.requests().length, monitor.stats({ since }).watchErrors]).toEqual([requests, 0]);
 });
 
