@@ -40,6 +40,8 @@ export interface ControllerHost {
   /** Fires on lost leadership and at the shutdown deadline. */
   readonly signal: AbortSignal;
   readonly beforeWrite: () => void;
+  /** Another replica may have been working until this one began. */
+  readonly isElected: boolean;
   /** The state of one of the caches has changed. */
   readonly onState: () => void;
 }

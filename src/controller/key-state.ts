@@ -23,6 +23,8 @@ export class KeyState {
   lastStatus: string | undefined;
   hasBeenReady = false;
   hasReleasedFinalizer = false;
+  /** The server has shown, during this term of leadership, that it is not being deleted. */
+  isConfirmed = false;
   /** Why the next run happens, if nothing else asks for it first. */
   fallback: Trigger["type"] = "start";
 
@@ -49,7 +51,7 @@ export class KeyState {
     this.applied = new Map();
     this.#ownWrites = new Map();
     this.lastStatus = undefined;
-    this.hasBeenReady = this.hasReleasedFinalizer = false;
+    this.hasBeenReady = this.hasReleasedFinalizer = this.isConfirmed = false;
   }
 
   /**

@@ -15,6 +15,15 @@ export class Primary {
     this.#options = options;
   }
 
+  /** Reads the object live. Returns whether it is still there. */
+  async refresh(): Promise<boolean> {
+    const { kind, client } = this.#options;
+    const fresh = await client.get(kind, this.object.metadata);
+    if (fresh?.metadata.uid !== this.object.metadata.uid) return false;
+    this.object = asCached(fresh);
+    return true;
+  }
+
   /**
    * Patches on condition that the object is as the patch assumes, so that a list is never written
    * from an old copy. After a conflict the patch is made anew. Returns whether the object is there.
@@ -40,15 +49,13 @@ export class Primary {
         // A path that has vanished is refused as invalid, before the version is looked at.
         if (!isApiError(error, "Conflict", "Invalid", "NotFound") || attempt === maxAttempts)
           throw error;
-        const fresh = await client.get(kind, metadata);
-        if (fresh?.metadata.uid !== uid) return false;
+        if (!(await this.refresh())) return false;
         if (error.reason === "NotFound") {
           throw new TypeError(`${kind.kind} has no status subresource to write a status to`, {
             cause: error,
           });
         }
-        if (fresh.metadata.resourceVersion === from) throw error;
-        this.object = asCached(fresh);
+        if (this.object.metadata.resourceVersion === from) throw error;
       }
     }
   }

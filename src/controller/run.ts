@@ -20,6 +20,7 @@ export interface RunHost {
   readonly declaration: Declaration;
   readonly sources: readonly LiveSource[];
   readonly finalizer: Finalizer | undefined;
+  readonly isElected: boolean;
   readonly tracker: Tracker;
   readonly client: ApiClient;
   readonly clock: Clock;
@@ -84,6 +85,7 @@ export class Run {
     const { options } = declaration;
     state.hasBeenReady ||= isReady(this.#primary.object);
     if (!(await this.#takeFinalizerStep("add-finalizer"))) return undefined;
+    if (!(await this.#confirmNotCleanedUp())) return undefined;
     if (this.#step() === "release") {
       if (!(await this.#takeFinalizerStep("release"))) return undefined;
       if (this.#step() === "skip") {
@@ -111,6 +113,21 @@ export class Run {
     tracker.keepOnly(key, this.#tracked);
     state.keepChildren(this.#children.wanted);
     return againAfterMs;
+  }
+
+  /**
+   * A standby's cache may lag when it takes over, and show an object that the last leader has
+   * cleaned up. Reconciling that would make things that nobody will ever remove. So the server is
+   * asked once for each object. Returns whether it is still there.
+   */
+  async #confirmNotCleanedUp(): Promise<boolean> {
+    const { state, object } = this.#input;
+    const { isElected, finalizer } = this.#host;
+    if (!isElected || !finalizer || state.isConfirmed || this.#step() !== "reconcile") return true;
+    const hasJustBeenWritten = this.#primary.object !== object;
+    if (!hasJustBeenWritten && !(await this.#primary.refresh())) return false;
+    state.isConfirmed = this.#step() === "reconcile";
+    return true;
   }
 
   #step(object = this.#primary.object): Step {

@@ -76,6 +76,7 @@ export class Parts {
       const { name: own, options: given } = declaration;
       return new Controller(declaration, {
         ...shared,
+        isElected: Boolean(options.leaderElection),
         fieldManager: `${name}/${own}`,
         logger: loggers.of(own),
         recorder: given.recorder ?? recorder,

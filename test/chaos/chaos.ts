@@ -140,7 +140,7 @@ async function checkSettled(client, replicas) {
       ),
     ),
     new Set(wanted),
-    "the children are wrong",
+    `the children are wrong. The owners: ${widgets.map(({ metadata }) => metadata.uid).join(" ")}`,
   );
 
   const byUid = (objects, valueOf) =>

@@ -151,3 +151,27 @@ test.concurrent(
     expect(watchesDuringCleanUp).toEqual([1]);
   },
 );
+
+test.concurrent(
+  "a new leader whose cache lags does not reconcile what the last one has cleaned up",
+  async ({ w }) => {
+    for (const each of ["gone", "stays"]) await w.widget(each);
+    const [options, leaderElection] = [{ finalizer: noting([]) }, { retryPeriodMs: 200 }];
+    const direct = await w.open({ kubeconfig: w.kubeconfig() });
+    const first = controlled(w, options, { leaderElection, client: direct });
+    await eventually(() => expect(first.runs).toHaveLength(2));
+    const second = controlled(w, options, { leaderElection });
+    await eventually(() =>
+      expect([second.operator.inspect().phase, w.proxy.open({ verb: "watch" }).length]).toEqual([
+        "standby",
+        1,
+      ]),
+    );
+    w.proxy.freeze({ verb: "watch" });
+    await w.admin.delete(Widget, w.key("gone"));
+    await eventually(async () => expect(await first.stored("gone")).toBeUndefined());
+    await first.stop();
+    await w.idle(second.operator);
+    expect(second.runs.map((run) => run.name)).toEqual(["stays"]);
+  },
+);
