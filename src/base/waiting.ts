@@ -21,10 +21,22 @@ export function deferred<T = void>(): Deferred<T> {
 
 export function ignore(): void {}
 
-/** A controller whose signal any number of requests may listen to. */
+const callbacks = Symbol("callbacks");
+type SharedSignal = AbortSignal & { [callbacks]?: Set<() => void> };
+
+/**
+ * A controller whose signal any number of requests may listen to. `onAbort` keeps its callbacks in
+ * a set, since Node walks all of a signal's listeners to add or remove one.
+ */
 export function sharedAbortController(): AbortController {
   const controller = new AbortController();
-  setMaxListeners(0, controller.signal);
+  const signal: SharedSignal = controller.signal;
+  const waiting = (signal[callbacks] = new Set());
+  setMaxListeners(0, signal);
+  signal.addEventListener("abort", () => {
+    for (const callback of waiting) callback();
+    waiting.clear();
+  });
   return controller;
 }
 
@@ -38,6 +50,8 @@ export function onAbort(signal: AbortSignal | undefined, callback: () => void): 
     callback();
     return ignore;
   }
+  const waiting = (signal as SharedSignal)[callbacks]?.add(callback);
+  if (waiting !== undefined) return () => void waiting.delete(callback);
   signal.addEventListener("abort", callback, { once: true });
   return () => signal.removeEventListener("abort", callback);
 }

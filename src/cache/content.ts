@@ -1,19 +1,24 @@
-import { crc32 } from "node:zlib";
+import type { RawObject } from "../client/index.ts";
 
-/** An object's bytes, outside the JavaScript heap. */
-export interface Content {
-  readonly size: number;
-  readonly checksum: number;
-  readonly bytes: Buffer;
+/**
+ * An object's JSON from after its opening brace, without its type and `managedFields`. It lies
+ * outside the JavaScript heap, and has no view on it for the collector to visit.
+ */
+export type Content = ArrayBufferLike;
+
+export function contentOf(raw: RawObject): Content {
+  const { bytes, contentStart, end } = raw;
+  const gapStart = raw.managedEnd === 0 ? end : raw.managedStart;
+  const gapEnd = raw.managedEnd === 0 ? end : raw.managedEnd;
+  const content = Buffer.allocUnsafeSlow(gapStart - contentStart + (end - gapEnd));
+  bytes.copy(content, bytes.copy(content, 0, contentStart, gapStart), gapEnd, end);
+  return content.buffer;
 }
 
-export function encode(parts: readonly Buffer[]): Content {
-  const bytes = Buffer.allocUnsafeSlow(parts.reduce((sum, part) => sum + part.length, 0));
-  let size = 0;
-  for (const part of parts) size += part.copy(bytes, size);
-  return { size, checksum: crc32(bytes) >> 2, bytes };
+export function textOf(content: Content): string {
+  return Buffer.from(content).toString();
 }
 
-export function decode({ bytes }: Content): string {
-  return bytes.toString();
+export function isSameContent(a: Content, b: Content): boolean {
+  return Buffer.from(a).equals(Buffer.from(b));
 }

@@ -1,7 +1,7 @@
 import { deepFreeze, isRecord, RecentMap } from "../base/index.ts";
 import { JsonCursor, parseText, RawObject } from "../client/index.ts";
 import type { Kind, KubeObject, Labels, OwnerReference } from "../resource/index.ts";
-import { encode } from "./content.ts";
+import { contentOf } from "./content.ts";
 import { Entry } from "./entry.ts";
 
 /** kubectl keeps the whole object here, a Secret's data included. */
@@ -30,7 +30,7 @@ export class EntryFactory {
   }
 
   #create(raw: RawObject): Entry {
-    const { bytes, contentStart, managedStart, managedEnd, end, name } = raw;
+    const { name } = raw;
     const namespace = raw.namespace === "" ? undefined : this.#namespace(raw.namespace);
     const header = {
       kind: this.#kind,
@@ -44,11 +44,7 @@ export class EntryFactory {
       owners: this.#parse<OwnerReference[]>(raw.ownersJson, isListOfRecords),
       finalizers: this.#parse<string[]>(raw.finalizersJson, Array.isArray),
     };
-    const parts =
-      managedEnd === 0
-        ? [bytes.subarray(contentStart, end)]
-        : [bytes.subarray(contentStart, managedStart), bytes.subarray(managedEnd, end)];
-    return new Entry(header, { content: encode(parts) });
+    return new Entry(header, { content: contentOf(raw) });
   }
 
   #namespace(name: string): string {

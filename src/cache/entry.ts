@@ -7,7 +7,7 @@ import type {
   ObjectReference,
   OwnerReference,
 } from "../resource/index.ts";
-import { decode, type Content } from "./content.ts";
+import { isSameContent, textOf, type Content } from "./content.ts";
 
 /** What keys, triggers and indexes need, so that none of them has to parse an object. */
 export interface Header {
@@ -38,7 +38,6 @@ export class Entry implements Header {
   readonly finalizers: readonly string[] | undefined;
   /** What a distilling informer keeps in place of the object. */
   readonly distillate: unknown;
-  /** The object's JSON from after its opening brace, without its type and `managedFields`. */
   readonly #content: Content | undefined;
 
   constructor(header: Header, kept: { content: Content } | { distillate: unknown }) {
@@ -67,13 +66,13 @@ export class Entry implements Header {
 
   /** The length of the object's JSON, near enough to size a batch. */
   get size(): number {
-    return this.#content?.size ?? 0;
+    return this.#content?.byteLength ?? 0;
   }
 
   json(): string {
     if (this.#content === undefined) throw new Error(`The object ${this.key} was not kept`);
     const { apiVersion, kind } = this.kind;
-    return `{"apiVersion":"${apiVersion}","kind":"${kind}",${decode(this.#content)}`;
+    return `{"apiVersion":"${apiVersion}","kind":"${kind}",${textOf(this.#content)}`;
   }
 
   /** Parses the object anew, and freezes it. */
@@ -84,6 +83,7 @@ export class Entry implements Header {
   /** The content counts too: after an etcd restore, a version can be issued a second time. */
   isSameAs(other: Entry): boolean {
     if (this.uid !== other.uid || this.resourceVersion !== other.resourceVersion) return false;
-    return this.#content !== undefined && this.#content.checksum === other.#content?.checksum;
+    const [ours, theirs] = [this.#content, other.#content];
+    return ours !== undefined && theirs !== undefined && isSameContent(ours, theirs);
   }
 }

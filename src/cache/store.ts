@@ -19,7 +19,8 @@ export function matchesQuery(entry: Entry, { namespace, labels = [], ownerUid }:
 
 interface Index {
   readonly valueOf: (entry: Entry) => string | undefined;
-  readonly entries: SetMap<string, Entry>;
+  /** Keys and not entries, so that most updates leave an index as it is. */
+  readonly keys: SetMap<string, string>;
 }
 
 const maxIndexes = 32;
@@ -46,10 +47,12 @@ export class Store {
     const previous = this.#entries.get(key);
     if (entry === undefined) this.#entries.delete(key);
     else this.#entries.set(key, entry);
-    for (const index of this.#indexes.values()) {
-      const [before, after] = [previous && index.valueOf(previous), entry && index.valueOf(entry)];
-      if (previous && before !== undefined) index.entries.delete(before, previous);
-      if (entry && after !== undefined) index.entries.add(after, entry);
+    for (const { valueOf, keys } of this.#indexes.values()) {
+      const before = previous && valueOf(previous);
+      const after = entry && valueOf(entry);
+      if (before === after) continue;
+      if (before !== undefined) keys.delete(before, key);
+      if (after !== undefined) keys.add(after, key);
     }
     return previous;
   }
@@ -65,13 +68,16 @@ export class Store {
   find(query: Query): Entry[] {
     const found: Entry[] = [];
     for (const candidates of this.#candidates(query)) {
-      for (const entry of candidates) if (matchesQuery(entry, query)) found.push(entry);
+      for (const key of candidates) {
+        const entry = this.#entries.get(key)!;
+        if (matchesQuery(entry, query)) found.push(entry);
+      }
     }
     return found;
   }
 
-  /** The fewest entries that an index can narrow the query to. */
-  #candidates({ namespace, labels = [], ownerUid }: Query): Iterable<Entry>[] {
+  /** The fewest keys that an index can narrow the query to. */
+  #candidates({ namespace, labels = [], ownerUid }: Query): Iterable<string>[] {
     if (ownerUid !== undefined) {
       return this.#lookUp("owner", [ownerUid], (entry) => controllerOf(entry.owners)?.uid);
     }
@@ -83,27 +89,27 @@ export class Store {
     if (namespace !== undefined) {
       choices.push(this.#lookUp("namespace", [namespace], (entry) => entry.namespace));
     }
-    const count = (sets: ReadonlySet<Entry>[]): number => sets.reduce((n, set) => n + set.size, 0);
-    return choices.toSorted((a, b) => count(a) - count(b))[0] ?? [this.#entries.values()];
+    const count = (sets: ReadonlySet<string>[]): number => sets.reduce((n, set) => n + set.size, 0);
+    return choices.toSorted((a, b) => count(a) - count(b))[0] ?? [this.#entries.keys()];
   }
 
   #lookUp(
     name: string,
     values: readonly string[],
     valueOf: Index["valueOf"],
-  ): ReadonlySet<Entry>[] {
+  ): ReadonlySet<string>[] {
     let index = this.#indexes.get(name);
     if (index === undefined) {
       // Label keys can come from users' objects, and each index costs time on every change.
       if (this.#indexes.size >= maxIndexes) this.#indexes.clear();
-      index = { valueOf, entries: new SetMap() };
+      index = { valueOf, keys: new SetMap() };
       for (const entry of this.#entries.values()) {
         const value = valueOf(entry);
-        if (value !== undefined) index.entries.add(value, entry);
+        if (value !== undefined) index.keys.add(value, entry.key);
       }
       this.#indexes.set(name, index);
     }
-    const { entries } = index;
-    return values.map((value) => entries.get(value)).filter((set) => set !== undefined);
+    const { keys } = index;
+    return values.map((value) => keys.get(value)).filter((set) => set !== undefined);
   }
 }

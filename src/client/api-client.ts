@@ -30,14 +30,16 @@ import type { Discovery } from "./discovery.ts";
 import type { Answer } from "./exchange.ts";
 import { afterDelete, afterWrite, type ClientHooks, type Written } from "./hooks.ts";
 import { parseText } from "./json-cursor.ts";
-import { methods, type Action, type Verb } from "./request.ts";
+import type { Action, Verb } from "./request.ts";
 
 interface Shared {
   readonly connection: Connection;
   readonly discovery: Discovery;
 }
 
-type Call = Omit<ApiRequest, "signals"> & RequestOptions;
+type Write = Pick<ApiRequest, "action" | "body" | "contentType"> & {
+  readonly force?: boolean | undefined;
+};
 type ReadOptions = { readonly metadataOnly?: boolean };
 
 const selecting = ["namespace", "labels", "fields", "signal", "timeoutMs"];
@@ -126,6 +128,12 @@ export class ApiClient implements Client {
     return this.#store(kind, { action: actionOn(kind, "create", body.metadata), body }, options);
   }
 
+  /** Creates an object that has its type, and spares the work of reading the answer. */
+  post(kind: Kind, body: KubeObject, options: RequestOptions): Promise<unknown> {
+    const action = actionOn(kind, "create", body.metadata);
+    return this.#send(this.#writing({ action, body }, options));
+  }
+
   async update<T extends KubeObject>(
     kind: Kind<T>,
     object: Draft<T>,
@@ -142,7 +150,8 @@ export class ApiClient implements Client {
     options: Patch<T> & UpdateOptions,
   ): Promise<T> {
     const action = actionOn(kind, "patch", key);
-    return this.#store(kind, { action, ...patchBodyOf(options) }, options);
+    const { body, contentType } = patchBodyOf(options);
+    return this.#store(kind, { action, body, contentType }, options);
   }
 
   async apply<T extends KubeObject>(
@@ -151,14 +160,10 @@ export class ApiClient implements Client {
     options: UpdateOptions & { readonly force?: boolean | undefined } = {},
   ): Promise<T> {
     const body = bodyOf(kind, object);
-    body.metadata = { ...body.metadata, managedFields: undefined };
+    if (body.metadata?.managedFields) body.metadata = { ...body.metadata, managedFields: undefined };
     const action = actionOn(kind, "patch", body.metadata);
     const contentType = "application/apply-patch+yaml";
-    return this.#store(
-      kind,
-      { action, body, contentType, query: { force: options.force } },
-      options,
-    );
+    return this.#store(kind, { action, body, contentType, force: options.force }, options);
   }
 
   async delete(kind: Kind, key: ObjectKey, options: DeleteOptions = {}): Promise<boolean> {
@@ -202,7 +207,7 @@ export class ApiClient implements Client {
 
   async getScale(kind: Kind, key: ObjectKey, options: RequestOptions = {}): Promise<Scale> {
     const action = { ...actionOn(kind, "get", key), subresource: "scale" };
-    return scaleOf(await this.#call({ action, ...options }));
+    return scaleOf(await this.#call({ action, signal: options.signal, timeoutMs: options.timeoutMs }));
   }
 
   async setScale(
@@ -231,29 +236,31 @@ export class ApiClient implements Client {
     { apiVersion, signal }: Parameters<Client["resolveKind"]>[1] = {},
   ): Promise<Kind<UnknownObject>> {
     const signals = [signal, this.#hooks?.signal];
-    return untilAborted({ signals }, () => this.#shared.discovery.resolve(name, apiVersion));
+    return untilAborted(signals, () => this.#shared.discovery.resolve(name, apiVersion));
   }
 
   async close(): Promise<void> {
     if (this.#hooks === undefined) this.connection.close();
   }
 
-  #store<T extends KubeObject>(kind: Kind<T>, call: Call, options: UpdateOptions): Promise<T> {
+  #store<T extends KubeObject>(kind: Kind<T>, write: Write, options: UpdateOptions): Promise<T> {
     return this.#write(kind, {
       isDryRun: options.dryRun,
-      send: async () => typed(kind, await this.#call(this.#writing(call, options))),
+      send: async () => typed(kind, await this.#call(this.#writing(write, options))),
       resultsOf: (object) => [afterWrite(object)],
     });
   }
 
-  #writing(call: Call, options: UpdateOptions): Call {
+  #writing({ action, body, contentType, force }: Write, options: UpdateOptions): ApiRequest {
     const { signal, timeoutMs, dryRun, fieldValidation } = options;
+    const { verb, target, namespace, name, subresource = options.subresource } = action;
     const fieldManager =
       options.fieldManager ?? this.#hooks?.fieldManager ?? this.connection.settings.userAgent;
     return {
-      ...call,
-      action: { subresource: options.subresource, ...call.action },
-      query: { ...call.query, fieldManager, fieldValidation, dryRun: dryRun ? "All" : undefined },
+      action: { verb, target, namespace, name, subresource },
+      query: { force, fieldManager, fieldValidation, dryRun: dryRun ? "All" : undefined },
+      body,
+      contentType,
       signal,
       timeoutMs,
     };
@@ -280,30 +287,18 @@ export class ApiClient implements Client {
     }
   }
 
-  async #call(call: Call): Promise<unknown> {
-    checkNumbers({ timeoutMs: call.timeoutMs });
-    const { body } = await this.#send({ ...call, signals: [call.signal] });
+  async #call(request: ApiRequest): Promise<unknown> {
+    if (request.timeoutMs !== undefined) checkNumbers({ timeoutMs: request.timeoutMs });
+    const { body } = await this.#send(request);
     try {
       return parseText(body);
     } catch (error) {
-      throw badResponse(call.action, error);
+      throw badResponse(request.action, error);
     }
   }
 
-  async #send(request: ApiRequest): Promise<Answer> {
-    const { signal, lane, beforeWrite, trace } = this.#hooks ?? {};
-    const beforeSend = methods[request.action.verb] === "GET" ? undefined : beforeWrite;
-    beforeSend?.();
-    const end = trace?.(request.action);
-    try {
-      const signals = [...request.signals, signal];
-      const answer = await this.connection.send({ lane, ...request, signals, beforeSend });
-      end?.();
-      return answer;
-    } catch (error) {
-      end?.(error);
-      throw error;
-    }
+  #send(request: ApiRequest): Promise<Answer> {
+    return this.connection.send(request, this.#hooks);
   }
 }
 
@@ -319,7 +314,7 @@ function selectorsOf({ labels, fields }: ListOptions): Record<string, string> {
   };
 }
 
-function deletion(action: Action, options: DeleteOptions): Call {
+function deletion(action: Action, options: DeleteOptions): ApiRequest {
   // Left to the server, Jobs and ReplicationControllers would orphan their Pods.
   const { propagationPolicy = "Background", gracePeriodSeconds, preconditions } = options;
   const dryRun = options.dryRun ? ["All"] : undefined;

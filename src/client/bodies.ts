@@ -4,7 +4,10 @@ import type { Patch, Scale } from "./client.ts";
 
 /** The object with its type, which built-in lists and metadata-only reads leave out or replace. */
 export function typed<T extends KubeObject>({ apiVersion, kind }: Kind<T>, object: unknown): T {
-  return Object.assign({ apiVersion, kind }, object, { apiVersion, kind }) as T;
+  const result = { apiVersion, kind, ...(object as object) };
+  result.apiVersion = apiVersion;
+  result.kind = kind;
+  return result as T;
 }
 
 /** A draft as the body of a write. */
@@ -16,17 +19,20 @@ export function bodyOf(kind: Kind, draft: unknown): KubeObject {
       `The object is a ${name} of ${apiVersion}, but the kind is ${kind.kind} of ${kind.apiVersion}`,
     );
   }
-  return typed(kind, { metadata: {}, ...draft });
+  const body = typed(kind, draft);
+  body.metadata ??= {} as KubeObject["metadata"];
+  return body;
 }
 
+const patchTypes = Object.entries({
+  merge: "application/merge-patch+json",
+  json: "application/json-patch+json",
+  strategic: "application/strategic-merge-patch+json",
+});
+
 export function patchBodyOf(patch: Patch<unknown>): { contentType: string; body: unknown } {
-  const given = Object.entries({
-    merge: "application/merge-patch+json",
-    json: "application/json-patch+json",
-    strategic: "application/strategic-merge-patch+json",
-  }).filter(([type]) => type in patch);
-  const [only] = given;
-  if (only === undefined || given.length > 1) {
+  const [only, another] = patchTypes.filter(([type]) => type in patch);
+  if (only === undefined || another !== undefined) {
     throw new TypeError("A patch is one of { merge }, { json } and { strategic }");
   }
   return { contentType: only[1], body: (patch as Record<string, unknown>)[only[0]] };

@@ -76,7 +76,7 @@ export function openCollection(
       query: { ...selectors, limit, continue: page.token },
       accept: page.metadataOnly ? acceptMetadata("PartialObjectMetadataList") : undefined,
       timeoutMs,
-      signals: [reading.signal],
+      signal: reading.signal,
       sink: { idleMs: timeoutMs, onChunk: (chunk) => (reader.push(chunk), reading.afterChunk?.()) },
     });
     try {
@@ -95,7 +95,7 @@ export function openCollection(
     },
 
     async ping(signal) {
-      await send({ action: { verb: "get", target: "/version" }, signals: [signal] });
+      await send({ action: { verb: "get", target: "/version" }, signal });
     },
 
     async currentVersion(signal) {
@@ -121,7 +121,7 @@ export function openCollection(
         query: { watch: true, allowWatchBookmarks: true, timeoutSeconds, ...start, ...selectors },
         accept: metadataOnly ? acceptMetadata("PartialObjectMetadata") : undefined,
         lane: "watch",
-        signals: [signal],
+        signal,
         sink: {
           idleMs: connection.settings.watchIdleMs,
           onOpen,

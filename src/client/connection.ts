@@ -1,6 +1,5 @@
 import { validateHeaderValue } from "node:http";
 import {
-  Fifo,
   messageOf,
   onAbort,
   RecentMap,
@@ -11,8 +10,10 @@ import {
   type Clock,
   type Logger,
 } from "../base/index.ts";
+import { Admission } from "./admission.ts";
 import { actionFailed, isAboutSecrets, refusal } from "./api-error.ts";
 import { Exchange, TransportFailure, type Answer, type BodySink } from "./exchange.ts";
+import type { ClientHooks } from "./hooks.ts";
 import type { Cluster, Identity } from "./identity.ts";
 import { MalformedJson } from "./json-cursor.ts";
 import type { AgentFactory } from "./proxy-agent.ts";
@@ -27,9 +28,20 @@ export interface ApiRequest {
   readonly body?: unknown;
   readonly lane?: Lane | undefined;
   readonly timeoutMs?: number | undefined;
-  readonly signals: readonly (AbortSignal | undefined)[];
+  readonly signal?: AbortSignal | undefined;
   readonly sink?: BodySink | undefined;
-  readonly beforeSend?: (() => void) | undefined;
+}
+
+type Signals = readonly (AbortSignal | undefined)[];
+
+/** A request, with what all its attempts share. */
+interface Sending {
+  readonly request: ApiRequest;
+  readonly method: string;
+  readonly path: string;
+  readonly lane: Lane;
+  readonly signals: Signals;
+  readonly beforeSend: (() => void) | undefined;
 }
 
 export interface ConnectionSettings {
@@ -44,7 +56,6 @@ export interface ConnectionSettings {
 /** Told of each HTTP request. The code is 0 if there was no answer. */
 export type RequestObserver = (request: { method: string; code: number }) => void;
 
-const maxSharedRequests = 64;
 const maxRetries = 10;
 
 /** The way to one API server: credentials, connections, and the retries that are always safe. */
@@ -56,14 +67,14 @@ export class Connection {
   readonly #pathPrefix: string;
   readonly #closing = sharedAbortController();
   readonly #warnings = new RecentMap<string, true>(500);
-  readonly #waiting = new Fifo<() => void>();
-  #sharedRequests = 0;
+  readonly #admission: Admission;
 
   constructor(cluster: Cluster, settings: ConnectionSettings) {
     validateHeaderValue("userAgent", settings.userAgent);
     this.cluster = cluster;
     this.settings = settings;
     this.#pools = new SocketPools(cluster.server, settings.proxy);
+    this.#admission = new Admission(settings.clock);
     this.#pathPrefix = cluster.server.pathname.replace(/\/+$/, "");
   }
 
@@ -83,22 +94,35 @@ export class Connection {
   }
 
   /** A successful answer. Rejects with an `ApiError`, or with the reason of a signal. */
-  async send(original: ApiRequest): Promise<Answer> {
-    const { action } = original;
-    const request = { ...original, signals: [...original.signals, this.closed] };
+  send(request: ApiRequest, hooks: ClientHooks = {}): Promise<Answer> {
+    return hooks.trace === undefined
+      ? this.#send(request, hooks)
+      : traced(hooks.trace(request.action), this.#send(request, hooks));
+  }
+
+  async #send(request: ApiRequest, hooks: ClientHooks): Promise<Answer> {
+    const { action } = request;
+    const method = methods[action.verb];
+    const beforeSend = method === "GET" ? undefined : hooks.beforeWrite;
+    beforeSend?.();
     const path = this.#pathPrefix + pathOf(action, request.query);
+    const lane = request.lane ?? hooks.lane ?? "shared";
+    const signals = [request.signal, hooks.signal, this.closed];
+    const sending = { request, method, path, lane, signals, beforeSend };
     let budgetMs = request.timeoutMs ?? this.settings.timeoutMs;
     let hasRefreshed = false;
     for (let retries = 0; ; retries++) {
-      const identity = this.cluster.credentials.current() ?? (await this.#identify(request));
+      const identity = this.cluster.credentials.current() ?? (await this.#identify(sending));
       let answer: Answer;
       try {
-        answer = await this.#exchange(request, { path, identity });
+        answer = await this.#exchange(sending, identity);
       } catch (error) {
+        if (error instanceof TransportFailure) this.#tellObservers(method, 0);
         const isStale = error instanceof TransportFailure && error.type === "stale-socket";
-        if (isStale && methods[action.verb] === "GET" && retries < maxRetries) continue;
+        if (isStale && method === "GET" && retries < maxRetries) continue;
         throw this.#explain(error, action);
       }
+      this.#tellObservers(method, answer.code);
       this.#logWarnings(answer, action);
       if (answer.code >= 200 && answer.code < 300) return answer;
 
@@ -111,76 +135,64 @@ export class Connection {
       if (delayMs === undefined || retries >= maxRetries || (budgetMs -= delayMs) <= 0) {
         throw refusal(action, { ...answer, retryAfterMs: delayMs });
       }
-      await untilAborted(request, (signal) => sleep(delayMs, { ...this.settings, signal }));
+      await untilAborted(signals, (signal) => sleep(delayMs, { ...this.settings, signal }));
     }
   }
 
-  async #identify(request: ApiRequest): Promise<Identity> {
+  async #identify({ request, signals }: Sending): Promise<Identity> {
     const { clock, timeoutMs: defaultMs } = this.settings;
     const { timeoutMs = defaultMs } = request;
     try {
-      return await untilAborted(request, async (signal) => {
+      return await untilAborted(signals, async (signal) => {
         const loading = this.cluster.credentials.load();
         if (await settlesWithin(loading, { timeoutMs, clock, signal })) return loading;
         throw new Error(`the credentials were not ready within ${timeoutMs} ms`);
       });
     } catch (cause) {
-      if (request.signals.some((signal) => signal?.aborted)) throw cause;
+      if (signals.some((signal) => signal?.aborted)) throw cause;
       const text = messageOf(cause);
       throw actionFailed(request.action, { code: 0, reason: "Unauthorized", text });
     }
   }
 
-  async #exchange(request: ApiRequest, to: { path: string; identity: Identity }): Promise<Answer> {
-    const { clock, userAgent } = this.settings;
-    const { lane = "shared", signals, sink, beforeSend } = request;
-    const { timeoutMs = this.settings.timeoutMs, accept = "application/json" } = request;
-    const method = methods[request.action.verb];
-    const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
-    const headers = {
-      ...to.identity.headers,
-      accept,
-      "user-agent": userAgent,
-      ...(body && {
-        "content-type": request.contentType ?? "application/json",
-        "content-length": body.length,
-      }),
-    };
-    const isProxied = this.settings.proxy !== undefined;
-    const exchange = new Exchange({ isProxied, clock, timeoutMs, signals, body, sink, beforeSend });
-    const start = (): void =>
-      exchange.start(() => {
-        return { ...this.#pools.optionsFor(lane, to.identity.tls), method, path: to.path, headers };
-      });
-    if (lane === "shared") this.#admit(exchange, start);
-    else start();
-
-    let code: number | undefined;
-    try {
-      const answer = await exchange.answer;
-      code = answer.code;
-      return answer;
-    } catch (error) {
-      if (error instanceof TransportFailure) code = 0;
-      throw error;
-    } finally {
-      if (code !== undefined) for (const observer of this.observers) observer({ method, code });
-    }
+  #exchange(sending: Sending, identity: Identity): Promise<Answer> {
+    const { request, method, path, lane, signals, beforeSend } = sending;
+    const body = encodeBody(request.body);
+    const exchange = new Exchange({
+      clock: this.settings.clock,
+      timeoutMs: request.timeoutMs ?? this.settings.timeoutMs,
+      isProxied: this.settings.proxy !== undefined,
+      signals,
+      method,
+      path,
+      headers: this.#headersOf(request, { identity, bodyBytes: body?.length }),
+      body,
+      route: () => this.#pools.routeFor(lane, identity.tls),
+      sink: request.sink,
+      beforeSend,
+    });
+    this.#admission.start(exchange, lane);
+    return exchange.answer;
   }
 
-  /** Bounds the open connections. A request that ends while it waits passes its turn on. */
-  #admit(exchange: Exchange, start: () => void): void {
-    const release = (): void => {
-      this.#sharedRequests -= 1;
-      this.#waiting.shift()?.();
-    };
-    const run = (): void => {
-      this.#sharedRequests += 1;
-      start();
-      exchange.answer.then(release, release);
-    };
-    if (this.#sharedRequests < maxSharedRequests) run();
-    else this.#waiting.push(run);
+  #headersOf(
+    { action, accept = "application/json", contentType = "application/json" }: ApiRequest,
+    { identity, bodyBytes }: { identity: Identity; bodyBytes: number | undefined },
+  ): unknown[] {
+    const { server, disableCompression } = this.cluster;
+    const { userAgent } = this.settings;
+    const headers: unknown[] = ["host", server.host, "user-agent", userAgent, "accept", accept];
+    for (const name in identity.headers) headers.push(name, identity.headers[name]);
+    // A plain list comes in pieces of 2 KB, and reading those costs more than inflating does.
+    if (action.verb === "list" && !disableCompression) headers.push("accept-encoding", "gzip");
+    if (bodyBytes !== undefined) {
+      headers.push("content-type", contentType, "content-length", String(bodyBytes));
+    }
+    return headers;
+  }
+
+  #tellObservers(method: string, code: number): void {
+    for (const observer of this.observers) observer({ method, code });
   }
 
   #explain(error: unknown, action: Action): unknown {
@@ -208,6 +220,23 @@ export class Connection {
   }
 }
 
+function encodeBody(body: unknown): string | Buffer | undefined {
+  if (body === undefined) return undefined;
+  const json = JSON.stringify(body);
+  return Buffer.byteLength(json) === json.length ? json : Buffer.from(json);
+}
+
+async function traced(end: (error?: unknown) => void, sending: Promise<Answer>): Promise<Answer> {
+  try {
+    const answer = await sending;
+    end();
+    return answer;
+  } catch (error) {
+    end(error);
+    throw error;
+  }
+}
+
 export function badResponse(action: Action, error: unknown): Error {
   const text = `the answer is unusable: ${messageOf(error)}`;
   return actionFailed(action, { code: 0, reason: "BadResponse", text });
@@ -225,7 +254,7 @@ function retryAfterMs({ code, headers }: Answer, clock: Clock): number | undefin
 
 /** Waits for the work, or rejects with the reason of the first of the request's signals to fire. */
 export async function untilAborted<T>(
-  { signals }: Pick<ApiRequest, "signals">,
+  signals: Signals,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const any = new AbortController();

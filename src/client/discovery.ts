@@ -115,7 +115,7 @@ export class Discovery {
 
   async #get<T>(path: string, accept?: string): Promise<T> {
     const action = { verb: "get", target: path } as const;
-    const { body } = await this.#connection.send({ action, accept, signals: [] });
+    const { body } = await this.#connection.send({ action, accept });
     try {
       return parseText(body) as T;
     } catch (error) {

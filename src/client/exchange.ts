@@ -1,11 +1,13 @@
 import { request as httpRequest } from "node:http";
-import type { ClientRequest, IncomingHttpHeaders, IncomingMessage } from "node:http";
-import type { RequestOptions } from "node:https";
+import type { ClientRequest, IncomingHttpHeaders, IncomingMessage, RequestOptions } from "node:http";
 import type { Socket } from "node:net";
+import type { Readable } from "node:stream";
 import { deferred, onAbort, type Clock, type Timer } from "../base/index.ts";
 import { maxObjectBytes } from "./body-readers.ts";
+import { inflate } from "./inflate.ts";
 import { MalformedJson } from "./json-cursor.ts";
 import type { Abandonable } from "./proxy-agent.ts";
+import type { Route } from "./socket-pools.ts";
 
 export interface Answer {
   readonly code: number;
@@ -29,10 +31,16 @@ export interface ExchangeOptions {
   readonly timeoutMs: number;
   readonly isProxied: boolean;
   readonly signals: readonly (AbortSignal | undefined)[];
-  readonly body?: Buffer | undefined;
-  readonly sink?: BodySink | undefined;
+  readonly method: string;
+  readonly path: string;
+  /** Names and values in turn. */
+  readonly headers: readonly unknown[];
+  /** Text is ASCII, which Node sends in one piece with the headers. */
+  readonly body: string | Buffer | undefined;
+  readonly route: () => Route;
+  readonly sink: BodySink | undefined;
   /** Called at the last moment before the first byte is sent. It throws to call that off. */
-  readonly beforeSend?: (() => void) | undefined;
+  readonly beforeSend: (() => void) | undefined;
 }
 
 /** The connection failed or went silent. */
@@ -52,18 +60,19 @@ export class Exchange {
   readonly #stopListening: (() => void)[] = [];
   readonly #abandoning: AbortController | undefined;
   #request: ClientRequest | undefined;
-  #timer: Timer;
+  #inflating: Readable | undefined;
+  #onConnected: (() => void) | undefined;
+  #timer: Timer | undefined;
   #heardAt = 0;
   #sinkIsBusy: Promise<void> | undefined;
   #isOver = false;
 
-  /** The timeout runs from now, so that it covers the wait for a free connection. */
   constructor(options: ExchangeOptions) {
     this.#options = options;
     this.#abandoning = options.isProxied ? new AbortController() : undefined;
-    this.#timer = options.clock.after(options.timeoutMs, () => this.#timeOut(options.timeoutMs));
     for (const signal of options.signals) {
-      if (!this.#isOver) this.#stopListening.push(onAbort(signal, () => this.fail(signal?.reason)));
+      if (signal === undefined || this.#isOver) continue;
+      this.#stopListening.push(onAbort(signal, () => this.fail(signal.reason)));
     }
   }
 
@@ -71,40 +80,63 @@ export class Exchange {
     return this.#outcome.promise;
   }
 
-  start(requestOptions: () => RequestOptions): void {
-    this.#guarded(() => {
-      // The agent decides between HTTP and HTTPS.
-      const abandoned = this.#abandoning?.signal;
-      const request = httpRequest(
-        Object.assign(requestOptions(), { abandoned } satisfies Abandonable),
-      );
-      this.#request = request;
-      request.on("response", (response) => this.#guarded(() => this.#receive(response)));
-      request.on("error", (error: NodeJS.ErrnoException) => {
-        const isStale = request.reusedSocket && error.code === "ECONNRESET" && this.#heardAt === 0;
-        this.fail(new TransportFailure(isStale ? "stale-socket" : "broken", error));
-      });
-      if (this.#options.beforeSend === undefined) request.end(this.#options.body);
-      else request.once("socket", (socket) => this.#sendWhenConnected(request, socket));
-    });
+  /** Starts the timeout, unless it runs already. */
+  startTimeout(): void {
+    const { clock, timeoutMs } = this.#options;
+    if (!this.#isOver) this.#timer ??= clock.after(timeoutMs, () => this.#timeOut(timeoutMs));
+  }
+
+  /** Whether it has to wait for a new connection. If so, it calls back when that wait has ended. */
+  start(onConnected?: () => void): boolean {
+    this.startTimeout();
+    this.#guarded(() => this.#open());
+    if (this.#isOver || this.#request?.reusedSocket) return false;
+    this.#onConnected = onConnected;
+    return true;
   }
 
   fail(error: unknown): void {
     if (!this.#end()) return;
     if (!this.#request?.socket) this.#abandoning?.abort();
     this.#request?.destroy();
+    this.#inflating?.destroy();
     this.#outcome.reject(error);
   }
 
-  #sendWhenConnected(request: ClientRequest, socket: Socket): void {
-    const send = (): void =>
-      this.#guarded(() => {
-        this.#options.beforeSend?.();
-        request.end(this.#options.body);
-      });
+  #open(): void {
+    const { route, method, path, headers } = this.#options;
+    const { agent, protocol, host, port, defaultPort } = route();
+    const abandoned: Abandonable["abandoned"] = this.#abandoning?.signal;
+    const options = { agent, protocol, host, port, defaultPort, method, path, headers, abandoned };
+    // The agent decides between HTTP and HTTPS.
+    const request = (this.#request = httpRequest(options as RequestOptions));
+    request.on("response", (response) => this.#guarded(() => this.#receive(response)));
+    request.on("error", (error: NodeJS.ErrnoException) => {
+      const isStale = request.reusedSocket && error.code === "ECONNRESET" && this.#heardAt === 0;
+      this.fail(new TransportFailure(isStale ? "stale-socket" : "broken", error));
+    });
+    if (request.reusedSocket && this.#options.beforeSend === undefined) this.#send();
+    else request.on("socket", (socket) => this.#sendWhenConnected(socket));
+  }
+
+  #sendWhenConnected(socket: Socket): void {
+    const send = (): void => this.#guarded(() => this.#send());
     if ("secureConnecting" in socket && socket.secureConnecting) socket.once("secureConnect", send);
     else if (socket.connecting) socket.once("connect", send);
     else send();
+  }
+
+  #send(): void {
+    const { beforeSend, body } = this.#options;
+    beforeSend?.();
+    this.#request?.end(body, "latin1");
+    this.#reportConnected();
+  }
+
+  #reportConnected(): void {
+    const onConnected = this.#onConnected;
+    this.#onConnected = undefined;
+    onConnected?.();
   }
 
   #receive(response: IncomingMessage): void {
@@ -114,14 +146,16 @@ export class Exchange {
     let size = 0;
     this.#heardAt = this.#options.clock.now();
     response.on("error", (error) => this.fail(new TransportFailure("broken", error)));
-    response.on("data", (chunk: Buffer) => {
-      if (sink !== undefined) this.#guarded(() => this.#feed(sink, { chunk, response }));
+    const source = headers["content-encoding"] === "gzip" ? this.#inflate(response) : response;
+    source.on("data", (chunk: Buffer) => {
+      if (sink !== undefined) this.#guarded(() => this.#feed(sink, { chunk, source }));
       else if ((size += chunk.length) <= maxObjectBytes) chunks.push(chunk);
       else this.fail(new MalformedJson("the answer is larger than the limit of 32 MiB"));
     });
-    response.on("end", () => {
+    source.on("end", () => {
       const warnings = (headers.warning && response.headersDistinct.warning) || [];
-      const answer = { code, headers, warnings, body: Buffer.concat(chunks).toString() };
+      const body = (chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks)).toString();
+      const answer = { code, headers, warnings, body };
       const finish = (): void => {
         if (this.#end()) this.#outcome.resolve(answer);
       };
@@ -129,22 +163,29 @@ export class Exchange {
       else void this.#sinkIsBusy.then(finish);
     });
     if (sink === undefined) return;
-    this.#timer.cancel();
+    this.#timer?.cancel();
     this.#watchForSilence(sink.idleMs);
     sink.onOpen?.();
   }
 
-  #feed(sink: BodySink, { chunk, response }: { chunk: Buffer; response: IncomingMessage }): void {
+  #inflate(response: IncomingMessage): Readable {
+    response.on("data", () => (this.#heardAt = this.#options.clock.now()));
+    return (this.#inflating = inflate(response).on("error", () => {
+      this.fail(new MalformedJson("it is not valid gzip"));
+    }));
+  }
+
+  #feed(sink: BodySink, { chunk, source }: { chunk: Buffer; source: Readable }): void {
     const { clock } = this.#options;
     this.#heardAt = clock.now();
     const busy = sink.onChunk(chunk);
     if (busy === undefined) return;
-    response.pause();
+    source.pause();
     this.#sinkIsBusy = busy.then(
       () => {
         this.#sinkIsBusy = undefined;
         this.#heardAt = clock.now();
-        response.resume();
+        source.resume();
       },
       (error: unknown) => this.fail(error),
     );
@@ -172,8 +213,9 @@ export class Exchange {
   #end(): boolean {
     if (this.#isOver) return false;
     this.#isOver = true;
-    this.#timer.cancel();
+    this.#timer?.cancel();
     for (const stop of this.#stopListening) stop();
+    this.#reportConnected();
     return true;
   }
 }

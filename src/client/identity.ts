@@ -31,5 +31,6 @@ export interface Cluster {
   /** The context's or the Pod's namespace. */
   readonly namespace: string;
   readonly proxyUrl?: URL | undefined;
+  readonly disableCompression?: boolean | undefined;
   readonly credentials: Credentials;
 }

@@ -1,3 +1,5 @@
+import { ContainerScan, maxDepth, tooDeep, unfinished } from "./container-scan.ts";
+
 const quote = 0x22;
 const backslash = 0x5c;
 const comma = 0x2c;
@@ -6,9 +8,6 @@ export const openBrace = 0x7b;
 export const closeBrace = 0x7d;
 export const openBracket = 0x5b;
 export const closeBracket = 0x5d;
-
-/** The API server's own limit on the nesting of an object. */
-export const maxDepth = 10_000;
 
 /** The bytes are not the JSON that was expected. The message never quotes them. */
 export class MalformedJson extends Error {}
@@ -23,11 +22,13 @@ export const outOfBytes = new MalformedJson("the JSON ends too early");
 export class JsonCursor {
   readonly bytes: Buffer;
   position = 0;
+  readonly #containers: ContainerScan;
   #keyStart = 0;
   #keyEnd = 0;
 
   constructor(bytes: Buffer) {
     this.bytes = bytes;
+    this.#containers = new ContainerScan(bytes);
   }
 
   /** Moves past white space, and tells whether anything follows. */
@@ -87,9 +88,8 @@ export class JsonCursor {
   skipValue(): void {
     const first = this.peek();
     if (first === quote) this.position = endOfString(this.bytes, this.position + 1);
-    else if (first === openBrace || first === openBracket) {
-      this.position = endOfContainer(this.bytes, this.position);
-    } else this.position = endOfScalar(this.bytes, this.position);
+    else if (first === openBrace || first === openBracket) this.#skipContainer();
+    else this.position = endOfScalar(this.bytes, this.position);
   }
 
   /** The next value as JSON text. */
@@ -107,6 +107,15 @@ export class JsonCursor {
     if (!isString) return "";
     const text = this.bytes.toString("utf8", start + 1, this.position - 1);
     return text.includes("\\") ? (parseJson(this.bytes, start, this.position) as string) : text;
+  }
+
+  #skipContainer(): void {
+    const end = this.#containers.endOf(this.position);
+    if (end === unfinished) throw outOfBytes;
+    if (end === tooDeep) {
+      throw new MalformedJson(`an object is nested deeper than the limit of ${maxDepth} levels`);
+    }
+    this.position = end;
   }
 }
 
@@ -130,22 +139,6 @@ function endOfString(bytes: Buffer, start: number): number {
     const byte = bytes[index];
     if (byte === quote) return index + 1;
     if (byte === backslash) index++;
-  }
-  throw outOfBytes;
-}
-
-function endOfContainer(bytes: Buffer, start: number): number {
-  const { length } = bytes;
-  let depth = 0;
-  let index = start;
-  while (index < length) {
-    const byte = bytes[index++];
-    if (byte === quote) index = endOfString(bytes, index);
-    else if (byte === openBrace || byte === openBracket) {
-      if (++depth > maxDepth) {
-        throw new MalformedJson(`an object is nested deeper than the limit of ${maxDepth} levels`);
-      }
-    } else if ((byte === closeBrace || byte === closeBracket) && --depth === 0) return index;
   }
   throw outOfBytes;
 }

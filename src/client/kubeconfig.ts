@@ -44,6 +44,7 @@ export function loadKubeconfig(search: KubeconfigSearch): Cluster {
     server,
     namespace: context.get("namespace").text() ?? "default",
     proxyUrl: proxyOf(cluster.get("proxy-url")),
+    disableCompression: cluster.get("disable-compression").flag(),
     credentials: cachedCredentials(
       identitySource({ ...search, server, cluster, user }),
       search.clock,

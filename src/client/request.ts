@@ -28,10 +28,15 @@ export const methods: Readonly<Record<Verb, string>> = {
 
 /** The path and query. Whatever a name or value holds, it stays within its own segment. */
 export function pathOf(action: Action, query: Query = {}): string {
-  const parameters = Object.entries(query)
-    .filter(([, value]) => value !== undefined && value !== "")
-    .map(([name, value = ""]) => `${name}=${encodeURIComponent(value)}`);
-  return resourcePath(action) + (parameters.length > 0 ? `?${parameters.join("&")}` : "");
+  let path = resourcePath(action);
+  let separator = "?";
+  for (const name in query) {
+    const value = query[name];
+    if (value === undefined || value === "") continue;
+    path += `${separator}${name}=${encodeURIComponent(value)}`;
+    separator = "&";
+  }
+  return path;
 }
 
 function resourcePath({ verb, target, namespace, name, subresource }: Action): string {

@@ -1,5 +1,5 @@
-import { Agent as HttpAgent, type AgentOptions } from "node:http";
-import { Agent as HttpsAgent, type RequestOptions } from "node:https";
+import { Agent as HttpAgent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
 import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext, type ConnectionOptions } from "node:tls";
 import type { Tls } from "./identity.ts";
@@ -12,6 +12,14 @@ import { hostOf } from "./proxy.ts";
  */
 export type Lane = "shared" | "urgent" | "watch";
 
+export interface Route {
+  readonly agent: HttpAgent;
+  readonly protocol: string;
+  readonly host: string;
+  readonly port: number;
+  readonly defaultPort: number;
+}
+
 /** Load balancers drop idle connections without a word, typically after a minute or more. */
 const idleSocketMs = 30_000;
 
@@ -19,9 +27,9 @@ const idleSocketMs = 30_000;
 export class SocketPools {
   readonly #server: URL;
   readonly #createAgent: AgentFactory;
-  readonly #agents = new Map<Lane, HttpAgent>();
+  readonly #routes = new Map<Lane, Route>();
   #tls: Tls | undefined;
-  #options: RequestOptions & ConnectionOptions = {};
+  #security: ConnectionOptions = {};
 
   constructor(server: URL, proxy: AgentFactory | undefined) {
     this.#server = server;
@@ -30,45 +38,42 @@ export class SocketPools {
   }
 
   /** What a request needs to get a socket. */
-  optionsFor(lane: Lane, tls: Tls): RequestOptions {
+  routeFor(lane: Lane, tls: Tls): Route {
     if (tls !== this.#tls) this.#useCertificates(tls);
-    let agent = this.#agents.get(lane);
-    if (agent === undefined) {
-      const options: AgentOptions =
-        lane === "watch" ? {} : { keepAlive: true, timeout: idleSocketMs };
-      agent = this.#createAgent(options);
-      this.#agents.set(lane, agent);
+    let route = this.#routes.get(lane);
+    if (route === undefined) {
+      const { protocol, port } = this.#server;
+      const defaultPort = protocol === "https:" ? 443 : 80;
+      const keeping = lane === "watch" ? {} : { keepAlive: true, timeout: idleSocketMs };
+      const agent = this.#createAgent({ ...this.#security, ...keeping });
+      const host = hostOf(this.#server);
+      route = { agent, protocol, host, port: Number(port) || defaultPort, defaultPort };
+      this.#routes.set(lane, route);
     }
-    return { ...this.#options, agent };
+    return route;
   }
 
   /** When one connection has gone silent, the idle ones are suspect too. */
   dropIdleSockets(): void {
-    for (const agent of this.#agents.values()) {
+    for (const { agent } of this.#routes.values()) {
       // Requests in progress finish on their sockets, which are then closed.
       agent.maxFreeSockets = 0;
       for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
     }
-    this.#agents.clear();
+    this.#routes.clear();
   }
 
   #useCertificates(tls: Tls): void {
     const { ca, cert, key, serverName, isInsecure } = tls;
-    const { protocol, port } = this.#server;
-    const host = hostOf(this.#server);
-    const expectedName = serverName ?? host;
-    this.#options = {
-      protocol,
-      defaultPort: protocol === "https:" ? 443 : 80,
-      host,
-      port: Number(port) || (protocol === "https:" ? 443 : 80),
-      ...(protocol === "https:" && {
+    const expectedName = serverName ?? hostOf(this.#server);
+    if (this.#server.protocol === "https:") {
+      this.#security = {
         secureContext: createSecureContext({ ca, cert, key }),
         rejectUnauthorized: !isInsecure,
         servername: isIP(expectedName) ? "" : expectedName,
         checkServerIdentity: (_host, peer) => checkServerIdentity(expectedName, peer),
-      }),
-    };
+      };
+    }
     this.#tls = tls;
     this.dropIdleSockets();
   }

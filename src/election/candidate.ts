@@ -1,6 +1,8 @@
 import {
   LogLimiter,
   messageOf,
+  onAbort,
+  settlesWithin,
   sleep,
   withJitter,
   type Clock,
@@ -88,18 +90,44 @@ export class Candidate {
 
   async #renew(term: Term): Promise<void> {
     const { clock } = this.#around;
-    const { retryPeriodMs, renewDeadlineMs, identity } = this.settings;
-    let pauseMs = retryPeriodMs;
+    let pauseMs = this.settings.retryPeriodMs;
     for (;;) {
       await sleep(pauseMs, { clock, signal: term.signal });
       if (!term.isCurrent) return;
-      const deadline = clock.now() + renewDeadlineMs;
-      const isHeld = await this.#attempt(term.signal);
-      if (isHeld) term.extendTo(deadline);
-      else if (this.leader !== identity)
-        term.end(this.#lost(`is now held by ${this.leader ?? "nobody"}`));
-      pauseMs = isHeld ? retryPeriodMs : retryPeriodMs / 4;
+      const dueAt = clock.now() + this.settings.retryPeriodMs;
+      await this.#renewOnce(term);
+      pauseMs = dueAt - clock.now();
     }
+  }
+
+  /**
+   * Tries until it succeeds or the term ends. A late answer may mean a dead connection or a slow
+   * server, so that attempt is left to go on while the next one starts. The first success counts.
+   */
+  async #renewOnce(term: Term): Promise<void> {
+    const { clock } = this.#around;
+    const { retryPeriodMs, renewDeadlineMs, identity } = this.settings;
+    const round = new AbortController();
+    const { signal } = round;
+    const stopListening = onAbort(term.signal, () => round.abort());
+    const attempt = async (): Promise<void> => {
+      const deadline = clock.now() + renewDeadlineMs;
+      if (await this.#attempt(signal)) {
+        term.extendTo(deadline);
+        round.abort();
+      } else if (!signal.aborted && this.leader !== identity) {
+        term.end(this.#lost(`is now held by ${this.leader ?? "nobody"}`));
+      }
+    };
+    const attempts: Promise<void>[] = [];
+    while (!signal.aborted && term.isCurrent) {
+      const latest = attempt();
+      attempts.push(latest);
+      const hasEnded = await settlesWithin(latest, { timeoutMs: renewDeadlineMs / 4, clock, signal });
+      if (hasEnded) await sleep(retryPeriodMs / 4, { clock, signal });
+    }
+    await Promise.all(attempts);
+    stopListening();
   }
 
   async #attempt(signal: AbortSignal): Promise<boolean> {

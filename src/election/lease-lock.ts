@@ -27,8 +27,7 @@ export class LeaseLock {
   /** Takes or renews the Lease. `false` if it is somebody else's. */
   async tryHold(signal: AbortSignal): Promise<boolean> {
     const { identity, namespace, name, renewDeadlineMs } = this.#settings;
-    // A request that stalls leaves time for two more before the deadline.
-    const options = { signal, timeoutMs: Math.ceil(renewDeadlineMs / 4) };
+    const options = { signal, timeoutMs: Math.ceil(renewDeadlineMs / 2) };
     if (this.holder === identity && (await this.#write(this.#claim(), options))) return true;
 
     const lease = await this.#client.get(Lease, { namespace, name }, options);

@@ -52,16 +52,12 @@ export function referenceTo(subject: EventSubject): ObjectReference | undefined 
   const identity = "metadata" in subject ? subject.metadata : (subject as ObjectReference);
   const { name, namespace, uid } = identity ?? {};
   if (!name) return undefined;
-  const reference = {
-    apiVersion,
-    kind,
-    name,
-    ...(namespace && { namespace }),
-    ...(uid && { uid }),
-    ...(fieldPath && { fieldPath }),
-  };
+  const reference: Record<string, unknown> = { apiVersion, kind, name };
+  if (namespace) reference.namespace = namespace;
+  if (uid) reference.uid = uid;
+  if (fieldPath) reference.fieldPath = fieldPath;
   const isUsable = (value: unknown): boolean => typeof value === "string" && value.length <= 4_096;
-  if (Object.values(reference).every(isUsable)) return Object.freeze(reference);
+  if (Object.values(reference).every(isUsable)) return Object.freeze(reference) as never;
   throw new TypeError("the subject needs an apiVersion, a kind and a name, all as text");
 }
 
@@ -76,14 +72,17 @@ export function normalize(
     throw new TypeError('its type must be "Normal" or "Warning"');
   }
   const relatedReference = related && referenceTo(related);
-  return Object.freeze({
-    ...known,
+  const event: { -readonly [K in keyof RecordedEvent]: RecordedEvent[K] } = {
+    component: known.component,
+    regarding: known.regarding,
+    type: known.type,
     reason: fitBytes(reason, maxWordBytes),
     action: fitBytes(String(action || reason), maxWordBytes),
     message: fitBytes(String(message ?? ""), maxMessageBytes),
-    ...(relatedReference && { related: relatedReference }),
-    ...(annotations && { annotations: validAnnotations(annotations) }),
-  });
+  };
+  if (relatedReference) event.related = relatedReference;
+  if (annotations) event.annotations = validAnnotations(annotations);
+  return Object.freeze(event);
 }
 
 function validAnnotations(annotations: Readonly<Record<string, string>>): Record<string, string> {
@@ -111,22 +110,32 @@ export function seriesField(count: number, lastAt: number): object | undefined {
   return count > 1 ? { count, lastObservedTime: microTime(lastAt) } : undefined;
 }
 
-/** The body for `events.k8s.io/v1`, without its series. */
+/** The body for `events.k8s.io/v1`. */
 export function eventBody(
   event: RecordedEvent,
-  details: { name: string; uid: string | undefined; host: string; firstAt: number },
+  details: {
+    name: string;
+    uid: string | undefined;
+    host: string;
+    firstAt: number;
+    series: object | undefined;
+  },
 ): object {
   const { component, regarding, related, type, reason, action, message, annotations } = event;
+  const { uid, series } = details;
   return {
+    apiVersion: "events.k8s.io/v1",
+    kind: "Event",
     metadata: { namespace: namespaceOf(event), name: details.name, annotations },
     eventTime: microTime(details.firstAt),
     reportingController: component,
     reportingInstance: fitBytes(`${component}-${details.host}`, maxWordBytes),
-    regarding: { ...regarding, uid: details.uid },
+    regarding: uid === regarding.uid ? regarding : { ...regarding, uid },
     related,
     type,
     reason,
     action,
     note: message,
+    series,
   };
 }

@@ -55,8 +55,9 @@ export interface EventPipeline {
 export function createEventPipeline(options: EventPipelineOptions): EventPipeline {
   const known = "client workers retries maxBacklog series budget logger metrics clock".split(" ");
   checkOptionNames(options, { of: "createEventPipeline", known });
-  const { settings } = internalsOf(options.client).connection;
-  const { client, clock = settings.clock, logger = settings.logger } = options;
+  const client = internalsOf(options.client);
+  const { settings } = client.connection;
+  const { clock = settings.clock, logger = settings.logger } = options;
   return pipelineOn(seriesWriter(client, clock), { ...options, clock, logger });
 }
 

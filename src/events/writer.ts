@@ -1,8 +1,8 @@
 import { hostname } from "node:os";
 import { RecentMap, type Clock } from "../base/index.ts";
-import { isApiError, type Client } from "../client/index.ts";
+import { isApiError, type ApiClient, type Client } from "../client/index.ts";
 import { EventsV1Event } from "../kinds/index.ts";
-import type { ObjectReference } from "../resource/index.ts";
+import type { KubeObject, ObjectReference } from "../resource/index.ts";
 import { eventBody, eventName, namespaceOf, seriesField } from "./event.ts";
 import type { Series, StoredEvent } from "./series.ts";
 
@@ -14,7 +14,7 @@ export type WriteSeries = (
 
 const timeoutMs = 10_000;
 
-export function seriesWriter(client: Client, clock: Clock): WriteSeries {
+export function seriesWriter(client: ApiClient, clock: Clock): WriteSeries {
   const lookUpUid = uidFinder(client, clock);
   let host: string | undefined;
 
@@ -27,18 +27,14 @@ export function seriesWriter(client: Client, clock: Clock): WriteSeries {
     const object = objectFor(series, { uid, calls });
     const key = { namespace: namespaceOf(event), name: object.name };
     const count = calls - object.callsBefore;
-    const counted = { series: seriesField(count, lastAt) };
+    const counted = seriesField(count, lastAt);
     const options = { signal, timeoutMs };
 
     const create = async (): Promise<"created" | "exists"> => {
-      const body = eventBody(event, {
-        name: object.name,
-        uid,
-        firstAt,
-        host: (host ??= hostname()),
-      });
+      host ??= hostname();
+      const body = eventBody(event, { name: object.name, uid, firstAt, host, series: counted });
       try {
-        await client.create(EventsV1Event, { ...body, ...counted }, options);
+        await client.post(EventsV1Event, body as KubeObject, options);
         return "created";
       } catch (error) {
         if (isApiError(error, "AlreadyExists")) return "exists";
@@ -52,7 +48,7 @@ export function seriesWriter(client: Client, clock: Clock): WriteSeries {
       if (outcome === "created" || count === object.firstCount) return;
     }
     try {
-      await client.patch(EventsV1Event, key, { merge: counted, ...options });
+      await client.patch(EventsV1Event, key, { merge: { series: counted }, signal, timeoutMs });
     } catch (error) {
       if (!isApiError(error, "NotFound")) throw error;
       await create(); // It had expired.

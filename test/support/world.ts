@@ -167,7 +167,6 @@ export async function createWorld(plane) {
       const { body } = await admin.connection.send({
         action: { verb: "create", target: path },
         body: { spec: {} },
-        signals: [],
       });
       return JSON.parse(body).status.token;
     },

@@ -58,16 +58,22 @@ test("a registration expires unless it is renewed", async () => {
 
 test("a change costs its own readers, not all registrations", () => {
   const tracker = new Tracker({ clock: new ManualClock(), leaseMs: Infinity });
+  const consulted = new Set();
   for (let index = 0; index < 5_000; index++) {
+    const labels = parseLabelSelector(`app=web,instance=${index}`);
     tracker.track(`${index}`, { kind: ConfigMap, key: `x/map-${index}` });
-    tracker.track(`${index}`, {
-      kind: ConfigMap,
-      query: { labels: parseLabelSelector(`app=web,instance=${index}`) },
-    });
+    const query = {
+      get labels() {
+        consulted.add(index);
+        return labels;
+      },
+    };
+    tracker.track(`${index}`, { kind: ConfigMap, query });
   }
+  consulted.clear();
   const readers = tracker.readersOf([
     entryOf({ namespace: "x", name: "map-7", labels: { app: "web", instance: "9" } }),
   ]);
   expect(readers).toEqual(new Set(["7", "9"]));
-  expect(tracker.visits).toBeLessThan(5);
+  expect(consulted).toEqual(new Set([0, 9]));
 });
