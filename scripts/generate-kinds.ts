@@ -38,7 +38,7 @@ const kinds: BuiltIn[] = [];
 async function get<T>(path: string): Promise<T> {
   const { connection } = internalsOf(plane.client);
   const { body } = await connection.send({ action: { verb: "get", target: path } });
-  return JSON.parse(body) as T;
+  return JSON.parse(body.toString()) as T;
 }
 
 async function readGroup(path: string): Promise<void> {

@@ -20,9 +20,12 @@ function isContainer(value: unknown): value is object {
 
 /** JSON in which equal data is equal text, whatever the order of its keys. */
 export function canonicalJson(value: unknown): string {
-  return JSON.stringify(value ?? null, (_key, member: unknown) => {
-    if (!isContainer(member) || Array.isArray(member)) return member;
-    return Object.fromEntries(Object.entries(member).toSorted(([a], [b]) => (a < b ? -1 : 1)));
+  if (!isContainer(value)) return JSON.stringify(value ?? null);
+  return JSON.stringify(value, (_key, member: unknown) => {
+    if (!isRecord(member)) return member;
+    const keys = Object.keys(member);
+    if (keys.every((key, index) => index === 0 || keys[index - 1]! < key)) return member;
+    return Object.fromEntries(keys.sort().map((key) => [key, member[key]]));
   });
 }
 

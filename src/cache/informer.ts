@@ -132,10 +132,11 @@ export class Informer {
     const key = kind.scope === "Cluster" ? name : formatKey({ namespace, name });
     if (written.type === "gone") return { type: "gone", key, uid: written.uid };
 
-    const { object } = written;
+    const { object, raw } = written;
     const isSelected =
       matchesLabels(labels, object.metadata.labels) && matchesFields(fields, object);
-    const entry = isSelected ? this.#factory.fromObject(object) : undefined;
+    let entry: Entry | undefined;
+    if (isSelected) entry = raw?.name ? this.#factory.fromWire(raw) : this.#factory.fromObject(object);
     return { type: "stored", key, version: object.metadata.resourceVersion, entry };
   }
 

@@ -29,7 +29,8 @@ import { badResponse, untilAborted, type ApiRequest, type Connection } from "./c
 import type { Discovery } from "./discovery.ts";
 import type { Answer } from "./exchange.ts";
 import { afterDelete, afterWrite, type ClientHooks, type Written } from "./hooks.ts";
-import { parseText } from "./json-cursor.ts";
+import { JsonCursor, parseText } from "./json-cursor.ts";
+import { RawObject } from "./raw-object.ts";
 import type { Action, Verb } from "./request.ts";
 
 interface Shared {
@@ -69,7 +70,7 @@ export class ApiClient implements Client {
 
   /** A view that shares the connections and informers, and that cannot close them. */
   with(hooks: ClientHooks): ApiClient {
-    return new ApiClient(this.#shared, { ...this.#hooks, ...hooks });
+    return new ApiClient(this.#shared, Object.assign({}, this.#hooks, hooks));
   }
 
   /** A view without this one's signal and hooks. */
@@ -160,7 +161,7 @@ export class ApiClient implements Client {
     options: UpdateOptions & { readonly force?: boolean | undefined } = {},
   ): Promise<T> {
     const body = bodyOf(kind, object);
-    if (body.metadata?.managedFields) body.metadata = { ...body.metadata, managedFields: undefined };
+    if (body.metadata.managedFields !== undefined) body.metadata = { ...body.metadata, managedFields: undefined };
     const action = actionOn(kind, "patch", body.metadata);
     const contentType = "application/apply-patch+yaml";
     return this.#store(kind, { action, body, contentType, force: options.force }, options);
@@ -243,12 +244,18 @@ export class ApiClient implements Client {
     if (this.#hooks === undefined) this.connection.close();
   }
 
-  #store<T extends KubeObject>(kind: Kind<T>, write: Write, options: UpdateOptions): Promise<T> {
-    return this.#write(kind, {
+  async #store<T extends KubeObject>(kind: Kind<T>, write: Write, options: UpdateOptions): Promise<T> {
+    const isLean = this.#hooks?.dropsManagedFields;
+    const read = (body: Buffer): { object: T; raw: RawObject } => {
+      const raw = new RawObject(new JsonCursor(body));
+      return { object: typed(kind, isLean ? raw.parseWithoutManagedFields() : raw.parse()), raw };
+    };
+    const { object } = await this.#write(kind, {
       isDryRun: options.dryRun,
-      send: async () => typed(kind, await this.#call(this.#writing(write, options))),
-      resultsOf: (object) => [afterWrite(object)],
+      send: () => this.#callReading(this.#writing(write, options), read),
+      resultsOf: (stored) => [afterWrite(stored.object, stored.raw)],
     });
+    return object;
   }
 
   #writing({ action, body, contentType, force }: Write, options: UpdateOptions): ApiRequest {
@@ -287,11 +294,15 @@ export class ApiClient implements Client {
     }
   }
 
-  async #call(request: ApiRequest): Promise<unknown> {
+  #call(request: ApiRequest): Promise<unknown> {
+    return this.#callReading(request, (body) => parseText(body.toString()));
+  }
+
+  async #callReading<T>(request: ApiRequest, read: (body: Buffer) => T): Promise<T> {
     if (request.timeoutMs !== undefined) checkNumbers({ timeoutMs: request.timeoutMs });
     const { body } = await this.#send(request);
     try {
-      return parseText(body);
+      return read(body);
     } catch (error) {
       throw badResponse(request.action, error);
     }

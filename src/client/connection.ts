@@ -133,7 +133,8 @@ export class Connection {
       }
       const delayMs = retryAfterMs(answer, this.settings.clock);
       if (delayMs === undefined || retries >= maxRetries || (budgetMs -= delayMs) <= 0) {
-        throw refusal(action, { ...answer, retryAfterMs: delayMs });
+        const { code, body } = answer;
+        throw refusal(action, { code, body: body.toString(), retryAfterMs: delayMs });
       }
       await untilAborted(signals, (signal) => sleep(delayMs, { ...this.settings, signal }));
     }

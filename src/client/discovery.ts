@@ -117,7 +117,7 @@ export class Discovery {
     const action = { verb: "get", target: path } as const;
     const { body } = await this.#connection.send({ action, accept });
     try {
-      return parseText(body) as T;
+      return parseText(body.toString()) as T;
     } catch (error) {
       throw badResponse(action, error);
     }

@@ -14,7 +14,7 @@ export interface Answer {
   readonly headers: IncomingHttpHeaders;
   readonly warnings: readonly string[];
   /** Empty when it was streamed. */
-  readonly body: string;
+  readonly body: Buffer;
 }
 
 /** Takes a successful answer's body as it arrives. */
@@ -154,7 +154,7 @@ export class Exchange {
     });
     source.on("end", () => {
       const warnings = (headers.warning && response.headersDistinct.warning) || [];
-      const body = (chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks)).toString();
+      const body = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
       const answer = { code, headers, warnings, body };
       const finish = (): void => {
         if (this.#end()) this.#outcome.resolve(answer);

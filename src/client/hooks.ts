@@ -1,10 +1,11 @@
 import type { Kind, KubeObject, ObjectKey } from "../resource/index.ts";
+import type { RawObject } from "./raw-object.ts";
 import type { Action } from "./request.ts";
 import type { Lane } from "./socket-pools.ts";
 
 /** What a write left on the server. */
 export type Written =
-  | { readonly type: "stored"; readonly object: KubeObject }
+  | { readonly type: "stored"; readonly object: KubeObject; readonly raw?: RawObject | undefined }
   | { readonly type: "gone"; readonly key: ObjectKey; readonly uid: string | undefined };
 
 /** Follows writes, so that caches can show them before their watch does. */
@@ -20,6 +21,8 @@ export interface ClientHooks {
   readonly signal?: AbortSignal | undefined;
   readonly fieldManager?: string | undefined;
   readonly lane?: Lane | undefined;
+  /** What a write resolves to has no `managedFields`, like what a cache gives. */
+  readonly dropsManagedFields?: boolean | undefined;
   /** Throws to refuse a write. It is asked just before each attempt's first byte. */
   readonly beforeWrite?: (() => void) | undefined;
   readonly writes?: WriteFollower | undefined;
@@ -28,10 +31,10 @@ export interface ClientHooks {
 }
 
 /** The server removes an object with the write that takes away what was holding it. */
-export function afterWrite(object: KubeObject): Written {
+export function afterWrite(object: KubeObject, raw?: RawObject): Written {
   const { deletionTimestamp, deletionGracePeriodSeconds, finalizers = [] } = object.metadata;
   const isHeld = finalizers.length > 0 || deletionGracePeriodSeconds !== 0 || isHeldBySpec(object);
-  return deletionTimestamp === undefined || isHeld ? { type: "stored", object } : gone(object);
+  return deletionTimestamp === undefined || isHeld ? { type: "stored", object, raw } : gone(object);
 }
 
 /** A delete answers with the object both when it is going and, for some kinds, when it is gone. */

@@ -42,6 +42,15 @@ export class RawObject {
     return parseText(this.text());
   }
 
+  /** Their keys are all different, which makes them the dearest part of an object to parse. */
+  parseWithoutManagedFields(): unknown {
+    const { bytes, start, managedStart, managedEnd, end } = this;
+    if (managedEnd === 0) return this.parse();
+    return parseText(
+      bytes.toString("utf8", start, managedStart) + bytes.toString("utf8", managedEnd, end),
+    );
+  }
+
   #scanMembers(cursor: JsonCursor): void {
     let isLeading = true;
     this.contentStart = cursor.position;

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { digest } from "../base/index.ts";
 import { isApiError, type Client } from "../client/index.ts";
 import {
@@ -65,7 +66,7 @@ export class Children {
       const isLast = attempt === maxAttempts;
       const guard = isLast && isOurs ? { uid } : { resourceVersion: from || createOnlyVersion };
       try {
-        const guarded = { ...body, metadata: { ...body.metadata, ...guard } };
+        const guarded = withMetadata(body, guard);
         const stored = asCached(await client.apply(kind, guarded, { force: true }));
         const { uid: storedUid, resourceVersion } = stored.metadata;
         state.applied.set(id, {
@@ -143,11 +144,13 @@ export class Children {
       blockOwnerDeletion: true,
     };
     const others = draft.metadata?.ownerReferences?.filter((owner) => owner.uid !== uid) ?? [];
-    const identity = { ...key, uid: undefined, resourceVersion: undefined };
-    return {
-      ...draft,
-      metadata: { ...draft.metadata, ...identity, ownerReferences: [...others, ours] },
-    };
+    return withMetadata(draft, {
+      namespace: key.namespace,
+      name: key.name,
+      uid: undefined,
+      resourceVersion: undefined,
+      ownerReferences: [...others, ours],
+    });
   }
 
   /** Whether the object is ours already. Throws if it may not become ours. */
@@ -181,7 +184,13 @@ export class Children {
   }
 }
 
+/** Not by spreading: on Node 20, a spread that gains a key gets a hidden class of its own. */
+function withMetadata(draft: Draft<KubeObject>, fields: object): Draft<KubeObject> {
+  return Object.assign({}, draft, { metadata: Object.assign({}, draft.metadata, fields) });
+}
+
+/** The server orders keys in the same way each time, so they need no sorting. */
 function contentDigest(object: KubeObject): string {
-  const metadata = { ...object.metadata, resourceVersion: undefined, managedFields: undefined };
-  return digest({ ...object, metadata, status: undefined });
+  const content = withMetadata(object, { resourceVersion: undefined, managedFields: undefined });
+  return hash("sha256", JSON.stringify(Object.assign(content, { status: undefined })), "base64");
 }

@@ -197,6 +197,7 @@ export function findIn(views: readonly View[], key: ObjectKey): Entry | undefine
 
 /** An object from the server, in the form in which the cache would give it. */
 export function asCached(object: KubeObject): KubeObject {
+  if (object.metadata.managedFields === undefined) return deepFreeze(object);
   const { managedFields: _dropped, ...metadata } = object.metadata;
   return deepFreeze({ ...object, metadata });
 }

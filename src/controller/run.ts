@@ -67,7 +67,7 @@ export class Run {
     // The run's signal does not apply here: a run that timed out still gets its status written.
     this.#primary = new Primary(owner, {
       kind: host.declaration.kind,
-      client: host.client.with({ trace }),
+      client: host.client.with({ trace, dropsManagedFields: true }),
       state,
     });
     const client = (this.#client = host.client.with({ signal, trace }));
@@ -75,7 +75,7 @@ export class Run {
       if (!this.#isOver) this.#tracked.add(host.tracker.track(key, read));
     };
     this.#reads = new Reads({ sources: host.sources, owner, client, track });
-    this.#children = new Children({ owner, client, reads: this.#reads, state, track });
+    this.#children = new Children({ owner, client: client.with({ dropsManagedFields: true }), reads: this.#reads, state, track });
   }
 
   /** Resolves to the delay that the user's code asked for, if it did. */
@@ -188,7 +188,7 @@ export class Run {
       throw new InvalidSpecError(result.problem);
     }
     this.#status.acceptSpec(object);
-    return deepFreeze({ ...object, spec: result.value });
+    return deepFreeze(Object.assign({}, object, { spec: result.value }));
   }
 
   #context(): Context<KubeObject, Source, Source> {

@@ -76,7 +76,7 @@ export class Runner {
       { controller, key },
       async ({ trace, fail }): Promise<Ending> => {
         const { signal } = aborting;
-        const run = new Run(this.#host, { ...job, id, signal, trace });
+        const run = new Run(this.#host, { id, signal, trace, ...job });
         try {
           const againAfterMs = await run.execute();
           this.failing.delete(key);

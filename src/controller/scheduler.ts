@@ -64,7 +64,7 @@ export class Scheduler {
     const undecided: Request[] = [];
     this.#undecided.set(key, undecided);
     try {
-      const outcome = await this.#options.work(key, { ...attempt, state: this.#stateOf(key) });
+      const outcome = await this.#options.work(key, { state: this.#stateOf(key), ...attempt });
       if (outcome !== "gone") return outcome;
       this.#states.delete(key);
       return { type: "done" };

@@ -104,7 +104,7 @@ export class StatusUpdate {
         (condition) =>
           !this.#isWithdrawing || this.#conditions.has("Ready") || !isInvalidSpec(condition),
       );
-      const merged = mergeConditions(kept, { ...at, updates: this.#conditions.values() });
+      const merged = mergeConditions(kept, { updates: this.#conditions.values(), ...at });
       wanted.set("conditions", canonicalJson(merged));
     }
     const operations: JsonPatchOperation[] = [];

@@ -42,7 +42,7 @@ interface Ticket<K> {
   isInLane: boolean;
 }
 
-const lowPriorityTurn = 5;
+const maxPassesOfLow = 4;
 
 /**
  * Keyed work. A key waits at most once and never runs twice at a time; added during its run, it
@@ -56,7 +56,8 @@ export class WorkQueue<K> {
   /** A ticket that was replaced stays in its lane, and is passed over. */
   readonly #lanes = { high: new Fifo<Ticket<K>>(), low: new Fifo<Ticket<K>>() };
   readonly #depth = { high: 0, low: 0 };
-  #turn = 0;
+  /** How many keys in a row have gone before a waiting one of low priority. */
+  #passedOver = 0;
   #isPaused = false;
   #isDispatchDue = false;
   #stopped: Promise<void> | undefined;
@@ -184,8 +185,8 @@ export class WorkQueue<K> {
   }
 
   #take(): Ticket<K> {
-    const isContested = this.#depth.high > 0 && this.#depth.low > 0;
-    const isLowTurn = isContested ? ++this.#turn % lowPriorityTurn === 0 : this.#depth.high === 0;
+    const isLowTurn = this.#depth.high === 0 || (this.#depth.low > 0 && this.#passedOver >= maxPassesOfLow);
+    this.#passedOver = isLowTurn || this.#depth.low === 0 ? 0 : this.#passedOver + 1;
     const lane = this.#lanes[isLowTurn ? "low" : "high"];
     let ticket = lane.shift();
     while (!ticket?.isInLane) ticket = lane.shift();
