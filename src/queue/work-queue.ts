@@ -43,6 +43,7 @@ interface Ticket<K> {
 }
 
 const maxPassesOfLow = 4;
+const spare = { minWorkers: 4, minBacklog: 100, forMs: 1_000 };
 
 /**
  * Keyed work. A key waits at most once and never runs twice at a time; added during its run, it
@@ -58,6 +59,7 @@ export class WorkQueue<K> {
   readonly #depth = { high: 0, low: 0 };
   /** How many keys in a row have gone before a waiting one of low priority. */
   #passedOver = 0;
+  #sparing: Timer | undefined;
   #isPaused = false;
   #isDispatchDue = false;
   #stopped: Promise<void> | undefined;
@@ -110,6 +112,7 @@ export class WorkQueue<K> {
   /** Drops what waits and takes nothing new. Resolves when the runs in progress have ended. */
   stop(): Promise<void> {
     for (const key of this.#items.keys()) this.remove(key);
+    this.#sparing?.cancel();
     this.#lanes.high.clear();
     this.#lanes.low.clear();
     this.#stopped ??= new Promise((resolve) => {
@@ -180,8 +183,9 @@ export class WorkQueue<K> {
   }
 
   #canStart(): boolean {
-    const hasWorker = !this.#isPaused && this.#running.size < this.#options.concurrency;
-    return hasWorker && this.#depth.high + this.#depth.low > 0;
+    const free = this.#isPaused ? 0 : this.#options.concurrency - this.#running.size;
+    if (this.#depth.high > 0) return free > 0;
+    return this.#depth.low > 0 && free > (this.#sparing === undefined ? 0 : 1);
   }
 
   #take(): Ticket<K> {
@@ -190,7 +194,22 @@ export class WorkQueue<K> {
     const lane = this.#lanes[isLowTurn ? "low" : "high"];
     let ticket = lane.shift();
     while (!ticket?.isInLane) ticket = lane.shift();
+    this.#reviewSpare(ticket.priority);
     return ticket;
+  }
+
+  /** While changes keep coming, a long backlog leaves a worker free, so that they need not wait. */
+  #reviewSpare(started: Priority): void {
+    const { clock, concurrency } = this.#options;
+    const isWorthIt = concurrency >= spare.minWorkers && this.#depth.low >= spare.minBacklog;
+    if (isWorthIt && started === "low") return;
+    this.#sparing?.cancel();
+    this.#sparing = undefined;
+    if (!isWorthIt) return;
+    this.#sparing = clock.after(spare.forMs, () => {
+      this.#sparing = undefined;
+      this.#dispatchSoon();
+    });
   }
 
   async #run({ item, priority, dueAt }: Ticket<K>): Promise<void> {

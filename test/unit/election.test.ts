@@ -26,6 +26,7 @@ function election(initial) {
         if (fault === "none") return result;
         const { timeoutMs, signal } = args.at(-1);
         await sleep(fault === "slow" ? timeoutMs - 1 : timeoutMs, { clock, signal });
+        signal?.throwIfAborted();
         return fault === "slow" ? result : Promise.reject(apiError(0, "Timeout"));
       };
     const refuse = (reason) => {
@@ -87,6 +88,26 @@ test("a term ends at the renew deadline, and a released Lease is free at once", 
   const third = join("third");
   await clock.advance(0);
   expect([second.candidate.isLeader, third.candidate.isLeader]).toEqual([false, true]);
+});
+
+test("a leader outlasts a server that takes just under half the deadline for every answer", async () => {
+  const { clock, join } = election();
+  const leader = join("leader");
+  await clock.advance(0);
+  leader.fault = "slow";
+  await clock.advance(120_000);
+  expect(leader.candidate.isLeader).toBe(true);
+});
+
+test("two renewals in a row that get no answer do not cost the lead", async () => {
+  const { clock, join } = election();
+  const leader = join("leader");
+  await clock.advance(1_000);
+  leader.fault = "blocked";
+  await clock.advance(5_000);
+  leader.fault = "none";
+  await clock.advance(60_000);
+  expect(leader.candidate.isLeader).toBe(true);
 });
 
 test("under any faults there are never two leaders, and afterwards there is one", async () => {

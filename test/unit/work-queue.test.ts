@@ -66,6 +66,28 @@ test("high priority goes first, and low priority still gets every fifth turn", a
   expect(keys().join("")).toBe("abcdxefghyz");
 });
 
+test("while changes keep coming a long backlog leaves a worker for them, and then takes it back", async () => {
+  const { queue, clock, runs } = queueOnManualClock(
+    (key, time) => sleep(typeof key === "number" ? 300 : 10, { clock: time }),
+    4,
+  );
+  const runningAfter = async (ms) => (await clock.advance(ms), queue.running().length);
+  for (let key = 0; key < 500; key++) queue.add(key, { priority: "low" });
+  expect(await runningAfter(100)).toBe(4);
+  queue.add("first");
+  expect(await runningAfter(350)).toBe(3);
+  queue.add("second");
+  expect([await runningAfter(999), await runningAfter(1)]).toEqual([3, 4]);
+  expect(runs.filter(([key]) => typeof key === "string")).toEqual([
+    ["first", 300],
+    ["second", 450],
+  ]);
+  queue.add("third");
+  await clock.advance(100);
+  await Promise.all([queue.stop(), clock.advance(300)]);
+  expect(clock.pendingTimers).toBe(0);
+});
+
 test("stopping drops what waits, lets runs finish and leaves no timer", async () => {
   const { queue, clock, keys } = queueOnManualClock((_key, time) =>
     sleep(100, { clock: time }).then(() => ({ type: "retry" })),
