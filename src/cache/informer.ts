@@ -136,7 +136,8 @@ export class Informer {
     const isSelected =
       matchesLabels(labels, object.metadata.labels) && matchesFields(fields, object);
     let entry: Entry | undefined;
-    if (isSelected) entry = raw?.name ? this.#factory.fromWire(raw) : this.#factory.fromObject(object);
+    if (isSelected)
+      entry = raw?.name ? this.#factory.fromWire(raw) : this.#factory.fromObject(object);
     return { type: "stored", key, version: object.metadata.resourceVersion, entry };
   }
 

@@ -161,7 +161,8 @@ export class ApiClient implements Client {
     options: UpdateOptions & { readonly force?: boolean | undefined } = {},
   ): Promise<T> {
     const body = bodyOf(kind, object);
-    if (body.metadata.managedFields !== undefined) body.metadata = { ...body.metadata, managedFields: undefined };
+    if (body.metadata.managedFields !== undefined)
+      body.metadata = { ...body.metadata, managedFields: undefined };
     const action = actionOn(kind, "patch", body.metadata);
     const contentType = "application/apply-patch+yaml";
     return this.#store(kind, { action, body, contentType, force: options.force }, options);
@@ -208,7 +209,9 @@ export class ApiClient implements Client {
 
   async getScale(kind: Kind, key: ObjectKey, options: RequestOptions = {}): Promise<Scale> {
     const action = { ...actionOn(kind, "get", key), subresource: "scale" };
-    return scaleOf(await this.#call({ action, signal: options.signal, timeoutMs: options.timeoutMs }));
+    return scaleOf(
+      await this.#call({ action, signal: options.signal, timeoutMs: options.timeoutMs }),
+    );
   }
 
   async setScale(
@@ -244,7 +247,11 @@ export class ApiClient implements Client {
     if (this.#hooks === undefined) this.connection.close();
   }
 
-  async #store<T extends KubeObject>(kind: Kind<T>, write: Write, options: UpdateOptions): Promise<T> {
+  async #store<T extends KubeObject>(
+    kind: Kind<T>,
+    write: Write,
+    options: UpdateOptions,
+  ): Promise<T> {
     const isLean = this.#hooks?.dropsManagedFields;
     const read = (body: Buffer): { object: T; raw: RawObject } => {
       const raw = new RawObject(new JsonCursor(body));

@@ -1,5 +1,10 @@
 import { request as httpRequest } from "node:http";
-import type { ClientRequest, IncomingHttpHeaders, IncomingMessage, RequestOptions } from "node:http";
+import type {
+  ClientRequest,
+  IncomingHttpHeaders,
+  IncomingMessage,
+  RequestOptions,
+} from "node:http";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { deferred, onAbort, type Clock, type Timer } from "../base/index.ts";
@@ -105,9 +110,8 @@ export class Exchange {
 
   #open(): void {
     const { route, method, path, headers } = this.#options;
-    const { agent, protocol, host, port, defaultPort } = route();
     const abandoned: Abandonable["abandoned"] = this.#abandoning?.signal;
-    const options = { agent, protocol, host, port, defaultPort, method, path, headers, abandoned };
+    const options = { method, path, headers, abandoned, ...route() };
     // The agent decides between HTTP and HTTPS.
     const request = (this.#request = httpRequest(options as RequestOptions));
     request.on("response", (response) => this.#guarded(() => this.#receive(response)));

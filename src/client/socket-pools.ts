@@ -1,5 +1,5 @@
 import { Agent as HttpAgent } from "node:http";
-import { Agent as HttpsAgent } from "node:https";
+import { Agent as HttpsAgent, type RequestOptions } from "node:https";
 import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext, type ConnectionOptions } from "node:tls";
 import type { Tls } from "./identity.ts";
@@ -12,13 +12,8 @@ import { hostOf } from "./proxy.ts";
  */
 export type Lane = "shared" | "urgent" | "watch";
 
-export interface Route {
-  readonly agent: HttpAgent;
-  readonly protocol: string;
-  readonly host: string;
-  readonly port: number;
-  readonly defaultPort: number;
-}
+/** What a request needs to get a socket. */
+export type Route = RequestOptions & { readonly agent: HttpAgent };
 
 /** Load balancers drop idle connections without a word, typically after a minute or more. */
 const idleSocketMs = 30_000;
@@ -37,7 +32,6 @@ export class SocketPools {
     this.#createAgent = proxy ?? ((options) => new Direct(options));
   }
 
-  /** What a request needs to get a socket. */
   routeFor(lane: Lane, tls: Tls): Route {
     if (tls !== this.#tls) this.#useCertificates(tls);
     let route = this.#routes.get(lane);
@@ -45,9 +39,9 @@ export class SocketPools {
       const { protocol, port } = this.#server;
       const defaultPort = protocol === "https:" ? 443 : 80;
       const keeping = lane === "watch" ? {} : { keepAlive: true, timeout: idleSocketMs };
-      const agent = this.#createAgent({ ...this.#security, ...keeping });
-      const host = hostOf(this.#server);
-      route = { agent, protocol, host, port: Number(port) || defaultPort, defaultPort };
+      const agent = this.#createAgent(keeping);
+      const address = { protocol, host: hostOf(this.#server), port: Number(port) || defaultPort };
+      route = { agent, defaultPort, ...address, ...this.#security };
       this.#routes.set(lane, route);
     }
     return route;

@@ -75,7 +75,13 @@ export class Run {
       if (!this.#isOver) this.#tracked.add(host.tracker.track(key, read));
     };
     this.#reads = new Reads({ sources: host.sources, owner, client, track });
-    this.#children = new Children({ owner, client: client.with({ dropsManagedFields: true }), reads: this.#reads, state, track });
+    this.#children = new Children({
+      owner,
+      client: client.with({ dropsManagedFields: true }),
+      reads: this.#reads,
+      state,
+      track,
+    });
   }
 
   /** Resolves to the delay that the user's code asked for, if it did. */

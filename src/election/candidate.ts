@@ -123,7 +123,11 @@ export class Candidate {
     while (!signal.aborted && term.isCurrent) {
       const latest = attempt();
       attempts.push(latest);
-      const hasEnded = await settlesWithin(latest, { timeoutMs: renewDeadlineMs / 4, clock, signal });
+      const hasEnded = await settlesWithin(latest, {
+        timeoutMs: renewDeadlineMs / 4,
+        clock,
+        signal,
+      });
       if (hasEnded) await sleep(retryPeriodMs / 4, { clock, signal });
     }
     await Promise.all(attempts);

@@ -189,7 +189,8 @@ export class WorkQueue<K> {
   }
 
   #take(): Ticket<K> {
-    const isLowTurn = this.#depth.high === 0 || (this.#depth.low > 0 && this.#passedOver >= maxPassesOfLow);
+    const isLowTurn =
+      this.#depth.high === 0 || (this.#depth.low > 0 && this.#passedOver >= maxPassesOfLow);
     this.#passedOver = isLowTurn || this.#depth.low === 0 ? 0 : this.#passedOver + 1;
     const lane = this.#lanes[isLowTurn ? "low" : "high"];
     let ticket = lane.shift();
