@@ -4,3 +4,4 @@ export { poolOf } from "./pool.ts";
 export * from "./selection.ts";
 export { matchesQuery, type Query } from "./store.ts";
 export { View } from "./view.ts";
+export { maxBatchBytes, maxBatchEntries } from "./intake.ts";

@@ -4,8 +4,9 @@ import { Entry } from "./entry.ts";
 /** Gives what to keep of each entry, in order. It handles its own errors. */
 export type Distill = (entries: readonly Entry[]) => Promise<unknown[]>;
 
-const maxBatchEntries = 200;
-const maxBatchBytes = 4 * 1024 * 1024;
+/** The most whole objects that a filter is given at a time. */
+export const maxBatchEntries = 200;
+export const maxBatchBytes = 4 * 1024 * 1024;
 
 /**
  * What comes off the wire, on its way to the store, in order. Without a `Distill` it goes straight

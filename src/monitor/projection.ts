@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { Fifo } from "../base/index.ts";
-import type { Change, Entry } from "../cache/index.ts";
+import { maxBatchBytes, maxBatchEntries, type Change, type Entry } from "../cache/index.ts";
 import type { Outcome } from "./filter.ts";
 import { maxBacklogBytes, Outbox } from "./outbox.ts";
 import type { ChangeType, MonitorItem, MonitorUpdate } from "./types.ts";
@@ -25,9 +25,6 @@ interface Known {
   readonly entry: Entry;
   readonly value: unknown;
 }
-
-const maxBatchEntries = 200;
-const maxBatchBytes = 4 * 1024 * 1024;
 
 /** Turns a cache's changes into values, and into the updates that matter, in the same order. */
 export class Projection {

@@ -53,8 +53,17 @@ function faultsOf({ plane, servers, proxy, replicas, random }) {
   const leader = async () => {
     const holder = (await plane.client.get(Lease, { namespace, name: "chaos" }))?.spec
       .holderIdentity;
-    return replicas.find(({ child }) => holder === `replica-${child.pid}`) ?? replicas[1];
+    return replicas.find(({ child }) => holder === `replica-${child.pid}`);
   };
+  async function pause({ child }) {
+    child.send("pause");
+    await sleep(6_000);
+    // It stops itself in its next run. If that has not come yet, the pause is called off.
+    child.send("resume");
+    child.kill("SIGCONT");
+    await sleep(200);
+    child.kill("SIGCONT");
+  }
   return {
     cut: () => proxy.cut(),
     freeze: () => during(proxy.freeze(), random(6_000)),
@@ -76,18 +85,16 @@ function faultsOf({ plane, servers, proxy, replicas, random }) {
       ),
     compact: () => compact(servers),
     "restart the API server": () => plane.restartApiServer(),
-    async "pause the leader"() {
-      const { child } = await leader();
-      child.send("pause");
-      await sleep(6_000);
-      // It stops itself in its next run. If that has not come yet, the pause is called off.
-      child.send("resume");
-      child.kill("SIGCONT");
-      await sleep(200);
-      child.kill("SIGCONT");
+    "pause the leader": async () => pause((await leader()) ?? replicas[0]),
+    // The first replica lives through the whole run, which is what would show a leak. So if it
+    // leads, it is paused until the second has taken over.
+    async "kill the leader"() {
+      for (let tries = 0; (await leader()) !== replicas[1]; tries++) {
+        assert(tries < 15, "the standby does not take over");
+        await pause(replicas[0]);
+      }
+      replicas[1].child.kill("SIGKILL");
     },
-    // The first replica lives through the whole run, which is what would show a leak.
-    "kill the second replica": () => void replicas[1].child.kill("SIGKILL"),
   };
 }
 
@@ -235,7 +242,7 @@ export async function runChaos({ seed, durationMs }) {
       "a finalizer went before its clean-up",
     );
     assert(cleaned.size > 0 && events.delivered > 0, "the run did no work");
-    const allowance = { heapMiB: 15, sockets: 8, timers: 8 };
+    const allowance = { heapMiB: 15, buffersMiB: 5, sockets: 8, timers: 8 };
     for (const [name, room] of Object.entries(allowance))
       assert(
         load[name] <= before.load[name] + room,

@@ -136,6 +136,7 @@ async function report() {
     events: { ...stats, calls: recorded },
     load: {
       heapMiB: Math.round(process.memoryUsage().heapUsed / 2 ** 20),
+      buffersMiB: Math.round(process.memoryUsage().arrayBuffers / 2 ** 20),
       sockets: count(/TCP/),
       timers: count(/Timeout/),
     },

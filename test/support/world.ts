@@ -23,6 +23,9 @@ export async function times(count, work) {
   await Promise.all(Array.from({ length: 8 }, worker));
 }
 
+export const isResumed = ({ verb, url }) =>
+  verb === "watch" && url.searchParams.has("resourceVersion");
+
 export const isWrite = ({ verb, resource }) =>
   !["get", "list", "watch"].includes(verb) && !resource.startsWith("selfsubject");
 

@@ -1,19 +1,17 @@
 import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node";
 import { connect } from "keelson";
-import { ConfigMap, SelfSubjectReview, ServiceAccount } from "keelson/kinds";
+import { ConfigMap, ServiceAccount } from "keelson/kinds";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { stringify } from "yaml";
 import { systemClock } from "../../src/base/index.ts";
-import { connectFrom } from "../../src/client/connect.ts";
 import { follow } from "../support/follow.ts";
+import { expectSameAsKubectl, from, nameOf, userOf } from "../support/identity.ts";
 import { ownWorld } from "../support/own-plane.ts";
-import { launch } from "../support/processes.ts";
-import { httpProxy, listening, socksProxy, tcpTunnel } from "../support/tunnels.ts";
+import { tcpTunnel } from "../support/tunnels.ts";
 import { eventually } from "../support/world.ts";
 
 const pki = mkdtempSync(join(tmpdir(), "keelson-test-"));
@@ -42,31 +40,6 @@ beforeAll(async () => {
   w = await ownWorld({ apiServerFlags: [`--client-ca-file=${pki}/ca.crt`] });
 });
 afterAll(() => w.end().then(() => rmSync(pki, { recursive: true })));
-
-const userOf = async (client) => (await client.create(SelfSubjectReview, {})).status.userInfo;
-const nameOf = async (client) => (await userOf(client)).username.replace(/.*:/, "");
-
-async function from(env, options = {}, serviceAccountFolder = "/nonexistent") {
-  const client = await connectFrom(
-    { env, home: "/nonexistent", serviceAccountFolder },
-    { logger: w.logs.logger, ...options },
-  );
-  w.defer(() => client.close());
-  return client;
-}
-
-async function expectSameAsKubectl(KUBECONFIG, name, env = {}) {
-  const theirs = await launch(
-    [w.plane.kubectl, "auth", "whoami", "-o", "json", "--cache-dir", w.folder],
-    { env: { KUBECONFIG, ...env } },
-  ).ended;
-  const client = await from({ ...process.env, KUBECONFIG, ...env });
-  expect(await userOf(client), theirs.stderr).toEqual(
-    JSON.parse(theirs.stdout || "{}").status?.userInfo,
-  );
-  expect(await nameOf(client)).toBe(name);
-  return client;
-}
 
 /** A plugin that prints the status in a file, and notes each of its runs. */
 function plugin(name, status) {
@@ -128,6 +101,7 @@ test("each kind of credential gives the identity that kubectl gets", async () =>
   ];
   for (const [name, user] of cases) {
     await expectSameAsKubectl(
+      w,
       w.kubeconfig({
         user,
         cluster: { "certificate-authority-data": undefined, "certificate-authority": "ca.crt" },
@@ -145,6 +119,7 @@ test("merged files: the first entry wins whole, and paths start at the file that
     stringify({ users: [{ name: "test", user: { tokenFile: "own-token" } }] }),
   );
   const client = await expectSameAsKubectl(
+    w,
     ["/nonexistent", first, "", w.kubeconfig()].join(":"),
     "first",
   );
@@ -188,7 +163,7 @@ test("a kubeconfig saved on Windows works, and a broken one gets the file and th
     expect(message).toMatch(problem);
     expect(message).not.toContain("hunter2");
   }
-  await expect(from({})).rejects.toThrow(/No cluster is configured/);
+  await expect(from(w, {})).rejects.toThrow(/No cluster is configured/);
 });
 
 test("the server is verified, under tls-server-name if given, and one connection is kept alive", async () => {
@@ -216,87 +191,6 @@ test("the server is verified, under tls-server-name if given, and one connection
   ).toBe("admin");
 });
 
-test("IPv6 works, and so does plain HTTP with a path prefix, as with kubectl proxy", async () => {
-  const { port } = await tcpTunnel(w, "::1");
-  await expectSameAsKubectl(
-    w.kubeconfig({
-      cluster: { server: `https://[::1]:${port}`, "tls-server-name": "kubernetes.default" },
-    }),
-    "admin",
-  );
-  const proxy = w.launch([w.plane.kubectl, "proxy", "--port=0", "--api-prefix=/k8s/c1/"]);
-  const address = await eventually(() => /serve on (\S+)/.exec(proxy.stdout)[1]);
-  const client = await w.open({
-    kubeconfig: w.kubeconfig({
-      cluster: { server: `http://${String(address)}/k8s/c1/` },
-      user: { token: "is-not-sent" },
-    }),
-  });
-  expect(await nameOf(client)).toBe("admin");
-  await follow(w, "cm", { client }).expectLines("snapshot");
-});
-
-test("HTTP and SOCKS proxies carry requests and watches, from the kubeconfig or the environment", async () => {
-  const [http, socks] = [await httpProxy(w), await socksProxy(w)];
-  // This name is never looked up: only the proxies see it, and they lead to the test's server.
-  const cluster = {
-    server: "https://cluster.invalid:6443",
-    "tls-server-name": "kubernetes.default",
-  };
-  for (const [proxy, url, asked] of [
-    [http, `http://me:p%40ss@127.0.0.1:${http.port}`, "cluster.invalid:6443 me:p@ss"],
-    [socks, `socks5://127.0.0.1:${socks.port}`, "cluster.invalid:6443"],
-  ]) {
-    await expectSameAsKubectl(w.kubeconfig({ cluster }), "admin", {
-      HTTPS_PROXY: url,
-      NO_PROXY: "other.invalid",
-    });
-    const client = await expectSameAsKubectl(
-      w.kubeconfig({ cluster: { ...cluster, "proxy-url": url } }),
-      "admin",
-    );
-    const before = proxy.connections;
-    await userOf(client);
-    expect([proxy.connections, new Set(proxy.asked)]).toEqual([before, new Set([asked])]);
-    await follow(w, ConfigMap, { client }).expectLines("snapshot");
-  }
-});
-
-test.each(["http", "socks5"])(
-  "a request that times out at a silent %s proxy leaves no socket",
-  async (scheme) => {
-    const silent = await listening(
-      w,
-      createServer((socket) => socket.resume()),
-    );
-    const client = await w.open({
-      kubeconfig: w.kubeconfig({
-        cluster: { "proxy-url": `${scheme}://127.0.0.1:${silent.port}` },
-      }),
-      timeoutMs: 1_000,
-    });
-    await expect(userOf(client)).rejects.toMatchObject({ reason: "Timeout" });
-    await eventually(
-      () => expect([silent.connections, silent.sockets.size]).toEqual([1, 0]),
-      10_000,
-    );
-  },
-);
-
-test("a proxy's refusal is not taken for the server's", async () => {
-  const { port } = await listening(
-    w,
-    createServer((socket) => socket.once("data", () => socket.end("HTTP/1.1 403 No\r\n\r\n"))),
-  );
-  const client = await w.open({
-    kubeconfig: w.kubeconfig({ cluster: { "proxy-url": `http://127.0.0.1:${port}` } }),
-  });
-  await expect(userOf(client)).rejects.toMatchObject({
-    reason: "Unreachable",
-    message: expect.stringMatching(/proxy .* answered 403/),
-  });
-});
-
 test("in a Pod, the token is read again as it rotates; so are certificate files, and an expired plugin runs again", async () => {
   let offsetMs = 0;
   const clock = {
@@ -322,9 +216,9 @@ test("in a Pod, the token is read again as it rotates; so are certificate files,
   };
   await rotate("one");
   const pod = await from(
+    w,
     { KUBERNETES_SERVICE_HOST: "127.0.0.1", KUBERNETES_SERVICE_PORT: new URL(w.plane.url).port },
-    { clock },
-    w.folder,
+    { clock, serviceAccountFolder: w.folder },
   );
   const others = [
     { "client-certificate": "own.crt", "client-key": "own.key" },

@@ -4,6 +4,7 @@ import { expect } from "vitest";
 import { aborted, deferred } from "../../src/base/index.ts";
 import { findBinaries } from "../../src/testing/binaries.ts";
 import { controlled } from "../support/controlled.ts";
+import { follow } from "../support/follow.ts";
 import { script } from "../support/processes.ts";
 import { Widget } from "../support/widget.ts";
 import { eventually, test } from "../support/world.ts";
@@ -17,6 +18,18 @@ async function renewals(w, count) {
   await eventually(async () =>
     expect(seen.add((await leaseOf(w)).renewTime).size).toBeGreaterThan(count),
   );
+}
+
+/** A replica in a process of its own, with the given reconciler. */
+function leaderProcess(w, reconcile) {
+  const program = `import { once } from "node:events";
+    import { readSync } from "node:fs";
+    import { createOperator, shutdownSignal } from "keelson";
+    import { ConfigMap } from "keelson/kinds";
+    const operator = createOperator({ name: "test", namespaces: ["${w.ns}"], logLevel: "silent", ...${JSON.stringify(as("leader"))} });
+    operator.controller(${JSON.stringify({ ...Widget, definition: undefined })}, { reconcile: ${reconcile} });
+    await operator.run({ signal: shutdownSignal() }).catch((error) => console.log(error.name));`;
+  return w.launch(script(program));
 }
 
 async function standby(w, options) {
@@ -60,23 +73,28 @@ test.concurrent(
 );
 
 test.concurrent(
-  "after its event loop was blocked past the deadline, a leader's next write is refused",
+  "a leader whose event loop is blocked is replaced, and its next write is refused",
   async ({ w }) => {
     await w.widget("a");
-    const program = `import { createOperator } from "keelson";
-    import { ConfigMap } from "keelson/kinds";
-    const operator = createOperator({ name: "test", namespaces: ["${w.ns}"], logLevel: "silent", ...${JSON.stringify(as("leader"))} });
-    operator.controller(${JSON.stringify({ ...Widget, definition: undefined })}, { async reconcile(_, { client, signal }) {
-      await client.create(ConfigMap, { metadata: { namespace: "${w.ns}", name: "in-time" } });
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ${timings.leaseDurationMs});
-      const wasAborted = signal.aborted;
-      const writing = client.create(ConfigMap, { metadata: { namespace: "${w.ns}", name: "too-late" } });
-      console.log(wasAborted, signal.aborted, await writing.catch((error) => error.name));
-    } });
-    await operator.run().catch((error) => console.log(error.name));`;
-    expect((await w.launch(script(program)).ended).stdout).toBe(
-      "false true LeadershipLostError\nLeadershipLostError\n",
+    const leader = leaderProcess(
+      w,
+      `async (_, { client, signal }) => {
+        await client.create(ConfigMap, { metadata: { namespace: "${w.ns}", name: "in-time" } });
+        console.log("running");
+        readSync(0, Buffer.alloc(1)); // Blocks until the test says otherwise.
+        const wasAborted = signal.aborted;
+        const writing = client.create(ConfigMap, { metadata: { namespace: "${w.ns}", name: "too-late" } });
+        console.log(wasAborted, signal.aborted, await writing.catch((error) => error.name));
+      }`,
     );
+    await eventually(() => expect(leader.stdout).toBe("running\n"));
+    const other = controlled(w, {}, as("standby"));
+    await eventually(() => expect(other.runs).toHaveLength(1));
+    leader.child.stdin.end("\n");
+    expect((await leader.ended).stdout).toBe(
+      "running\nfalse true LeadershipLostError\nLeadershipLostError\n",
+    );
+    expect((await leaseOf(w)).holderIdentity).toBe("standby");
     expect(await w.admin.list(ConfigMap, { namespace: w.ns })).toMatchObject([
       { metadata: { name: "in-time" } },
     ]);
@@ -84,20 +102,32 @@ test.concurrent(
 );
 
 test.concurrent(
-  "a leader renews while it drains for longer than the Lease, and releases it afterwards",
+  "after SIGTERM a leader renews while it drains for longer than the Lease, and then hands over at once",
   async ({ w }) => {
     await w.widget("a");
-    const finish = deferred();
-    const leader = controlled(w, { reconcile: () => finish.promise }, as("leader"));
-    await eventually(() => expect(leader.runs).toHaveLength(1));
+    const leader = leaderProcess(
+      w,
+      `async () => (console.log("running"), void (await once(process.stdin.resume(), "end")))`,
+    );
+    await eventually(() => expect(leader.stdout).toBe("running\n"));
     const other = await standby(w);
-    const stopped = leader.stop();
-    await renewals(w, timings.leaseDurationMs / timings.retryPeriodMs + 1);
+    const holders = follow(w, Lease, { select: ({ spec }) => spec.holderIdentity });
+    await holders.expectLines("snapshot test");
+    leader.child.kill("SIGTERM");
+    const { renewTime: before } = await leaseOf(w);
+    await eventually(async () =>
+      expect(Date.parse((await leaseOf(w)).renewTime) - Date.parse(before)).toBeGreaterThan(
+        timings.leaseDurationMs,
+      ),
+    );
     expect([(await leaseOf(w)).holderIdentity, other.runs]).toEqual(["leader", []]);
-    finish.resolve();
-    await stopped;
-    expect((await leaseOf(w)).holderIdentity).not.toBe("leader");
+    leader.child.stdin.end();
+    expect(await leader.ended).toEqual({ code: 0, stdout: "running\n", stderr: "" });
     await eventually(() => expect(other.runs).toHaveLength(1));
+    // A Lease without a holder was released, and did not have to expire.
+    await eventually(() =>
+      expect(holders.updates.slice(1).map(({ item }) => item.value)).toEqual(["", "standby"]),
+    );
   },
 );
 

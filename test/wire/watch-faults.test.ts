@@ -3,10 +3,8 @@ import { ConfigMap } from "keelson/kinds";
 import { expect } from "vitest";
 import { controlled } from "../support/controlled.ts";
 import { follow } from "../support/follow.ts";
-import { script } from "../support/processes.ts";
-import { eventually, test, times } from "../support/world.ts";
+import { eventually, isResumed, test, times } from "../support/world.ts";
 
-const isResumed = ({ verb, url }) => verb === "watch" && url.searchParams.has("resourceVersion");
 const isFullList = ({ verb, url }) => verb === "list" && url.searchParams.get("limit") !== "1";
 const watching = (w) => eventually(() => expect(w.proxy.open(isResumed)).toHaveLength(1));
 
@@ -141,36 +139,6 @@ test.concurrent("a gateway's 404 is not taken for a deleted kind", async ({ w })
   w.proxy.cut();
   await w.map("b");
   await expectLines("snapshot a", "added b");
-});
-
-test("400 ConfigMaps of 900 KB sync and relist within a 128 MB heap and 300 MB in all", async ({
-  w,
-}) => {
-  const data = { big: "x".repeat(900_000) };
-  await times(400, (index) => w.admin.create(ConfigMap, { metadata: w.key(`m${index}`), data }));
-  w.defer(() =>
-    w.admin
-      .deleteAll(ConfigMap, { namespace: w.ns, labels: {}, timeoutMs: 120_000 })
-      .catch(() => {}),
-  );
-  const program = `import { readFileSync } from "node:fs";
-    import { connect, monitor } from "keelson";
-    const client = await connect();
-    const peak = () => process.platform === "linux" ? Number(/VmHWM:\\s+(\\d+)/.exec(readFileSync("/proc/self/status", "utf8"))[1]) : process.resourceUsage().maxRSS;
-    const names = monitor("cm", { client, namespaces: [client.namespace], keepObjects: false, select: (map) => map.metadata.name });
-    for await (const _update of names) console.log(JSON.stringify([names.stats().count, peak() * 1024]));`;
-  const run = w.launch(script(program, "--max-old-space-size=128"), {
-    env: { KUBECONFIG: w.proxy.kubeconfigPath },
-  });
-  await eventually(
-    () => expect([run.json().length, w.proxy.open(isResumed).length]).toEqual([1, 1]),
-    100_000,
-  );
-  w.proxy.freeze({ verb: "watch" });
-  await w.map("new");
-  w.proxy.forceRelist();
-  await eventually(() => expect(run.json().map(([count]) => count)).toEqual([400, 401]), 100_000);
-  expect(run.json()[1][1]).toBeLessThan(300e6);
 });
 
 test.concurrent("a monitor of a named kind outlasts a failure of discovery", async ({ w }) => {
