@@ -52,6 +52,7 @@ interface Options {
   readonly collection: Collection;
   readonly clock: Clock;
   readonly logger: Logger;
+  readonly watchIdleMs: number;
   readonly distill?: Distill | undefined;
 }
 

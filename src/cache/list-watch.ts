@@ -31,6 +31,7 @@ interface Options {
   readonly sink: ListWatchSink;
   readonly clock: Clock;
   readonly signal: AbortSignal;
+  readonly watchIdleMs: number;
   readonly distill?: Distill | undefined;
 }
 
@@ -50,6 +51,8 @@ export class ListWatch {
   #failures = 0;
   #failingSince = 0;
   #hasOpened = false;
+  /** Watches in a row that opened and then fell silent. */
+  #silences = 0;
   #canStream = true;
   #mayBeRestored = false;
 
@@ -120,6 +123,7 @@ export class ListWatch {
     const { code, retryAfterMs = 0 } = isApiError(error) ? error : { code: undefined };
     if (++this.#failures === 1) this.#failingSince = clock.now();
     const isOutage = isTransient(error) && code !== 429 && !this.#hasOpened;
+    if (this.#hasOpened && isApiError(error, "Timeout") && code === 0) this.#silences += 1;
     this.#hasOpened = false;
     // A server that is starting accepts connections and holds them, so one cut may be all we see.
     this.#mayBeRestored ||= isOutage || code === 0;
@@ -158,8 +162,7 @@ export class ListWatch {
   async #watch(initial: Listing | undefined): Promise<void> {
     const { collection, sink, signal, clock } = this.#options;
     const onOrderlyEnd = sink.beginWatch();
-    // At random, so that the watches of many replicas do not all end together.
-    const timeoutSeconds = 300 + Math.floor(Math.random() * 300);
+    const timeoutSeconds = this.#secondsFor(initial);
     const endsAt = clock.now() + timeoutSeconds * 1_000;
     let listing = initial;
     let isHealthy = false;
@@ -172,9 +175,12 @@ export class ListWatch {
     };
     const onOpen = (): void => {
       this.#hasOpened = true;
-      if (listing === undefined) timer = clock.after(healthyAfterMs, markHealthy);
+      // If even a short watch was silent, that the next one opens proves nothing.
+      if (listing === undefined && this.#silences < 2)
+        timer = clock.after(healthyAfterMs, markHealthy);
     };
     const onFrame = (type: string, raw: RawObject): void => {
+      if (this.#silences > 0 && clock.now() < endsAt - 1_000) this.#silences = 0;
       if (listing === undefined) {
         if (raw.resourceVersion !== this.#version) markHealthy();
         this.#takeChange(type, raw);
@@ -196,11 +202,26 @@ export class ListWatch {
       timer?.cancel();
       await this.#intake.drained();
     }
+    if (listing === undefined && clock.now() >= endsAt) markHealthy();
     if (!isHealthy) throw new Error("the server ended the watch at once");
+    this.#silences = Math.min(this.#silences, 1);
     this.#hasOpened = false;
     // An early end is how a server says that it is shutting down.
     this.#mayBeRestored = clock.now() < endsAt - 10_000;
     onOrderlyEnd();
+  }
+
+  /**
+   * Silence may mean a dead connection, a kind without bookmarks, or a proxy that holds a body back
+   * until it ends. Watches that end within the idle limit tell the first from the other two, and
+   * get the changes through such a proxy.
+   */
+  #secondsFor(initial: Listing | undefined): number {
+    if (this.#silences > 0 && initial === undefined) {
+      return Math.max(1, Math.floor(this.#options.watchIdleMs / 2_000));
+    }
+    // At random, so that the watches of many replicas do not all end together.
+    return 300 + Math.floor(Math.random() * 300);
   }
 
   #takeInitial(

@@ -6,6 +6,12 @@ interface Exports {
   readonly scan: (at: number, end: number, resumes: number, maxDepth: number) => number;
 }
 
+interface Machine {
+  readonly scan: Exports["scan"];
+  readonly window: Uint8Array;
+  loads: number;
+}
+
 // TypeScript declares this only among the browser's types.
 declare const WebAssembly: {
   Module: new (bytes: Uint8Array) => object;
@@ -22,13 +28,18 @@ export const windowBytes = 128 * 1024;
  * One for the process, since each instance reserves gigabytes of address space. `loads` counts how
  * often its window was filled, which tells a scan whether its own bytes are still there.
  */
-let machine: { scan: Exports["scan"]; window: Uint8Array; loads: number } | undefined;
+let machine: Machine | "unavailable" | undefined;
 
-function startMachine(): NonNullable<typeof machine> {
-  const { exports } = new WebAssembly.Instance(
-    new WebAssembly.Module(Buffer.from(binary, "base64")),
-  );
-  return { scan: exports.scan, window: new Uint8Array(exports.memory.buffer), loads: 0 };
+/** There is none under `--jitless`, a limit on address space, or a CPU without SIMD. */
+function startMachine(): Machine | "unavailable" {
+  try {
+    const { exports } = new WebAssembly.Instance(
+      new WebAssembly.Module(Buffer.from(binary, "base64")),
+    );
+    return { scan: exports.scan, window: new Uint8Array(exports.memory.buffer), loads: 0 };
+  } catch {
+    return "unavailable";
+  }
 }
 
 /** Finds the ends of JSON objects and arrays, in bytes that do not change while it is in use. */
@@ -47,6 +58,7 @@ export class ContainerScan {
   endOf(start: number): number {
     const bytes = this.#bytes;
     machine ??= startMachine();
+    if (machine === "unavailable") return endByteByByte(bytes, start);
     for (let at = start; at < bytes.length; at = this.#to) {
       if (this.#load !== machine.loads || at < this.#from || at >= this.#to) {
         this.#load = ++machine.loads;
@@ -59,4 +71,19 @@ export class ContainerScan {
     }
     return unfinished;
   }
+}
+
+/** The same answer without WebAssembly, several times more slowly. */
+export function endByteByByte(bytes: Uint8Array, start: number): number {
+  let depth = 0;
+  let isInString = false;
+  for (let index = start; index < bytes.length; index++) {
+    const character = String.fromCharCode(bytes[index]!);
+    if (character === "\\") index++;
+    else if (character === '"') isInString = !isInString;
+    else if (isInString) continue;
+    else if ((character === "{" || character === "[") && ++depth > maxDepth) return tooDeep;
+    else if ((character === "}" || character === "]") && --depth === 0) return index + 1;
+  }
+  return unfinished;
 }

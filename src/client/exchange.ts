@@ -93,6 +93,8 @@ export class Exchange {
 
   /** Whether it has to wait for a new connection. If so, it calls back when that wait has ended. */
   start(onConnected?: () => void): boolean {
+    // When a signal fires, those that it ends first make room for others that it has yet to end.
+    for (const signal of this.#options.signals) if (signal?.aborted) this.fail(signal.reason);
     this.startTimeout();
     this.#guarded(() => this.#open());
     if (this.#isOver || this.#request?.reusedSocket) return false;

@@ -29,8 +29,9 @@ export function fromKubeConfigObject(config: KubeConfigLike, clock: Clock): Clus
     await applying;
     const { ca, cert, key, auth, headers, rejectUnauthorized } = options;
     const basic = auth && { authorization: `Basic ${Buffer.from(auth).toString("base64")}` };
+    const given = Object.entries(headers ?? {}).map(([name, value]) => [name.toLowerCase(), value]);
     return {
-      headers: { ...basic, ...(headers as LoadedIdentity["headers"]) },
+      headers: { ...basic, ...(Object.fromEntries(given) as LoadedIdentity["headers"]) },
       tls: {
         ca: ca?.toString(),
         cert: cert?.toString(),

@@ -4,6 +4,7 @@ import {
   messageOf,
   onAbort,
   sharedAbortController,
+  TokenBucket,
   type Timer,
 } from "../base/index.ts";
 import type { ClientHooks } from "../client/index.ts";
@@ -47,11 +48,15 @@ export class Runner {
   lastError: string | undefined;
   readonly #host: RunnerHost;
   readonly #limiter: LogLimiter;
+  /** Over all keys: one outage can fail thousands, and an error's text can differ each time. */
+  readonly #logBudget: TokenBucket;
+  #linesSuppressed = 0;
   readonly #running = new Map<string, AbortController>();
 
   constructor(host: RunnerHost) {
     this.#host = host;
     this.#limiter = new LogLimiter(host.clock);
+    this.#logBudget = new TokenBucket({ burst: 100, refillMs: 1_000 }, host.clock.now());
     onAbort(host.signal, () => {
       for (const run of this.#running.values()) run.abort(host.signal.reason);
     });
@@ -130,6 +135,16 @@ export class Runner {
     });
   }
 
+  /** Fields to add to the line, or `undefined` if it is to be left out. */
+  #admitToLog(topic: string): object | undefined {
+    const admitted = this.#limiter.admit(topic);
+    if (admitted === undefined) return undefined;
+    if (!this.#logBudget.take(this.#host.clock.now())) return void (this.#linesSuppressed += 1);
+    const otherLinesSuppressed = this.#linesSuppressed || undefined;
+    this.#linesSuppressed = 0;
+    return { otherLinesSuppressed, ...admitted };
+  }
+
   #afterError(error: unknown, run: Job & { id: string; failures: number }): WorkOutcome {
     const { logger, recorder, metrics } = this.#host;
     const { key, id, failures, triggers, object } = run;
@@ -138,7 +153,7 @@ export class Runner {
     this.failing.set(key, { error: this.lastError, failures, isTerminal });
     if (isTerminal) metrics.terminalError(1);
 
-    const admitted = this.#limiter.admit(`${key} ${messageOf(error).slice(0, 200)}`);
+    const admitted = this.#admitToLog(`${key} ${messageOf(error).slice(0, 200)}`);
     const next = isTerminal ? "waits for the next change" : "will be retried";
     if (admitted)
       logger.error(

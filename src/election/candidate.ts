@@ -8,6 +8,7 @@ import {
   type Clock,
   type Logger,
 } from "../base/index.ts";
+import type { ApiClient } from "../client/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import { formatKey } from "../resource/index.ts";
 import { LeaseLock, type LeaseClient } from "./lease-lock.ts";
@@ -19,6 +20,16 @@ interface Surroundings {
   readonly clock: Clock;
   readonly logger: Logger;
   readonly recorder: EventRecorder | undefined;
+  /** A renewal got no answer while a later one did, so other connections may be dead too. */
+  readonly onDeadConnection?: () => void;
+}
+
+/** What an election needs of a client. Its requests wait for no others. */
+export function leaseAccess(client: ApiClient): Pick<Surroundings, "client" | "onDeadConnection"> {
+  return {
+    client: client.with({ lane: "urgent" }),
+    onDeadConnection: () => client.connection.dropIdleSockets(),
+  };
 }
 
 /** One replica's part in an election, by the same rules as client-go's. */
@@ -105,15 +116,20 @@ export class Candidate {
    * server, so that attempt is left to go on while the next one starts. The first success counts.
    */
   async #renewOnce(term: Term): Promise<void> {
-    const { clock } = this.#around;
+    const { clock, onDeadConnection } = this.#around;
     const { retryPeriodMs, renewDeadlineMs, identity } = this.settings;
     const round = new AbortController();
     const { signal } = round;
     const stopListening = onAbort(term.signal, () => round.abort());
+    const unanswered = new Set<number>();
     const attempt = async (): Promise<void> => {
       const deadline = clock.now() + renewDeadlineMs;
-      if (await this.#attempt(signal)) {
+      unanswered.add(deadline);
+      const isHeld = await this.#attempt(signal);
+      unanswered.delete(deadline);
+      if (isHeld) {
         term.extendTo(deadline);
+        if ([...unanswered].some((earlier) => earlier < deadline)) onDeadConnection?.();
         round.abort();
       } else if (!signal.aborted && this.leader !== identity) {
         term.end(this.#lost(`is now held by ${this.leader ?? "nobody"}`));

@@ -1,4 +1,4 @@
-export { Candidate } from "./candidate.ts";
+export { Candidate, leaseAccess } from "./candidate.ts";
 export { runAsLeader } from "./run-as-leader.ts";
 export {
   electionOptionNames,

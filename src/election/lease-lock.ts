@@ -9,11 +9,13 @@ export type LeaseClient = Pick<Client, "get" | "create" | "patch">;
 export class LeaseLock {
   readonly #client: LeaseClient;
   readonly #settings: ElectionSettings & { clock: Clock };
+  readonly #timeoutMs: number;
   #seen: { lease: Lease; changedAt: number } | undefined;
 
   constructor(client: LeaseClient, settings: ElectionSettings & { clock: Clock }) {
     this.#client = client;
     this.#settings = settings;
+    this.#timeoutMs = Math.ceil(settings.renewDeadlineMs / 2);
   }
 
   get lease(): Lease | undefined {
@@ -26,8 +28,8 @@ export class LeaseLock {
 
   /** Takes or renews the Lease. `false` if it is somebody else's. */
   async tryHold(signal: AbortSignal): Promise<boolean> {
-    const { identity, namespace, name, renewDeadlineMs } = this.#settings;
-    const options = { signal, timeoutMs: Math.ceil(renewDeadlineMs / 2) };
+    const { identity, namespace, name } = this.#settings;
+    const options = { signal, timeoutMs: this.#timeoutMs };
     if (this.holder === identity && (await this.#write(this.#claim(), options))) return true;
 
     const lease = await this.#client.get(Lease, { namespace, name }, options);
@@ -46,8 +48,8 @@ export class LeaseLock {
 
   /** Lets the next candidate take over at once, if a fresh read still names this one. */
   async release(): Promise<void> {
-    const { identity, namespace, name, renewDeadlineMs, clock } = this.#settings;
-    const options = { timeoutMs: Math.ceil(renewDeadlineMs / 4) };
+    const { identity, namespace, name, clock } = this.#settings;
+    const options = { timeoutMs: this.#timeoutMs };
     // A renewal that was called off may still land between the read and the write.
     for (let attempt = 0; attempt < 2; attempt++) {
       const lease = await this.#client.get(Lease, { namespace, name }, options);

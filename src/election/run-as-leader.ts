@@ -7,7 +7,7 @@ import {
 } from "../base/index.ts";
 import { internalsOf, type Client } from "../client/index.ts";
 import type { EventRecorder } from "../events/index.ts";
-import { Candidate } from "./candidate.ts";
+import { Candidate, leaseAccess } from "./candidate.ts";
 import { electionOptionNames, electionSettings, type ElectionOptions } from "./settings.ts";
 
 export interface RunAsLeaderOptions extends ElectionOptions {
@@ -40,7 +40,7 @@ export async function runAsLeader(
   const client = internalsOf(options.client);
   const { settings, closed } = client.connection;
   const candidate = new Candidate(electionSettings(options, client.namespace), {
-    client: client.with({ lane: "urgent" }),
+    ...leaseAccess(client),
     clock: settings.clock,
     logger: options.logger ?? settings.logger,
     recorder: options.recorder,

@@ -8,12 +8,13 @@ interface Sources {
   readonly connection: Connection;
   readonly inspect: () => Inspection;
   readonly informers: () => Informer[];
+  readonly operator: string;
   readonly leaseName: string | undefined;
 }
 
 /** The metrics of the operator as a whole, until the returned function is called. */
 export function collectOperatorMetrics(metrics: Metrics, sources: Sources): () => void {
-  const { inspect, informers, leaseName } = sources;
+  const { inspect, informers, operator, leaseName } = sources;
   const gauge = (spec: Omit<MetricSpec, "type">, read: () => Sample[]) =>
     metrics.collect({ ...spec, type: "gauge" }, read);
   const watchCounter = (name: string, help: string, count: keyof Informer["counts"]) =>
@@ -23,9 +24,10 @@ export function collectOperatorMetrics(metrics: Metrics, sources: Sources): () =
     );
   return callAll([
     countRequests(metrics, sources.connection),
-    gauge({ name: "keelson_ready", help: "1 if all readiness checks pass.", labels: [] }, () => [
-      [{}, Number(inspect().isReady)],
-    ]),
+    gauge(
+      { name: "keelson_ready", help: "1 if all readiness checks pass.", labels: ["operator"] },
+      () => [[{ operator }, Number(inspect().isReady)]],
+    ),
     gauge(
       {
         name: "keelson_permissions_missing",

@@ -2,7 +2,7 @@ import { callAll, combineMetrics, createRegistry, prometheusMetrics } from "../b
 import type { Clock, Metrics, MetricsRegistry } from "../base/index.ts";
 import type { ApiClient } from "../client/index.ts";
 import { classOf, Controller } from "../controller/index.ts";
-import { Candidate } from "../election/index.ts";
+import { Candidate, leaseAccess } from "../election/index.ts";
 import { collectEventMetrics, createEventPipeline, registryOf } from "../events/index.ts";
 import type { EventPipeline, EventRecorder } from "../events/index.ts";
 import type { LiveMonitor } from "../monitor/index.ts";
@@ -51,7 +51,7 @@ export class Parts {
     const { name, namespaces } = options;
     const { client, loggers, halted: signal, beforeWrite, onCacheState: onState } = wiring;
     const logger = loggers.root;
-    const telemetry = loadTelemetry();
+    const telemetry = loadTelemetry(logger);
     this.#plan = plan;
     const clock = (this.clock = options.clock ?? client.connection.settings.clock);
     this.registry = options.metrics && (options.metrics.registry ?? createRegistry());
@@ -85,8 +85,7 @@ export class Parts {
     });
     const election = electionOf(options, client.namespace);
     this.candidate =
-      election &&
-      new Candidate(election, { client: client.with({ lane: "urgent" }), clock, logger, recorder });
+      election && new Candidate(election, { ...leaseAccess(client), clock, logger, recorder });
     const grants = grantsOf(plan, client.namespace);
     this.permissions = new PermissionCheck(grants, {
       name,
@@ -101,6 +100,7 @@ export class Parts {
       collectEventMetrics(isMetered ? telemetry.metrics : metrics, () => this.events.stats()),
       collectOperatorMetrics(metrics, {
         connection: client.connection,
+        operator: name,
         leaseName: election?.name,
         inspect: () => this.inspect(),
         informers: () => [...new Set(this.views().flatMap(({ view }) => view.informers()))],

@@ -2,13 +2,14 @@ import { hash } from "node:crypto";
 import {
   backoffDelay,
   ignore,
+  LogLimiter,
   messageOf,
   sleep,
   toYaml,
   type Clock,
   type Logger,
 } from "../base/index.ts";
-import { isApiError, type Client } from "../client/index.ts";
+import { isApiError, isTransient, type Client } from "../client/index.ts";
 import { SelfSubjectAccessReview, SelfSubjectReview } from "../kinds/index.ts";
 import type { Grant } from "./grants.ts";
 import { rbacObjects, subjectOf } from "./rbac.ts";
@@ -36,6 +37,7 @@ export class PermissionCheck {
   missing: readonly Grant[] | undefined;
   readonly #grants: readonly Grant[];
   readonly #options: Options;
+  #fullCheckAt = -Infinity;
 
   constructor(grants: readonly Grant[], options: Options) {
     this.#grants = grants;
@@ -44,6 +46,7 @@ export class PermissionCheck {
 
   async run(): Promise<void> {
     const { signal, clock, logger } = this.#options;
+    const limiter = new LogLimiter(clock);
     for (let failures = 0; !signal.aborted;) {
       try {
         await this.#check();
@@ -54,6 +57,8 @@ export class PermissionCheck {
         if (isApiError(error, "Forbidden") && this.missing === undefined) {
           logger.warn(`Permissions cannot be checked. ${messageOf(error)}`);
           this.missing = [];
+        } else if (!signal.aborted && !isTransient(error) && limiter.admit("check")) {
+          logger.warn(`The check of permissions will be retried. ${messageOf(error)}`);
         }
       }
       await sleep(failures > 0 ? backoffDelay(failures, whileMissing) : recheckMs, {
@@ -65,14 +70,18 @@ export class PermissionCheck {
 
   async #check(): Promise<void> {
     const before = this.missing ?? [];
-    const asked = before.length > 0 ? before : this.#grants;
+    const now = this.#options.clock.now();
+    const isFull = before.length === 0 || now - this.#fullCheckAt >= recheckMs;
+    const asked = isFull ? this.#grants : before;
     const missing: Grant[] = [];
     for (let start = 0; start < asked.length; start += reviewsAtATime) {
       const batch = asked.slice(start, start + reviewsAtATime);
       const areAllowed = await Promise.all(batch.map((grant) => this.#isAllowed(grant)));
       missing.push(...batch.filter((_, index) => !areAllowed[index]));
     }
-    if (missing.length !== before.length) await this.#report(missing);
+    if (isFull) this.#fullCheckAt = now;
+    if (missing.map(describeGrant).join() !== before.map(describeGrant).join())
+      await this.#report(missing);
     this.missing = missing;
   }
 

@@ -1,5 +1,5 @@
 import type * as Otel from "@opentelemetry/api";
-import { ignore, loadDependency, noMetrics, type Metrics } from "../base/index.ts";
+import { ignore, loadDependency, noMetrics, type Logger, type Metrics } from "../base/index.ts";
 import { isApiError, resourceOf, type Action } from "../client/index.ts";
 import { classOf, type RunTracer } from "../controller/index.ts";
 
@@ -9,16 +9,26 @@ export interface Telemetry {
 }
 
 /** Reports to the providers registered with `@opentelemetry/api`, if there are any. */
-export function loadTelemetry(): Telemetry {
+export function loadTelemetry(logger: Logger): Telemetry {
   // The API puts this in place when a provider is registered. Until then it need not be loaded.
-  if (Symbol.for("opentelemetry.js.api.1") in globalThis) {
-    const api = loadDependency("@opentelemetry/api") as typeof Otel;
+  const api = Symbol.for("opentelemetry.js.api.1") in globalThis ? loadApi(logger) : undefined;
+  if (api)
     return { tracer: runTracer(api), metrics: meterMetrics(api.metrics.getMeter("keelson")) };
-  }
   return {
     tracer: (_attributes, work) => work({ trace: undefined, fail: ignore }),
     metrics: noMetrics,
   };
+}
+
+/** Injected instrumentation brings a copy of its own, which cannot be imported from here. */
+function loadApi(logger: Logger): typeof Otel | undefined {
+  try {
+    return loadDependency("@opentelemetry/api") as typeof Otel;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "MODULE_NOT_FOUND") throw error;
+    logger.warn("Runs are not traced. To trace them, install @opentelemetry/api beside keelson");
+    return undefined;
+  }
 }
 
 function runTracer(api: typeof Otel): RunTracer {

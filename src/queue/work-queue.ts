@@ -185,7 +185,15 @@ export class WorkQueue<K> {
   #canStart(): boolean {
     const free = this.#isPaused ? 0 : this.#options.concurrency - this.#running.size;
     if (this.#depth.high > 0) return free > 0;
-    return this.#depth.low > 0 && free > (this.#sparing === undefined ? 0 : 1);
+    return this.#depth.low > 0 && free > (this.#isSparing() ? 1 : 0);
+  }
+
+  /** Not while any run is slow: the spare worker might be the only one that can move the backlog. */
+  #isSparing(): boolean {
+    if (this.#sparing === undefined) return false;
+    const now = this.#options.clock.now();
+    const [oldest] = this.#running;
+    return now - (oldest?.startedAt ?? now) < spare.forMs;
   }
 
   #take(): Ticket<K> {

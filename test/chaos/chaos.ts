@@ -48,7 +48,7 @@ function startReplica({ kubeconfig, journal }) {
   });
 }
 
-function faultsOf({ plane, servers, proxy, replicas, random }) {
+function faultsOf({ plane, servers, proxy, replicas, random, count }) {
   const during = async (lift, ms) => (await sleep(ms), lift());
   const leader = async () => {
     const holder = (await plane.client.get(Lease, { namespace, name: "chaos" }))?.spec
@@ -85,7 +85,12 @@ function faultsOf({ plane, servers, proxy, replicas, random }) {
       ),
     compact: () => compact(servers),
     "restart the API server": () => plane.restartApiServer(),
-    "pause the leader": async () => pause((await leader()) ?? replicas[0]),
+    async "pause the leader"() {
+      for (let [tries, before] = [0, count("paused")]; count("paused") === before; tries++) {
+        assert(tries < 15, "no leader runs anything");
+        await pause((await leader()) ?? replicas[0]);
+      }
+    },
     // The first replica lives through the whole run, which is what would show a leak. So if it
     // leads, it is paused until the second has taken over.
     async "kill the leader"() {
@@ -206,13 +211,17 @@ export async function runChaos({ seed, durationMs }) {
   const proxy = await plane.startFaultProxy();
   const replicas = [0, 1].map(() => startReplica({ kubeconfig: proxy.kubeconfigPath, journal }));
   const [random, randomChange, history] = [seeded(seed), seeded(`${seed} changes`), []];
+  const count = (word) =>
+    readFileSync(journal, "utf8")
+      .split("\n")
+      .filter((line) => line.startsWith(word)).length;
   let isOver = false;
   try {
     const before = await untilSettled(plane.client, replicas);
     const changing = (async () => {
       for (; !isOver; await sleep(40)) await change(plane.client, randomChange);
     })();
-    const faults = Object.entries(faultsOf({ plane, servers, proxy, replicas, random }));
+    const faults = Object.entries(faultsOf({ plane, servers, proxy, replicas, random, count }));
     const startedAt = performance.now();
     do {
       for (const left = [...faults]; left.length > 0; await sleep(500 + random(2_500))) {
@@ -248,7 +257,6 @@ export async function runChaos({ seed, durationMs }) {
         load[name] <= before.load[name] + room,
         `${name} grew from ${before.load[name]} to ${load[name]}`,
       );
-    const count = (word) => lines.filter((line) => line.startsWith(word)).length;
     return {
       seed,
       faults: history.length,

@@ -48,7 +48,10 @@ const alone = (work) => async (widget, ctx) => {
   running.add(name);
   try {
     await sleep(Math.random() * 20);
-    if (isPauseDue) process.kill(process.pid, "SIGSTOP");
+    if (isPauseDue) {
+      journal("paused");
+      process.kill(process.pid, "SIGSTOP");
+    }
     isPauseDue = false;
     return await work(widget, ctx);
   } finally {

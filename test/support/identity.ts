@@ -7,9 +7,13 @@ export const userOf = async (client) =>
   (await client.create(SelfSubjectReview, {})).status.userInfo;
 export const nameOf = async (client) => (await userOf(client)).username.replace(/.*:/, "");
 
-export async function from(w, env, { serviceAccountFolder = "/nonexistent", ...options } = {}) {
+export async function from(
+  w,
+  env,
+  { home = "/nonexistent", serviceAccountFolder = "/nonexistent", ...options } = {},
+) {
   const client = await connectFrom(
-    { env, home: "/nonexistent", serviceAccountFolder },
+    { env, home, serviceAccountFolder },
     { logger: w.logs.logger, ...options },
   );
   w.defer(() => client.close());

@@ -61,6 +61,11 @@ export function scriptedInformer({ distill, labels = [] } = {}) {
         watch.onFrame(type, rawOf(object));
       }
     },
+    /** As a restore of etcd does. */
+    goBackTo(earlier) {
+      version = earlier;
+      history.length = 0;
+    },
     bookmark() {
       source.deliver();
       watch?.onFrame("BOOKMARK", rawOf({ metadata: { resourceVersion: String(version) } }));
@@ -81,9 +86,10 @@ export function scriptedInformer({ distill, labels = [] } = {}) {
       for (const object of source.selected()) onItem(rawOf(object));
       return String(version);
     },
-    async watch({ resourceVersion, onOpen, onFrame }) {
+    async watch({ resourceVersion, timeoutSeconds, onOpen, onFrame }) {
       if (resourceVersion === undefined) throw apiError(422, "Invalid");
       call("watch");
+      source.timeoutSeconds = timeoutSeconds;
       onOpen();
       await new Promise(
         (resolve, reject) =>
@@ -99,6 +105,12 @@ export function scriptedInformer({ distill, labels = [] } = {}) {
   };
   const target = { kind: ConfigMap, labels, fields: [], metadataOnly: false };
   return Object.assign(source, {
-    informer: new Informer(target, { collection, clock, logger: logs.logger, distill }),
+    informer: new Informer(target, {
+      collection,
+      clock,
+      logger: logs.logger,
+      distill,
+      watchIdleMs: 70_000,
+    }),
   });
 }

@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import {
   ContainerScan,
+  endByteByByte,
   maxDepth,
   tooDeep,
   unfinished,
@@ -49,6 +50,17 @@ test("a string, an escape or a nesting that the window's edge cuts goes on in th
     }),
     1_000,
   );
+});
+
+test("the fallback gives the same answers, also for what is not JSON", async () => {
+  await check(
+    fc.property(fc.oneof(container.map(JSON.stringify), tricky), tricky, (text, after) => {
+      const bytes = Buffer.from(`[${text}${after}`);
+      expect(endByteByByte(bytes, 0)).toBe(new ContainerScan(bytes).endOf(0));
+    }),
+    2_000,
+  );
+  expect(endByteByByte(Buffer.from("[".repeat(maxDepth + 1)), 0)).toBe(tooDeep);
 });
 
 test("scans that take turns do not see each other's bytes", () => {

@@ -80,6 +80,60 @@ test("a bookmark moves the version on, and an orderly end resumes without a list
   ]);
 });
 
+test("after a mere cut, a server whose version has gone backwards is listed again", async () => {
+  const source = await started();
+  const [kept] = ["kept", "lost", "lost-too"].map((name) => source.put(name));
+  source.deliver();
+  for (const name of ["lost", "lost-too"]) source.objects.delete(name);
+  source.goBackTo(Number(kept.metadata.resourceVersion));
+  source.calls.length = 0;
+  source.end(apiError(0, "Unreachable"));
+  await source.clock.advance(400);
+  expect([source.calls.map(({ name }) => name), source.informer.store.size]).toEqual([
+    ["version", "list", "watch"],
+    1,
+  ]);
+});
+
+test("watches that end at once are retried after growing, jittered delays", async () => {
+  const source = await started();
+  const gaps = [];
+  source.end();
+  await source.clock.advance(0);
+  for (let count = 0; count < 12; count++) {
+    const [endedAt, calls] = [source.clock.now(), source.calls.length];
+    source.end();
+    while (source.calls.length === calls) await source.clock.advance(50);
+    gaps.push(source.calls.at(-1).at - endedAt);
+  }
+  gaps.forEach((gap, index) => {
+    const least = Math.min(200 * 2 ** index, 5_000);
+    expect([gap >= least, gap <= 2 * least]).toEqual([true, true]);
+  });
+  expect(new Set(gaps.slice(5)).size).toBeGreaterThan(5);
+  expect(source.calls.filter(({ name }) => name === "list")).toHaveLength(1);
+});
+
+test("after a silence watches are short, and one that only ever opens does not pass for healthy", async () => {
+  const source = await started();
+  const after = async (ms, error) => {
+    await source.clock.advance(ms);
+    source.end(error);
+    await source.clock.advance(5_000);
+    return [source.timeoutSeconds, source.informer.problem?.error.reason];
+  };
+  const silence = apiError(0, "Timeout");
+  expect(await after(70_000, silence)).toEqual([35, undefined]);
+  expect(await after(70_000, silence)).toEqual([35, "Timeout"]);
+  const { since } = source.informer.problem;
+  expect(await after(70_000, silence)).toEqual([35, "Timeout"]);
+  expect(source.informer.problem.since).toBe(since);
+  // A kind without bookmarks: each watch runs its course, and none is an error.
+  expect(await after(35_000)).toEqual([35, undefined]);
+  source.bookmark();
+  expect((await after(35_000))[0]).toBeGreaterThanOrEqual(300);
+});
+
 test("a listener that throws, and an object that cannot be handled, harm nothing else", async () => {
   const source = scriptedInformer();
   const seen = [];

@@ -88,6 +88,19 @@ test("while changes keep coming a long backlog leaves a worker for them, and the
   expect(clock.pendingTimers).toBe(0);
 });
 
+test("with the other workers stuck, the last one goes on with the backlog between changes", async () => {
+  const { queue, clock } = queueOnManualClock(
+    (key, time) => sleep(key < 3 ? 1e6 : 5, { clock: time }),
+    4,
+  );
+  for (let key = 0; key < 1_000; key++) queue.add(key, { priority: "low" });
+  for (let change = 0; change < 14; change++) {
+    queue.add("change");
+    await clock.advance(500);
+  }
+  expect(queue.depth.low).toBe(0);
+});
+
 test("stopping drops what waits, lets runs finish and leaves no timer", async () => {
   const { queue, clock, keys } = queueOnManualClock((_key, time) =>
     sleep(100, { clock: time }).then(() => ({ type: "retry" })),

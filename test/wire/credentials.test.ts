@@ -238,6 +238,36 @@ test("in a Pod, the token is read again as it rotates; so are certificate files,
   ]);
 });
 
+test("the sources go in order: the option, KUBECONFIG, the Pod, also over IPv6, and the home folder", async () => {
+  const configOf = async (name) => w.kubeconfig({ user: { token: await w.token(name) } });
+  const [kubeconfig, KUBECONFIG] = [await configOf("option"), await configOf("variable")];
+  mkdirSync(join(w.folder, ".kube"));
+  w.file(".kube/config", readFileSync(await configOf("home")));
+  w.file("token", await w.token("pod"));
+  w.file("ca.crt", w.plane.cert);
+  const pod = {
+    KUBERNETES_SERVICE_HOST: "127.0.0.1",
+    KUBERNETES_SERVICE_PORT: new URL(w.plane.url).port,
+    POD_NAMESPACE: "a",
+  };
+  const open = (env, more) =>
+    from(w, env, { home: w.folder, serviceAccountFolder: w.folder, ...more });
+  const clients = [
+    open({ KUBECONFIG, ...pod }, { kubeconfig }),
+    open({ KUBECONFIG, ...pod }),
+    open(pod),
+    open({}),
+  ];
+  expect(await Promise.all(clients.map((client) => client.then(nameOf)))).toEqual([
+    "option",
+    "variable",
+    "pod",
+    "home",
+  ]);
+  const { connection } = await open({ ...pod, KUBERNETES_SERVICE_HOST: "::1" });
+  expect(connection.cluster.server.hostname).toBe("[::1]");
+});
+
 test("after a token is revoked, 50 requests share one refresh and all succeed, as does the next watch", async () => {
   const [old, fresh] = [await w.token("revoked"), w.adminUser.token];
   const { exec, set, runs } = plugin("revoking", { token: old });
@@ -261,6 +291,21 @@ test("after a token is revoked, 50 requests share one refresh and all succeed, a
   expect(runs()).toHaveLength(2);
 });
 
+test("a 401 is tried once more and no more, and a watch that meets one goes on", async () => {
+  const { exec, runs } = plugin("refused", { token: w.adminUser.token });
+  const client = await w.open({
+    kubeconfig: w.kubeconfig({ user: { exec }, cluster: { server: w.proxy.url } }),
+  });
+  w.proxy.inject({ name: "refused" }, { type: "answer", code: 401 });
+  await expect(client.get(ConfigMap, w.key("refused"))).rejects.toMatchObject({ code: 401 });
+  expect([w.proxy.requests({ name: "refused" }).length, runs().length]).toEqual([2, 2]);
+  w.proxy.inject({ verb: "watch" }, { type: "answer", code: 401, times: 1 });
+  const { expectLines, monitor } = follow(w, ConfigMap, { client });
+  await expectLines("snapshot");
+  expect([runs().length, monitor.stats().watchErrors]).toEqual([3, 0]);
+  await monitor.close();
+});
+
 test("a plugin that is missing or prints nonsense gets a clear error, without its output", async () => {
   const { exec } = plugin("nonsense", { token: "hunter2\u0001" });
   const failure = (changed) =>
@@ -277,6 +322,7 @@ test("a plugin that is missing or prints nonsense gets a clear error, without it
 test("a KubeConfig of @kubernetes/client-node is a source of credentials", async () => {
   for (const [name, user] of [
     ["admin", undefined],
+    ["admin", { ...w.adminUser, username: "loses", password: "to-the-token" }],
     [
       "two",
       { "client-certificate-data": btoa(pem("two.crt")), "client-key-data": btoa(pem("two.key")) },

@@ -1,7 +1,7 @@
 import { LeadershipLostError, monitor, runAsLeader } from "keelson";
 import { ConfigMap, Lease } from "keelson/kinds";
 import { expect } from "vitest";
-import { aborted, deferred } from "../../src/base/index.ts";
+import { aborted, deferred, systemClock } from "../../src/base/index.ts";
 import { findBinaries } from "../../src/testing/binaries.ts";
 import { controlled } from "../support/controlled.ts";
 import { follow } from "../support/follow.ts";
@@ -144,6 +144,68 @@ test.concurrent(
     await eventually(() => expect(signals).toHaveLength(1));
     await leader.stop();
     expect([signals[0].aborted, (await leaseOf(w)).holderIdentity]).toEqual([true, "leader"]);
+  },
+);
+
+test.concurrent(
+  "a Lease that can be read and not written costs readiness, and a standby runs no leader's work",
+  async ({ w }) => {
+    const lift = w.proxy.inject(
+      { verb: "create", resource: "leases" },
+      { type: "answer", code: 403 },
+    );
+    const [operator, started] = [w.operator(as("leader")), []];
+    operator.monitor(ConfigMap, { onUpdate: () => void started.push("monitor") });
+    operator.task({ name: "t", run: async () => void started.push("task") });
+    w.run(operator);
+    await eventually(() =>
+      expect(w.proxy.requests({ verb: "create", resource: "leases" }).length).toBeGreaterThan(2),
+    );
+    expect(operator.inspect()).toMatchObject({ phase: "standby", isReady: false });
+    expect([started, w.proxy.requests({ resource: "configmaps" })]).toEqual([[], []]);
+    lift();
+    await eventually(() =>
+      expect([operator.inspect().isReady, started]).toEqual([true, ["task", "monitor"]]),
+    );
+  },
+);
+
+test.concurrent.for(["a task", "runAsLeader"])(
+  "past the deadline, %s has its writes refused before any timer has fired",
+  async (user, { w }) => {
+    let offsetMs = 0;
+    const clock = { ...systemClock, now: () => systemClock.now() + offsetMs };
+    const client = await w.open({ kubeconfig: w.kubeconfig(), clock });
+    const writes = [];
+    const work = async (leader) => {
+      const write = (name) => leader.client.create(ConfigMap, { metadata: w.key(name) });
+      await write("in-time");
+      offsetMs = 10_000;
+      writes.push(write("too-late").catch((error) => error.name));
+    };
+    const operator = w.operator({ client, leaderElection: true });
+    operator.task({ name: "t", run: work });
+    const done =
+      user === "a task" ? w.run(operator).done : runAsLeader({ client, name: "test" }, work);
+    await expect(done).rejects.toThrow(LeadershipLostError);
+    expect(await Promise.all(writes)).toEqual(["LeadershipLostError"]);
+    expect(await w.admin.list(ConfigMap, { namespace: w.ns })).toHaveLength(1);
+  },
+);
+
+test.concurrent(
+  "when a renewal shows that connections were dropped silently, no other request runs into one",
+  async ({ w }) => {
+    await runAsLeader(
+      { client: w.client, name: "test", retryPeriodMs: 300 },
+      async ({ client }) => {
+        const read = () => client.get(ConfigMap, w.key("a"));
+        await Promise.all([read(), read(), read()]);
+        w.proxy.freeze();
+        await renewals(w, 3);
+        await expect(read()).resolves.toBeUndefined();
+      },
+    );
   },
 );
 

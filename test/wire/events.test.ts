@@ -7,7 +7,8 @@ import { expect } from "vitest";
 import { controlled } from "../support/controlled.ts";
 import { script } from "../support/processes.ts";
 import { anyText, check } from "../support/property.ts";
-import { eventually, test } from "../support/world.ts";
+import { Widget } from "../support/widget.ts";
+import { eventually, test, times } from "../support/world.ts";
 
 function pipeline(w, options = {}) {
   const events = createEventPipeline({ client: w.client, ...options });
@@ -174,6 +175,23 @@ test.concurrent(
     await w.edit(ConfigMap, "holds-the-namespace", { metadata: { finalizers: null } });
   },
 );
+
+test.concurrent("while no Event can be written, runs that record them go on", async ({ w }) => {
+  await times(50, (index) => w.widget(`w${index}`));
+  w.proxy.inject({ resource: "events" }, { type: "hold" });
+  const events = createEventPipeline({ client: w.client });
+  const reconcile = (_widget, ctx) => {
+    for (let index = 0; index < 500; index++)
+      ctx.events.record({ reason: `R${index}`, message: "" });
+    ctx.setStatus({ note: "done" });
+  };
+  controlled(w, { reconcile }, { events });
+  await eventually(async () => {
+    const widgets = await w.admin.list(Widget, { namespace: w.ns });
+    expect(widgets.filter(({ status }) => status?.note === "done")).toHaveLength(50);
+  });
+  expect(await events.close({ timeoutMs: 0 })).toMatchObject({ delivered: 0, dropped: 25_000 });
+});
 
 test.concurrent("a missing permission is logged with the rule to add", async ({ w }) => {
   const { events, record } = pipeline(w, {

@@ -1,12 +1,14 @@
 import { readFileSync } from "node:fs";
 import { ConfigMap } from "keelson/kinds";
+import { ManualClock } from "keelson/testing";
 import { Registry } from "prom-client";
 import { expect } from "vitest";
 import { parse } from "yaml";
+import { controlled } from "../support/controlled.ts";
 import { root, script } from "../support/processes.ts";
 import { promtool } from "../support/promtool.ts";
 import { Widget } from "../support/widget.ts";
-import { eventually, test } from "../support/world.ts";
+import { eventually, test, times } from "../support/world.ts";
 
 const read = (path) => readFileSync(root + path, "utf8");
 const namesIn = (text) =>
@@ -75,7 +77,7 @@ test.concurrent(
   async ({ w }) => {
     const registry = new Registry();
     const stops = ["one", "two"].map((name) => {
-      const operator = w.operator({ metrics: { registry } });
+      const operator = w.operator({ name, metrics: { registry } });
       operator.controller(Widget, { name, reconcile() {} });
       return w.run(operator).stop;
     });
@@ -84,6 +86,12 @@ test.concurrent(
         /(?<=^controller_runtime_active_workers\{controller=")\w+/gm,
       );
     await eventually(async () => expect(await workers()).toEqual(["one", "two"]));
+    await eventually(async () =>
+      expect((await registry.metrics()).match(/^keelson_ready\{.*/gm)).toEqual([
+        'keelson_ready{operator="one"} 1',
+        'keelson_ready{operator="two"} 1',
+      ]),
+    );
     await stops[0]();
     expect(await workers()).toEqual(["two"]);
   },
@@ -137,5 +145,61 @@ test.concurrent(
         run: expect.any(String),
       }),
     );
+  },
+);
+
+test.concurrent(
+  "instrumentation whose API Keelson cannot import costs the spans, and not the start",
+  async ({ w }) => {
+    const program = `import Module from "node:module";
+    import { createOperator } from "keelson";
+    globalThis[Symbol.for("opentelemetry.js.api.1")] = {};
+    const find = Module._resolveFilename;
+    Module._resolveFilename = (name, ...rest) => find(name.replace("@opentelemetry", "@absent"), ...rest);
+    const [operator, stopping] = [createOperator({ name: "test" }), new AbortController()];
+    operator.task({ name: "stop", run: async () => stopping.abort() });
+    await operator.run({ signal: stopping.signal });`;
+    expect(await w.launch(script(program)).ended).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining("install @opentelemetry/api"),
+    });
+  },
+);
+
+test.concurrent("on a terminal, log lines are readable text", async ({ w }) => {
+  const program = `import { createOperator } from "keelson";
+    Object.assign(process.stderr, { isTTY: true, hasColors: () => false });
+    const [operator, stopping] = [createOperator({ name: "test" }), new AbortController()];
+    operator.task({ name: "t", run: async ({ log }) => (log.warn({ a: 1 }, "Hello"), stopping.abort()) });
+    await operator.run({ signal: stopping.signal });`;
+  expect((await w.launch(script(program)).ended).stderr).toMatch(
+    /^\[[\d:.]+\] WARN: Hello \{"operator":"test",.*"a":1\}$/m,
+  );
+});
+
+test.concurrent(
+  "however many keys fail, and with whatever texts, the log is bounded and inspect has them all",
+  async ({ w }) => {
+    await times(150, (index) => w.widget(`w${index}`));
+    const clock = new ManualClock();
+    let count = 0;
+    const { operator } = controlled(
+      w,
+      { reconcile: () => Promise.reject(new RangeError(`failure ${count++}`)) },
+      { clock },
+    );
+    const failing = () => operator.inspect().controllers[0].failing;
+    await eventually(() => expect(failing()).toHaveLength(150));
+    expect(failing()).toContainEqual({
+      key: `${w.ns}/w7`,
+      error: "RangeError",
+      failures: 1,
+      isTerminal: false,
+    });
+    expect(w.logs.matching(/^The run failed/)).toHaveLength(100);
+    await clock.advance(2_000);
+    expect(w.logs.matching(/^The run failed/).slice(100)).toMatchObject([
+      { otherLinesSuppressed: expect.toSatisfy((lines) => lines >= 50) },
+    ]);
   },
 );

@@ -153,6 +153,34 @@ test.concurrent(
   },
 );
 
+test.concurrent.for(["frozen", "gone"])(
+  "a leader with an Event to write stops when the server is %s, closes its endpoints last, and ends",
+  async (state, { w }) => {
+    const program = `import { once } from "node:events";
+    import { createOperator, shutdownSignal } from "keelson";
+    const operator = createOperator({ name: "a", namespaces: ["${w.ns}"], leaderElection: true, health: ${JSON.stringify(health)} });
+    operator.task({ name: "t", async run({ signal, events }) {
+      console.log(operator.inspect().ports.health);
+      await once(signal, "abort");
+      events.about({ apiVersion: "v1", kind: "Pod", namespace: "${w.ns}", name: "a", uid: "a" }).record({ reason: "Late", message: "" });
+      console.log("0");
+    } });
+    await operator.run({ signal: shutdownSignal() });`;
+    const run = w.launch(script(program), { env: { KUBECONFIG: w.proxy.kubeconfigPath } });
+    await eventually(() => expect(run.json()).toHaveLength(1));
+    if (state === "frozen") w.proxy.inject({}, { type: "hold" });
+    else await w.proxy.stop();
+    run.child.kill("SIGTERM");
+    await eventually(() => expect(run.json()).toHaveLength(2));
+    const ready = await fetch(`http://127.0.0.1:${run.json()[0]}/readyz`);
+    expect(await ready.text()).toContain("[-]started failed: stopping");
+    expect(await run.ended).toMatchObject({
+      code: 0,
+      stderr: expect.stringMatching(/The Lease is left to expire[^]*An Event was dropped/),
+    });
+  },
+);
+
 test.concurrent.for(["reachable", "frozen", "gone"])(
   "after a stop at any moment the process ends by itself, with the server %s",
   async (state, { w }) => {

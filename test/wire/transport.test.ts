@@ -5,6 +5,7 @@ import { ConfigMap, Lease } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
 import { expect } from "vitest";
 import { follow } from "../support/follow.ts";
+import { script } from "../support/processes.ts";
 import { listening } from "../support/tunnels.ts";
 import { eventually, test, times } from "../support/world.ts";
 
@@ -62,6 +63,17 @@ test("a gzipped list that stalls, is cut or is corrupt fails, and a cache takes 
   await eventually(() => expect(state).toEqual(texts));
 });
 
+test("writes and lists work where there is no WebAssembly", async ({ w }) => {
+  const program = `import { connect } from "keelson";
+    import { ConfigMap } from "keelson/kinds";
+    delete globalThis.WebAssembly;
+    const client = await connect();
+    const { namespace } = client;
+    await client.create(ConfigMap, { metadata: { namespace, name: "a" }, data: { k: '"}' } });
+    console.log((await client.list(ConfigMap, { namespace }))[0].data.k);`;
+  expect(await w.launch(script(program)).ended).toEqual({ code: 0, stdout: '"}\n', stderr: "" });
+});
+
 test("while a server is slow to shake hands, few connections wait on it, and a Lease's goes ahead", async ({
   w,
 }) => {
@@ -83,4 +95,5 @@ test("while a server is slow to shake hands, few connections wait on it, and a L
   await client.close();
   await all;
   await eventually(() => expect([silent.sockets.size, clock.pendingTimers]).toEqual([0, 0]));
+  expect(silent.connections).toBe(17);
 });

@@ -3,6 +3,7 @@ import { ConfigMap } from "keelson/kinds";
 import { expect } from "vitest";
 import { controlled } from "../support/controlled.ts";
 import { follow } from "../support/follow.ts";
+import { health } from "../support/probe.ts";
 import { eventually, isResumed, test, times } from "../support/world.ts";
 
 const isFullList = ({ verb, url }) => verb === "list" && url.searchParams.get("limit") !== "1";
@@ -22,11 +23,32 @@ test.concurrent(
     const { monitor, state } = follow(w, "widget", { client });
     await eventually(() => expect([runs.length, state.size]).toEqual([1, 1]));
     await watching(w);
+    expect(w.proxy.requests(isFullList).length).toBeGreaterThan(1);
     const since = monitor.stats();
     w.proxy.freeze();
     await w.widget("b");
     await eventually(() => expect([runs.length, state.size]).toEqual([2, 2]));
     expect(monitor.stats({ since }).watchErrors).toBeGreaterThan(0);
+  },
+);
+
+test.concurrent(
+  "behind a proxy that lets watches open and passes none of their bytes, the operator is not ready",
+  async ({ w }) => {
+    const client = await w.open({ kubeconfig: w.proxy.kubeconfigPath, watchIdleMs: 2_000 });
+    const lift = w.proxy.inject(isResumed, { type: "stall", afterBytes: 0 });
+    const { operator, runs } = controlled(
+      w,
+      {},
+      { client, health: { ...health, staleAfterMs: 6_000 } },
+    );
+    await watching(w);
+    await w.widget("a");
+    await eventually(() =>
+      expect(operator.inspect()).toMatchObject({ isReady: false, caches: [{ state: "stale" }] }),
+    );
+    lift();
+    await eventually(() => expect([runs.length, operator.inspect().isReady]).toEqual([1, true]));
   },
 );
 
