@@ -69,8 +69,10 @@ export async function measureCaches(setting: Setting): Promise<void> {
 
 export async function measureMonitors(setting: Setting): Promise<void> {
   const programs = {
-    "keelson select": nodeProgram("monitor", "select"),
-    "keelson jq": nodeProgram("monitor", "jq"),
+    "keelson select": nodeProgram("monitor"),
+    "keelson jq": nodeProgram("monitor", ".metadata.annotations.value"),
+    // The same value, by a filter that has to be given whole objects.
+    "keelson jq, whole objects": nodeProgram("monitor", ". | .metadata.annotations.value"),
     "go unstructured": goProgram("unstructured"),
   };
   for (const [name, program] of inTurn(programs, setting)) {

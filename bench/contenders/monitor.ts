@@ -3,9 +3,10 @@ import { Pod } from "keelson/kinds";
 import { nextCommand, say, sayResult } from "./protocol.js";
 
 const options = { client: await connect(), keepObjects: false };
+const jq = process.argv[2];
 const values =
-  process.argv[2] === "jq"
-    ? monitor(Pod, { ...options, jq: ".metadata.annotations.value" })
+  jq !== undefined
+    ? monitor(Pod, { ...options, jq })
     : monitor(Pod, { ...options, select: (pod) => pod.metadata.annotations?.value });
 
 await values[Symbol.asyncIterator]().next();

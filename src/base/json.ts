@@ -14,6 +14,23 @@ export function deepFreeze<T>(value: T): T {
   return value;
 }
 
+/** The same, and faster, for what `JSON.parse` has just made: no part is frozen or shared yet. */
+export function freezeTree<T extends object>(tree: T): T {
+  const pending: object[] = [tree];
+  for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
+    if (Array.isArray(next)) {
+      for (const child of next as unknown[]) if (isContainer(child)) pending.push(child);
+    } else {
+      for (const key in next) {
+        const child = (next as Record<string, unknown>)[key];
+        if (isContainer(child) && Object.hasOwn(next, key)) pending.push(child);
+      }
+    }
+    Object.freeze(next);
+  }
+  return tree;
+}
+
 function isContainer(value: unknown): value is object {
   return typeof value === "object" && value !== null;
 }

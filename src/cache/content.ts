@@ -1,4 +1,4 @@
-import type { RawObject } from "../client/index.ts";
+import { JsonCursor, type RawObject } from "../client/index.ts";
 
 /**
  * An object's JSON from after its opening brace, without its type and `managedFields`. It lies
@@ -17,6 +17,16 @@ export function contentOf(raw: RawObject): Content {
 
 export function textOf(content: Content): string {
   return Buffer.from(content).toString();
+}
+
+/** The member after a comma, if there is one of that plain name, and then the closing brace. */
+export function memberOf(content: Content, name: string): string {
+  const cursor = new JsonCursor(Buffer.from(content));
+  while (cursor.nextMember()) {
+    if (cursor.keyIs(name)) return `,"${name}":${cursor.readJson()}}`;
+    cursor.skipValue();
+  }
+  return "}";
 }
 
 export function isSameContent(a: Content, b: Content): boolean {

@@ -11,7 +11,7 @@ const lastApplied = "kubectl.kubernetes.io/last-applied-configuration";
 export class EntryFactory {
   readonly #kind: Kind;
   readonly #isMetadataOnly: boolean;
-  readonly #parsed = new RecentMap<string, unknown>(512);
+  readonly #parsed = new RecentMap<string, unknown>(4_096);
   readonly #namespaces = new RecentMap<string, string>(512);
 
   constructor(kind: Kind, { metadataOnly = false }: { metadataOnly?: boolean | undefined }) {
@@ -58,7 +58,7 @@ export class EntryFactory {
     let value = this.#parsed.get(json);
     if (value === undefined) {
       value = deepFreeze(parseText(json));
-      if (json.length <= 4_096) this.#parsed.set(json, value);
+      if (json.length <= 1_024) this.#parsed.set(json, value);
     }
     if (!isValid(value)) throw new Error("its metadata is malformed");
     return value as T;

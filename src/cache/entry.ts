@@ -1,4 +1,4 @@
-import { deepFreeze } from "../base/index.ts";
+import { freezeTree } from "../base/index.ts";
 import { parseText } from "../client/index.ts";
 import type {
   Kind,
@@ -7,7 +7,7 @@ import type {
   ObjectReference,
   OwnerReference,
 } from "../resource/index.ts";
-import { isSameContent, textOf, type Content } from "./content.ts";
+import { isSameContent, memberOf, textOf, type Content } from "./content.ts";
 
 /** What keys, triggers and indexes need, so that none of them has to parse an object. */
 export interface Header {
@@ -69,15 +69,22 @@ export class Entry implements Header {
     return this.#content?.byteLength ?? 0;
   }
 
-  json(): string {
+  /** The object, or with `only` an object that has at least that member of it. */
+  json(only?: string): string {
     if (this.#content === undefined) throw new Error(`The object ${this.key} was not kept`);
     const { apiVersion, kind } = this.kind;
-    return `{"apiVersion":"${apiVersion}","kind":"${kind}",${textOf(this.#content)}`;
+    const rest = only === undefined ? `,${textOf(this.#content)}` : memberOf(this.#content, only);
+    return `{"apiVersion":"${apiVersion}","kind":"${kind}"${rest}`;
   }
 
   /** Parses the object anew, and freezes it. */
   read(): KubeObject {
-    return deepFreeze(parseText(this.json()) as KubeObject);
+    return freezeTree(parseText(this.json()) as KubeObject);
+  }
+
+  /** If true, no query can tell the two apart. Entries with equal labels or owners mostly share them. */
+  looksLike(other: Entry): boolean {
+    return this.labels === other.labels && this.owners === other.owners && this.key === other.key;
   }
 
   /** The content counts too: after an etcd restore, a version can be issued a second time. */

@@ -38,7 +38,7 @@ class Backlog {
     } catch (error) {
       if (error !== outOfBytes) throw error;
     }
-    this.#buffer.copyWithin(0, used, this.size);
+    if (used < this.size) this.#buffer.copyWithin(0, used, this.size);
     this.size -= used;
     if (this.size > maxObjectBytes) {
       throw new MalformedJson("an object is larger than the limit of 32 MiB");

@@ -1,7 +1,8 @@
-import { Agent as HttpAgent } from "node:http";
-import { Agent as HttpsAgent, type RequestOptions } from "node:https";
+import type { Agent as HttpAgent } from "node:http";
+import type { RequestOptions } from "node:https";
 import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext, type ConnectionOptions } from "node:tls";
+import { directAgent } from "./direct-agent.ts";
 import type { Tls } from "./identity.ts";
 import type { AgentFactory } from "./proxy-agent.ts";
 import { hostOf } from "./proxy.ts";
@@ -28,8 +29,7 @@ export class SocketPools {
 
   constructor(server: URL, proxy: AgentFactory | undefined) {
     this.#server = server;
-    const Direct = server.protocol === "https:" ? HttpsAgent : HttpAgent;
-    this.#createAgent = proxy ?? ((options) => new Direct(options));
+    this.#createAgent = proxy ?? directAgent(server);
   }
 
   routeFor(lane: Lane, tls: Tls): Route {

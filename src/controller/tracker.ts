@@ -70,7 +70,7 @@ export class Tracker {
     const now = this.#clock.now();
     let last: Entry | undefined;
     for (const entry of entries) {
-      if (last !== undefined && looksAlike(last, entry)) continue;
+      if (last?.looksLike(entry)) continue;
       last = entry;
       for (const interest of this.#interestsNear(entry)) {
         if (interest.query !== undefined && !matchesQuery(entry, interest.query)) continue;
@@ -132,9 +132,4 @@ export class Tracker {
 
 function queryId(kind: Kind, { namespace = "*", labels = [], ownerUid = "" }: Query): string {
   return `${kindId(kind)} ${namespace} @${ownerUid} ${formatLabelSelector(labels)}`;
-}
-
-/** Whether no read can tell the two apart. Entries with equal labels or owners mostly share them. */
-function looksAlike(a: Entry, b: Entry): boolean {
-  return a.key === b.key && a.labels === b.labels && a.owners === b.owners;
 }

@@ -6,6 +6,7 @@ import {
   deepFreeze,
   Fifo,
   fitBytes,
+  freezeTree,
   LogLimiter,
   RecentMap,
   systemClock,
@@ -64,9 +65,12 @@ test("a recent map stays bounded and keeps what is in use", () => {
 });
 
 test("freezing reaches the deepest level that the server allows", () => {
-  let inner = deepFreeze(JSON.parse(`${"[".repeat(10_000)}${"]".repeat(10_000)}`));
-  while (inner.length > 0) inner = inner[0];
-  expect(Object.isFrozen(inner)).toBe(true);
+  for (const freeze of [deepFreeze, freezeTree]) {
+    let inner = freeze(JSON.parse(`${'[{"__proto__":'.repeat(5_000)}1${"}]".repeat(5_000)}`));
+    let frozen = 0;
+    for (; inner !== 1; inner = Object.values(inner)[0]) frozen += Number(Object.isFrozen(inner));
+    expect(frozen).toBe(10_000);
+  }
 });
 
 test("canonical JSON ignores the order of keys, and YAML quotes what the server would misread", () => {

@@ -4,6 +4,7 @@ import { createServer } from "node:net";
 import { ConfigMap, Lease } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
 import { expect } from "vitest";
+import { deferred } from "../../src/base/index.ts";
 import { follow } from "../support/follow.ts";
 import { script } from "../support/processes.ts";
 import { listening } from "../support/tunnels.ts";
@@ -61,6 +62,32 @@ test("a gzipped list that stalls, is cut or is corrupt fails, and a cache takes 
   expect(() => monitor.snapshot()).toThrow(/not synced/);
   w.proxy.cut();
   await eventually(() => expect(state).toEqual(texts));
+});
+
+test("a watch whose reader is busy is not read on, and loses nothing", async ({ w }) => {
+  const { metadata } = await w.map("start");
+  const texts = await largeMaps(w);
+  const [busy, seen] = [deferred(), new Map()];
+  let socket;
+  const note = ({ response }) => void (socket ??= response.socket);
+  subscribe("http.client.response.finish", note);
+  w.defer(() => unsubscribe("http.client.response.finish", note));
+  const client = await w.open({ kubeconfig: w.kubeconfig() });
+  const watching = client.collection({ kind: ConfigMap, namespace: w.ns }).watch({
+    resourceVersion: metadata.resourceVersion,
+    timeoutSeconds: 300,
+    onOpen() {},
+    onFrame: (_type, raw) => seen.set(raw.name, raw.parse().data?.text),
+    afterChunk: () => busy.promise,
+  });
+  watching.catch(() => {});
+  await eventually(() => expect(socket?.isPaused()).toBe(true));
+  await w.admin.list(ConfigMap, { namespace: w.ns });
+  expect(socket.bytesRead).toBeLessThan(400_000);
+  busy.resolve();
+  await eventually(() =>
+    expect([...texts].filter(([name, text]) => seen.get(name) !== text)).toEqual([]),
+  );
 });
 
 test("writes and lists work where there is no WebAssembly", async ({ w }) => {
