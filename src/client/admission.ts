@@ -4,9 +4,12 @@ import { Gate } from "./gate.ts";
 import type { Lane } from "./socket-pools.ts";
 
 const maxSharedRequests = 64;
-const maxDials = 8;
-/** A dial that takes longer gives up its place, so that a few dead ones do not hold up the rest. */
-const dialPlaceMs = 1_000;
+const maxDials = 4;
+/**
+ * A dial that takes longer gives up its place, so that a few dead ones do not hold up the rest.
+ * It is far more than a busy server takes: otherwise the queue there would grow just when it is slow.
+ */
+const dialPlaceMs = 5_000;
 
 /**
  * Decides when a request may start. New connections are made a few at a time: hundreds of TLS

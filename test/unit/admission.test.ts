@@ -39,19 +39,19 @@ function admissionOnManualClock() {
   return { clock, all, add, count };
 }
 
-test("dials that hang give up their places after a second", async () => {
+test("dials that hang give up their places after five seconds", async () => {
   const { clock, add, count } = admissionOnManualClock();
   for (let index = 0; index < 20; index++) add("watch");
   const diallingAfter = async (ms) => (await clock.advance(ms), count("watch", "dialling"));
-  expect([await diallingAfter(999), await diallingAfter(1), await diallingAfter(1_000)]).toEqual([
-    8, 16, 20,
+  expect([await diallingAfter(4_999), await diallingAfter(1), await diallingAfter(5_000)]).toEqual([
+    4, 8, 12,
   ]);
 });
 
 test("any number that ended while they waited pass their turns on", () => {
   const { all, add } = admissionOnManualClock();
   for (let index = 0; index < 50_000; index++) add("watch");
-  for (const exchange of all.slice(8, -1)) exchange.moveTo("over");
+  for (const exchange of all.slice(4, -1)) exchange.moveTo("over");
   all[0].moveTo("open");
   expect(all.at(-1).state).toBe("dialling");
 });
@@ -70,12 +70,12 @@ test("in any order the bounds hold, an urgent request never waits, and no place 
         all.forEach((exchange, index) => index % each.every === 0 && exchange.moveTo(each.state));
         await clock.advance(0);
         const [dialling, open] = ["dialling", "open"].map((state) => count("shared", state));
-        expect(Math.max(dialling, count("watch", "dialling"))).toBeLessThanOrEqual(8);
+        expect(Math.max(dialling, count("watch", "dialling"))).toBeLessThanOrEqual(4);
         expect(dialling + open).toBeLessThanOrEqual(64);
         expect(count("urgent", "waiting")).toBe(0);
         if (count("shared", "waiting") > 0)
-          expect(dialling === 8 || dialling + open === 64).toBe(true);
-        if (count("watch", "waiting") > 0) expect(count("watch", "dialling")).toBe(8);
+          expect(dialling === 4 || dialling + open === 64).toBe(true);
+        if (count("watch", "waiting") > 0) expect(count("watch", "dialling")).toBe(4);
       }
       for (const exchange of all) exchange.moveTo("over");
       await clock.advance(0);

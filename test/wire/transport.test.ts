@@ -113,14 +113,14 @@ test("while a server is slow to shake hands, few connections wait on it, and a L
   const client = await w.open({ kubeconfig, clock });
   follow(w, ConfigMap, { client, names: Array.from({ length: 150 }, (_, index) => `m${index}`) });
   const reads = Array.from({ length: 100 }, () => client.get(ConfigMap, w.key("a")));
-  await eventually(() => expect(silent.connections).toBe(16));
+  await eventually(() => expect(silent.connections).toBe(8));
   const all = Promise.allSettled([
     ...reads,
     client.with({ lane: "urgent" }).get(Lease, w.key("a")),
   ]);
-  await eventually(() => expect(silent.connections).toBe(17));
+  await eventually(() => expect(silent.connections).toBe(9));
   await client.close();
   await all;
   await eventually(() => expect([silent.sockets.size, clock.pendingTimers]).toEqual([0, 0]));
-  expect(silent.connections).toBe(17);
+  expect(silent.connections).toBe(9);
 });
