@@ -1,3 +1,4 @@
+const surrogate = /[\ud800-\udfff]/;
 const loneSurrogate = /\p{Surrogate}/gu;
 
 /**
@@ -5,6 +6,7 @@ const loneSurrogate = /\p{Surrogate}/gu;
  * with the mark.
  */
 export function fitBytes(text: string, maxBytes: number, mark = "..."): string {
+  if (text.length * 3 <= maxBytes && !surrogate.test(text)) return text;
   // No code unit takes less than a byte, so the rest cannot matter.
   const head = text.slice(0, maxBytes + 1).replace(loneSurrogate, "\ufffd");
   if (Buffer.byteLength(head) <= maxBytes) return head;

@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { Clock } from "./clock.ts";
+import { Roster } from "./roster.ts";
 
 export interface Deferred<T> {
   readonly promise: Promise<T>;
@@ -22,20 +23,19 @@ export function deferred<T = void>(): Deferred<T> {
 export function ignore(): void {}
 
 const callbacks = Symbol("callbacks");
-type SharedSignal = AbortSignal & { [callbacks]?: Set<() => void> };
+type SharedSignal = AbortSignal & { [callbacks]?: Roster<() => void> };
 
 /**
- * A controller whose signal any number of requests may listen to. `onAbort` keeps its callbacks in
- * a set, since Node walks all of a signal's listeners to add or remove one.
+ * A controller whose signal any number of requests may listen to. `onAbort` keeps its callbacks
+ * apart, since Node walks all of a signal's listeners to add or remove one.
  */
 export function sharedAbortController(): AbortController {
   const controller = new AbortController();
   const signal: SharedSignal = controller.signal;
-  const waiting = (signal[callbacks] = new Set());
+  const waiting = (signal[callbacks] = new Roster());
   setMaxListeners(0, signal);
   signal.addEventListener("abort", () => {
-    for (const callback of waiting) callback();
-    waiting.clear();
+    while (waiting.size > 0) waiting.shift()?.();
   });
   return controller;
 }
@@ -50,8 +50,8 @@ export function onAbort(signal: AbortSignal | undefined, callback: () => void): 
     callback();
     return ignore;
   }
-  const waiting = (signal as SharedSignal)[callbacks]?.add(callback);
-  if (waiting !== undefined) return () => void waiting.delete(callback);
+  const waiting = (signal as SharedSignal)[callbacks];
+  if (waiting !== undefined) return waiting.add(callback);
   signal.addEventListener("abort", callback, { once: true });
   return () => signal.removeEventListener("abort", callback);
 }

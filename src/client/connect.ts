@@ -16,7 +16,7 @@ import { fromKubeConfigObject, type KubeConfigLike } from "./foreign-config.ts";
 import type { Cluster } from "./identity.ts";
 import { inClusterConfig, serviceAccountFolder } from "./in-cluster.ts";
 import { loadKubeconfig } from "./kubeconfig.ts";
-import { loadProxyAgent } from "./proxy-agent.ts";
+import { loadProxyDial } from "./proxy-dial.ts";
 import { proxyFromEnvironment, type Environment } from "./proxy.ts";
 
 export interface ConnectOptions {
@@ -64,7 +64,7 @@ export async function connectFrom(where: Surroundings, options: ConnectOptions):
 
   const cluster = findCluster(where, { ...options, clock });
   const proxyUrl = cluster.proxyUrl ?? proxyFromEnvironment(cluster.server, where.env);
-  const proxy = proxyUrl && (await loadProxyAgent(proxyUrl, cluster.server));
+  const proxy = proxyUrl && (await loadProxyDial(proxyUrl));
   const settings = { clock, logger, timeoutMs, watchIdleMs, userAgent, proxy };
   const connection = new Connection(cluster, settings);
   return new ApiClient({ connection, discovery: new Discovery(connection) });

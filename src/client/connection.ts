@@ -12,11 +12,11 @@ import {
 } from "../base/index.ts";
 import { Admission } from "./admission.ts";
 import { actionFailed, isAboutSecrets, refusal } from "./api-error.ts";
+import type { Dial } from "./dial.ts";
 import { Exchange, TransportFailure, type Answer, type BodySink } from "./exchange.ts";
 import type { ClientHooks } from "./hooks.ts";
 import type { Cluster, Identity } from "./identity.ts";
 import { MalformedJson } from "./json-cursor.ts";
-import type { AgentFactory } from "./proxy-agent.ts";
 import { methods, pathOf, resourceOf, type Action, type Query } from "./request.ts";
 import { SocketPools, type Lane } from "./socket-pools.ts";
 
@@ -50,7 +50,7 @@ export interface ConnectionSettings {
   readonly timeoutMs: number;
   readonly watchIdleMs: number;
   readonly userAgent: string;
-  readonly proxy: AgentFactory | undefined;
+  readonly proxy: Dial | undefined;
 }
 
 /** Told of each HTTP request. The code is 0 if there was no answer. */
@@ -73,7 +73,7 @@ export class Connection {
     validateHeaderValue("userAgent", settings.userAgent);
     this.cluster = cluster;
     this.settings = settings;
-    this.#pools = new SocketPools(cluster.server, settings.proxy);
+    this.#pools = new SocketPools(cluster.server, settings);
     this.#admission = new Admission(settings.clock);
     this.#pathPrefix = cluster.server.pathname.replace(/\/+$/, "");
   }
@@ -168,7 +168,7 @@ export class Connection {
       path,
       headers: this.#headersOf(request, { identity, bodyBytes: body?.length }),
       body,
-      route: () => this.#pools.routeFor(lane, identity.tls),
+      pool: () => this.#pools.poolFor(lane, identity.tls),
       sink: request.sink,
       beforeSend,
     });
@@ -244,8 +244,7 @@ export function badResponse(action: Action, error: unknown): Error {
 }
 
 /** Only with this header does the server say that it did nothing, so that a retry is safe. */
-function retryAfterMs({ code, headers }: Answer, clock: Clock): number | undefined {
-  const value = headers["retry-after"];
+function retryAfterMs({ code, retryAfter: value }: Answer, clock: Clock): number | undefined {
   if (value === undefined || (code !== 429 && code < 500)) return undefined;
   const delayMs = /^\d+$/.test(value)
     ? Number(value) * 1_000

@@ -1,22 +1,17 @@
 import { request as httpRequest } from "node:http";
-import type {
-  ClientRequest,
-  IncomingHttpHeaders,
-  IncomingMessage,
-  RequestOptions,
-} from "node:http";
+import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { deferred, onAbort, type Clock, type Timer } from "../base/index.ts";
+import { readHeaders } from "./answer-headers.ts";
 import { maxObjectBytes } from "./body-readers.ts";
 import { inflate } from "./inflate.ts";
 import { MalformedJson } from "./json-cursor.ts";
-import type { Abandonable } from "./proxy-agent.ts";
-import type { Route } from "./socket-pools.ts";
+import type { SocketPool } from "./socket-pool.ts";
 
 export interface Answer {
   readonly code: number;
-  readonly headers: IncomingHttpHeaders;
+  readonly retryAfter: string | undefined;
   readonly warnings: readonly string[];
   /** Empty when it was streamed. */
   readonly body: Buffer;
@@ -42,7 +37,7 @@ export interface ExchangeOptions {
   readonly headers: readonly unknown[];
   /** Text is ASCII, which Node sends in one piece with the headers. */
   readonly body: string | Buffer | undefined;
-  readonly route: () => Route;
+  readonly pool: () => SocketPool;
   readonly sink: BodySink | undefined;
   /** Called at the last moment before the first byte is sent. It throws to call that off. */
   readonly beforeSend: (() => void) | undefined;
@@ -111,11 +106,22 @@ export class Exchange {
   }
 
   #open(): void {
-    const { route, method, path, headers } = this.#options;
-    const abandoned: Abandonable["abandoned"] = this.#abandoning?.signal;
-    const options = { method, path, headers, abandoned, ...route() };
-    // The agent decides between HTTP and HTTPS.
-    const request = (this.#request = httpRequest(options as RequestOptions));
+    const { method, path, headers } = this.#options;
+    const agent = this.#options.pool();
+    const { host, port } = agent.destination;
+    const abandoned = this.#abandoning?.signal;
+    const options = {
+      agent,
+      protocol: agent.protocol,
+      host,
+      port,
+      method,
+      path,
+      headers,
+      abandoned,
+    };
+    // The pool decides between HTTP and HTTPS.
+    const request = (this.#request = httpRequest(options as unknown as RequestOptions));
     request.on("response", (response) => this.#guarded(() => this.#receive(response)));
     request.on("error", (error: NodeJS.ErrnoException) => {
       const isStale = request.reusedSocket && error.code === "ECONNRESET" && this.#heardAt === 0;
@@ -146,22 +152,22 @@ export class Exchange {
   }
 
   #receive(response: IncomingMessage): void {
-    const { statusCode: code = 0, headers } = response;
+    const code = response.statusCode ?? 0;
+    const { isGzip, retryAfter, warnings } = readHeaders(response.rawHeaders);
     const sink = code === 200 ? this.#options.sink : undefined;
     const chunks: Buffer[] = [];
     let size = 0;
     this.#heardAt = this.#options.clock.now();
     response.on("error", (error) => this.fail(new TransportFailure("broken", error)));
-    const source = headers["content-encoding"] === "gzip" ? this.#inflate(response) : response;
+    const source = isGzip ? this.#inflate(response) : response;
     source.on("data", (chunk: Buffer) => {
       if (sink !== undefined) this.#guarded(() => this.#feed(sink, { chunk, source }));
       else if ((size += chunk.length) <= maxObjectBytes) chunks.push(chunk);
       else this.fail(new MalformedJson("the answer is larger than the limit of 32 MiB"));
     });
     source.on("end", () => {
-      const warnings = (headers.warning && response.headersDistinct.warning) || [];
       const body = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
-      const answer = { code, headers, warnings, body };
+      const answer = { code, retryAfter, warnings, body };
       const finish = (): void => {
         if (this.#end()) this.#outcome.resolve(answer);
       };

@@ -1,11 +1,10 @@
-import type { Agent as HttpAgent } from "node:http";
-import type { RequestOptions } from "node:https";
 import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext, type ConnectionOptions } from "node:tls";
-import { directAgent } from "./direct-agent.ts";
+import type { Clock } from "../base/index.ts";
+import { dialDirectly, type Dial } from "./dial.ts";
 import type { Tls } from "./identity.ts";
-import type { AgentFactory } from "./proxy-agent.ts";
 import { hostOf } from "./proxy.ts";
+import { SocketPool } from "./socket-pool.ts";
 
 /**
  * `shared` carries ordinary requests. `urgent` has sockets of its own, so that a Lease renewal
@@ -13,48 +12,42 @@ import { hostOf } from "./proxy.ts";
  */
 export type Lane = "shared" | "urgent" | "watch";
 
-/** What a request needs to get a socket. */
-export type Route = RequestOptions & { readonly agent: HttpAgent };
-
-/** Load balancers drop idle connections without a word, typically after a minute or more. */
-const idleSocketMs = 30_000;
-
-/** The kept-alive connections to one server, made with the current certificates. */
+/** The connections to one server, made with the current certificates. */
 export class SocketPools {
   readonly #server: URL;
-  readonly #createAgent: AgentFactory;
-  readonly #routes = new Map<Lane, Route>();
+  readonly #dial: Dial;
+  readonly #clock: Clock;
+  readonly #pools = new Map<Lane, SocketPool>();
   #tls: Tls | undefined;
-  #security: ConnectionOptions = {};
+  #security: ConnectionOptions | undefined;
 
-  constructor(server: URL, proxy: AgentFactory | undefined) {
+  constructor(server: URL, { proxy, clock }: { proxy: Dial | undefined; clock: Clock }) {
     this.#server = server;
-    this.#createAgent = proxy ?? directAgent(server);
+    this.#dial = proxy ?? dialDirectly;
+    this.#clock = clock;
   }
 
-  routeFor(lane: Lane, tls: Tls): Route {
+  poolFor(lane: Lane, tls: Tls): SocketPool {
     if (tls !== this.#tls) this.#useCertificates(tls);
-    let route = this.#routes.get(lane);
-    if (route === undefined) {
-      const { protocol, port } = this.#server;
-      const defaultPort = protocol === "https:" ? 443 : 80;
-      const keeping = lane === "watch" ? {} : { keepAlive: true, timeout: idleSocketMs };
-      const agent = this.#createAgent(keeping);
-      const address = { protocol, host: hostOf(this.#server), port: Number(port) || defaultPort };
-      route = { agent, defaultPort, ...address, ...this.#security };
-      this.#routes.set(lane, route);
+    let pool = this.#pools.get(lane);
+    if (pool === undefined) {
+      const security = this.#security;
+      const port = Number(this.#server.port) || (security ? 443 : 80);
+      pool = new SocketPool({
+        destination: { host: hostOf(this.#server), port, security },
+        dial: this.#dial,
+        clock: this.#clock,
+        keepAlive: lane !== "watch",
+      });
+      this.#pools.set(lane, pool);
     }
-    return route;
+    return pool;
   }
 
   /** When one connection has gone silent, the idle ones are suspect too. */
   dropIdleSockets(): void {
-    for (const { agent } of this.#routes.values()) {
-      // Requests in progress finish on their sockets, which are then closed.
-      agent.maxFreeSockets = 0;
-      for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
-    }
-    this.#routes.clear();
+    for (const pool of this.#pools.values()) pool.retire();
+    this.#pools.clear();
   }
 
   #useCertificates(tls: Tls): void {

@@ -1,6 +1,11 @@
-import { randomUUID } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { fitBytes, microTime } from "../base/index.ts";
-import { isQualifiedName, isSubdomain, type ObjectReference } from "../resource/index.ts";
+import {
+  isDnsLabel,
+  isQualifiedName,
+  isSubdomain,
+  type ObjectReference,
+} from "../resource/index.ts";
 
 export type EventType = "Normal" | "Warning";
 
@@ -92,13 +97,25 @@ function validAnnotations(annotations: Readonly<Record<string, string>>): Record
   );
 }
 
-/** Valid for any subject, and unique among processes however many Events share a millisecond. */
-export function eventName(subjectName: string, wallTime: number): string {
+export type EventNamer = (subjectName: string, wallTime: number) => string;
+
+/** Makes names that are valid for any subject, unique among processes, and sort by their time. */
+export function eventNamer(): EventNamer {
+  const process = randomBytes(7).toString("hex");
+  let count = 0;
+  return (subjectName, wallTime) => {
+    // In two parts, since V8 is slow to write a large number in hexadecimal.
+    const high = Math.floor(wallTime / 2 ** 24).toString(16);
+    const low = (wallTime & (2 ** 24 - 1)).toString(16).padStart(6, "0");
+    return `${stemOf(subjectName)}.${high}${low}${process}${(count++).toString(16)}`;
+  };
+}
+
+function stemOf(subjectName: string): string {
+  if (isDnsLabel(subjectName)) return subjectName;
   const head = subjectName.slice(0, 200).toLowerCase();
   const stem = isSubdomain(head) ? head : head.replace(/[^a-z0-9]+/g, "-").replace(/^-|-$/g, "");
-  const random = randomUUID();
-  const suffix = `${Math.floor(wallTime).toString(16)}${random.slice(0, 8)}${random.slice(-8)}`;
-  return `${stem.slice(0, 200).replace(/-$/, "") || "event"}.${suffix}`;
+  return stem.slice(0, 200).replace(/-$/, "") || "event";
 }
 
 /** The server takes Events about cluster-scoped objects in `default`, and kubectl looks there. */

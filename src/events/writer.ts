@@ -3,7 +3,7 @@ import { RecentMap, type Clock } from "../base/index.ts";
 import { isApiError, type ApiClient, type Client } from "../client/index.ts";
 import { EventsV1Event } from "../kinds/index.ts";
 import type { KubeObject, ObjectReference } from "../resource/index.ts";
-import { eventBody, eventName, namespaceOf, seriesField } from "./event.ts";
+import { eventBody, eventNamer, namespaceOf, seriesField, type EventNamer } from "./event.ts";
 import type { Series, StoredEvent } from "./series.ts";
 
 /** Makes the server's Event count the series' first `calls` calls. Safe to repeat. */
@@ -16,6 +16,7 @@ const timeoutMs = 10_000;
 
 export function seriesWriter(client: ApiClient, clock: Clock): WriteSeries {
   const lookUpUid = uidFinder(client, clock);
+  const nameFor = eventNamer();
   let host: string | undefined;
 
   return async (series, { calls, signal }) => {
@@ -24,22 +25,16 @@ export function seriesWriter(client: ApiClient, clock: Clock): WriteSeries {
       event.regarding.uid ??
       (await (series.findUid?.(signal) ?? lookUpUid(event.regarding, signal))) ??
       series.object?.subjectUid;
-    const object = objectFor(series, { uid, calls });
-    const key = { namespace: namespaceOf(event), name: object.name };
+    const object = objectFor(series, { uid, calls, nameFor });
     const count = calls - object.callsBefore;
     const counted = seriesField(count, lastAt);
-    const options = { signal, timeoutMs };
 
-    const create = async (): Promise<"created" | "exists"> => {
+    const create = (): Promise<"created" | "exists"> => {
       host ??= hostname();
       const body = eventBody(event, { name: object.name, uid, firstAt, host, series: counted });
-      try {
-        await client.post(EventsV1Event, body as KubeObject, options);
-        return "created";
-      } catch (error) {
-        if (isApiError(error, "AlreadyExists")) return "exists";
-        throw error;
-      }
+      return client
+        .post(EventsV1Event, body as KubeObject, { signal, timeoutMs })
+        .then(() => "created", unlessExists);
     };
 
     if (!object.isCreated) {
@@ -47,6 +42,7 @@ export function seriesWriter(client: ApiClient, clock: Clock): WriteSeries {
       object.isCreated = true;
       if (outcome === "created" || count === object.firstCount) return;
     }
+    const key = { namespace: namespaceOf(event), name: object.name };
     try {
       await client.patch(EventsV1Event, key, { merge: { series: counted }, signal, timeoutMs });
     } catch (error) {
@@ -56,17 +52,22 @@ export function seriesWriter(client: ApiClient, clock: Clock): WriteSeries {
   };
 }
 
+function unlessExists(error: unknown): "exists" {
+  if (isApiError(error, "AlreadyExists")) return "exists";
+  throw error;
+}
+
 /** An Event's subject cannot be changed, so a subject that was recreated gets a new Event. */
 function objectFor(
   series: Series,
-  { uid, calls }: { uid: string | undefined; calls: number },
+  { uid, calls, nameFor }: { uid: string | undefined; calls: number; nameFor: EventNamer },
 ): StoredEvent {
   if (
     series.object === undefined ||
     (series.object.subjectUid !== uid && series.object.isCreated)
   ) {
     series.object = {
-      name: eventName(series.event.regarding.name, series.firstAt),
+      name: nameFor(series.event.regarding.name, series.firstAt),
       subjectUid: uid,
       callsBefore: series.settled,
       firstCount: calls - series.settled,

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { captureEvents, ManualClock } from "keelson/testing";
 import { expect, test } from "vitest";
 import { sleep } from "../../src/base/index.ts";
-import { eventName } from "../../src/events/event.ts";
+import { eventNamer } from "../../src/events/event.ts";
 import { pipelineOn } from "../../src/events/pipeline.ts";
 import { captureLogs } from "../support/logs.ts";
 import { check } from "../support/property.ts";
@@ -203,7 +203,9 @@ test("an unusable component fails at set-up, and names never collide", () => {
   for (const component of ["", "has space", "a:b", "x".repeat(64), undefined]) {
     expect(() => pipeline().events.recorder({ component })).toThrow(/component/);
   }
-  expect(new Set(Array.from({ length: 50_000 }, () => eventName("a", 1))).size).toBe(50_000);
+  const namers = [eventNamer(), eventNamer()];
+  const names = Array.from({ length: 50_000 }, (_, index) => namers[index % 2]("a", 1));
+  expect(new Set(names).size).toBe(50_000);
 });
 
 test("the capturing recorder applies the same defaults", () => {
