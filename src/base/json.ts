@@ -15,8 +15,8 @@ export function deepFreeze<T>(value: T): T {
 }
 
 /** The same, and faster, for what `JSON.parse` has just made: no part is frozen or shared yet. */
-export function freezeTree<T extends object>(tree: T): T {
-  const pending: object[] = [tree];
+export function freezeTree<T>(tree: T): T {
+  const pending: object[] = isContainer(tree) ? [tree] : [];
   for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
     if (Array.isArray(next)) {
       for (const child of next as unknown[]) if (isContainer(child)) pending.push(child);

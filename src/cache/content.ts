@@ -1,34 +1,73 @@
 import { JsonCursor, type RawObject } from "../client/index.ts";
+import { decodedSize, Dictionary, maxSampleBytes, maxTextBytes } from "./dictionary.ts";
 
 /**
- * An object's JSON from after its opening brace, without its type and `managedFields`. It lies
- * outside the JavaScript heap, and has no view on it for the collector to visit.
+ * An object's JSON from after its opening brace, without its type and `managedFields`. It is either
+ * a dictionary's code, or plain bytes outside the heap with no view on them for the collector to visit.
  */
-export type Content = ArrayBufferLike;
+export type Content = string | ArrayBufferLike;
 
-export function contentOf(raw: RawObject): Content {
-  const { bytes, contentStart, end } = raw;
-  const gapStart = raw.managedEnd === 0 ? end : raw.managedStart;
-  const gapEnd = raw.managedEnd === 0 ? end : raw.managedEnd;
-  const content = Buffer.allocUnsafeSlow(gapStart - contentStart + (end - gapEnd));
-  bytes.copy(content, bytes.copy(content, 0, contentStart, gapStart), gapEnd, end);
-  return content.buffer;
+/** A dictionary's tables take 400 KB, which fewer objects would not make up for. */
+export const minCodedObjects = 256;
+/** Samples outlive their objects, so this bounds what can be held in vain. */
+export const sampleBytesPerObject = 512;
+/** About what is unique to any object: its name, UID, version and times. */
+const uniqueBytes = 256;
+
+/** Packs the contents of one informer's entries, and gives them back. */
+export class Packer {
+  #dictionary: Dictionary | undefined;
+  #sampleRoom = 0;
+
+  get sampleBytes(): number {
+    return this.#dictionary?.sampleBytes ?? 0;
+  }
+
+  /** Until this has been told of enough objects, contents stay plain. */
+  makeRoomFor(objects: number): void {
+    if (objects < minCodedObjects) return;
+    this.#dictionary ??= new Dictionary();
+    this.#sampleRoom = Math.max(this.#sampleRoom, Math.min(objects * sampleBytesPerObject, maxSampleBytes));
+  }
+
+  pack(raw: RawObject): Content {
+    const size = raw.end - raw.contentStart - (raw.managedEnd - raw.managedStart);
+    const dictionary = this.#dictionary;
+    if (dictionary !== undefined && size <= maxTextBytes) {
+      copyContent(raw, dictionary.desk);
+      const code = dictionary.encode(size);
+      if (code.length <= uniqueBytes + size / 4) return code;
+      if (dictionary.sampleBytes + size <= this.#sampleRoom) return dictionary.learn(size);
+      // A code lies on the heap, where garbage waits longer, so it has to save much.
+      if (code.length <= uniqueBytes + size / 2) return code;
+    }
+    const plain = Buffer.allocUnsafeSlow(size);
+    copyContent(raw, plain);
+    return plain.buffer;
+  }
+
+  /** The bytes are valid until the next call. */
+  unpack(content: Content): Buffer {
+    return typeof content === "string" ? this.#dictionary!.decode(content) : Buffer.from(content);
+  }
 }
 
-export function textOf(content: Content): string {
-  return Buffer.from(content).toString();
+function copyContent(raw: RawObject, target: Buffer): void {
+  const { bytes, contentStart, managedStart, managedEnd, end } = raw;
+  if (managedEnd === 0) bytes.copy(target, 0, contentStart, end);
+  else bytes.copy(target, bytes.copy(target, 0, contentStart, managedStart), managedEnd, end);
+}
+
+export function sizeOf(content: Content): number {
+  return typeof content === "string" ? decodedSize(content) : content.byteLength;
 }
 
 /** The member after a comma, if there is one of that plain name, and then the closing brace. */
-export function memberOf(content: Content, name: string): string {
-  const cursor = new JsonCursor(Buffer.from(content));
+export function memberOf(unpacked: Buffer, name: string): string {
+  const cursor = new JsonCursor(unpacked);
   while (cursor.nextMember()) {
     if (cursor.keyIs(name)) return `,"${name}":${cursor.readJson()}}`;
     cursor.skipValue();
   }
   return "}";
-}
-
-export function isSameContent(a: Content, b: Content): boolean {
-  return Buffer.from(a).equals(Buffer.from(b));
 }

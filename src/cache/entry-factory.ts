@@ -1,7 +1,7 @@
-import { deepFreeze, isRecord, RecentMap } from "../base/index.ts";
+import { freezeTree, isRecord, RecentMap } from "../base/index.ts";
 import { JsonCursor, parseText, RawObject } from "../client/index.ts";
-import type { Kind, KubeObject, Labels, OwnerReference } from "../resource/index.ts";
-import { contentOf } from "./content.ts";
+import { isConfidential, type Kind, type KubeObject, type Labels, type OwnerReference } from "../resource/index.ts";
+import { Packer } from "./content.ts";
 import { Entry } from "./entry.ts";
 
 /** kubectl keeps the whole object here, a Secret's data included. */
@@ -11,12 +11,18 @@ const lastApplied = "kubectl.kubernetes.io/last-applied-configuration";
 export class EntryFactory {
   readonly #kind: Kind;
   readonly #isMetadataOnly: boolean;
+  readonly #packer = new Packer();
   readonly #parsed = new RecentMap<string, unknown>(4_096);
   readonly #namespaces = new RecentMap<string, string>(512);
 
   constructor(kind: Kind, { metadataOnly = false }: { metadataOnly?: boolean | undefined }) {
     this.#kind = kind;
     this.#isMetadataOnly = metadataOnly;
+  }
+
+  /** Tells how many objects are kept. A Secret's data must not live on in a dictionary. */
+  keeps(objects: number): void {
+    if (!isConfidential(this.#kind)) this.#packer.makeRoomFor(objects);
   }
 
   fromWire(raw: RawObject): Entry {
@@ -44,7 +50,7 @@ export class EntryFactory {
       owners: this.#parse<OwnerReference[]>(raw.ownersJson, isListOfRecords),
       finalizers: this.#parse<string[]>(raw.finalizersJson, Array.isArray),
     };
-    return new Entry(header, { content: contentOf(raw) });
+    return new Entry(header, { content: this.#packer.pack(raw), packer: this.#packer });
   }
 
   #namespace(name: string): string {
@@ -57,7 +63,7 @@ export class EntryFactory {
     if (json === undefined || json === "null") return undefined;
     let value = this.#parsed.get(json);
     if (value === undefined) {
-      value = deepFreeze(parseText(json));
+      value = freezeTree(parseText(json));
       if (json.length <= 1_024) this.#parsed.set(json, value);
     }
     if (!isValid(value)) throw new Error("its metadata is malformed");

@@ -7,7 +7,7 @@ import type {
   ObjectReference,
   OwnerReference,
 } from "../resource/index.ts";
-import { isSameContent, memberOf, textOf, type Content } from "./content.ts";
+import { memberOf, sizeOf, type Content, type Packer } from "./content.ts";
 
 /** What keys, triggers and indexes need, so that none of them has to parse an object. */
 export interface Header {
@@ -39,8 +39,9 @@ export class Entry implements Header {
   /** What a distilling informer keeps in place of the object. */
   readonly distillate: unknown;
   readonly #content: Content | undefined;
+  readonly #packer: Packer | undefined;
 
-  constructor(header: Header, kept: { content: Content } | { distillate: unknown }) {
+  constructor(header: Header, kept: { content: Content; packer: Packer } | { distillate: unknown }) {
     this.kind = header.kind;
     this.key = header.key;
     this.namespace = header.namespace;
@@ -52,6 +53,7 @@ export class Entry implements Header {
     this.owners = header.owners;
     this.finalizers = header.finalizers;
     this.#content = "content" in kept ? kept.content : undefined;
+    this.#packer = "content" in kept ? kept.packer : undefined;
     this.distillate = "content" in kept ? undefined : kept.distillate;
   }
 
@@ -66,14 +68,13 @@ export class Entry implements Header {
 
   /** The length of the object's JSON, near enough to size a batch. */
   get size(): number {
-    return this.#content?.byteLength ?? 0;
+    return this.#content === undefined ? 0 : sizeOf(this.#content);
   }
 
   /** The object, or with `only` an object that has at least that member of it. */
   json(only?: string): string {
-    if (this.#content === undefined) throw new Error(`The object ${this.key} was not kept`);
     const { apiVersion, kind } = this.kind;
-    const rest = only === undefined ? `,${textOf(this.#content)}` : memberOf(this.#content, only);
+    const rest = only === undefined ? `,${this.#bytes().toString()}` : memberOf(this.#bytes(), only);
     return `{"apiVersion":"${apiVersion}","kind":"${kind}"${rest}`;
   }
 
@@ -90,7 +91,15 @@ export class Entry implements Header {
   /** The content counts too: after an etcd restore, a version can be issued a second time. */
   isSameAs(other: Entry): boolean {
     if (this.uid !== other.uid || this.resourceVersion !== other.resourceVersion) return false;
-    const [ours, theirs] = [this.#content, other.#content];
-    return ours !== undefined && theirs !== undefined && isSameContent(ours, theirs);
+    if (this.#content === undefined || other.#content === undefined) return false;
+    if (this.#content === other.#content && this.#packer === other.#packer) return true;
+    // Equal bytes get another code once the dictionary has grown.
+    return Buffer.from(this.#bytes()).equals(other.#bytes());
+  }
+
+  /** They are valid until any entry's are asked for. */
+  #bytes(): Buffer {
+    if (this.#content === undefined) throw new Error(`The object ${this.key} was not kept`);
+    return this.#packer!.unpack(this.#content);
   }
 }

@@ -92,6 +92,7 @@ export class Informer {
         change: (key, entry, version) => {
           this.latest.sawChange(key, version);
           this.#announce(this.store.put(key, entry), { current: entry, origin: "watch" });
+          this.#keep(this.store.size);
         },
         bookmark: (version) => this.latest.sawBookmark(version),
         beginWatch: () => {
@@ -154,6 +155,10 @@ export class Informer {
     }
   }
 
+  #keep(objects: number): void {
+    if (this.#options.distill === undefined) this.#factory.keeps(objects);
+  }
+
   #beginList(): Listing {
     const startTick = this.latest.now();
     const listed = new Map<string, Entry>();
@@ -163,6 +168,7 @@ export class Informer {
         const known = this.store.get(entry.key);
         const kept = known?.isSameAs(entry) ? known : entry;
         listed.set(kept.key, kept);
+        this.#keep(listed.size);
       },
       commit: (version) => {
         const before = this.store.replace(listed);

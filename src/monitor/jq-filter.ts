@@ -4,7 +4,7 @@ import {
   Worker,
   type MessagePort,
 } from "node:worker_threads";
-import { deepFreeze, deferred, ignore, type Clock } from "../base/index.ts";
+import { deferred, freezeTree, ignore, type Clock } from "../base/index.ts";
 import type { Entry } from "../cache/index.ts";
 import type { Outcome, ValueFilter } from "./filter.ts";
 import { soleMemberOf } from "./jq-input.ts";
@@ -156,5 +156,5 @@ function outcomeOf(line: string): Outcome {
   }
   const { values, problem = "" } = result;
   if (values === undefined) return { problem };
-  return { value: deepFreeze(values.length > 1 ? values : (values[0] ?? null)) };
+  return { value: freezeTree(values.length > 1 ? values : (values[0] ?? null)) };
 }
