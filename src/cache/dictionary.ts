@@ -103,8 +103,10 @@ export class Dictionary {
     const view = this.#view;
     const most = Math.min(end - at, this.#samplesEnd - place);
     let run = 0;
-    while (run + 4 <= most && view.getInt32(at + run, true) === view.getInt32(place + run, true)) {
-      run += 4;
+    // Eight bytes at a time. Equal numbers have equal bytes, except for the two zeros.
+    for (; run + 8 <= most; run += 8) {
+      const word = view.getFloat64(at + run, true);
+      if (word !== view.getFloat64(place + run, true) || word === 0) break;
     }
     while (run < most && view.getUint8(at + run) === view.getUint8(place + run)) run++;
     return run;

@@ -102,8 +102,18 @@ export class ListReader {
 
 const newline = 0x0a;
 
+function specimens(): object {
+  const cursor = new JsonCursor(Buffer.from("{}"));
+  return [cursor, new RawObject(cursor)];
+}
+
 /** Hands over the frames of a watch, each as soon as its line is complete. */
 export class WatchReader {
+  /**
+   * When a quiet process gives memory back, V8 drops the optimized code for each class that has no
+   * instance. These are there so that the next burst of changes need not compile the scanner again.
+   */
+  readonly specimens = specimens();
   readonly #backlog = new Backlog();
   readonly #onFrame: (type: string, object: RawObject) => void;
 
