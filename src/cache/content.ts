@@ -27,7 +27,10 @@ export class Packer {
   makeRoomFor(objects: number): void {
     if (objects < minCodedObjects) return;
     this.#dictionary ??= new Dictionary();
-    this.#sampleRoom = Math.max(this.#sampleRoom, Math.min(objects * sampleBytesPerObject, maxSampleBytes));
+    this.#sampleRoom = Math.max(
+      this.#sampleRoom,
+      Math.min(objects * sampleBytesPerObject, maxSampleBytes),
+    );
   }
 
   pack(raw: RawObject): Content {
@@ -62,12 +65,14 @@ export function sizeOf(content: Content): number {
   return typeof content === "string" ? decodedSize(content) : content.byteLength;
 }
 
-/** The member after a comma, if there is one of that plain name, and then the closing brace. */
-export function memberOf(unpacked: Buffer, name: string): string {
+/** The members that have these plain names, each after a comma, and then the closing brace. */
+export function membersOf(unpacked: Buffer, names: readonly string[]): string {
   const cursor = new JsonCursor(unpacked);
+  let members = "";
   while (cursor.nextMember()) {
-    if (cursor.keyIs(name)) return `,"${name}":${cursor.readJson()}}`;
-    cursor.skipValue();
+    const name = names.find((each) => cursor.keyIs(each));
+    if (name === undefined) cursor.skipValue();
+    else members += `,"${name}":${cursor.readJson()}`;
   }
-  return "}";
+  return `${members}}`;
 }

@@ -7,7 +7,7 @@ import type {
   ObjectReference,
   OwnerReference,
 } from "../resource/index.ts";
-import { memberOf, sizeOf, type Content, type Packer } from "./content.ts";
+import { membersOf, sizeOf, type Content, type Packer } from "./content.ts";
 
 /** What keys, triggers and indexes need, so that none of them has to parse an object. */
 export interface Header {
@@ -41,7 +41,10 @@ export class Entry implements Header {
   readonly #content: Content | undefined;
   readonly #packer: Packer | undefined;
 
-  constructor(header: Header, kept: { content: Content; packer: Packer } | { distillate: unknown }) {
+  constructor(
+    header: Header,
+    kept: { content: Content; packer: Packer } | { distillate: unknown },
+  ) {
     this.kind = header.kind;
     this.key = header.key;
     this.namespace = header.namespace;
@@ -71,10 +74,11 @@ export class Entry implements Header {
     return this.#content === undefined ? 0 : sizeOf(this.#content);
   }
 
-  /** The object, or with `only` an object that has at least that member of it. */
-  json(only?: string): string {
+  /** The object, or with `only` an object that has at least those members of it. */
+  json(only?: readonly string[]): string {
     const { apiVersion, kind } = this.kind;
-    const rest = only === undefined ? `,${this.#bytes().toString()}` : memberOf(this.#bytes(), only);
+    const rest =
+      only === undefined ? `,${this.#bytes().toString()}` : membersOf(this.#bytes(), only);
     return `{"apiVersion":"${apiVersion}","kind":"${kind}"${rest}`;
   }
 

@@ -7,7 +7,7 @@ import {
 import { deferred, freezeTree, ignore, type Clock } from "../base/index.ts";
 import type { Entry } from "../cache/index.ts";
 import type { Outcome, ValueFilter } from "./filter.ts";
-import { soleMemberOf } from "./jq-input.ts";
+import { membersSeenBy } from "./jq-input.ts";
 
 export interface JqSetup {
   readonly filter: string;
@@ -33,7 +33,7 @@ const maxFilterLength = 64 * 1024;
 /** Real jq, in batches: a call costs ten times what an object does. */
 export class JqFilter implements ValueFilter {
   readonly #filter: string;
-  readonly #member: string | undefined;
+  readonly #members: readonly string[] | undefined;
   readonly #timing: { clock: Clock; timeoutMs: number };
   #thread: Thread | undefined;
   #tail: Promise<unknown> = Promise.resolve();
@@ -47,7 +47,7 @@ export class JqFilter implements ValueFilter {
       throw new TypeError("jq must be a filter of at most 64 KiB, such as .status.phase");
     }
     this.#filter = filter;
-    this.#member = soleMemberOf(filter);
+    this.#members = membersSeenBy(filter);
     this.#timing = timing;
     const { worker, port, started } = this.#spawn();
     Atomics.wait(started, 0, 0, startTimeoutMs);
@@ -75,7 +75,7 @@ export class JqFilter implements ValueFilter {
     entries: readonly Entry[],
     timeoutMs = this.#timing.timeoutMs,
   ): Promise<Outcome[]> {
-    const inputs = entries.map((entry) => entry.json(this.#member));
+    const inputs = entries.map((entry) => entry.json(this.#members));
     const reply = await this.#run(inputs.join("\n"), timeoutMs);
     const lines = "output" in reply ? reply.output.split("\n").filter((line) => line !== "") : [];
     if (lines.length === entries.length) {

@@ -8,11 +8,13 @@ const { filter, port, started } = workerData as JqSetup;
 const program = `try {values: [(${filter}\n\n)]} catch {problem: tostring}`;
 
 async function start(): Promise<JqStart> {
-  const jq = await (await import("jq-wasm")).loadJq();
+  const run = await (await import("./jq-engine.ts")).loadEngine();
   // Without input, the filter is compiled and not run. It goes unwrapped, for true positions.
-  const { exitCode, stderr } = jq.raw("", filter, ["--"]);
+  const { exitCode, stderr } = run(new Uint8Array(), { program: filter, flags: ["--"] });
   if (exitCode !== 0) return { problem: stderr.replace(/\njq: \d+ compile errors?$/, "") };
-  port.on("message", (inputs: string) => port.postMessage(jq.raw(inputs, program, ["-c"]).stdout));
+  port.on("message", (inputs: string) => {
+    port.postMessage(run(Buffer.from(inputs), { program, flags: ["-c"] }).stdout);
+  });
   return {};
 }
 
