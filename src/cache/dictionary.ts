@@ -45,18 +45,23 @@ export class Dictionary {
       if (bytes[at] !== quote) continue;
       const place = this.#places[slotOf(view, at)]!;
       const ahead = place === 0 ? 0 : this.#likenessAhead(at, place, size);
-      if (ahead < minRunBytes) continue;
-      const mostBehind = Math.min(at - done, place - samplesStart);
-      let behind = 0;
-      while (behind < mostBehind && bytes[at - behind - 1] === bytes[place - behind - 1]) behind++;
+      if (ahead < minRunBytes || at + ahead < done + minRunBytes) continue;
+      // The run may begin before the quote, and must not begin within the last one.
+      const offset = place - at;
+      const earliest = Math.max(done, samplesStart - offset);
+      let start = Math.max(at, done);
+      while (start > earliest && bytes[start - 1] === bytes[start - 1 + offset]) start--;
+      const end = at + ahead;
       out = this.#writeStep(out, {
         from: done,
-        to: at - behind,
-        place: place - behind,
-        run: behind + ahead,
+        to: start,
+        place: start + offset,
+        run: end - start,
       });
-      done = at + ahead;
-      at = done - 1;
+      done = end;
+      // The run may have ended in the first bytes of a string that another sample has whole.
+      for (at = end - 1; at > end - minRunBytes && bytes[at] !== quote;) at--;
+      at--;
     }
     if (done < size) out = this.#writeStep(out, { from: done, to: size, place: 0, run: 0 });
     return this.#finish(size, out);
@@ -86,7 +91,7 @@ export class Dictionary {
     const view = this.#view;
     const codeEnd = codeStart + bytes.write(code, codeStart, "latin1");
     let size = 0;
-    for (let at = codeStart + lengthBytes; at < codeEnd; ) {
+    for (let at = codeStart + lengthBytes; at < codeEnd;) {
       const own = view.getUint16(at);
       const run = view.getUint16(at + 2);
       const place = (view.getUint16(at + 4) << 8) | bytes[at + 6]!;
@@ -112,7 +117,10 @@ export class Dictionary {
     return run;
   }
 
-  #writeStep(start: number, step: { from: number; to: number; place: number; run: number }): number {
+  #writeStep(
+    start: number,
+    step: { from: number; to: number; place: number; run: number },
+  ): number {
     const bytes = this.#bytes;
     const view = this.#view;
     view.setUint16(start, step.to - step.from);
