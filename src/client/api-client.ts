@@ -129,8 +129,9 @@ export class ApiClient implements Client {
     return this.#store(kind, { action: actionOn(kind, "create", body.metadata), body }, options);
   }
 
-  /** Creates an object that has its type, and spares the work of reading the answer. */
+  /** Creates an object that has its type, and reads the answer only if a cache needs it. */
   post(kind: Kind, body: KubeObject, options: RequestOptions): Promise<unknown> {
+    if (this.#hooks?.writes?.isCached(kind)) return this.create(kind, body, options);
     const action = actionOn(kind, "create", body.metadata);
     return this.#send(this.#writing({ action, body }, options));
   }
@@ -253,7 +254,9 @@ export class ApiClient implements Client {
     options: UpdateOptions,
   ): Promise<T> {
     const isLean = this.#hooks?.dropsManagedFields;
-    const read = (body: Buffer): { object: T; raw: RawObject } => {
+    const needsScan = isLean || this.#hooks?.writes?.isCached(kind);
+    const read = (body: Buffer): { object: T; raw?: RawObject } => {
+      if (!needsScan) return { object: typed(kind, parseText(body.toString())) };
       const raw = new RawObject(new JsonCursor(body));
       return { object: typed(kind, isLean ? raw.parseWithoutManagedFields() : raw.parse()), raw };
     };

@@ -2,7 +2,7 @@ import { openBrace, parseText, type JsonCursor } from "./json-cursor.ts";
 
 /**
  * An object as it came off the wire: where its parts are, and the metadata that a cache needs.
- * The bytes are reused, so they are valid only during the call that hands this over.
+ * The bytes of a list or a watch are reused, so they are valid only during the call that hands this over.
  */
 export class RawObject {
   readonly bytes: Buffer;

@@ -21,6 +21,29 @@ function pipeline(w, options = {}) {
 }
 
 test.concurrent(
+  "a pipeline on a run's client shows its Events in the run's cache at once",
+  async ({ w }) => {
+    w.proxy.inject({ verb: "watch", resource: "events" }, { type: "stall", afterBytes: 0 });
+    w.proxy.inject(
+      ({ verb, url }) => verb === "watch" && url.searchParams.has("sendInitialEvents"),
+      { type: "answer", code: 422 },
+    );
+    await w.widget("a");
+    let seen;
+    controlled(w, {
+      reads: [EventsV1Event],
+      async reconcile(_widget, ctx) {
+        const { events, record } = pipeline(w, { client: ctx.client });
+        record();
+        await events.close();
+        seen ??= (await ctx.list(EventsV1Event)).map(({ reason }) => reason);
+      },
+    });
+    await eventually(() => expect(seen).toEqual(["Done"]));
+  },
+);
+
+test.concurrent(
   "whatever the subject and the text, the server accepts the Event and both APIs agree",
   async ({ w }) => {
     const { events, record } = pipeline(w);
