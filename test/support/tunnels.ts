@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { createServer as createHttpServer } from "node:http";
+import { createServer as createHttpsServer } from "node:https";
 import { connect, createServer } from "node:net";
 
 /** Listens until the test ends, and counts connections. */
@@ -30,12 +31,17 @@ export const tcpTunnel = (w, host) =>
     host,
   );
 
-export async function httpProxy(w) {
-  const server = createHttpServer().on("connect", ({ url, headers }, socket) => {
-    proxy.asked.push(`${url} ${atob(headers["proxy-authorization"]?.slice(6) ?? "")}`.trim());
-    socket.write("HTTP/1.1 200 OK\r\n\r\n");
-    toApiServer(w, socket);
-  });
+/** If secure, it shows the API server's certificate. */
+export async function httpProxy(w, { isSecure = false } = {}) {
+  const { cert, key } = w.plane;
+  const server = (isSecure ? createHttpsServer({ cert, key }) : createHttpServer()).on(
+    "connect",
+    ({ url, headers }, socket) => {
+      proxy.asked.push(`${url} ${atob(headers["proxy-authorization"]?.slice(6) ?? "")}`.trim());
+      socket.write("HTTP/1.1 200 OK\r\n\r\n");
+      toApiServer(w, socket);
+    },
+  );
   const proxy = await listening(w, server);
   return proxy;
 }

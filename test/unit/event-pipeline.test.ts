@@ -206,6 +206,9 @@ test("an unusable component fails at set-up, and names never collide", () => {
   const namers = [eventNamer(), eventNamer()];
   const names = Array.from({ length: 50_000 }, (_, index) => namers[index % 2]("a", 1));
   expect(new Set(names).size).toBe(50_000);
+  for (const time of [1_798_000_000_000, 107_170 * 2 ** 24 + 5.5]) {
+    expect(namers[0]("a", time).slice(0, 13)).toBe(`a.${Math.floor(time).toString(16)}`);
+  }
 });
 
 test("the capturing recorder applies the same defaults", () => {

@@ -3,6 +3,7 @@ import { ConfigMap } from "keelson/kinds";
 import { expect } from "vitest";
 import { follow } from "../support/follow.ts";
 import { expectSameAsKubectl, nameOf, userOf } from "../support/identity.ts";
+import { script } from "../support/processes.ts";
 import { httpProxy, listening, socksProxy, tcpTunnel } from "../support/tunnels.ts";
 import { eventually, test } from "../support/world.ts";
 
@@ -56,6 +57,23 @@ test("HTTP and SOCKS proxies carry requests and watches, from the kubeconfig or 
     expect([proxy.connections, new Set(proxy.asked)]).toEqual([before, new Set([asked])]);
     await follow(w, ConfigMap, { client }).expectLines("snapshot");
   }
+});
+
+test("an https proxy is used only if its certificate is trusted", async ({ w }) => {
+  const proxy = await httpProxy(w, { isSecure: true });
+  const kubeconfig = w.kubeconfig({ cluster: { "proxy-url": `https://127.0.0.1:${proxy.port}` } });
+  await expect(userOf(await w.open({ kubeconfig }))).rejects.toThrow(/Unreachable.*self.signed/);
+  expect(proxy.asked).toEqual([]);
+  const program = `import { connect } from "keelson";
+    const client = await connect();
+    for (const name of ["cm", "deploy"]) console.log((await client.resolveKind(name)).kind);`;
+  const env = { KUBECONFIG: kubeconfig, NODE_EXTRA_CA_CERTS: w.file("ca.pem", w.plane.cert) };
+  expect(await w.launch(script(program), { env }).ended).toEqual({
+    code: 0,
+    stdout: "ConfigMap\nDeployment\n",
+    stderr: "",
+  });
+  expect(proxy.asked).toContain(new URL(w.plane.url).host);
 });
 
 test.for(["http", "socks5"])(
