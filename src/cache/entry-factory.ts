@@ -1,6 +1,12 @@
 import { freezeTree, isRecord, RecentMap } from "../base/index.ts";
 import { JsonCursor, parseText, RawObject } from "../client/index.ts";
-import { isConfidential, type Kind, type KubeObject, type Labels, type OwnerReference } from "../resource/index.ts";
+import {
+  isConfidential,
+  type Kind,
+  type KubeObject,
+  type Labels,
+  type OwnerReference,
+} from "../resource/index.ts";
 import { Packer } from "./content.ts";
 import { Entry } from "./entry.ts";
 

@@ -9,6 +9,7 @@ import {
   type Kind,
   type LabelRequirement,
 } from "../resource/index.ts";
+import { Chatter } from "./chatter.ts";
 import { EntryFactory } from "./entry-factory.ts";
 import type { Entry } from "./entry.ts";
 import type { Distill } from "./intake.ts";
@@ -35,7 +36,8 @@ export interface Change {
 
 /** Called in the same turn of the event loop in which the store changes. */
 export interface Listener {
-  onChange(change: Change): void;
+  /** Returns whether it did anything with the change. */
+  onChange(change: Change): boolean;
   /** While this is false for all listeners, a first list need not be announced object by object. */
   wantsChanges?(): boolean;
   /** Whether it is synced, or what its problem is, may have changed. */
@@ -46,6 +48,8 @@ export interface Problem {
   readonly error: unknown;
   /** When the trouble began, on the monotonic clock. */
   readonly since: number;
+  /** The watch was silent, which may only mean that nothing happened. The next one will tell. */
+  readonly isDoubtful?: boolean;
 }
 
 interface Options {
@@ -83,6 +87,7 @@ export class Informer {
   }
 
   start(): void {
+    const chatter = new Chatter(this.#options.clock);
     void new ListWatch({
       ...this.#options,
       signal: this.#stopping.signal,
@@ -91,10 +96,12 @@ export class Informer {
         beginList: () => this.#beginList(),
         change: (key, entry, version) => {
           this.latest.sawChange(key, version);
-          this.#announce(this.store.put(key, entry), { current: entry, origin: "watch" });
+          const previous = this.store.put(key, entry);
+          chatter.sawChange(this.#announce({ previous, current: entry, origin: "watch" }));
           this.#keep(this.store.size);
         },
         bookmark: (version) => this.latest.sawBookmark(version),
+        isChatter: () => chatter.isOn,
         beginWatch: () => {
           this.counts.watches += 1;
           const startTick = this.latest.now();
@@ -104,7 +111,7 @@ export class Informer {
           this.problem = { error, since: this.problem?.since ?? this.#options.clock.now() };
           this.#beginList().commit("");
         },
-        health: (error) => this.setProblem(error),
+        health: (error, options) => this.setProblem(error, options),
       },
     }).run();
   }
@@ -113,11 +120,11 @@ export class Informer {
     this.#stopping.abort();
   }
 
-  setProblem(error: unknown): void {
+  setProblem(error: unknown, { isDoubtful = false } = {}): void {
     if (error === undefined && this.problem === undefined) return;
     if (error !== undefined) this.counts.errors += 1;
     const since = this.problem?.since ?? this.#options.clock.now();
-    this.problem = error === undefined ? undefined : { error, since };
+    this.problem = error === undefined ? undefined : { error, since, isDoubtful };
     this.#tell((listener) => listener.onState());
   }
 
@@ -181,31 +188,40 @@ export class Informer {
           this.problem = undefined;
         }
         for (const [key, previous] of before) {
-          if (!listed.has(key)) this.#announce(previous, { current: undefined, origin });
+          if (!listed.has(key)) this.#announce({ previous, current: undefined, origin });
         }
         const isWanted =
           before.size > 0 || [...this.listeners].some((each) => each.wantsChanges?.() ?? true);
         for (const [key, current] of isWanted ? listed : [])
-          this.#announce(before.get(key), { current, origin });
+          this.#announce({ previous: before.get(key), current, origin });
         // Somebody has read these, and the store, which never had them, shows no difference.
         for (const written of overruled) {
           const current = listed.get(written.key);
-          if (current === before.get(written.key)) this.#announce(written, { current, origin });
+          if (current === before.get(written.key))
+            this.#announce({ previous: written, current, origin });
         }
         this.#tell((listener) => listener.onState());
       },
     };
   }
 
-  /** Identity is the UID: a name that was used again is a deletion and an addition. */
-  #announce(previous: Entry | undefined, change: Omit<Change, "previous">): void {
-    const { current, origin } = change;
-    if (previous === current) return;
-    if (previous !== undefined && previous.uid !== current?.uid) {
-      this.latest.sawDeletion(previous.uid);
-      this.#tell((listener) => listener.onChange({ previous, current: undefined, origin }));
-      this.#announce(undefined, change);
-    } else this.#tell((listener) => listener.onChange({ previous, current, origin }));
+  /**
+   * Whether any listener heeded it. Identity is the UID: a name that was used again is a deletion
+   * and an addition.
+   */
+  #announce(change: Change): boolean {
+    const { previous, current, origin } = change;
+    if (previous === current) return false;
+    if (previous === undefined || previous.uid === current?.uid) return this.#tellChange(change);
+    this.latest.sawDeletion(previous.uid);
+    const isHeeded = this.#tellChange({ previous, current: undefined, origin });
+    return this.#announce({ previous: undefined, current, origin }) || isHeeded;
+  }
+
+  #tellChange(change: Change): boolean {
+    let isHeeded = false;
+    this.#tell((listener) => (isHeeded = listener.onChange(change) || isHeeded));
+    return isHeeded;
   }
 
   #tell(call: (listener: Listener) => void): void {

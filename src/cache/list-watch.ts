@@ -18,12 +18,14 @@ export interface ListWatchSink {
   /** An object was stored, or, without an entry, deleted. */
   change(key: string, entry: Entry | undefined, version: string): void;
   bookmark(version: string): void;
+  /** Whether the changes of late were many, and concerned nobody. */
+  readonly isChatter: () => boolean;
   /** Returns what to call if the server ends that watch in good order. */
   beginWatch(): () => void;
   /** The kind does not exist, and so neither does any object of it. */
   unserved(error: unknown): void;
-  /** The connection works, or fails with this error. */
-  health(error: unknown): void;
+  /** The connection works, or fails with this error. A doubtful one may mean only a quiet kind. */
+  health(error: unknown, options?: { isDoubtful: boolean }): void;
 }
 
 interface Options {
@@ -123,7 +125,8 @@ export class ListWatch {
     const { code, retryAfterMs = 0 } = isApiError(error) ? error : { code: undefined };
     if (++this.#failures === 1) this.#failingSince = clock.now();
     const isOutage = isTransient(error) && code !== 429 && !this.#hasOpened;
-    if (this.#hasOpened && isApiError(error, "Timeout") && code === 0) this.#silences += 1;
+    const isSilence = this.#hasOpened && isApiError(error, "Timeout") && code === 0;
+    if (isSilence) this.#silences += 1;
     this.#hasOpened = false;
     // A server that is starting accepts connections and holds them, so one cut may be all we see.
     this.#mayBeRestored ||= isOutage || code === 0;
@@ -134,7 +137,9 @@ export class ListWatch {
     if (code === 410 || isBeyondResuming || isLongOutage || (code === 500 && this.#failures > 2)) {
       this.#version = undefined;
     }
-    if (code !== 410 || this.#failures > 2) sink.health(error);
+    // The server sends no bookmarks while the version of a kind stands still.
+    const isDoubtful = isSilence && this.#silences === 1;
+    if (code !== 410 || this.#failures > 2) sink.health(error, { isDoubtful });
 
     const isRefusal =
       code === 503 ||
@@ -196,6 +201,7 @@ export class ListWatch {
         signal,
         onOpen,
         onFrame,
+        mayWait: sink.isChatter,
         afterChunk: this.#intake.backpressure,
       });
     } finally {

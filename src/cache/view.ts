@@ -49,9 +49,10 @@ export class View {
         fields: [],
         metadataOnly: true,
       };
-      const onChange = ({ previous, current }: Change): void => {
+      const onChange = ({ previous, current }: Change): boolean => {
         if (previous === undefined && current !== undefined) this.#enter(current.name);
         if (previous !== undefined && current === undefined) this.#leave(previous);
+        return true;
       };
       const listener = { onChange, onState: () => this.#onState(this.#namespaces?.informer) };
       this.#namespaces = poolOf(this.#options.client).acquire(target, { listener });
@@ -174,8 +175,8 @@ export class View {
     this.#onState(undefined);
   }
 
-  #forward(change: Change): void {
-    if (this.#isSynced) this.#options.listener.onChange(change);
+  #forward(change: Change): boolean {
+    return this.#isSynced && this.#options.listener.onChange(change);
   }
 
   #onState(changed: Informer | undefined): void {
@@ -194,6 +195,8 @@ export class View {
     if (problem === undefined) {
       this.#loggedProblem = "none";
       if (before !== "none") logger.info({ resource }, `Watching ${resource}`);
+    } else if (problem.isDoubtful) {
+      logger.debug({ resource }, `The watch of ${resource} was silent, and is opened anew`);
     } else if (!this.isServed && isApiError(problem.error, "KindNotServed")) {
       this.#loggedProblem = "unserved";
       if (before !== "unserved") logger.info({ resource }, `Waiting for the CRD of ${resource}`);

@@ -33,6 +33,8 @@ export interface WatchReading extends Reading {
   readonly resourceVersion: string | undefined;
   readonly timeoutSeconds: number;
   readonly onOpen: () => void;
+  /** While this is true, frames may come in batches, each up to 25 ms late. */
+  readonly mayWait?: (() => boolean) | undefined;
   /** An `ERROR` frame is not passed on: it rejects the watch. */
   readonly onFrame: (type: string, object: RawObject) => void;
 }
@@ -105,7 +107,8 @@ export function openCollection(
       return (await readPage({ signal, pageSize: 1, onItem: () => {} }, probe)).version;
     },
 
-    async watch({ resourceVersion, timeoutSeconds, signal, onOpen, onFrame, afterChunk }) {
+    async watch({ resourceVersion, timeoutSeconds, signal, onOpen, onFrame, ...reading }) {
+      const { afterChunk, mayWait } = reading;
       const action: Action = { verb: "watch", target, namespace };
       const reader = new WatchReader((type, object) => {
         if (type === "ERROR") throw refusal(action, { body: object.text() });
@@ -125,6 +128,7 @@ export function openCollection(
         sink: {
           idleMs: connection.settings.watchIdleMs,
           onOpen,
+          mayWait,
           onChunk: (chunk) => (reader.push(chunk), afterChunk?.()),
         },
       });

@@ -1,6 +1,8 @@
 import type { ClientRequest } from "node:http";
 import { connect as connectTcp, type OnReadOpts, type Socket } from "node:net";
 import { connect as connectTls, type ConnectionOptions } from "node:tls";
+import { systemClock } from "../base/index.ts";
+import { Batcher } from "./batcher.ts";
 import { ReadBuffer } from "./read-buffer.ts";
 
 export interface Destination {
@@ -10,28 +12,39 @@ export interface Destination {
   readonly security: ConnectionOptions | undefined;
 }
 
-/** The request that a connection is made for. */
-export interface Caller {
-  readonly request: ClientRequest;
+/** What a request asks of a connection that is made for it. */
+export interface Wishes {
   /** A request that ends before it has a socket must not leave one talking to a proxy. */
   readonly abandoned: AbortSignal | undefined;
+  /** Whether what is read may wait for more. Only for a request with a connection of its own. */
+  readonly mayWait: (() => boolean) | undefined;
+}
+
+export interface Caller extends Wishes {
+  readonly request: ClientRequest;
 }
 
 /** Gives a socket that is connected, or on its way there. */
 export type Dial = (destination: Destination, caller: Caller) => Socket | Promise<Socket>;
 
-export function dialDirectly({ host, port, security }: Destination, { request }: Caller): Socket {
+export function dialDirectly({ host, port, security }: Destination, caller: Caller): Socket {
+  const { request, mayWait } = caller;
   const reads = new ReadBuffer();
+  const batcher = new Batcher({
+    // Real time: a test that holds its clock still must get its changes all the same.
+    clock: systemClock,
+    mayWait: () => mayWait !== undefined && reads.isReused && mayWait(),
+    deliver(bytes) {
+      // Bytes that no request waits for would be missing from the next answer, or be taken for it.
+      if (!socket.emit("data", bytes)) socket.destroy();
+    },
+  });
   const onread: OnReadOpts = {
     buffer: reads.next,
-    callback(size, buffer) {
-      // Bytes that no request waits for would be missing from the next answer, or be taken for it.
-      if (!socket.emit("data", buffer.subarray(0, size))) socket.destroy();
-      return true;
-    },
+    callback: (size, buffer) => (batcher.push((buffer as Buffer).subarray(0, size)), true),
   };
   request.once("response", (response) => response.once("data", reads.sawBody));
   const address = { host, port, onread };
-  const socket = security ? connectTls({ ...security, ...address }) : connectTcp(address);
-  return socket;
+  const socket: Socket = security ? connectTls({ ...security, ...address }) : connectTcp(address);
+  return socket.prependListener("end", batcher.flush).on("close", batcher.discard);
 }

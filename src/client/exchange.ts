@@ -5,6 +5,7 @@ import type { Readable } from "node:stream";
 import { deferred, onAbort, type Clock, type Timer } from "../base/index.ts";
 import { readHeaders } from "./answer-headers.ts";
 import { maxObjectBytes } from "./body-readers.ts";
+import type { Wishes } from "./dial.ts";
 import { inflate } from "./inflate.ts";
 import { MalformedJson } from "./json-cursor.ts";
 import type { SocketPool } from "./socket-pool.ts";
@@ -22,6 +23,8 @@ export interface BodySink {
   /** Once the body has begun, the longest silence. It replaces the request's timeout. */
   readonly idleMs: number;
   onOpen?(): void;
+  /** Whether chunks may come in batches, a few milliseconds late. Only for the lane `watch`. */
+  readonly mayWait?: (() => boolean) | undefined;
   /** Nothing more is read until a returned promise resolves. */
   onChunk(chunk: Buffer): Promise<void> | void;
 }
@@ -106,10 +109,10 @@ export class Exchange {
   }
 
   #open(): void {
-    const { method, path, headers } = this.#options;
+    const { method, path, headers, sink } = this.#options;
     const agent = this.#options.pool();
     const { host, port } = agent.destination;
-    const abandoned = this.#abandoning?.signal;
+    const wishes: Wishes = { abandoned: this.#abandoning?.signal, mayWait: sink?.mayWait };
     const options = {
       agent,
       protocol: agent.protocol,
@@ -118,7 +121,7 @@ export class Exchange {
       method,
       path,
       headers,
-      abandoned,
+      wishes,
     };
     // The pool decides between HTTP and HTTPS.
     const request = (this.#request = httpRequest(options as unknown as RequestOptions));

@@ -10,6 +10,10 @@ export class ReadBuffer {
   readonly #handedOut = new WeakSet<ArrayBufferLike>();
   #reused: Buffer | undefined;
 
+  get isReused(): boolean {
+    return this.#reused !== undefined;
+  }
+
   readonly next = (): Buffer => {
     if (this.#reused !== undefined) return this.#reused;
     const buffer = Buffer.allocUnsafeSlow(readBytes);

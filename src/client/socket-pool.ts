@@ -1,7 +1,7 @@
 import type { ClientRequest } from "node:http";
 import type { Socket } from "node:net";
 import { ignore, type Clock } from "../base/index.ts";
-import type { Caller, Destination, Dial } from "./dial.ts";
+import type { Caller, Destination, Dial, Wishes } from "./dial.ts";
 
 export interface SocketPoolOptions {
   readonly destination: Destination;
@@ -45,9 +45,9 @@ export class SocketPool {
   }
 
   /** Node calls this for each request, with the request's options. */
-  addRequest(request: ClientRequest, { abandoned }: Pick<Caller, "abandoned">): void {
+  addRequest(request: ClientRequest, { wishes }: { wishes: Wishes }): void {
     const line = this.#takeIdle();
-    if (line === undefined) return this.#dial({ request, abandoned });
+    if (line === undefined) return this.#dial({ request, ...wishes });
     line.user = request;
     request.reusedSocket = true;
     request.onSocket(line.socket.ref());

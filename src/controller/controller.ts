@@ -187,9 +187,8 @@ export class Controller {
 
   #viewOf(source: DeclaredSource): View {
     const { client, logger, namespaces } = this.#host;
-    const onChange = (change: Change): void => {
-      if (this.#isFollowing) this.#router.route(source, change);
-    };
+    const onChange = (change: Change): boolean =>
+      this.#isFollowing && this.#router.route(source, change);
     const listener = { onChange, onState: () => this.#onState() };
     return new View(selectionFor(source, namespaces), { client, logger, listener });
   }

@@ -37,33 +37,44 @@ export class Router {
     this.#limiter = new LogLimiter(options.clock);
   }
 
-  route(source: DeclaredSource, change: Change): void {
-    const { declaration, scheduler, tracker } = this.#options;
-    const entries = [change.previous, change.current].filter((entry) => entry !== undefined);
-    const { kind, key: changedKey } = entries[0]!;
+  /** Whether the change concerns any key. */
+  route(source: DeclaredSource, change: Change): boolean {
+    const { declaration, tracker } = this.#options;
+    const { previous, current } = change;
+    const entries = previous && current ? [previous, current] : [(previous ?? current)!];
+    const changedKey = entries[0]!.key;
+    let isHeeded = false;
+    if (source.role === "primary" && this.#concernsPrimary(changedKey, change)) {
+      const type = previous === undefined ? "added" : "modified";
+      isHeeded = this.#request([changedKey], { type, change });
+    } else if (source.role === "owns") {
+      const owners = entries.flatMap((entry) => ownerKeyOf(entry, declaration.kind) ?? []);
+      isHeeded = this.#request(new Set(owners), { type: "owned", change });
+    } else if (source.role === "watches") {
+      const mapped = entries.flatMap((entry) => this.#mappedKeys(source, entry));
+      isHeeded = this.#request(new Set(mapped), { type: "watched", change });
+    }
+    return this.#request(tracker.readersOf(entries), { type: "read", change }) || isHeeded;
+  }
+
+  /** Whether there was any key. */
+  #request(
+    keys: Iterable<string>,
+    { type, change }: { type: Trigger["type"]; change: Change },
+  ): boolean {
+    const { declaration, scheduler } = this.#options;
+    const { kind, key: changedKey } = (change.previous ?? change.current)!;
     const priority = change.origin === "scope" ? "low" : "high";
-    const transition = transitionOf(change);
-    const request = (key: string, type: Trigger["type"]): void => {
+    let hasKeys = false;
+    for (const key of keys) {
+      hasKeys = true;
       const isItself = key === changedKey && kindId(kind) === kindId(declaration.kind);
       const trigger = isItself ? { type } : { type, source: `${kind.kind} ${changedKey}` };
       // A run that read a child and then wrote it has acted on a value that no longer holds.
-      const mayBeEcho = isItself || type === "owned";
-      scheduler.request(key, { trigger, priority, transition: mayBeEcho ? transition : undefined });
-    };
-
-    if (source.role === "primary" && this.#concernsPrimary(changedKey, change)) {
-      request(changedKey, change.previous === undefined ? "added" : "modified");
+      const transition = isItself || type === "owned" ? transitionOf(change) : undefined;
+      scheduler.request(key, { trigger, priority, transition });
     }
-    if (source.role === "owns") {
-      for (const key of new Set(entries.map((entry) => ownerKeyOf(entry, declaration.kind)))) {
-        if (key !== undefined) request(key, "owned");
-      }
-    }
-    if (source.role === "watches") {
-      for (const key of new Set(entries.flatMap((entry) => this.#mappedKeys(source, entry))))
-        request(key, "watched");
-    }
-    for (const key of tracker.readersOf(entries)) request(key, "read");
+    return hasKeys;
   }
 
   #concernsPrimary(key: string, { previous, current }: Change): boolean {

@@ -173,7 +173,7 @@ export class LiveMonitor implements Monitor {
       logger: this.#logger,
       distill: keepObjects ? undefined : distill,
       listener: {
-        onChange: (change) => this.#projection.accept(change),
+        onChange: (change) => (this.#projection.accept(change), true),
         onState: () => this.#onState(),
       },
     });

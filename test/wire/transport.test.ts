@@ -3,11 +3,13 @@ import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { createServer } from "node:net";
 import { ConfigMap, Lease } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { deferred } from "../../src/base/index.ts";
+import { Chatter } from "../../src/cache/chatter.ts";
 import { follow } from "../support/follow.ts";
 import { script } from "../support/processes.ts";
 import { listening } from "../support/tunnels.ts";
+import { Widget } from "../support/widget.ts";
 import { eventually, test, times } from "../support/world.ts";
 
 /** About 1.2 MB, of which the server gzips any list. Resolves to the texts by name. */
@@ -88,6 +90,69 @@ test("a watch whose reader is busy is not read on, and loses nothing", async ({ 
   await eventually(() =>
     expect([...texts].filter(([name, text]) => seen.get(name) !== text)).toEqual([]),
   );
+});
+
+test("a watch that is read in batches loses nothing, also at its orderly end", async ({ w }) => {
+  const { metadata } = await w.map("start");
+  const client = await w.open({ kubeconfig: w.kubeconfig() });
+  const [opened, seen] = [deferred(), []];
+  let asked = 0;
+  const watching = client.collection({ kind: ConfigMap, namespace: w.ns }).watch({
+    resourceVersion: metadata.resourceVersion,
+    timeoutSeconds: 3,
+    onOpen: opened.resolve,
+    onFrame: (type, raw) => type === "BOOKMARK" || seen.push(raw.parse().data.count),
+    mayWait: () => ++asked > 0,
+  });
+  await opened.promise;
+  let isOver = false;
+  const ended = watching.finally(() => (isOver = true));
+  const written = [];
+  while (!isOver) written.push((await w.map("busy", { count: String(written.length) })).data.count);
+  await ended;
+  expect(Math.min(asked, seen.length)).toBeGreaterThan(1);
+  expect(seen).toEqual(written.slice(0, seen.length));
+});
+
+test("only changes that concern nobody are chatter, and one that does still has its run", async ({
+  w,
+}) => {
+  const saw = vi.spyOn(Chatter.prototype, "sawChange");
+  w.defer(() => saw.mockRestore());
+  const heeded = async (change) => {
+    saw.mockClear();
+    await change();
+    return eventually(() => (expect(saw).toHaveBeenCalled(), saw.mock.calls[0][0]));
+  };
+  const { metadata } = await w.widget("a");
+  const values = [];
+  const operator = w.operator({ client: await w.open({ kubeconfig: w.kubeconfig() }) });
+  operator.controller(Widget, {
+    owns: [ConfigMap],
+    reconcile: async (_widget, ctx) =>
+      void values.push((await ctx.get(ConfigMap, { name: "read" }))?.data?.value),
+  });
+  w.run(operator);
+  await eventually(() => expect(values).toHaveLength(1));
+  const owner = {
+    apiVersion: Widget.apiVersion,
+    kind: "Widget",
+    name: "a",
+    uid: metadata.uid,
+    controller: true,
+  };
+  expect([
+    await heeded(() => w.map("other")),
+    await heeded(() => w.map("read")),
+    await heeded(() => w.map("child", {}, { ownerReferences: [owner] })),
+    await heeded(() => w.widget("b")),
+  ]).toEqual([false, true, true, true]);
+
+  const isOn = vi.spyOn(Chatter.prototype, "isOn", "get").mockReturnValue(true);
+  w.defer(() => isOn.mockRestore());
+  await w.map("read", { value: "late" });
+  await eventually(() => expect(values).toContain("late"));
+  expect(isOn).toHaveBeenCalled();
 });
 
 test("writes and lists work where there is no WebAssembly", async ({ w }) => {

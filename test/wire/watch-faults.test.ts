@@ -52,6 +52,27 @@ test.concurrent(
   },
 );
 
+test.concurrent(
+  "a watch that is only quiet is no warning, and one that stays silent is",
+  async ({ w }) => {
+    const client = await w.open({ kubeconfig: w.proxy.kubeconfigPath, watchIdleMs: 4_000 });
+    const { monitor, expectLines } = follow(w, ConfigMap, { client, names: ["a"] });
+    await expectLines("snapshot");
+    await watching(w);
+    w.proxy.freeze({ verb: "watch" });
+    // The third watch follows one that ran its course.
+    await eventually(() => expect(w.proxy.requests(isResumed).length).toBeGreaterThan(2));
+    expect([monitor.stats().watchErrors > 0, w.logs.problems()]).toEqual([true, []]);
+    w.proxy.inject(isResumed, { type: "stall", afterBytes: 0 });
+    const before = w.proxy.requests(isResumed).length;
+    await eventually(() => expect(w.proxy.requests(isResumed).length).toBeGreaterThan(before));
+    await w.map("a");
+    await eventually(() =>
+      expect(w.logs.matching(/watch will be retried.*Timeout/)).toHaveLength(1),
+    );
+  },
+);
+
 test.concurrent("the request timeout does not touch a watch, busy or quiet", async ({ w }) => {
   const client = await w.open({ kubeconfig: w.proxy.kubeconfigPath, timeoutMs: 2_000 });
   const { lines, monitor, expectLines } = follow(w, ConfigMap, { client });
@@ -88,6 +109,31 @@ test.concurrent.for(["inside the stream", "as the HTTP status"])(
         .map(({ verb }) => verb),
     ).toEqual(["list", "watch"]);
     expect(w.logs.problems().length).toBeLessThanOrEqual(how === "inside the stream" ? 0 : 1);
+  },
+);
+
+test.concurrent(
+  "a cache large enough for a dictionary equals the server, and a relist changes nothing",
+  async ({ w }) => {
+    const dataOf = (index, round) => ({
+      shared: `${index % 7} "é\\ 漢`.repeat(200),
+      own: `${index} ${round}`,
+    });
+    await times(400, (index) => w.map(`m${index}`, dataOf(index, 0)));
+    const { monitor, lines, expectLines } = follow(w, ConfigMap);
+    await eventually(() => expect(lines).toHaveLength(1));
+    await times(50, (index) => w.map(`m${index}`, dataOf(index, 1)));
+    await eventually(() => expect(lines).toHaveLength(51));
+    const before = [...lines];
+    w.proxy.forceRelist();
+    await eventually(() => expect(w.proxy.requests(isFullList)).toHaveLength(2));
+    await watching(w);
+    await w.map("last");
+    await expectLines(...before, "added last");
+    const byName = (objects) => new Map(objects.map((each) => [each.metadata.name, each]));
+    const stored = await w.admin.list(ConfigMap, { namespace: w.ns });
+    for (const { metadata } of stored) delete metadata.managedFields;
+    expect(byName(monitor.snapshot().map(({ object }) => object))).toEqual(byName(stored));
   },
 );
 
