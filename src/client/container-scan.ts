@@ -1,89 +1,82 @@
-import { binary } from "./container-scan.generated.ts";
-
-/** What `container-scan.wat` exports. */
-interface Exports {
-  readonly memory: { readonly buffer: ArrayBuffer };
-  readonly scan: (at: number, end: number, resumes: number, maxDepth: number) => number;
-}
-
-interface Machine {
-  readonly scan: Exports["scan"];
-  readonly window: Uint8Array;
-  loads: number;
-}
-
-// TypeScript declares this only among the browser's types.
-declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
-  Instance: new (module: object) => { exports: Exports };
-};
-
 /** The API server's own limit on the nesting of an object. */
 export const maxDepth = 10_000;
 export const unfinished = -1;
 export const tooDeep = -2;
-export const windowBytes = 128 * 1024;
+
+const quote = 0x22;
+const backslash = 0x5c;
+
+/** The bits of what a pair of bytes does. */
+const depthChangePlusTwo = 0b111;
+/** Also the distance from a pair's effect outside a string to its effect inside one. */
+const entersOrLeavesString = 8;
+/** How far below its start the depth gets on the way. */
+const dipShift = 4;
+const hasEscape = 0x80;
 
 /**
- * One for the process, since each instance reserves gigabytes of address space. `loads` counts how
- * often its window was filled, which tells a scan whether its own bytes are still there.
+ * For each pair of bytes, its effect outside a string and then inside one. With that the loop has
+ * no branch that depends on the text, and takes half the time of one that looks at each byte.
  */
-let machine: Machine | "unavailable" | undefined;
+const effects = tableOfPairs();
 
-/** There is none under `--jitless`, a limit on address space, or a CPU without SIMD. */
-function startMachine(): Machine | "unavailable" {
-  try {
-    const { exports } = new WebAssembly.Instance(
-      new WebAssembly.Module(Buffer.from(binary, "base64")),
-    );
-    return { scan: exports.scan, window: new Uint8Array(exports.memory.buffer), loads: 0 };
-  } catch {
-    return "unavailable";
-  }
-}
-
-/** Finds the ends of JSON objects and arrays, in bytes that do not change while it is in use. */
-export class ContainerScan {
-  readonly #bytes: Uint8Array;
-  /** The part of the bytes that the window got at that load. */
-  #load = -1;
-  #from = 0;
-  #to = 0;
-
-  constructor(bytes: Uint8Array) {
-    this.#bytes = bytes;
-  }
-
-  /** From an opening bracket to just after its closing one, or `unfinished` or `tooDeep`. */
-  endOf(start: number): number {
-    const bytes = this.#bytes;
-    machine ??= startMachine();
-    if (machine === "unavailable") return endByteByByte(bytes, start);
-    for (let at = start; at < bytes.length; at = this.#to) {
-      if (this.#load !== machine.loads || at < this.#from || at >= this.#to) {
-        this.#load = ++machine.loads;
-        this.#from = at;
-        this.#to = Math.min(bytes.length, at + windowBytes);
-        machine.window.set(bytes.subarray(at, this.#to));
-      }
-      const end = machine.scan(at - this.#from, this.#to - this.#from, at - start, maxDepth);
-      if (end !== unfinished) return end === tooDeep ? end : this.#from + end;
-    }
-    return unfinished;
-  }
-}
-
-/** The same answer without WebAssembly, several times more slowly. */
-export function endByteByByte(bytes: Uint8Array, start: number): number {
+/** From the opening bracket of an object or array to just after its end, or `unfinished` or `tooDeep`. */
+export function endOfContainer(bytes: DataView, start: number): number {
+  const { byteLength: length } = bytes;
   let depth = 0;
-  let isInString = false;
-  for (let index = start; index < bytes.length; index++) {
-    const character = String.fromCharCode(bytes[index]!);
-    if (character === "\\") index++;
-    else if (character === '"') isInString = !isInString;
-    else if (isInString) continue;
-    else if ((character === "{" || character === "[") && ++depth > maxDepth) return tooDeep;
-    else if ((character === "}" || character === "]") && --depth === 0) return index + 1;
+  let inString = 0;
+  for (let at = start; at < length; at++) {
+    for (; depth < maxDepth - 1 && at + 2 < length; at += 2) {
+      const effect = effects[bytes.getUint16(at, true)]! >> inString;
+      if ((effect & hasEscape) !== 0 || depth <= ((effect >> dipShift) & 0b11)) break;
+      depth += (effect & depthChangePlusTwo) - 2;
+      inString ^= effect & entersOrLeavesString;
+    }
+    // An escape, the end or the limit is near.
+    const byte = bytes.getUint8(at);
+    if (byte === backslash) at++;
+    else if (byte === quote) inString ^= entersOrLeavesString;
+    else if (inString === 0) {
+      depth += depthChangeOf(byte);
+      if (depth === 0) return at + 1;
+      if (depth > maxDepth) return tooDeep;
+    }
   }
   return unfinished;
+}
+
+/** Setting the bit 0x20 makes "[" a "{", and "]" a "}". */
+function depthChangeOf(byte: number): number {
+  return Number((byte | 0x20) === 0x7b) - Number((byte | 0x20) === 0x7d);
+}
+
+function effectOf(pair: readonly number[], startsInString: boolean): number {
+  if (pair.includes(backslash)) return hasEscape;
+  let isInString = startsInString;
+  let [depth, dip] = [0, 0];
+  for (const byte of pair) {
+    if (byte === quote) isInString = !isInString;
+    else if (!isInString) depth += depthChangeOf(byte);
+    dip = Math.max(dip, -depth);
+  }
+  const crossing = isInString === startsInString ? 0 : entersOrLeavesString;
+  return (depth + 2) | crossing | (dip << dipShift);
+}
+
+function tableOfPairs(): Uint16Array {
+  const special = Buffer.from('"\\{}[]');
+  const both = (pair: number[]): number =>
+    effectOf(pair, false) | (effectOf(pair, true) << entersOrLeavesString);
+  // All other bytes are alike, so 0 stands for them.
+  const rowEndingIn = (second: number): Uint16Array => {
+    const row = new Uint16Array(256).fill(both([0, second]));
+    for (const first of special) row[first] = both([first, second]);
+    return row;
+  };
+  const table = new Uint16Array(256 * 256);
+  const plain = rowEndingIn(0);
+  for (let second = 0; second < 256; second++) {
+    table.set(special.includes(second) ? rowEndingIn(second) : plain, second * 256);
+  }
+  return table;
 }

@@ -46,5 +46,7 @@ export function dialDirectly({ host, port, security }: Destination, caller: Call
   request.once("response", (response) => response.once("data", reads.sawBody));
   const address = { host, port, onread };
   const socket: Socket = security ? connectTls({ ...security, ...address }) : connectTcp(address);
-  return socket.prependListener("end", batcher.flush).on("close", batcher.discard);
+  // Before Node's own listeners, which take the parser away.
+  for (const ending of ["end", "error"]) socket.prependListener(ending, batcher.flush);
+  return socket.on("close", batcher.discard);
 }

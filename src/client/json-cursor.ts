@@ -1,4 +1,4 @@
-import { ContainerScan, maxDepth, tooDeep, unfinished } from "./container-scan.ts";
+import { endOfContainer, maxDepth, tooDeep, unfinished } from "./container-scan.ts";
 
 const quote = 0x22;
 const backslash = 0x5c;
@@ -22,13 +22,13 @@ export const outOfBytes = new MalformedJson("the JSON ends too early");
 export class JsonCursor {
   readonly bytes: Buffer;
   position = 0;
-  readonly #containers: ContainerScan;
+  readonly #view: DataView;
   #keyStart = 0;
   #keyEnd = 0;
 
   constructor(bytes: Buffer) {
     this.bytes = bytes;
-    this.#containers = new ContainerScan(bytes);
+    this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
   /** Moves past white space, and tells whether anything follows. */
@@ -110,7 +110,7 @@ export class JsonCursor {
   }
 
   #skipContainer(): void {
-    const end = this.#containers.endOf(this.position);
+    const end = endOfContainer(this.#view, this.position);
     if (end === unfinished) throw outOfBytes;
     if (end === tooDeep) {
       throw new MalformedJson(`an object is nested deeper than the limit of ${maxDepth} levels`);

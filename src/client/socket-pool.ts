@@ -20,6 +20,7 @@ interface Line {
 
 /** Load balancers drop idle connections without a word, typically after a minute or more. */
 export const maxIdleMs = 30_000;
+const sweepEveryMs = 5_000;
 const probeAfterMs = 1_000;
 
 /**
@@ -35,6 +36,7 @@ export class SocketPool {
   /** The one that was used last is at the end. */
   #idle: Line[] = [];
   #session: Buffer | undefined;
+  #sweeping: NodeJS.Timeout | undefined;
   #isRetired = false;
 
   constructor(options: SocketPoolOptions) {
@@ -56,14 +58,25 @@ export class SocketPool {
   /** Closes the idle sockets now, and the others when their requests have ended. */
   retire(): void {
     this.#isRetired = true;
+    clearTimeout(this.#sweeping);
     for (const { socket } of this.#idle.splice(0)) socket.destroy();
   }
 
-  #takeIdle(): Line | undefined {
+  #closeExpired(): void {
     const oldest = this.#options.clock.now() - maxIdleMs;
     while (this.#idle.length > 0 && this.#idle[0]!.idleSince <= oldest) {
       this.#idle.shift()?.socket.destroy();
     }
+  }
+
+  /** On a timer of Node's, since the clock's would keep the process alive. */
+  readonly #sweep = (): void => {
+    this.#closeExpired();
+    this.#sweeping = this.#idle.length > 0 ? this.#sweeping?.refresh() : undefined;
+  };
+
+  #takeIdle(): Line | undefined {
+    this.#closeExpired();
     let line = this.#idle.pop();
     while (line !== undefined && !line.socket.writable) line = this.#idle.pop();
     return line;
@@ -104,5 +117,6 @@ export class SocketPool {
     line.idleSince = this.#options.clock.now();
     this.#idle.push(line);
     socket.unref();
+    this.#sweeping ??= setTimeout(this.#sweep, sweepEveryMs).unref();
   }
 }

@@ -3,7 +3,7 @@
  * with an interpolation takes all the rest, and is captured by its first character.
  */
 const token =
-  /\.[A-Za-z_]\w*(?:\."[^"\\]*")*|"(?:[^"\\]|\\[^(])*"|(["#]).*|[A-Za-z_]\w*|\d+|[=!<>|]=|\S/gs;
+  /\.[A-Za-z_]\w*(?:\."[^"\\]*")*|"(?:[^"\\]|\\[^(])*"|(["#]).*|[A-Za-z_]\w*(?:::\w+)*|\d+|[=!<>|]=|\S/gs;
 const field = /^\.([A-Za-z_]\w*)/;
 /** What can neither look at its input nor give it back. */
 const blind = /^(?:".+|\d+|and|or|true|false|null|[=!<>]=|[-+*/%<>?:,()[\]{}])$/s;

@@ -27,6 +27,7 @@ test.for([
   ".spec.replicas |= 1",
   ".a //= 1",
   "{spec}",
+  "{a::null}",
   '{a: .b | ., "spec"}',
   "select(.a)",
   "select(.a), .b | keys",

@@ -3,7 +3,8 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { ConfigMap } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
+import { systemClock } from "../../src/base/index.ts";
 import { ReadBuffer } from "../../src/client/read-buffer.ts";
 import { maxIdleMs } from "../../src/client/socket-pool.ts";
 import { follow } from "../support/follow.ts";
@@ -25,7 +26,7 @@ async function tunnelled(w, options = {}) {
   return { tunnel, client, sockets, write };
 }
 
-test("a connection is used again, but not once it has been idle for 30 s", async ({ w }) => {
+test("a connection is used again, and closed once it has been idle for 30 s", async ({ w }) => {
   const clock = new ManualClock();
   const { tunnel, write } = await tunnelled(w, { clock });
   await Promise.all(["a", "b", "c"].map(write));
@@ -37,6 +38,8 @@ test("a connection is used again, but not once it has been idle for 30 s", async
   await clock.advance(maxIdleMs);
   await write("f");
   await eventually(() => expect([tunnel.connections, tunnel.sockets.size]).toEqual([4, 1]));
+  await clock.advance(maxIdleMs);
+  await eventually(() => expect(tunnel.sockets.size).toBe(0));
 });
 
 test.for(["end", "resetAndDestroy"])(
@@ -97,6 +100,31 @@ test("bytes that nobody asked for end a connection, and are never taken for an a
   socket.write("HTTP/1.1 408 Request Timeout\r\n\r\n");
   await once(socket, "close");
   expect(await client.get(ConfigMap, w.key("a"))).toMatchObject({ metadata: { name: "a" } });
+});
+
+test("what waits in a batch is delivered before the reset that follows it", async ({ w }) => {
+  const { tunnel, client, sockets } = await tunnelled(w);
+  const { metadata } = await w.map("start");
+  const seen = [];
+  const watching = client.collection({ kind: ConfigMap, namespace: w.ns }).watch({
+    resourceVersion: metadata.resourceVersion,
+    timeoutSeconds: 300,
+    onOpen() {},
+    onFrame: (_type, { name }) => seen.push(name),
+    mayWait: () => true,
+  });
+  const failed = expect(watching).rejects.toMatchObject({ reason: "Unreachable" });
+  await w.map("a");
+  await eventually(() => expect(seen).toEqual(["a"]));
+  const never = vi.spyOn(systemClock, "after").mockReturnValue({ cancel() {} });
+  w.defer(() => never.mockRestore());
+  const { bytesRead } = sockets[0];
+  await w.map("b");
+  await eventually(() => expect(sockets[0].bytesRead).toBeGreaterThan(bytesRead + 300));
+  expect(seen).toEqual(["a"]);
+  for (const socket of tunnel.sockets) socket.resetAndDestroy();
+  await failed;
+  expect(seen).toEqual(["a", "b"]);
 });
 
 test("answers that span many reads of a reused buffer arrive whole", async ({ w }) => {

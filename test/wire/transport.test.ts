@@ -7,7 +7,6 @@ import { expect, vi } from "vitest";
 import { deferred } from "../../src/base/index.ts";
 import { Chatter } from "../../src/cache/chatter.ts";
 import { follow } from "../support/follow.ts";
-import { script } from "../support/processes.ts";
 import { listening } from "../support/tunnels.ts";
 import { Widget } from "../support/widget.ts";
 import { eventually, test, times } from "../support/world.ts";
@@ -153,17 +152,6 @@ test("only changes that concern nobody are chatter, and one that does still has 
   await w.map("read", { value: "late" });
   await eventually(() => expect(values).toContain("late"));
   expect(isOn).toHaveBeenCalled();
-});
-
-test("writes and lists work where there is no WebAssembly", async ({ w }) => {
-  const program = `import { connect } from "keelson";
-    import { ConfigMap } from "keelson/kinds";
-    delete globalThis.WebAssembly;
-    const client = await connect();
-    const { namespace } = client;
-    await client.create(ConfigMap, { metadata: { namespace, name: "a" }, data: { k: '"}' } });
-    console.log((await client.list(ConfigMap, { namespace }))[0].data.k);`;
-  expect(await w.launch(script(program)).ended).toEqual({ code: 0, stdout: '"}\n', stderr: "" });
 });
 
 test("while a server is slow to shake hands, few connections wait on it, and a Lease's goes ahead", async ({
