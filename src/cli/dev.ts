@@ -105,7 +105,7 @@ class OperatorProcess {
     // Code that connects by itself must find the local control plane too, never the user's cluster.
     const env = { ...process.env, KUBECONFIG: this.#kubeconfig };
     const job = JSON.stringify({ ...this.#job, applied: [...this.appliedSamples] });
-    const child = fork(new URL("dev-process.js", import.meta.url), [job], { env });
+    const child = fork(new URL("../../dist/cli/dev-process.js", import.meta.url), [job], { env });
     child.on("message", (path: string) => this.appliedSamples.add(path));
     child.on("exit", (code) => {
       if (this.#child !== child) return;

@@ -23,11 +23,15 @@ const effects = tableOfPairs();
 /** From the opening bracket of an object or array to just after its end, or `unfinished` or `tooDeep`. */
 export function endOfContainer(bytes: DataView, start: number): number {
   const { byteLength: length } = bytes;
+  // V8 would load these anew in each turn of the loop.
+  const table = effects;
+  const lastPair = length - 3;
+  const safeDepth = maxDepth - 2;
   let depth = 0;
   let inString = 0;
   for (let at = start; at < length; at++) {
-    for (; depth < maxDepth - 1 && at + 2 < length; at += 2) {
-      const effect = effects[bytes.getUint16(at, true)]! >> inString;
+    for (; depth <= safeDepth && at <= lastPair; at += 2) {
+      const effect = table[bytes.getUint16(at, true)]! >> inString;
       if ((effect & hasEscape) !== 0 || depth <= ((effect >> dipShift) & 0b11)) break;
       depth += (effect & depthChangePlusTwo) - 2;
       inString ^= effect & entersOrLeavesString;

@@ -1,0 +1,36 @@
+// Builds dist/. The code is bundled, as Node takes a millisecond and 70 KB for each module it loads.
+import { execSync } from "node:child_process";
+import { isAbsolute } from "node:path";
+import { fileURLToPath } from "node:url";
+import { build } from "rolldown";
+
+const root = new URL("..", import.meta.url);
+const entries = [
+  "index",
+  "kinds/index",
+  "testing/index",
+  "cli/main",
+  // Each of these is started by its path.
+  "cli/dev-process",
+  "monitor/jq-worker",
+  "testing/supervisor-process",
+];
+
+const { output } = await build({
+  cwd: fileURLToPath(root),
+  input: Object.fromEntries(entries.map((entry) => [entry, `src/${entry}.ts`])),
+  platform: "node",
+  external: (id) => !id.startsWith(".") && !isAbsolute(id) && !id.startsWith("src/"),
+  output: {
+    dir: "dist",
+    cleanDir: true,
+    // As deep as a module of src/, so that `../../package.json` is the same file from both.
+    chunkFileNames: "chunks/[name]-[hash].js",
+    sourcemap: true,
+    sourcemapExcludeSources: true,
+  },
+});
+// The name of an error's class goes into Events, and a bundler numbers names that clash.
+const renamed = output.flatMap(({ code = "" }) => code.match(/\w+Error\$\d+(?= = class)/g) ?? []);
+if (renamed.length > 0) throw new Error(`Give these classes names of their own: ${renamed.join()}`);
+execSync("tsc -p tsconfig.build.json", { cwd: root, stdio: "inherit" });
