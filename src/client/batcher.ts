@@ -13,7 +13,7 @@ interface Options {
 
 /**
  * Passes on what a socket reads, in order, and gathers it for a moment while that is allowed. A
- * quarter of a watch event's cost is that of bringing its code back into the processor's caches,
+ * fifth of a watch event's cost is that of bringing its code back into the processor's caches,
  * which a batch pays once. The socket is read all the while, so the sender is never held back.
  */
 export class Batcher {
