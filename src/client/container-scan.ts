@@ -49,6 +49,38 @@ export function endOfContainer(bytes: DataView, start: number): number {
   return unfinished;
 }
 
+/** Where an object or array lies. */
+export interface Extent {
+  readonly start: number;
+  readonly end: number;
+}
+
+/**
+ * Whether the bytes from `start` on have their quotes, escapes and brackets just where an earlier
+ * container has, and so end as it does. Neighbours in a list mostly differ only in names and times,
+ * and comparing is several times faster than scanning.
+ */
+export function isShapedLike(bytes: DataView, start: number, earlier: Extent): boolean {
+  const distance = start - earlier.start;
+  const end = earlier.end + distance;
+  if (end > bytes.byteLength) return false;
+  for (let at = start; at < end;) {
+    while (at + 8 <= end && bytes.getFloat64(at, true) === bytes.getFloat64(at - distance, true)) {
+      at += 8;
+    }
+    for (const stop = Math.min(at + 8, end); at < stop; at++) {
+      const ours = bytes.getUint8(at);
+      const theirs = bytes.getUint8(at - distance);
+      if (ours !== theirs && (isSpecial(ours) || isSpecial(theirs))) return false;
+    }
+  }
+  return true;
+}
+
+function isSpecial(byte: number): boolean {
+  return byte === quote || byte === backslash || depthChangeOf(byte) !== 0;
+}
+
 /** Setting the bit 0x20 makes "[" a "{", and "]" a "}". */
 function depthChangeOf(byte: number): number {
   return Number((byte | 0x20) === 0x7b) - Number((byte | 0x20) === 0x7d);

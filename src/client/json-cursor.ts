@@ -1,4 +1,11 @@
-import { endOfContainer, maxDepth, tooDeep, unfinished } from "./container-scan.ts";
+import {
+  endOfContainer,
+  isShapedLike,
+  maxDepth,
+  tooDeep,
+  unfinished,
+  type Extent,
+} from "./container-scan.ts";
 
 const quote = 0x22;
 const backslash = 0x5c;
@@ -8,6 +15,8 @@ export const openBrace = 0x7b;
 export const closeBrace = 0x7d;
 export const openBracket = 0x5b;
 export const closeBracket = 0x5d;
+
+export const minComparedBytes = 256;
 
 /** The bytes are not the JSON that was expected. The message never quotes them. */
 export class MalformedJson extends Error {}
@@ -23,6 +32,8 @@ export class JsonCursor {
   readonly bytes: Buffer;
   position = 0;
   readonly #view: DataView;
+  /** The last large container of each member, which the length of its key tells well enough. */
+  readonly #earlier: (Extent | undefined)[] = [];
   #keyStart = 0;
   #keyEnd = 0;
 
@@ -110,11 +121,18 @@ export class JsonCursor {
   }
 
   #skipContainer(): void {
-    const end = endOfContainer(this.#view, this.position);
+    const start = this.position;
+    const member = (this.#keyEnd - this.#keyStart) % 16;
+    const earlier = this.#earlier[member];
+    const end =
+      earlier !== undefined && isShapedLike(this.#view, start, earlier)
+        ? start + earlier.end - earlier.start
+        : endOfContainer(this.#view, start);
     if (end === unfinished) throw outOfBytes;
     if (end === tooDeep) {
       throw new MalformedJson(`an object is nested deeper than the limit of ${maxDepth} levels`);
     }
+    if (end - start >= minComparedBytes) this.#earlier[member] = { start, end };
     this.position = end;
   }
 }

@@ -1,6 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { endOfContainer, maxDepth, tooDeep, unfinished } from "../../src/client/container-scan.ts";
+import {
+  endOfContainer,
+  isShapedLike,
+  maxDepth,
+  tooDeep,
+  unfinished,
+} from "../../src/client/container-scan.ts";
+import { JsonCursor, minComparedBytes } from "../../src/client/json-cursor.ts";
 import { check } from "../support/property.ts";
 
 const tricky = fc.string({ unit: fc.constantFrom(...'"\\\\{}[]é\n;'.split("")), maxLength: 40 });
@@ -62,6 +69,30 @@ test("what is not JSON ends by the same rule", async () => {
     }),
     2_000,
   );
+});
+
+test("a container that is nearly like the one before it ends where it would alone", async () => {
+  const edit = fc.tuple(fc.nat(), fc.constantFrom(...'aé\0 \x80\xff"\\{}[]'.split("")));
+  let alike = 0;
+  await check(
+    fc.property(container, fc.array(edit, { maxLength: 3 }), fc.nat(6), (value, edits, cut) => {
+      const first = bytesOf([value, "x".repeat(minComparedBytes), value]);
+      const second = Buffer.concat([first, Buffer.from('"]]"]')]);
+      for (const [place, text] of edits) second.write(text, 1 + (place % first.length), "latin1");
+      const rest = second.subarray(0, second.length - cut);
+      const bytes = Buffer.concat([first, rest]);
+      const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+      if (edits.length > 0 && isShapedLike(view, first.length, { start: 0, end: first.length }))
+        alike++;
+      const cursor = new JsonCursor(bytes);
+      cursor.skipValue();
+      const end = plainEndOf(rest.toString("latin1"));
+      if (end === unfinished) expect(() => cursor.skipValue()).toThrow(/ends too early/);
+      else expect((cursor.skipValue(), cursor.position)).toBe(first.length + end);
+    }),
+    3_000,
+  );
+  expect(alike).toBeGreaterThan(100);
 });
 
 test("the limit on nesting is exact, wherever in a pair it is reached", () => {
