@@ -46,6 +46,13 @@ const style = fc.record({
   sizes: fc.array(fc.integer({ min: 1, max: 300 }), { minLength: 1 }),
 });
 
+/** With many objects kept, entries are coded against a dictionary. */
+function factoryKeeping(objects) {
+  const factory = new EntryFactory(ConfigMap, {});
+  factory.keeps(objects);
+  return factory;
+}
+
 function feed(reader, text, { sizes, escapesKeys } = { sizes: [16_384] }) {
   const bytes = Buffer.from(
     escapesKeys
@@ -92,46 +99,52 @@ function expectFaithful(entries, objects) {
   );
 }
 
-test("a list gives what JSON.parse gives, whatever its chunks, key order, escapes and spacing", async () => {
-  const list = shuffled(
-    fc.record({
-      padding: fc.nat(70_000).map((size) => "x".repeat(size)),
-      items: fc.array(object, { maxLength: 5 }),
-      metadata: fc.record({ continue: anyText(9) }),
-    }),
-  );
-  await check(
-    fc.property(list, style, (value, how) => {
-      const [factory, entries] = [new EntryFactory(ConfigMap, {}), []];
-      const reader = new ListReader((raw) => entries.push(factory.fromWire(raw)));
-      feed(reader, JSON.stringify(value, undefined, how.indent), how);
-      expect(reader.finish()).toEqual({ ...value.metadata });
-      expectFaithful(entries, value.items);
-    }),
-  );
-});
+test.for([0, 1_000])(
+  "a list gives what JSON.parse gives, whatever its chunks, key order, escapes and spacing (%i kept)",
+  async (kept) => {
+    const list = shuffled(
+      fc.record({
+        padding: fc.nat(70_000).map((size) => "x".repeat(size)),
+        items: fc.array(object, { maxLength: 5 }),
+        metadata: fc.record({ continue: anyText(9) }),
+      }),
+    );
+    await check(
+      fc.property(list, style, (value, how) => {
+        const [factory, entries] = [factoryKeeping(kept), []];
+        const reader = new ListReader((raw) => entries.push(factory.fromWire(raw)));
+        feed(reader, JSON.stringify(value, undefined, how.indent), how);
+        expect(reader.finish()).toEqual({ ...value.metadata });
+        expectFaithful(entries, value.items);
+      }),
+    );
+  },
+);
 
-test("so does a watch, and its entries outlive the buffer that they came in", async () => {
-  const frame = shuffled(fc.record({ type: fc.constantFrom("ADDED", "DELETED"), object }));
-  await check(
-    fc.property(fc.array(frame, { maxLength: 6 }), style, (frames, how) => {
-      const [factory, entries, types] = [new EntryFactory(ConfigMap, {}), [], []];
-      const reader = new WatchReader(
-        (type, raw) => (types.push(type), entries.push(factory.fromWire(raw))),
-      );
-      feed(
-        reader,
-        frames.map((each) => `${JSON.stringify(each, undefined, how.indent)}\n`).join(""),
-        how,
-      );
-      expect(types).toEqual(frames.map(({ type }) => type));
-      expectFaithful(
-        entries,
-        frames.map((each) => each.object),
-      );
-    }),
-  );
-});
+test.for([0, 1_000])(
+  "so does a watch, and its entries outlive the buffer that they came in (%i kept)",
+  async (kept) => {
+    const frame = shuffled(fc.record({ type: fc.constantFrom("ADDED", "DELETED"), object }));
+    await check(
+      fc.property(fc.array(frame, { maxLength: 6 }), style, (frames, how) => {
+        const [factory, entries, types] = [factoryKeeping(kept), [], []];
+        const reader = new WatchReader(
+          (type, raw) => (types.push(type), entries.push(factory.fromWire(raw))),
+        );
+        feed(
+          reader,
+          frames.map((each) => `${JSON.stringify(each, undefined, how.indent)}\n`).join(""),
+          how,
+        );
+        expect(types).toEqual(frames.map(({ type }) => type));
+        expectFaithful(
+          entries,
+          frames.map((each) => each.object),
+        );
+      }),
+    );
+  },
+);
 
 test("no part of a list passes for the whole", () => {
   const text = JSON.stringify({
