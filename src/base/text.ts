@@ -6,6 +6,7 @@ const loneSurrogate = /\p{Surrogate}/gu;
  * with the mark.
  */
 export function fitBytes(text: string, maxBytes: number, mark = "..."): string {
+  // No code unit takes more than three bytes.
   if (text.length * 3 <= maxBytes && !surrogate.test(text)) return text;
   // No code unit takes less than a byte, so the rest cannot matter.
   const head = text.slice(0, maxBytes + 1).replace(loneSurrogate, "\ufffd");

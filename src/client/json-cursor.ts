@@ -16,6 +16,7 @@ export const closeBrace = 0x7d;
 export const openBracket = 0x5b;
 export const closeBracket = 0x5d;
 
+/** A smaller container is scanned as quickly, and must not displace one that is worth comparing. */
 export const minComparedBytes = 256;
 
 /** The bytes are not the JSON that was expected. The message never quotes them. */

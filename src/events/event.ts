@@ -101,13 +101,13 @@ export type EventNamer = (subjectName: string, wallTime: number) => string;
 
 /** Makes names that are valid for any subject, unique among processes, and sort by their time. */
 export function eventNamer(): EventNamer {
-  const process = randomBytes(7).toString("hex");
+  const origin = randomBytes(7).toString("hex");
   let count = 0;
   return (subjectName, wallTime) => {
     // In two parts, since V8 is slow to write a large number in hexadecimal.
     const high = Math.floor(wallTime / 2 ** 24).toString(16);
     const low = (wallTime & (2 ** 24 - 1)).toString(16).padStart(6, "0");
-    return `${stemOf(subjectName)}.${high}${low}${process}${(count++).toString(16)}`;
+    return `${stemOf(subjectName)}.${high}${low}${origin}${(count++).toString(16)}`;
   };
 }
 
