@@ -2,6 +2,7 @@ import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { Agent, createServer, request as httpsRequest } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as wait } from "node:timers/promises";
 import { deferred, ignore, sharedAbortController } from "../base/index.ts";
 import {
@@ -78,6 +79,8 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
   const rules = new Set<Rule>();
   const passages = new Set<Passage>();
   const sockets = new Set<Socket>();
+  /** Also those that are still shaking hands, which the server would not close by itself. */
+  const connections = new Set<Duplex>();
   const frozen = new WeakMap<Socket, Promise<void>>();
   let log: ProxiedRequest[] = [];
 
@@ -98,6 +101,9 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
       );
     },
   );
+  server.on("connection", (socket) => {
+    connections.add(socket.on("close", () => connections.delete(socket)));
+  });
   server.on("secureConnection", (socket) => {
     sockets.add(socket.on("close", () => sockets.delete(socket)));
   });
@@ -135,6 +141,7 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
       stopping.abort();
       const closed = new Promise((resolve) => server.close(resolve));
       server.closeAllConnections();
+      for (const socket of connections) socket.destroy();
       agent.destroy();
       await closed;
     },

@@ -127,6 +127,19 @@ test("what waits in a batch is delivered before the reset that follows it", asyn
   expect(seen).toEqual(["a", "b"]);
 });
 
+test("the fault proxy's stop ends a connection that has not finished its handshake", async ({
+  w,
+}) => {
+  const socket = connect(Number(new URL(w.proxy.url).port), "127.0.0.1").on("error", () => {});
+  w.defer(() => socket.destroy());
+  await once(socket.resume(), "connect");
+  // Connections are accepted in turn, so by this answer the first one has been too.
+  await w.client.get(ConfigMap, w.key("a"));
+  const stopped = w.proxy.stop();
+  await eventually(() => expect(socket.destroyed).toBe(true), 10_000);
+  await stopped;
+});
+
 test("answers that span many reads of a reused buffer arrive whole", async ({ w }) => {
   const { client } = await tunnelled(w);
   await times(40, async (index) => {
