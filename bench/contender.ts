@@ -2,24 +2,8 @@ import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
-import { fileURLToPath } from "node:url";
 
 export type Message = Record<string, unknown>;
-
-export const goFolder = fileURLToPath(new URL("../go", import.meta.url));
-
-/** A command line for one of the programs in `contenders/`, with no flags for Node. */
-export function nodeProgram(name: string, ...args: string[]): string[] {
-  return [
-    process.execPath,
-    fileURLToPath(new URL(`contenders/${name}.js`, import.meta.url)),
-    ...args,
-  ];
-}
-
-export function goProgram(mode: string): string[] {
-  return [`${goFolder}/peer`, mode];
-}
 
 /**
  * A program under measurement. It prints one JSON object a line, named by its `event`, and goes on
@@ -30,8 +14,9 @@ export class Contender {
   readonly #lines: AsyncIterator<string>;
   #errors = "";
 
-  constructor([program = "", ...args]: readonly string[], env: Record<string, string>) {
-    this.#child = spawn(program, args, { env });
+  constructor([program = "", ...args]: readonly string[], env: Record<string, string | number>) {
+    const variables = Object.entries(env).map(([name, value]) => [name, String(value)] as const);
+    this.#child = spawn(program, args, { env: Object.fromEntries(variables) });
     this.#child.stderr.on("data", (text: Buffer) => (this.#errors += text.toString()));
     this.#lines = createInterface({ input: this.#child.stdout })[Symbol.asyncIterator]();
   }
@@ -75,5 +60,18 @@ export class Contender {
 
   async stop(): Promise<void> {
     if (this.#child.kill("SIGKILL")) await once(this.#child, "exit");
+  }
+}
+
+/** Starts the program, and kills it when the measurement has ended. */
+export async function withContender(
+  job: { program: readonly string[]; env: Record<string, string | number> },
+  measure: (contender: Contender) => Promise<void>,
+): Promise<void> {
+  const contender = new Contender(job.program, job.env);
+  try {
+    await measure(contender);
+  } finally {
+    await contender.stop();
   }
 }

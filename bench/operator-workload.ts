@@ -1,32 +1,19 @@
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 import { ConfigMap, Event } from "keelson/kinds";
-import { Contender, goProgram, nodeProgram } from "./contender.js";
+import { withContender } from "./contender.js";
 import { Widget } from "./contenders/widget.js";
+import { bothPeers, goPeer } from "./programs.js";
 import { freshNamespace, inParallel, inTurn, type Setting } from "./setting.js";
 
-const operators = { keelson: nodeProgram("operator"), go: goProgram("operator") };
-
-async function inNamespace(
-  setting: Setting,
-  job: { program: string[]; namespace: string; count: number },
-  measure: (contender: Contender) => Promise<void>,
-): Promise<void> {
-  const contender = new Contender(job.program, {
-    KUBECONFIG: setting.kubeconfig,
-    NAMESPACE: job.namespace,
-    COUNT: String(job.count),
-  });
-  try {
-    await measure(contender);
-  } finally {
-    await contender.stop();
-  }
-}
+const operators = { contender: ["operator"], peers: bothPeers("operator") };
 
 export async function measureIdle(setting: Setting): Promise<void> {
-  for (const [name, program] of inTurn(operators, setting)) {
-    await inNamespace(setting, { program, namespace: "default", count: 1 }, async (contender) => {
+  const env = { KUBECONFIG: setting.kubeconfig, NAMESPACE: "default", COUNT: 1 };
+  for (const [name, program] of inTurn(setting, operators)) {
+    await withContender({ program, env }, async (contender) => {
       await contender.until("ready");
       await sleep(2_000);
       setting.record("Idle operator: RSS, MiB", name, contender.usage().rssMiB);
@@ -34,52 +21,41 @@ export async function measureIdle(setting: Setting): Promise<void> {
   }
 }
 
+/** An operator's first start on new objects, and then its restart with nothing to do. */
 export async function measureOperators(setting: Setting): Promise<void> {
-  const { client, sizes, record } = setting;
-  for (const [name, program] of inTurn(operators, setting)) {
+  const { client, kubeconfig, sizes, record } = setting;
+  for (const [name, program] of inTurn(setting, operators)) {
     const namespace = await freshNamespace(client);
-    const keyAt = (index: number) => ({ namespace, name: `widget-${index}` });
     await inParallel(sizes.widgets, (index) =>
-      client.create(Widget, { metadata: keyAt(index), spec: { text: "first" } }),
+      client.create(Widget, {
+        metadata: { namespace, name: `widget-${index}` },
+        spec: { text: `text ${index}` },
+      }),
     );
-    const startedAt = performance.now();
-    await inNamespace(setting, { program, namespace, count: sizes.widgets }, async (contender) => {
-      await contender.until("working");
-      const converged = contender.until("converged").then(() => performance.now() - startedAt);
-      for (let edit = 0; edit < sizes.edits; edit++) {
-        const key = keyAt(Math.floor((edit * sizes.widgets) / sizes.edits));
-        await client.patch(Widget, key, {
-          merge: { spec: { text: "edited", editedAt: Date.now() } },
-        });
-        await sleep(20);
-      }
-      record("Operator: time to converge, ms", name, await converged);
-      while (!(await hasSettled(setting, namespace)))
-        assert(performance.now() - startedAt < 600_000, name);
-      record("Operator: CPU, ms", name, contender.usage().cpuMs);
-      record("Operator: peak RSS, MiB", name, contender.usage().peakMiB);
-
-      const result = await contender.ask("result", "result");
-      const latencies = Object.values(result.latencies as Record<string, number>).toSorted(
-        (a, b) => a - b,
-      );
-      assert.equal(latencies.length, sizes.edits, name);
-      record("Operator: API requests", name, Number(result.requests));
-      record(
-        "Operator: p99 from an edit to its reconcile, ms",
-        name,
-        latencies[Math.ceil(0.99 * sizes.edits) - 1]!,
-      );
-      if (name !== "keelson") return;
-      await contender.ask("resync", "converged");
-      const { requests } = await contender.ask("result", "result");
-      record(
-        "Operator: API requests of a resync",
-        name,
-        Number(requests) - Number(result.requests),
-      );
-    });
+    const env = { KUBECONFIG: kubeconfig, NAMESPACE: namespace, COUNT: sizes.widgets };
+    for (const work of ["First start", "Restart"]) {
+      const writesBefore = await countWrites(setting);
+      const startedAt = performance.now();
+      await withContender({ program, env }, async (contender) => {
+        await contender.until("converged");
+        record(`${work}: time, ms`, name, performance.now() - startedAt);
+        while (!(await hasSettled(setting, namespace)))
+          assert(performance.now() - startedAt < 600_000, name);
+        record(`${work}: CPU, ms`, name, contender.usage().cpuMs);
+        record(`${work}: peak RSS, MiB`, name, contender.usage().peakMiB);
+      });
+      record(`${work}: writes`, name, (await countWrites(setting)) - writesBefore);
+    }
   }
+}
+
+/** The API server's own count of writes to the three kinds, which is the same for every contender. */
+async function countWrites({ kubectl, kubeconfig }: Setting): Promise<number> {
+  const args = ["--kubeconfig", kubeconfig, "get", "--raw", "/metrics"];
+  const { stdout } = await promisify(execFile)(kubectl, args, { maxBuffer: 2 ** 28 });
+  const writes =
+    /^apiserver_request_total\{.*resource="(?:configmaps|events|widgets)".*verb="(?:APPLY|PATCH|POST|PUT)".* (\d+)$/gm;
+  return [...stdout.matchAll(writes)].reduce((sum, [, count]) => sum + Number(count), 0);
 }
 
 /** Whether each Widget has the right child, the right status and an Event. */
@@ -107,25 +83,19 @@ async function hasSettled({ client, sizes }: Setting, namespace: string): Promis
 }
 
 export async function measureEvents(setting: Setting): Promise<void> {
-  const {
-    client,
-    sizes: { events: count },
-  } = setting;
-  for (const [name, program] of inTurn(
-    { keelson: nodeProgram("events"), go: goProgram("events") },
-    setting,
-  )) {
+  const { client, kubeconfig, sizes, record } = setting;
+  const programs = inTurn(setting, { contender: ["events"], peers: goPeer("events") });
+  for (const [name, program] of programs) {
     const namespace = await freshNamespace(client);
-    await inNamespace(setting, { program, namespace, count }, async (contender) => {
+    const env = { KUBECONFIG: kubeconfig, NAMESPACE: namespace, COUNT: sizes.events };
+    await withContender({ program, env }, async (contender) => {
       await contender.until("ready");
       const before = contender.usage().cpuMs;
       await contender.ask("start", "done");
-      setting.record(
-        "Events: CPU per Event, us",
-        name,
-        ((contender.usage().cpuMs - before) * 1_000) / count,
-      );
+      const microseconds = ((contender.usage().cpuMs - before) * 1_000) / sizes.events;
+      record("Events: CPU for each, us", name, microseconds);
     });
-    assert.equal((await client.list(Event, { namespace, metadataOnly: true })).length, count, name);
+    const stored = await client.list(Event, { namespace, metadataOnly: true });
+    assert.equal(stored.length, sizes.events, name);
   }
 }

@@ -1,26 +1,24 @@
-import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { Namespace, Pod } from "keelson/kinds";
-import { Contender, nodeProgram } from "./contender.js";
-import type { Setting } from "./setting.js";
+import { Pod } from "keelson/kinds";
+import { withContender } from "./contender.js";
+import { inTurn, type Setting } from "./setting.js";
 
-/** More Pods than the local etcd can hold: the real ones are replayed under new names. */
-export async function measureGrowth({ client, kubeconfig, sizes, record }: Setting): Promise<void> {
+/** The Pod controller on more Pods than etcd can hold here: the real ones under new names. */
+export async function measureGrowth(setting: Setting): Promise<void> {
+  const { client, kubeconfig, sizes, record } = setting;
   const pods = (await client.list(Pod)).map((pod) => JSON.stringify(pod));
-  const primary = JSON.stringify(await client.get(Namespace, { name: "default" }));
+  const objectAt = (index: number): string =>
+    pods[index % pods.length]!.replace('"name":"', `"name":"r${index}-`).replace(
+      /"uid":"[^"]+"/,
+      `"uid":"${randomUUID()}"`,
+    );
   for (const count of sizes.replayed) {
-    const podAt = (index: number): string =>
-      pods[index % pods.length]!.replace(/"name":"pod-\d+"/, `"name":"replayed-${index}"`).replace(
-        /"uid":"[^"]+"/,
-        `"uid":"${randomUUID()}"`,
-      );
     const server = createServer(({ url = "" }, response) => {
-      if (url.startsWith("/api/v1/pods?watch")) void stream(response, { count, objectAt: podAt });
-      else if (url.includes("?watch")) void stream(response, { count: 1, objectAt: () => primary });
+      if (url.startsWith("/api/v1/pods?watch")) void stream(response, { count, objectAt });
       else response.end('{"status":{"allowed":true}}');
     });
     await once(server.listen(0, "127.0.0.1"), "listening");
@@ -30,17 +28,17 @@ export async function measureGrowth({ client, kubeconfig, sizes, record }: Setti
       contexts: [{ name: "a", context: { cluster: "a" } }],
       clusters: [{ name: "a", cluster }],
     };
-    writeFileSync(`${kubeconfig}.replay`, JSON.stringify(config));
-    const contender = new Contender(nodeProgram("cache"), {
-      KUBECONFIG: `${kubeconfig}.replay`,
-      MARK: "none",
-    });
+    const env = { KUBECONFIG: `${kubeconfig}.replay`, COUNT: count };
+    writeFileSync(env.KUBECONFIG, JSON.stringify(config));
     try {
-      assert.equal((await contender.until("synced")).objects, count);
-      record(`Replay of ${count} Pods: CPU, ms`, "keelson", contender.usage().cpuMs);
-      record(`Replay of ${count} Pods: peak RSS, MiB`, "keelson", contender.usage().peakMiB);
+      for (const [name, program] of inTurn(setting, { contender: ["pods"] })) {
+        await withContender({ program, env }, async (contender) => {
+          await contender.until("converged");
+          record(`Replay of ${count} Pods: CPU, ms`, name, contender.usage().cpuMs);
+          record(`Replay of ${count} Pods: peak RSS, MiB`, name, contender.usage().peakMiB);
+        });
+      }
     } finally {
-      await contender.stop();
       server.close().closeAllConnections();
     }
   }

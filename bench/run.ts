@@ -1,14 +1,19 @@
-// `npm run bench -- [--quick] [--no-peers] [--json] [--rounds N] [--only pods|operator]`
-import { execFileSync } from "node:child_process";
+// `npm run bench -- [--quick] [--no-peers] [--json] [--rounds N] [--only a,b] [--also NAME=FOLDER]`
 import { cpus } from "node:os";
+import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { startControlPlane } from "keelson/testing";
-import { createPods, measureCaches, measureMonitors } from "./cache-workload.js";
-import { goFolder } from "./contender.js";
 import { Widget } from "./contenders/widget.js";
 import { measureEvents, measureIdle, measureOperators } from "./operator-workload.js";
+import {
+  createPods,
+  measureListers,
+  measureMonitors,
+  measurePodControllers,
+} from "./pod-workloads.js";
+import { buildPeers, checkout } from "./programs.js";
 import { measureGrowth } from "./replay-workload.js";
-import type { Setting } from "./setting.js";
+import type { Setting, Sizes } from "./setting.js";
 
 const flag = { type: "boolean", default: false } as const;
 const { values: flags } = parseArgs({
@@ -18,53 +23,65 @@ const { values: flags } = parseArgs({
     "no-peers": flag,
     rounds: { type: "string" },
     only: { type: "string" },
+    also: { type: "string", multiple: true, default: [] },
   },
 });
-const sizes = flags.quick
-  ? { pods: 200, updates: 100, widgets: 100, edits: 10, events: 100, replayed: [2_000] }
-  : {
-      pods: 20_000,
-      updates: 10_000,
-      widgets: 5_000,
-      edits: 200,
-      events: 5_000,
-      replayed: [2_000, 20_000, 200_000],
-    };
+const scaled = (full: number): number => (flags.quick ? Math.ceil(full / 50) : full);
+const sizes: Sizes = {
+  pods: scaled(16_000),
+  listedPods: scaled(3_000),
+  listings: scaled(200),
+  updates: scaled(5_000),
+  widgets: scaled(3_000),
+  events: scaled(5_000),
+  replayed: [1_600, 16_000, 160_000].map(scaled),
+};
 const rounds = Number(flags.rounds ?? (flags.quick ? 1 : 3));
 const hasPeers = !flags["no-peers"];
+const others = flags.also.map((text) => text.split("=") as [string, string]);
+const builds = {
+  keelson: checkout,
+  ...Object.fromEntries(others.map(([name, folder = ""]) => [name, resolve(folder)])),
+};
+
+type Workload = (setting: Setting) => Promise<void>;
 
 /** Each group has a server of its own, so that one's objects do not weigh on the other. */
-const groups: Record<string, ((setting: Setting) => Promise<void>)[]> = {
-  pods: [measureCaches, measureMonitors, measureGrowth],
-  operator: [measureIdle, measureOperators, measureEvents],
-};
-const chosen = flags.only?.split(",") ?? Object.keys(groups);
-if (!(rounds >= 1) || chosen.some((name) => !(name in groups))) {
-  throw new Error("--rounds takes a number from 1, and --only takes pods or operator");
+const groups: { prepare?: Workload; workloads: Record<string, Workload> }[] = [
+  {
+    prepare: createPods,
+    workloads: {
+      pods: measurePodControllers,
+      lists: measureListers,
+      monitors: measureMonitors,
+      growth: measureGrowth,
+    },
+  },
+  { workloads: { idle: measureIdle, operator: measureOperators, events: measureEvents } },
+];
+const names = groups.flatMap(({ workloads }) => Object.keys(workloads));
+const chosen = flags.only?.split(",") ?? names;
+if (!(rounds >= 1) || chosen.some((name) => !names.includes(name))) {
+  throw new Error(`--rounds takes a number from 1, and --only takes any of ${names.join(",")}`);
 }
 if (process.platform !== "linux") throw new Error("The benchmark reads /proc, so it needs Linux");
-if (hasPeers)
-  execFileSync("go", ["build", "-o", "peer", "."], { cwd: goFolder, stdio: ["ignore", 2, 2] });
+if (hasPeers) buildPeers();
 
 const samples: Record<string, Record<string, number[]>> = {};
 const record: Setting["record"] = (measure, contender, value) => {
   ((samples[measure] ??= {})[contender] ??= []).push(Math.round(value));
   console.error(`${measure}: ${contender} ${Math.round(value)}`);
 };
-for (const name of chosen) {
+for (const { prepare, workloads } of groups) {
+  const measures = chosen.flatMap((name) => workloads[name] ?? []);
+  if (measures.length === 0) continue;
   const plane = await startControlPlane({ crds: [Widget] });
   try {
-    const setting = {
-      client: plane.client,
-      kubeconfig: plane.kubeconfigPath,
-      sizes,
-      hasPeers,
-      record,
-      round: 0,
-    };
-    if (name === "pods") await createPods(setting);
+    const { client, kubeconfigPath: kubeconfig, kubectlPath: kubectl = "kubectl" } = plane;
+    const setting = { client, kubeconfig, kubectl, sizes, builds, hasPeers, record, round: 0 };
+    await prepare?.(setting);
     for (let round = 0; round < rounds; round++) {
-      for (const measure of groups[name]!) await measure({ ...setting, round });
+      for (const measure of measures) await measure({ ...setting, round });
     }
   } finally {
     await plane.stop();
@@ -77,10 +94,12 @@ function median(values: number[]): number {
 }
 
 const rows = Object.entries(samples).flatMap(([measure, byContender]) => {
-  const baseline = byContender.go ?? byContender["go unstructured"];
+  // Go has one program for all three monitors.
+  const baseline = samples[measure.replace(/^Monitor \(.*\)/, "Monitor (select)")]?.go;
   return Object.entries(byContender).map(([contender, runs]) => {
-    const ratio = baseline && Number((median(runs) / median(baseline)).toFixed(2));
-    return { measure, contender, median: median(runs), ratio, runs };
+    const ratio = median(runs) / median(baseline ?? []);
+    const rounded = Number.isFinite(ratio) ? Number(ratio.toFixed(2)) : undefined;
+    return { measure, contender, median: median(runs), ratio: rounded, runs };
   });
 });
 const machine = `${cpus().length} cores of ${cpus()[0]?.model}, Node ${process.versions.node}`;

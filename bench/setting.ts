@@ -1,18 +1,26 @@
 import type { Client } from "keelson";
 import { Namespace } from "keelson/kinds";
+import { nodeProgram, type Programs } from "./programs.js";
+
+export interface Sizes {
+  readonly pods: number;
+  /** How many of the Pods are in the namespace that the lister lists. */
+  readonly listedPods: number;
+  readonly listings: number;
+  readonly updates: number;
+  readonly widgets: number;
+  readonly events: number;
+  readonly replayed: readonly number[];
+}
 
 /** What every workload gets. */
 export interface Setting {
   readonly client: Client;
   readonly kubeconfig: string;
-  readonly sizes: {
-    pods: number;
-    updates: number;
-    widgets: number;
-    edits: number;
-    events: number;
-    replayed: number[];
-  };
+  readonly kubectl: string;
+  readonly sizes: Sizes;
+  /** Built checkouts of Keelson, by name. */
+  readonly builds: Readonly<Record<string, string>>;
   readonly hasPeers: boolean;
   readonly round: number;
   readonly record: (measure: string, contender: string, value: number) => void;
@@ -29,14 +37,18 @@ export async function inParallel(
   await Promise.all(Array.from({ length: 8 }, worker));
 }
 
-/** The order changes with each round, so that nobody always goes first. */
+/** Each build's contender, and the peers. The order is reversed in every other round. */
 export function inTurn(
-  programs: Record<string, string[]>,
-  { hasPeers, round }: Setting,
+  { builds, hasPeers, round }: Setting,
+  { contender, peers = {} }: { contender: readonly string[]; peers?: Programs },
 ): [string, string[]][] {
-  const entries = Object.entries(programs).filter(
-    ([name]) => hasPeers || name.startsWith("keelson"),
-  );
+  const entries = [
+    ...Object.entries(builds).map(([name, folder]): [string, string[]] => [
+      name,
+      nodeProgram(folder, contender),
+    ]),
+    ...(hasPeers ? Object.entries(peers) : []),
+  ];
   return round % 2 === 0 ? entries : entries.toReversed();
 }
 

@@ -1,6 +1,6 @@
 import { connect, monitor } from "keelson";
 import { Pod } from "keelson/kinds";
-import { nextCommand, say, sayResult } from "./protocol.js";
+import { nextCommand, say } from "./protocol.js";
 
 const options = { client: await connect(), keepObjects: false };
 const jq = process.argv[2];
@@ -9,8 +9,8 @@ const values =
     ? monitor(Pod, { ...options, jq })
     : monitor(Pod, { ...options, select: (pod) => pod.metadata.annotations?.value });
 
-await values[Symbol.asyncIterator]().next();
-say("synced");
-await nextCommand();
-sayResult(values.snapshot().map(({ value }) => value));
-await nextCommand();
+for await (const update of values) {
+  if (update.type !== "snapshot") continue;
+  say("converged", { sum: update.items.reduce((sum, { value }) => sum + Number(value), 0) });
+  await nextCommand();
+}

@@ -1,51 +1,33 @@
 import { createOperator } from "keelson";
 import { ConfigMap } from "keelson/kinds";
-import { Registry, type Counter } from "prom-client";
-import { count, namespace, nextCommand, say } from "./protocol.js";
+import { Registry } from "prom-client";
+import { namespace, nextCommand, progress, say } from "./protocol.js";
 import { Widget } from "./widget.js";
 
-// The peer always keeps its metrics, so this one does too.
-const registry = new Registry();
 const operator = createOperator({
   name: "bench",
   namespaces: [namespace],
-  metrics: { registry },
+  metrics: { registry: new Registry() },
   logLevel: "warn",
 });
-const latencies: Record<string, number> = {};
-const done = new Set<string>();
+const finish = progress();
 
-const controller = operator.controller(Widget, {
+operator.controller(Widget, {
   owns: [ConfigMap],
   concurrency: 8,
-  async reconcile({ metadata: { name }, spec: { text, editedAt }, status }, ctx) {
-    if (editedAt !== undefined) latencies[name] ??= Date.now() - editedAt;
+  async reconcile({ metadata: { name }, spec: { text }, status }, ctx) {
     await ctx.apply(ConfigMap, { metadata: { name }, data: { text } });
     ctx.setStatus({ text });
     if (status === undefined)
       ctx.events.record({ reason: "Synced", message: "The child is in place" });
   },
+  // The status is written after `reconcile` has returned, so only this sees the end of a run.
   stats: {
     report(stat) {
-      if (stat.type !== "reconcile" || stat.result !== "success" || done.has(stat.key)) return;
-      done.add(stat.key);
-      if (done.size === 1) say("working");
-      if (done.size === count) say("converged");
+      if (stat.type === "reconcile" && stat.result === "success") finish(stat.key);
     },
   },
 });
 void operator.run();
 say("ready");
-
-for (;;) {
-  if ((await nextCommand()) === "resync") {
-    done.clear();
-    for (let index = 0; index < count; index++)
-      controller.enqueue({ namespace, name: `widget-${index}` });
-    continue;
-  }
-  const { values } = await (
-    registry.getSingleMetric("rest_client_requests_total") as Counter
-  ).get();
-  say("result", { requests: values.reduce((sum, { value }) => sum + value, 0), latencies });
-}
+await nextCommand();

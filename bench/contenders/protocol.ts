@@ -1,7 +1,10 @@
 import { createInterface } from "node:readline";
+import type { Frozen } from "keelson";
+import type { Pod } from "keelson/kinds";
 
-export const { NAMESPACE: namespace = "default", MARK: mark } = process.env;
+export const { NAMESPACE: namespace = "default" } = process.env;
 export const count = Number(process.env.COUNT);
+export const target = Number(process.env.TARGET);
 
 const commands = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
 
@@ -16,7 +19,7 @@ export async function nextCommand(): Promise<string> {
 
 /** Returns a function that ends the measurement and gives the longest gap between timer ticks. */
 export function measureStalls(): () => number {
-  const tickMs = 5;
+  const tickMs = 20;
   let [longest, last] = [0, performance.now()];
   const tick = (): void => {
     longest = Math.max(longest, performance.now() - last - tickMs);
@@ -26,9 +29,29 @@ export function measureStalls(): () => number {
   return () => (tick(), clearInterval(timer), longest);
 }
 
-export function sayResult(values: readonly unknown[]): void {
-  say("result", {
-    count: values.length,
-    sum: values.reduce<number>((sum, value) => sum + Number(value), 0),
-  });
+/** Returns a function that says "converged" when each of `count` keys has been passed once. */
+export function progress(): (key: string) => void {
+  const [done, stalls] = [new Set<string>(), measureStalls()];
+  return (key) => {
+    if (!done.has(key) && done.add(key).size === count) say("converged", { stallMs: stalls() });
+  };
+}
+
+/** What every contender reads of a Pod: an annotation, and each container's status. */
+export function valueOf({ metadata, status }: Frozen<Pod>): number {
+  const isReady = status?.containerStatuses?.every(({ ready }) => ready);
+  return isReady ? Number(metadata.annotations?.value) : 0;
+}
+
+/** Returns a function that sums the Pods' values, and says when it has all, and then `target`. */
+export function podTally(): (pod: Frozen<Pod>) => void {
+  const [values, stalls] = [new Map<string, number>(), measureStalls()];
+  let sum = 0;
+  return (pod) => {
+    const [before, value] = [values.get(pod.metadata.uid), valueOf(pod)];
+    values.set(pod.metadata.uid, value);
+    sum += value - (before ?? 0);
+    if (before === undefined && values.size === count) say("converged", { sum, stallMs: stalls() });
+    else if (sum === target) say("updated");
+  };
 }

@@ -6,6 +6,6 @@ export const Widget = defineResource({
   kind: "Widget",
   plural: "widgets",
   scope: "Namespaced",
-  spec: z.object({ text: z.string(), editedAt: z.int().optional() }),
+  spec: z.object({ text: z.string() }),
   status: z.object({ text: z.string() }),
 });

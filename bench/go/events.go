@@ -3,9 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
-	"strconv"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,14 +13,27 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/events"
+	ctrl "sigs.k8s.io/controller-runtime"
 )
 
-func isEvents(path string) bool { return strings.HasSuffix(path, "/events") }
+var eventsWritten atomic.Int64
+
+// counting counts the Events that the server has stored, which the recorder does not tell.
+type counting struct{ http.RoundTripper }
+
+func (c counting) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := c.RoundTripper.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusCreated {
+		eventsWritten.Add(1)
+	}
+	return response, err
+}
 
 func runEvents() {
-	count, err := strconv.ParseInt(os.Getenv("COUNT"), 10, 64)
-	must(err)
-	clients := kubernetes.NewForConfigOrDie(config())
+	count := int64(number("COUNT"))
+	config := ctrl.GetConfigOrDie()
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return counting{next} })
+	clients := kubernetes.NewForConfigOrDie(config)
 	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: clients.EventsV1()})
 	must(broadcaster.StartRecordingToSinkWithContext(context.Background()))
 	recorder := broadcaster.NewRecorder(scheme.Scheme, "bench")

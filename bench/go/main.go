@@ -3,24 +3,23 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
-	"net/http"
 	"os"
+	"strconv"
 	"sync"
-	"sync/atomic"
 
 	"github.com/go-logr/logr"
-	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
 
 type fields map[string]any
 
 var (
-	output        sync.Mutex
-	requests      atomic.Int64
-	eventsWritten atomic.Int64
-	commands      = bufio.NewScanner(os.Stdin)
+	output   sync.Mutex
+	commands = bufio.NewScanner(os.Stdin)
 )
 
 func say(event string, message fields) {
@@ -42,31 +41,55 @@ func must(err error) {
 	}
 }
 
-type counting struct{ http.RoundTripper }
-
-func (c counting) RoundTrip(request *http.Request) (*http.Response, error) {
-	requests.Add(1)
-	response, err := c.RoundTripper.RoundTrip(request)
-	if err == nil && response.StatusCode == http.StatusCreated && isEvents(request.URL.Path) {
-		eventsWritten.Add(1)
-	}
-	return response, err
+func number(variable string) int {
+	value, err := strconv.Atoi(os.Getenv(variable))
+	must(err)
+	return value
 }
 
-func config() *rest.Config {
-	config := ctrl.GetConfigOrDie()
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return counting{next} })
-	return config
+// progress returns a function that says "converged" when each of COUNT keys has been passed once.
+func progress() func(key string) {
+	var lock sync.Mutex
+	done, count := map[string]bool{}, number("COUNT")
+	return func(key string) {
+		lock.Lock()
+		defer lock.Unlock()
+		if !done[key] {
+			done[key] = true
+			if len(done) == count {
+				say("converged", fields{})
+			}
+		}
+	}
+}
+
+// newManager is tuned as controller-runtime's documentation advises: it keeps no managedFields.
+func newManager() ctrl.Manager {
+	options := cache.Options{DefaultTransform: cache.TransformStripManagedFields()}
+	if namespace := os.Getenv("NAMESPACE"); namespace != "" {
+		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
+	}
+	manager, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{
+		Metrics: server.Options{BindAddress: "0"},
+		Cache:   options,
+	})
+	must(err)
+	return manager
+}
+
+func run(manager ctrl.Manager) {
+	go func() { must(manager.Start(context.Background())) }()
+	say("ready", fields{})
+	awaitCommand()
 }
 
 func main() {
 	ctrl.SetLogger(logr.Discard())
-	switch mode := os.Args[1]; mode {
-	case "operator":
-		runOperator()
-	case "events":
-		runEvents()
-	default:
-		runCache(mode)
-	}
+	map[string]func(){
+		"pods":     runPods,
+		"lister":   runLister,
+		"monitor":  runMonitor,
+		"operator": runOperator,
+		"events":   runEvents,
+	}[os.Args[1]]()
 }

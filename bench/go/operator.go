@@ -2,11 +2,7 @@ package main
 
 import (
 	"context"
-	"os"
 	"slices"
-	"strconv"
-	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,10 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
@@ -25,8 +20,7 @@ type Widget struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Text     string `json:"text"`
-		EditedAt int64  `json:"editedAt,omitempty"`
+		Text string `json:"text"`
 	} `json:"spec"`
 	Status struct {
 		Text string `json:"text,omitempty"`
@@ -54,28 +48,18 @@ func (l *WidgetList) DeepCopyObject() runtime.Object {
 	return &copied
 }
 
-func runOperator() {
-	count, err := strconv.Atoi(os.Getenv("COUNT"))
-	must(err)
+func registerWidget() {
 	version := schema.GroupVersion{Group: "example.com", Version: "v1"}
 	scheme.Scheme.AddKnownTypes(version, &Widget{}, &WidgetList{})
 	metav1.AddToGroupVersion(scheme.Scheme, version)
-	manager, err := ctrl.NewManager(config(), ctrl.Options{
-		Metrics: server.Options{BindAddress: "0"},
-		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{os.Getenv("NAMESPACE"): {}}},
-	})
-	must(err)
-	api, recorder := manager.GetClient(), manager.GetEventRecorder("bench")
+}
 
-	var progress sync.Mutex
-	done, latencies := map[string]bool{}, map[string]int64{}
+// runOperator gives each Widget a child, a status and an Event.
+func runOperator() {
+	registerWidget()
+	manager := newManager()
+	api, recorder, finish := manager.GetClient(), manager.GetEventRecorder("bench"), progress()
 	reconcileWidget := func(ctx context.Context, widget *Widget) (ctrl.Result, error) {
-		progress.Lock()
-		if _, isSeen := latencies[widget.Name]; !isSeen && widget.Spec.EditedAt != 0 {
-			latencies[widget.Name] = time.Now().UnixMilli() - widget.Spec.EditedAt
-		}
-		progress.Unlock()
-
 		child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: widget.Namespace, Name: widget.Name}}
 		if _, err := controllerutil.CreateOrUpdate(ctx, api, child, func() error {
 			child.Data = map[string]string{"text": widget.Spec.Text}
@@ -93,36 +77,17 @@ func runOperator() {
 				recorder.Eventf(widget, nil, corev1.EventTypeNormal, "Synced", "Synced", "The child is in place")
 			}
 		}
-
-		progress.Lock()
-		defer progress.Unlock()
-		if !done[widget.Name] {
-			done[widget.Name] = true
-			if len(done) == 1 {
-				say("working", fields{})
-			}
-			if len(done) == count {
-				say("converged", fields{})
-			}
-		}
+		finish(widget.Name)
 		return ctrl.Result{}, nil
 	}
 	must(ctrl.NewControllerManagedBy(manager).For(&Widget{}).Owns(&corev1.ConfigMap{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
-		Complete(reconcile.AsReconciler(api, reconcileFunc(reconcileWidget))))
-	go func() { must(manager.Start(context.Background())) }()
-	say("ready", fields{})
-
-	for {
-		awaitCommand()
-		progress.Lock()
-		say("result", fields{"requests": requests.Load(), "latencies": latencies})
-		progress.Unlock()
-	}
+		Complete(reconcile.AsReconciler(api, reconcileFunc[*Widget](reconcileWidget))))
+	run(manager)
 }
 
-type reconcileFunc func(context.Context, *Widget) (ctrl.Result, error)
+type reconcileFunc[T client.Object] func(context.Context, T) (ctrl.Result, error)
 
-func (f reconcileFunc) Reconcile(ctx context.Context, widget *Widget) (ctrl.Result, error) {
-	return f(ctx, widget)
+func (f reconcileFunc[T]) Reconcile(ctx context.Context, object T) (ctrl.Result, error) {
+	return f(ctx, object)
 }
