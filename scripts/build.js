@@ -12,7 +12,7 @@ const entries = [
   "cli/main",
   // Each of these is started by its path.
   "cli/dev-process",
-  "monitor/jq-worker",
+  "jq/worker",
   "testing/supervisor-process",
 ];
 

@@ -1,8 +1,8 @@
 // Writes src/kinds from the OpenAPI documents of a real API server: `npm run generate:kinds`.
 // Only names and shapes are taken. The meaning of each field is in `kubectl explain`.
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { internalsOf } from "../src/client/index.ts";
-import { startControlPlane } from "../src/testing/index.ts";
+import { internalsOf } from "../src/client/api-client.ts";
+import { startControlPlane } from "../src/testing/control-plane.ts";
 
 interface Schema {
   $ref?: string;

@@ -1,54 +1,60 @@
 export type { Clock, Logger } from "./base/index.ts";
-export { ApiError, connect } from "./client/index.ts";
-export type { Client, ConnectOptions, MetadataOf } from "./client/index.ts";
-export { OwnershipError, TerminalError } from "./controller/index.ts";
-export type {
-  Context,
-  ControllerOptions,
-  ReconcileResult,
-  Stat,
-  StatsReporter,
-  Trigger,
+export {
+  ApiError,
+  connect,
+  type Client,
+  type ConnectOptions,
+  type MetadataOf,
+} from "./client/index.ts";
+export {
+  OwnershipError,
+  TerminalError,
+  type Context,
+  type ControllerOptions,
+  type ReconcileResult,
+  type Stat,
+  type StatsReporter,
+  type Trigger,
 } from "./controller/index.ts";
+export { defineResource, toCrd, type Resource } from "./crd/index.ts";
 export { LeadershipLostError, runAsLeader } from "./election/index.ts";
-export { createEventPipeline } from "./events/index.ts";
-export type {
-  EventInput,
-  EventPipeline,
-  EventPipelineOptions,
-  EventRecorder,
-  EventStats,
-  RecordedEvent,
+export {
+  createEventPipeline,
+  type EventInput,
+  type EventPipeline,
+  type EventPipelineOptions,
+  type EventRecorder,
+  type EventStats,
+  type RecordedEvent,
 } from "./events/index.ts";
-export { monitor } from "./monitor/index.ts";
-export type {
-  Monitor,
-  MonitorItem,
-  MonitorOptions,
-  MonitorStats,
-  MonitorUpdate,
-  Settings,
+export {
+  monitor,
+  type Monitor,
+  type MonitorItem,
+  type MonitorOptions,
+  type MonitorStats,
+  type MonitorUpdate,
 } from "./monitor/index.ts";
-export { createOperator, shutdownSignal } from "./operator/index.ts";
-export type {
-  ControllerHandle,
-  Inspection,
-  Operator,
-  OperatorOptions,
-  Permission,
-  TaskContext,
+export {
+  createOperator,
+  shutdownSignal,
+  type ControllerHandle,
+  type Inspection,
+  type Operator,
+  type OperatorOptions,
+  type Permission,
+  type TaskContext,
 } from "./operator/index.ts";
-export { defineKind, defineResource, toCrd } from "./resource/index.ts";
-export type {
-  Condition,
-  Draft,
-  Frozen,
-  Kind,
-  KubeObject,
-  LabelSelector,
-  ObjectKey,
-  ObjectOf,
-  Resource,
+export {
+  defineKind,
+  type Condition,
+  type Draft,
+  type Frozen,
+  type Kind,
+  type KubeObject,
+  type LabelSelector,
+  type ObjectKey,
+  type ObjectOf,
 } from "./resource/index.ts";
-export { createStatusMap } from "./status-map/index.ts";
-export type { StatusMap, StatusMapOptions } from "./status-map/index.ts";
+export type { Settings } from "./settings/index.ts";
+export { createStatusMap, type StatusMap, type StatusMapOptions } from "./status-map/index.ts";

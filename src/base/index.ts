@@ -1,13 +1,37 @@
-export * from "./backoff.ts";
-export * from "./clock.ts";
-export * from "./collections.ts";
-export * from "./json.ts";
-export * from "./lazy.ts";
-export * from "./logger.ts";
-export * from "./metrics.ts";
-export * from "./options.ts";
-export * from "./prometheus.ts";
-export * from "./text.ts";
-export * from "./token-bucket.ts";
-export * from "./waiting.ts";
-export * from "./yaml-file.ts";
+export { microTime, systemClock, timestamp, type Clock, type Timer } from "./clock.ts";
+export { Fifo, RecentMap, SetMap } from "./collections.ts";
+export { canonicalJson, deepFreeze, digest, freezeTree, isRecord } from "./data.ts";
+export { loadDependency } from "./lazy.ts";
+export {
+  createLogger,
+  defaultLogger,
+  logLevels,
+  LogLimiter,
+  type Logger,
+  type LogLevel,
+} from "./logger.ts";
+export {
+  callAll,
+  combineMetrics,
+  noMetrics,
+  type Metrics,
+  type MetricSpec,
+  type Sample,
+} from "./metrics.ts";
+export { checkNumbers, checkOptionNames } from "./options.ts";
+export { createRegistry, prometheusMetrics, type MetricsRegistry } from "./prometheus.ts";
+export { backoffDelay, withJitter, type Backoff } from "./retry.ts";
+export { decodeText, fitBytes, messageOf, quote } from "./text.ts";
+export { TokenBucket, type Rate } from "./token-bucket.ts";
+export {
+  aborted,
+  deferred,
+  ignore,
+  isAbortOf,
+  onAbort,
+  settlesWithin,
+  sharedAbortController,
+  sleep,
+  unlessAborted,
+  type Deferred,
+} from "./waiting.ts";

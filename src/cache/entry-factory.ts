@@ -1,5 +1,5 @@
 import { freezeTree, isRecord, RecentMap } from "../base/index.ts";
-import { JsonCursor, parseText, RawObject } from "../client/index.ts";
+import { JsonCursor, parseText, RawObject } from "../json/index.ts";
 import {
   isConfidential,
   type Kind,

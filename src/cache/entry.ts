@@ -1,5 +1,5 @@
 import { freezeTree } from "../base/index.ts";
-import { parseText } from "../client/index.ts";
+import { parseText } from "../json/index.ts";
 import type {
   Kind,
   KubeObject,

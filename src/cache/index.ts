@@ -1,7 +1,16 @@
-export type { Entry } from "./entry.ts";
-export type { Change, Informer } from "./informer.ts";
+export { Entry } from "./entry.ts";
+export { Informer, type Change } from "./informer.ts";
+export { maxBatchBytes, maxBatchEntries } from "./intake.ts";
 export { poolOf } from "./pool.ts";
-export * from "./selection.ts";
+export {
+  canLeave,
+  checkNamespaces,
+  parseFilter,
+  selectionOf,
+  selectionOptionNames,
+  type Filter,
+  type Selection,
+  type SelectionOptions,
+} from "./selection.ts";
 export { matchesQuery, type Query } from "./store.ts";
 export { View } from "./view.ts";
-export { maxBatchBytes, maxBatchEntries } from "./intake.ts";

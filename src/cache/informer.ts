@@ -1,5 +1,6 @@
 import { LogLimiter, messageOf, type Clock, type Logger } from "../base/index.ts";
-import type { Collection, RawObject, Written } from "../client/index.ts";
+import type { Collection, Written } from "../client/index.ts";
+import type { RawObject } from "../json/index.ts";
 import {
   formatKey,
   matchesFields,

@@ -1,5 +1,6 @@
 import { backoffDelay, sleep, type Clock, type Timer } from "../base/index.ts";
-import { isApiError, isTransient, type Collection, type RawObject } from "../client/index.ts";
+import { isApiError, isTransient, type Collection } from "../client/index.ts";
+import type { RawObject } from "../json/index.ts";
 import { compareVersions, formatKey, type KubeObject } from "../resource/index.ts";
 import type { Entry } from "./entry.ts";
 import { Intake, type Distill } from "./intake.ts";

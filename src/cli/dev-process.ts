@@ -1,13 +1,14 @@
 // The process in which `keelson dev` runs an operator.
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf, type Field } from "../base/index.ts";
+import { messageOf } from "../base/index.ts";
 import { connect, type Client } from "../client/index.ts";
 import type { Stat } from "../controller/index.ts";
 import { createEventPipeline, type RecordedEvent } from "../events/index.ts";
 import { shutdownSignal } from "../operator/index.ts";
 import { formatKey, type Draft, type UnknownObject } from "../resource/index.ts";
 import { installCrds } from "../testing/index.ts";
+import type { Field } from "../yaml/index.ts";
 import type { DevJob } from "./dev.ts";
 import { readObjects } from "./files.ts";
 import { loadOperator } from "./load-operator.ts";

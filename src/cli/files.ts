@@ -1,5 +1,5 @@
 import { createReadStream } from "node:fs";
-import { maxFileBytes, parseYamlFile, type Field } from "../base/index.ts";
+import { maxFileBytes, parseYamlFile, type Field } from "../yaml/index.ts";
 
 /** The documents of a YAML or JSON file, or of standard input for `-`. */
 export async function readDocuments(path: string): Promise<Field[]> {

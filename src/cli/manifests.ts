@@ -1,6 +1,7 @@
-import { toYaml } from "../base/index.ts";
+import { toCrd } from "../crd/index.ts";
 import type { Deployment } from "../kinds/index.ts";
-import { toCrd, type Draft } from "../resource/index.ts";
+import type { Draft } from "../resource/index.ts";
+import { toYaml } from "../yaml/index.ts";
 import { print } from "./files.ts";
 import { loadOperator } from "./load-operator.ts";
 import { defaultPorts } from "./run.ts";

@@ -1,8 +1,9 @@
 import { compile, type JSONSchema } from "json-schema-to-typescript";
-import { isRecord, type Field } from "../base/index.ts";
+import { isRecord } from "../base/index.ts";
 import { connect } from "../client/index.ts";
 import { CustomResourceDefinition as Crd } from "../kinds/index.ts";
 import { defineKind, type Kind } from "../resource/index.ts";
+import type { Field } from "../yaml/index.ts";
 import { print, readObjects } from "./files.ts";
 import { UsageError } from "./usage-error.ts";
 

@@ -12,13 +12,15 @@ import { monitor, type MonitorUpdate } from "../monitor/index.ts";
 import { shutdownSignal } from "../operator/index.ts";
 import {
   bindingContext,
+  checkedAt,
+  parseBindings,
   readableLines,
+  runHook,
+  type Binding,
   type Delivery,
   type LiveBinding,
-} from "./binding-context.ts";
-import { checkedAt, parseBindings, type Binding } from "./bindings.ts";
+} from "../shell/index.ts";
 import { print, readDocuments } from "./files.ts";
-import { runHook } from "./hook.ts";
 import { UsageError } from "./usage-error.ts";
 
 interface Flags {

@@ -1,4 +1,5 @@
 import { checkNumbers, checkOptionNames, ignore } from "../base/index.ts";
+import { JsonCursor, parseText, RawObject } from "../json/index.ts";
 import {
   checkKind,
   formatFieldSelector,
@@ -23,14 +24,16 @@ import type {
   UpdateOptions,
   WriteOptions,
 } from "./client.ts";
-import { acceptMetadata, openCollection } from "./collection.ts";
-import type { Collection, CollectionQuery } from "./collection.ts";
+import {
+  acceptMetadata,
+  openCollection,
+  type Collection,
+  type CollectionQuery,
+} from "./collection.ts";
 import { badResponse, untilAborted, type ApiRequest, type Connection } from "./connection.ts";
 import type { Discovery } from "./discovery.ts";
 import type { Answer } from "./exchange.ts";
 import { afterDelete, afterWrite, type ClientHooks, type Written } from "./hooks.ts";
-import { JsonCursor, parseText } from "./json-cursor.ts";
-import { RawObject } from "./raw-object.ts";
 import type { Action, Verb } from "./request.ts";
 
 interface Shared {

@@ -1,10 +1,8 @@
+import { ListReader, MalformedJson, WatchReader, type RawObject } from "../json/index.ts";
 import type { Kind } from "../resource/index.ts";
 import { refusal } from "./api-error.ts";
-import { ListReader, WatchReader } from "./body-readers.ts";
 import { badResponse, type ApiRequest, type Connection } from "./connection.ts";
 import type { Answer } from "./exchange.ts";
-import { MalformedJson } from "./json-cursor.ts";
-import type { RawObject } from "./raw-object.ts";
 import type { Action } from "./request.ts";
 
 /** Some objects of one kind, in the form in which the server takes it. */

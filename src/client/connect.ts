@@ -8,16 +8,21 @@ import {
   type Clock,
   type Logger,
 } from "../base/index.ts";
+import {
+  fromKubeConfigObject,
+  inClusterConfig,
+  loadKubeconfig,
+  proxyFromEnvironment,
+  serviceAccountFolder,
+  type ClusterConfig,
+  type Environment,
+  type KubeConfigLike,
+} from "../config/index.ts";
 import { ApiClient } from "./api-client.ts";
 import type { Client } from "./client.ts";
 import { Connection } from "./connection.ts";
 import { Discovery } from "./discovery.ts";
-import { fromKubeConfigObject, type KubeConfigLike } from "./foreign-config.ts";
-import type { Cluster } from "./identity.ts";
-import { inClusterConfig, serviceAccountFolder } from "./in-cluster.ts";
-import { loadKubeconfig } from "./kubeconfig.ts";
 import { loadProxyDial } from "./proxy-dial.ts";
-import { proxyFromEnvironment, type Environment } from "./proxy.ts";
 
 export interface ConnectOptions {
   /** A file, or a `KubeConfig`. Default: `KUBECONFIG`, the Pod's account, `~/.kube/config`. */
@@ -70,7 +75,10 @@ export async function connectFrom(where: Surroundings, options: ConnectOptions):
   return new ApiClient({ connection, discovery: new Discovery(connection) });
 }
 
-function findCluster(where: Surroundings, options: ConnectOptions & { clock: Clock }): Cluster {
+function findCluster(
+  where: Surroundings,
+  options: ConnectOptions & { clock: Clock },
+): ClusterConfig {
   const { kubeconfig, context, clock } = options;
   const { env } = where;
   if (typeof kubeconfig === "object") {

@@ -10,13 +10,13 @@ import {
   type Clock,
   type Logger,
 } from "../base/index.ts";
+import type { ClusterConfig, Identity } from "../config/index.ts";
+import { MalformedJson } from "../json/index.ts";
 import { Admission } from "./admission.ts";
 import { actionFailed, isAboutSecrets, refusal } from "./api-error.ts";
 import type { Dial } from "./dial.ts";
 import { Exchange, TransportFailure, type Answer, type BodySink } from "./exchange.ts";
 import type { ClientHooks } from "./hooks.ts";
-import type { Cluster, Identity } from "./identity.ts";
-import { MalformedJson } from "./json-cursor.ts";
 import { methods, pathOf, resourceOf, type Action, type Query } from "./request.ts";
 import { SocketPools, type Lane } from "./socket-pools.ts";
 
@@ -60,7 +60,7 @@ const maxRetries = 10;
 
 /** The way to one API server: credentials, connections, and the retries that are always safe. */
 export class Connection {
-  readonly cluster: Cluster;
+  readonly cluster: ClusterConfig;
   readonly settings: ConnectionSettings;
   readonly observers = new Set<RequestObserver>();
   readonly #pools: SocketPools;
@@ -69,7 +69,7 @@ export class Connection {
   readonly #warnings = new RecentMap<string, true>(500);
   readonly #admission: Admission;
 
-  constructor(cluster: Cluster, settings: ConnectionSettings) {
+  constructor(cluster: ClusterConfig, settings: ConnectionSettings) {
     validateHeaderValue("userAgent", settings.userAgent);
     this.cluster = cluster;
     this.settings = settings;

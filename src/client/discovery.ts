@@ -1,8 +1,8 @@
 import { ignore, quote, sleep } from "../base/index.ts";
+import { parseText } from "../json/index.ts";
 import { defineKind, groupOf, type Kind, type UnknownObject } from "../resource/index.ts";
 import { ApiError } from "./api-error.ts";
 import { badResponse, type Connection } from "./connection.ts";
-import { parseText } from "./json-cursor.ts";
 
 interface Served extends Kind {
   readonly singular: string;

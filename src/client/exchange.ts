@@ -3,11 +3,10 @@ import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { deferred, onAbort, type Clock, type Timer } from "../base/index.ts";
+import { MalformedJson, maxObjectBytes } from "../json/index.ts";
 import { readHeaders } from "./answer-headers.ts";
-import { maxObjectBytes } from "./body-readers.ts";
 import type { Wishes } from "./dial.ts";
 import { inflate } from "./inflate.ts";
-import { MalformedJson } from "./json-cursor.ts";
 import type { SocketPool } from "./socket-pool.ts";
 
 export interface Answer {

@@ -1,5 +1,5 @@
+import type { RawObject } from "../json/index.ts";
 import type { Kind, KubeObject, ObjectKey } from "../resource/index.ts";
-import type { RawObject } from "./raw-object.ts";
 import type { Action } from "./request.ts";
 import type { Lane } from "./socket-pools.ts";
 

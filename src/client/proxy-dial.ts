@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { connect as connectTcp } from "node:net";
 import { connect as connectTls } from "node:tls";
+import { hostOf } from "../config/index.ts";
 import type { Dial } from "./dial.ts";
-import { hostOf } from "./proxy.ts";
 
 /** Reaches the server through an HTTP or SOCKS proxy. */
 export function loadProxyDial(proxy: URL): Promise<Dial> {

@@ -1,9 +1,8 @@
 import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext, type ConnectionOptions } from "node:tls";
 import type { Clock } from "../base/index.ts";
+import { hostOf, type Tls } from "../config/index.ts";
 import { dialDirectly, type Dial } from "./dial.ts";
-import type { Tls } from "./identity.ts";
-import { hostOf } from "./proxy.ts";
 import { SocketPool } from "./socket-pool.ts";
 
 /**

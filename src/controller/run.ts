@@ -1,14 +1,15 @@
 import { checkNumbers, deepFreeze, timestamp, type Clock, type Logger } from "../base/index.ts";
 import { isApiError, isTransient, type ApiClient, type ClientHooks } from "../client/index.ts";
+import { isResource, validate } from "../crd/index.ts";
 import type { EventRecorder } from "../events/index.ts";
-import { isResource, validate, type KubeObject } from "../resource/index.ts";
+import type { KubeObject } from "../resource/index.ts";
 import { Children } from "./children.ts";
 import type { Context, Source, Trigger } from "./context.ts";
 import type { Declaration } from "./declaration.ts";
 import { TerminalError } from "./errors.ts";
+import { finalizerPatch, nextStep, type Finalizer, type Step } from "./finalizer.ts";
 import type { KeyState } from "./key-state.ts";
 import type { ReconcileResult } from "./options.ts";
-import { finalizerPatch, nextStep, type Finalizer, type Step } from "./finalizer.ts";
 import { Primary } from "./primary.ts";
 import { Reads, type LiveSource } from "./reads.ts";
 import type { Stat } from "./stats.ts";

@@ -1,6 +1,7 @@
 import { backoffDelay, messageOf, sleep, type Clock, type Logger } from "../base/index.ts";
 import type { View } from "../cache/index.ts";
-import { isApiError, type ApiClient, type RawObject } from "../client/index.ts";
+import { isApiError, type ApiClient } from "../client/index.ts";
+import type { RawObject } from "../json/index.ts";
 import {
   formatKey,
   matchesFields,

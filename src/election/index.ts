@@ -6,4 +6,4 @@ export {
   type ElectionOptions,
   type ElectionSettings,
 } from "./settings.ts";
-export { LeadershipLostError, type Term } from "./term.ts";
+export { LeadershipLostError, Term } from "./term.ts";

@@ -6,5 +6,10 @@ export {
   type EventPipeline,
   type EventPipelineOptions,
 } from "./pipeline.ts";
-export { createRecorder, findUid } from "./recorder.ts";
-export type { EventRecorder, ObjectRecorder, RecorderOptions } from "./recorder.ts";
+export {
+  createRecorder,
+  findUid,
+  type EventRecorder,
+  type ObjectRecorder,
+  type RecorderOptions,
+} from "./recorder.ts";

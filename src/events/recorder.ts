@@ -1,7 +1,13 @@
 import { checkOptionNames, messageOf } from "../base/index.ts";
 import { checkQualifiedName } from "../resource/index.ts";
-import { normalize, referenceTo } from "./event.ts";
-import type { EventInput, EventSubject, EventType, RecordedEvent } from "./event.ts";
+import {
+  normalize,
+  referenceTo,
+  type EventInput,
+  type EventSubject,
+  type EventType,
+  type RecordedEvent,
+} from "./event.ts";
 
 export interface RecorderOptions {
   /** Who reports: `policy-engine`, or `example.com/policy-engine`. */

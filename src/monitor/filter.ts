@@ -1,17 +1,16 @@
 import { messageOf } from "../base/index.ts";
 import type { Entry } from "../cache/index.ts";
-
-export type Outcome = { readonly value: unknown } | { readonly problem: string };
+import type { FilterResult } from "../jq/index.ts";
 
 /** Gives objects their values. */
 export interface ValueFilter {
-  /** One outcome for each entry, in order. It rejects only when the filter is of no use at all. */
-  evaluate(entries: readonly Entry[]): Promise<Outcome[]>;
+  /** One result for each entry, in order. It rejects only when the filter is of no use at all. */
+  evaluate(entries: readonly Entry[]): Promise<FilterResult[]>;
   close(): Promise<void>;
 }
 
 export function selectFilter(select: (object: never) => unknown): ValueFilter {
-  const outcomeOf = (entry: Entry): Outcome => {
+  const resultOf = (entry: Entry): FilterResult => {
     try {
       const value = select(entry.read() as never);
       if (!(value instanceof Promise)) return { value };
@@ -21,5 +20,5 @@ export function selectFilter(select: (object: never) => unknown): ValueFilter {
       return { problem: messageOf(error) };
     }
   };
-  return { evaluate: async (entries) => entries.map(outcomeOf), close: async () => {} };
+  return { evaluate: async (entries) => entries.map(resultOf), close: async () => {} };
 }

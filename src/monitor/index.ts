@@ -1,4 +1,10 @@
 export { LiveMonitor, monitor } from "./monitor.ts";
 export { checkMonitorOptions } from "./options.ts";
-export { LiveSettings, type Settings, type SettingsOptions } from "./settings.ts";
-export type * from "./types.ts";
+export type {
+  ChangeType,
+  Monitor,
+  MonitorItem,
+  MonitorOptions,
+  MonitorStats,
+  MonitorUpdate,
+} from "./types.ts";

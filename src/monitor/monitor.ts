@@ -13,10 +13,16 @@ import {
 } from "../base/index.ts";
 import { selectionOf, View, type Entry, type Filter } from "../cache/index.ts";
 import { internalsOf, isApiError, isTransient, type ApiClient } from "../client/index.ts";
-import { isConfidential, resourceName } from "../resource/index.ts";
-import type { Frozen, Kind, KubeObject, UnknownObject } from "../resource/index.ts";
-import { selectFilter, type Outcome, type ValueFilter } from "./filter.ts";
-import { JqFilter } from "./jq-filter.ts";
+import { JqFilter, type FilterResult } from "../jq/index.ts";
+import {
+  isConfidential,
+  resourceName,
+  type Frozen,
+  type Kind,
+  type KubeObject,
+  type UnknownObject,
+} from "../resource/index.ts";
+import { selectFilter, type ValueFilter } from "./filter.ts";
 import { monitorMetrics, type MonitorMetrics } from "./monitor-metrics.ts";
 import { changeTypes, checkMonitorOptions } from "./options.ts";
 import { Projection } from "./projection.ts";
@@ -87,7 +93,9 @@ export class LiveMonitor implements Monitor {
     this.#projection = new Projection({
       entries: () => this.view?.watched() ?? [],
       evaluate: async (entries) =>
-        keepObjects ? this.#evaluate(entries) : entries.map((entry) => entry.distillate as Outcome),
+        keepObjects
+          ? this.#evaluate(entries)
+          : entries.map((entry) => entry.distillate as FilterResult),
       stillExists: (entry) => this.#stillExists(entry),
       onProblem: (entry, problem) => this.#report(entry, problem),
       onFailure: (error) => this.#end(error),
@@ -189,13 +197,13 @@ export class LiveMonitor implements Monitor {
     if (this.#hasSynced) this.#projection.rebuild();
   }
 
-  async #evaluate(entries: readonly Entry[]): Promise<Outcome[]> {
+  async #evaluate(entries: readonly Entry[]): Promise<FilterResult[]> {
     if (this.#filter === undefined) return entries.map(() => ({ value: undefined }));
     const startedAt = this.#clock.now();
-    const outcomes = await this.#filter.evaluate(entries);
+    const results = await this.#filter.evaluate(entries);
     const secondsEach = (this.#clock.now() - startedAt) / 1_000 / entries.length;
     for (let count = 0; count < entries.length; count++) this.#metrics.filtered(secondsEach);
-    return outcomes;
+    return results;
   }
 
   /** A watch calls an object deleted also when it has only left the selectors. */

@@ -2,14 +2,14 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { Fifo } from "../base/index.ts";
 import { maxBatchBytes, maxBatchEntries, type Change, type Entry } from "../cache/index.ts";
-import type { Outcome } from "./filter.ts";
+import type { FilterResult } from "../jq/index.ts";
 import { maxBacklogBytes, Outbox } from "./outbox.ts";
 import type { ChangeType, MonitorItem, MonitorUpdate } from "./types.ts";
 
 export interface ProjectionOptions {
   /** What the cache holds now. */
   readonly entries: () => Entry[];
-  readonly evaluate: (entries: readonly Entry[]) => Promise<Outcome[]>;
+  readonly evaluate: (entries: readonly Entry[]) => Promise<FilterResult[]>;
   /** Whether an object that the watch calls deleted still exists. It never rejects. */
   readonly stillExists: (entry: Entry) => Promise<boolean>;
   readonly onProblem: (entry: Entry, problem: string) => void;
@@ -115,9 +115,9 @@ export class Projection {
     }
     while (todo.size > 0) {
       const batch = takeBatch(todo, (entry) => entry);
-      const outcomes = await this.#options.evaluate(batch);
+      const results = await this.#options.evaluate(batch);
       for (const [index, entry] of batch.entries()) {
-        const known = this.#withOutcome(entry, outcomes[index]);
+        const known = this.#withResult(entry, results[index]);
         if (known !== undefined) rebuilt.set(entry.key, known);
       }
       await nextTurn();
@@ -132,29 +132,29 @@ export class Projection {
     const batch = takeBatch(this.#inbox, (change) => change.current);
     for (const { current } of batch) this.#inboxBytes -= current?.size ?? 0;
     const gone = batch.filter(({ current }) => current === undefined);
-    const [outcomes, areOutOfScope] = await Promise.all([
+    const [results, areOutOfScope] = await Promise.all([
       evaluate(batch.flatMap(({ current }) => current ?? [])),
       Promise.all(
         gone.map(async ({ previous, origin }) => origin === "scope" || stillExists(previous!)),
       ),
     ]);
     for (const { previous, current } of batch) {
-      if (current !== undefined) this.#store(current, outcomes.shift());
+      if (current !== undefined) this.#store(current, results.shift());
       else this.#remove(previous!, areOutOfScope.shift() ? "out-of-scope" : "deleted");
     }
   }
 
   /** When the filter fails, an object keeps its last good value. One that has none is left out. */
-  #withOutcome(entry: Entry, outcome: Outcome | undefined): Known | undefined {
-    if (outcome !== undefined && "value" in outcome) return { entry, value: outcome.value };
-    this.#options.onProblem(entry, outcome?.problem ?? "");
+  #withResult(entry: Entry, result: FilterResult | undefined): Known | undefined {
+    if (result !== undefined && "value" in result) return { entry, value: result.value };
+    this.#options.onProblem(entry, result?.problem ?? "");
     const before = this.#known?.get(entry.key);
     return before?.entry.uid === entry.uid ? { entry, value: before.value } : undefined;
   }
 
-  #store(entry: Entry, outcome: Outcome | undefined): void {
+  #store(entry: Entry, result: FilterResult | undefined): void {
     const before = this.#known?.get(entry.key);
-    const known = this.#withOutcome(entry, outcome);
+    const known = this.#withResult(entry, result);
     if (known === undefined) return;
     this.#known?.set(entry.key, known);
     if (before === undefined) return this.#emit(known, { type: "added" });

@@ -11,11 +11,11 @@ import type { ApiClient } from "../client/index.ts";
 import type { Term } from "../election/index.ts";
 import type { LiveMonitor } from "../monitor/index.ts";
 import { monitorTask, TaskGroup } from "./background.ts";
-import { escalationWarnings } from "./grants.ts";
 import type { Loggers } from "./loggers.ts";
 import { defaultShutdownTimeoutMs, statusMapOf } from "./options.ts";
 import { Parts } from "./parts.ts";
 import type { Plan, TaskOptions } from "./plan.ts";
+import { escalationWarnings } from "./rbac/grants.ts";
 import { statusReportTask } from "./status-report.ts";
 
 /** How long work gets to notice that it has been aborted. */

@@ -1,5 +1,5 @@
 import { createLogger, logLevels, quote, type Logger } from "../base/index.ts";
-import { LiveSettings } from "../monitor/index.ts";
+import { LiveSettings } from "../settings/index.ts";
 import type { Plan } from "./plan.ts";
 
 /** The operator's logger and one for each controller. They are children, so the user's stay as they are. */

@@ -1,17 +1,23 @@
 import { checkOptionNames } from "../base/index.ts";
 import { connect, internalsOf } from "../client/index.ts";
-import { declareController, keyFor } from "../controller/index.ts";
-import type {
-  AnyControllerOptions,
-  ControllerOptions,
-  Declaration,
-  Source,
+import {
+  declareController,
+  keyFor,
+  type AnyControllerOptions,
+  type ControllerOptions,
+  type Declaration,
+  type Source,
 } from "../controller/index.ts";
-import { checkMonitorOptions, LiveSettings } from "../monitor/index.ts";
-import type { Settings, SettingsOptions } from "../monitor/index.ts";
-import { checkDnsLabel, checkKind, isResource } from "../resource/index.ts";
-import type { Kind, KubeObject, ObjectKey, Resource } from "../resource/index.ts";
-import { escalationWarnings, grantsOf } from "./grants.ts";
+import { isResource, type Resource } from "../crd/index.ts";
+import { checkMonitorOptions } from "../monitor/index.ts";
+import {
+  checkDnsLabel,
+  checkKind,
+  type Kind,
+  type KubeObject,
+  type ObjectKey,
+} from "../resource/index.ts";
+import { LiveSettings, type Settings, type SettingsOptions } from "../settings/index.ts";
 import { idleInspection, type Inspection } from "./inspection.ts";
 import { Lifecycle } from "./lifecycle.ts";
 import { Loggers } from "./loggers.ts";
@@ -23,7 +29,8 @@ import {
   type OperatorOverrides,
 } from "./options.ts";
 import type { OperatorMonitorOptions, Plan, TaskOptions } from "./plan.ts";
-import { rbacObjects, type RbacObject } from "./rbac.ts";
+import { escalationWarnings, grantsOf } from "./rbac/grants.ts";
+import { rbacObjects, type RbacObject } from "./rbac/objects.ts";
 
 export interface ControllerHandle {
   /** Runs the key soon. On a standby it does nothing, as a new leader runs every key. */

@@ -1,20 +1,32 @@
-import { callAll, combineMetrics, createRegistry, prometheusMetrics } from "../base/index.ts";
-import type { Clock, Metrics, MetricsRegistry } from "../base/index.ts";
+import {
+  callAll,
+  combineMetrics,
+  createRegistry,
+  prometheusMetrics,
+  type Clock,
+  type Metrics,
+  type MetricsRegistry,
+} from "../base/index.ts";
 import type { ApiClient } from "../client/index.ts";
 import { classOf, Controller } from "../controller/index.ts";
 import { Candidate, leaseAccess } from "../election/index.ts";
-import { collectEventMetrics, createEventPipeline, registryOf } from "../events/index.ts";
-import type { EventPipeline, EventRecorder } from "../events/index.ts";
+import {
+  collectEventMetrics,
+  createEventPipeline,
+  registryOf,
+  type EventPipeline,
+  type EventRecorder,
+} from "../events/index.ts";
 import type { LiveMonitor } from "../monitor/index.ts";
 import { Endpoints } from "./endpoints.ts";
-import { grantsOf } from "./grants.ts";
 import { cacheCheck, inspectCache, workerCheck, type Check, type UsedView } from "./health.ts";
 import type { Inspection } from "./inspection.ts";
 import type { Loggers } from "./loggers.ts";
 import { collectOperatorMetrics } from "./operator-metrics.ts";
 import { electionOf } from "./options.ts";
-import { describeGrant, PermissionCheck } from "./permission-check.ts";
 import type { Plan } from "./plan.ts";
+import { grantsOf } from "./rbac/grants.ts";
+import { describeGrant, PermissionCheck } from "./rbac/permission-check.ts";
 import { loadTelemetry } from "./telemetry.ts";
 
 interface Wiring {

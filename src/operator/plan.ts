@@ -2,8 +2,9 @@ import type { Logger } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
 import type { Declaration } from "../controller/index.ts";
 import type { EventRecorder } from "../events/index.ts";
-import type { LiveSettings, MonitorOptions, MonitorUpdate } from "../monitor/index.ts";
+import type { MonitorOptions, MonitorUpdate } from "../monitor/index.ts";
 import type { Kind } from "../resource/index.ts";
+import type { LiveSettings } from "../settings/index.ts";
 import type { OperatorOptions } from "./options.ts";
 
 export interface TaskContext {

@@ -1,1 +1,7 @@
-export * from "./work-queue.ts";
+export {
+  WorkQueue,
+  type Attempt,
+  type Priority,
+  type WorkOutcome,
+  type WorkQueueOptions,
+} from "./work-queue.ts";

@@ -1,1 +1,7 @@
-export * from "./status-map.ts";
+export {
+  checkPlace,
+  createStatusMap,
+  type StatusMap,
+  type StatusMapOptions,
+  type StatusMapPlace,
+} from "./status-map.ts";

@@ -4,7 +4,6 @@ import {
   fitBytes,
   ignore,
   timestamp,
-  toYaml,
   unlessAborted,
   type Clock,
 } from "../base/index.ts";
@@ -12,6 +11,7 @@ import { internalsOf, isApiError, type Client } from "../client/index.ts";
 import { findUid, type EventInput, type EventPipeline } from "../events/index.ts";
 import { ConfigMap } from "../kinds/index.ts";
 import { checkDnsLabel, checkQualifiedName, checkSubdomain } from "../resource/index.ts";
+import { toYaml } from "../yaml/index.ts";
 
 export interface StatusMapOptions {
   readonly client: Client;

@@ -1,7 +1,8 @@
 import { sleep, systemClock } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
+import { toCrd, type Resource } from "../crd/index.ts";
 import { CustomResourceDefinition } from "../kinds/index.ts";
-import { toCrd, type Draft, type Resource } from "../resource/index.ts";
+import type { Draft } from "../resource/index.ts";
 
 export type CrdSource = Resource | Draft<CustomResourceDefinition>;
 

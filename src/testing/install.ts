@@ -3,7 +3,8 @@ import { createWriteStream } from "node:fs";
 import { copyFile, readdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { loadYaml, messageOf } from "../base/index.ts";
+import { messageOf } from "../base/index.ts";
+import { loadYaml } from "../yaml/index.ts";
 import type { Supervisor } from "./supervisor.ts";
 
 export const kubernetesVersion = "1.34";

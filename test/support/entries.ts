@@ -1,6 +1,7 @@
 import { ConfigMap } from "keelson/kinds";
 import { EntryFactory } from "../../src/cache/entry-factory.ts";
-import { JsonCursor, RawObject } from "../../src/client/index.ts";
+import { JsonCursor } from "../../src/json/json-cursor.ts";
+import { RawObject } from "../../src/json/raw-object.ts";
 
 export const rawOf = (object) => new RawObject(new JsonCursor(Buffer.from(JSON.stringify(object))));
 

@@ -6,7 +6,7 @@ import { connect, createOperator } from "keelson";
 import * as kinds from "keelson/kinds";
 import { test as base, expect, inject, vi } from "vitest";
 import { parse } from "yaml";
-import { poolOf } from "../../src/cache/index.ts";
+import { poolOf } from "../../src/cache/pool.ts";
 import { startFaultProxy } from "../../src/testing/fault-proxy.ts";
 import { captureLogs } from "./logs.ts";
 import { launch } from "./processes.ts";

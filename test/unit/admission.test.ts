@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { ManualClock } from "keelson/testing";
 import { expect, test } from "vitest";
-import { deferred } from "../../src/base/index.ts";
+import { deferred } from "../../src/base/waiting.ts";
 import { Admission } from "../../src/client/admission.ts";
 import { check } from "../support/property.ts";
 

@@ -1,18 +1,13 @@
 import fc from "fast-check";
 import { ManualClock } from "keelson/testing";
 import { expect, test, vi } from "vitest";
-import {
-  canonicalJson,
-  deepFreeze,
-  Fifo,
-  fitBytes,
-  freezeTree,
-  LogLimiter,
-  RecentMap,
-  systemClock,
-  toYaml,
-} from "../../src/base/index.ts";
+import { systemClock } from "../../src/base/clock.ts";
+import { Fifo, RecentMap } from "../../src/base/collections.ts";
+import { canonicalJson, deepFreeze, freezeTree } from "../../src/base/data.ts";
+import { LogLimiter } from "../../src/base/logger.ts";
 import { Roster } from "../../src/base/roster.ts";
+import { fitBytes } from "../../src/base/text.ts";
+import { toYaml } from "../../src/yaml/to-yaml.ts";
 import { anyText, check } from "../support/property.ts";
 
 test("cut text is valid Unicode within the limit, and marked only when something is missing", async () => {

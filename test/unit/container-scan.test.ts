@@ -6,8 +6,8 @@ import {
   maxDepth,
   tooDeep,
   unfinished,
-} from "../../src/client/container-scan.ts";
-import { JsonCursor, minComparedBytes } from "../../src/client/json-cursor.ts";
+} from "../../src/json/container-scan.ts";
+import { JsonCursor, minComparedBytes } from "../../src/json/json-cursor.ts";
 import { check } from "../support/property.ts";
 
 const tricky = fc.string({ unit: fc.constantFrom(...'"\\\\{}[]é\n;'.split("")), maxLength: 40 });

@@ -1,8 +1,9 @@
 import fc from "fast-check";
 import { ManualClock } from "keelson/testing";
 import { expect, test } from "vitest";
-import { sleep } from "../../src/base/index.ts";
-import { Candidate, electionSettings } from "../../src/election/index.ts";
+import { sleep } from "../../src/base/waiting.ts";
+import { Candidate } from "../../src/election/candidate.ts";
+import { electionSettings } from "../../src/election/settings.ts";
 import { captureLogs } from "../support/logs.ts";
 import { check } from "../support/property.ts";
 import { apiError } from "../support/scripted-source.ts";

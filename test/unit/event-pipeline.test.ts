@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { captureEvents, ManualClock } from "keelson/testing";
 import { expect, test } from "vitest";
-import { sleep } from "../../src/base/index.ts";
+import { sleep } from "../../src/base/waiting.ts";
 import { eventNamer } from "../../src/events/event.ts";
 import { pipelineOn } from "../../src/events/pipeline.ts";
 import { captureLogs } from "../support/logs.ts";

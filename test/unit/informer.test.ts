@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { matchesQuery, Store } from "../../src/cache/store.ts";
-import { parseLabelSelector } from "../../src/resource/index.ts";
+import { parseLabelSelector } from "../../src/resource/label-selector.ts";
 import { entryOf } from "../support/entries.ts";
 import { check } from "../support/property.ts";
 import { apiError, scriptedInformer } from "../support/scripted-source.ts";

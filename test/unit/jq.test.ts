@@ -3,8 +3,8 @@ import { loadJq } from "jq-wasm";
 import { ConfigMap } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { EntryFactory } from "../../src/cache/entry-factory.ts";
-import { loadEngine } from "../../src/monitor/jq-engine.ts";
-import { membersSeenBy } from "../../src/monitor/jq-input.ts";
+import { loadEngine } from "../../src/jq/engine.ts";
+import { membersSeenBy } from "../../src/jq/input.ts";
 import { anyText, check } from "../support/property.ts";
 
 test.for([

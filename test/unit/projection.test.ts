@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { sleep } from "../../src/base/index.ts";
+import { sleep } from "../../src/base/waiting.ts";
 import { Projection } from "../../src/monitor/projection.ts";
 import { check } from "../support/property.ts";
 import { apiError, scriptedInformer } from "../support/scripted-source.ts";

@@ -1,14 +1,10 @@
 import fc from "fast-check";
 import { ConfigMap } from "keelson/kinds";
 import { expect, test } from "vitest";
-import { proxyFromEnvironment } from "../../src/client/proxy.ts";
 import { pathOf } from "../../src/client/request.ts";
-import {
-  formatFieldSelector,
-  formatLabelSelector,
-  parseFieldSelector,
-  parseLabelSelector,
-} from "../../src/resource/index.ts";
+import { proxyFromEnvironment } from "../../src/config/proxy.ts";
+import { formatFieldSelector, parseFieldSelector } from "../../src/resource/field-selector.ts";
+import { formatLabelSelector, parseLabelSelector } from "../../src/resource/label-selector.ts";
 import { anyText, check } from "../support/property.ts";
 
 test("a label selector survives its own text, and its forms agree", async () => {

@@ -2,7 +2,7 @@ import { createOperator, defineResource, toCrd } from "keelson";
 import { ConfigMap, Deployment, RoleBinding, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { parseFilter, selectionOf } from "../../src/cache/index.ts";
+import { parseFilter, selectionOf } from "../../src/cache/selection.ts";
 import { finalizerFor } from "../../src/controller/finalizer.ts";
 import { uniqueResource, Widget } from "../support/widget.ts";
 

@@ -2,9 +2,9 @@ import fc from "fast-check";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
 import { expect, test } from "vitest";
-import { matchesQuery } from "../../src/cache/index.ts";
+import { matchesQuery } from "../../src/cache/store.ts";
 import { Tracker } from "../../src/controller/tracker.ts";
-import { parseLabelSelector } from "../../src/resource/index.ts";
+import { parseLabelSelector } from "../../src/resource/label-selector.ts";
 import { entryOf } from "../support/entries.ts";
 import { check } from "../support/property.ts";
 

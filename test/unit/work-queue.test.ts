@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { ManualClock } from "keelson/testing";
 import { expect, test } from "vitest";
-import { sleep } from "../../src/base/index.ts";
-import { WorkQueue } from "../../src/queue/index.ts";
+import { sleep } from "../../src/base/waiting.ts";
+import { WorkQueue } from "../../src/queue/work-queue.ts";
 import { check } from "../support/property.ts";
 
 function queueOnManualClock(work = async () => undefined, concurrency = 1) {

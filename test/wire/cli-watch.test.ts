@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { ConfigMap } from "keelson/kinds";
 import { expect } from "vitest";
 import { parse } from "yaml";
-import { readableLines } from "../../src/cli/binding-context.ts";
+import { readableLines } from "../../src/shell/binding-context.ts";
 import { cli } from "../support/processes.ts";
 import { eventually, test } from "../support/world.ts";
 

@@ -7,7 +7,7 @@ import {
   formatLabelSelector,
   matchesLabels,
   parseLabelSelector,
-} from "../../src/resource/index.ts";
+} from "../../src/resource/label-selector.ts";
 import { uniqueResource, Widget } from "../support/widget.ts";
 import { eventually, test, times } from "../support/world.ts";
 

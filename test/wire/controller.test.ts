@@ -1,7 +1,7 @@
 import { ConfigMap, Secret } from "keelson/kinds";
 import { installCrds, ManualClock } from "keelson/testing";
 import { expect } from "vitest";
-import { aborted, deferred } from "../../src/base/index.ts";
+import { aborted, deferred } from "../../src/base/waiting.ts";
 import { controlled } from "../support/controlled.ts";
 import { uniqueResource, Widget } from "../support/widget.ts";
 import { eventually, test, times } from "../support/world.ts";

@@ -7,7 +7,7 @@ import { connect } from "keelson";
 import { ConfigMap, ServiceAccount } from "keelson/kinds";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { stringify } from "yaml";
-import { systemClock } from "../../src/base/index.ts";
+import { systemClock } from "../../src/base/clock.ts";
 import { follow } from "../support/follow.ts";
 import { expectSameAsKubectl, from, nameOf, userOf } from "../support/identity.ts";
 import { ownWorld } from "../support/own-plane.ts";

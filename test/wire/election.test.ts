@@ -1,7 +1,8 @@
 import { LeadershipLostError, monitor, runAsLeader } from "keelson";
 import { ConfigMap, Lease } from "keelson/kinds";
 import { expect } from "vitest";
-import { aborted, deferred, systemClock } from "../../src/base/index.ts";
+import { systemClock } from "../../src/base/clock.ts";
+import { aborted, deferred } from "../../src/base/waiting.ts";
 import { findBinaries } from "../../src/testing/binaries.ts";
 import { controlled } from "../support/controlled.ts";
 import { follow } from "../support/follow.ts";

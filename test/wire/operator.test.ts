@@ -1,7 +1,7 @@
 import { ConfigMap } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
 import { expect } from "vitest";
-import { aborted, deferred } from "../../src/base/index.ts";
+import { aborted, deferred } from "../../src/base/waiting.ts";
 import { controlled } from "../support/controlled.ts";
 import { health, probe } from "../support/probe.ts";
 import { script } from "../support/processes.ts";

@@ -1,6 +1,6 @@
 import { ConfigMap, Namespace, ResourceQuota } from "keelson/kinds";
 import { expect } from "vitest";
-import { deferred } from "../../src/base/index.ts";
+import { deferred } from "../../src/base/waiting.ts";
 import { controlled } from "../support/controlled.ts";
 import { Widget } from "../support/widget.ts";
 import { eventually, isWrite, test } from "../support/world.ts";

@@ -4,7 +4,7 @@ import { connect, createServer } from "node:net";
 import { ConfigMap } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
 import { expect, vi } from "vitest";
-import { systemClock } from "../../src/base/index.ts";
+import { systemClock } from "../../src/base/clock.ts";
 import { ReadBuffer } from "../../src/client/read-buffer.ts";
 import { maxIdleMs } from "../../src/client/socket-pool.ts";
 import { follow } from "../support/follow.ts";

@@ -4,7 +4,7 @@ import { createServer } from "node:net";
 import { ConfigMap, Lease } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
 import { expect, vi } from "vitest";
-import { deferred } from "../../src/base/index.ts";
+import { deferred } from "../../src/base/waiting.ts";
 import { Chatter } from "../../src/cache/chatter.ts";
 import { follow } from "../support/follow.ts";
 import { listening } from "../support/tunnels.ts";

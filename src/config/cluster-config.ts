@@ -26,7 +26,7 @@ export interface Credentials {
   close(): void;
 }
 
-export interface Cluster {
+export interface ClusterConfig {
   readonly server: URL;
   /** The context's or the Pod's namespace. */
   readonly namespace: string;

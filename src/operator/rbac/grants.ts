@@ -1,9 +1,9 @@
-import { parseFilter, type Selection } from "../cache/index.ts";
-import { selectionFor, type Declaration } from "../controller/index.ts";
-import * as builtIn from "../kinds/index.ts";
-import { groupOf, kindId, type Kind } from "../resource/index.ts";
-import { electionOf, statusMapOf, type Permission } from "./options.ts";
-import type { Plan } from "./plan.ts";
+import { parseFilter, type Selection } from "../../cache/index.ts";
+import { selectionFor, type Declaration } from "../../controller/index.ts";
+import { groupOf, kindId, type Kind } from "../../resource/index.ts";
+import { electionOf, statusMapOf, type Permission } from "../options.ts";
+import type { Plan } from "../plan.ts";
+import * as builtIn from "../../kinds/index.ts";
 
 const { ConfigMap, EventsV1Event, Lease, Namespace } = builtIn;
 

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, type Clock } from "../base/index.ts";
+import type { ClusterConfig } from "./cluster-config.ts";
 import { cachedCredentials, checkCertificates, checkToken, rotating } from "./credentials.ts";
-import type { Cluster } from "./identity.ts";
 import type { Environment } from "./proxy.ts";
 
 export const serviceAccountFolder = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -11,7 +11,7 @@ export const serviceAccountFolder = "/var/run/secrets/kubernetes.io/serviceaccou
 export function inClusterConfig(
   folder: string,
   { env, clock }: { env: Environment; clock: Clock },
-): Cluster | undefined {
+): ClusterConfig | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
   if (!host || !port || !existsSync(join(folder, "token"))) return undefined;
 

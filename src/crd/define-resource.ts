@@ -1,8 +1,16 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import type { Condition } from "./conditions.ts";
-import { checkKind, groupOf, type Kind, type Scope } from "./kind.ts";
-import { checkDnsLabel, isSubdomain } from "./names.ts";
-import type { KubeObject, NamespacedMeta, ObjectMeta } from "./object.ts";
+import {
+  checkDnsLabel,
+  checkKind,
+  groupOf,
+  isSubdomain,
+  type Condition,
+  type Kind,
+  type KubeObject,
+  type NamespacedMeta,
+  type ObjectMeta,
+  type Scope,
+} from "../resource/index.ts";
 
 /** A schema that validates and has a JSON Schema, as those of zod 4 do. */
 export type Schema<Output = unknown> = StandardSchemaV1<unknown, Output> & StandardJSONSchemaV1;

@@ -2,17 +2,11 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { isDeepStrictEqual } from "node:util";
 import { checkOptionNames, deferred, messageOf, type Logger, type Metrics } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
+import { validate, type Validation } from "../crd/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import { ConfigMap } from "../kinds/index.ts";
-import {
-  checkDnsLabel,
-  checkSubdomain,
-  formatKey,
-  validate,
-  type Validation,
-} from "../resource/index.ts";
-import { LiveMonitor } from "./monitor.ts";
-import type { MonitorItem } from "./types.ts";
+import { LiveMonitor, type MonitorItem } from "../monitor/index.ts";
+import { checkDnsLabel, checkSubdomain, formatKey } from "../resource/index.ts";
 
 type Data = Readonly<Record<string, string>>;
 

@@ -1,7 +1,6 @@
-import { conditionsSchema } from "./conditions.ts";
+import { conditionsSchema, groupOf, resourceName, type Scope } from "../resource/index.ts";
 import { isResource, type PrinterColumn, type Resource, type Schema } from "./define-resource.ts";
 import { refuse, toJsonSchema, type JsonSchema } from "./json-schema.ts";
-import { groupOf, resourceName, type Scope } from "./kind.ts";
 import { toStructuralSchema } from "./structural-schema.ts";
 
 /** A CustomResourceDefinition, ready for `client.apply` or to be printed as YAML. */

@@ -1,4 +1,4 @@
-import { messageOf, type Field } from "../base/index.ts";
+import { messageOf } from "../base/index.ts";
 import type { ChangeType, MonitorOptions } from "../monitor/index.ts";
 import {
   checkDnsLabel,
@@ -6,8 +6,9 @@ import {
   formatFieldSelector,
   parseFieldSelector,
   parseLabelSelector,
+  type LabelSelector,
 } from "../resource/index.ts";
-import type { LabelSelector } from "../resource/index.ts";
+import type { Field } from "../yaml/index.ts";
 
 /** One of shell-operator's `kubernetes` bindings. */
 export interface Binding {

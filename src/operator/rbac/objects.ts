@@ -1,5 +1,5 @@
-import type { ClusterRole, ClusterRoleBinding, Role, RoleBinding } from "../kinds/index.ts";
-import type { Draft } from "../resource/index.ts";
+import type { ClusterRole, ClusterRoleBinding, Role, RoleBinding } from "../../kinds/index.ts";
+import type { Draft } from "../../resource/index.ts";
 import type { Grant } from "./grants.ts";
 
 export type RbacObject =

@@ -1,6 +1,6 @@
 // Runs jq on a thread of its own, which can be stopped when a filter does not end.
 import { workerData } from "node:worker_threads";
-import type { JqSetup, JqStart } from "./jq-filter.ts";
+import type { JqSetup, JqStart } from "./filter.ts";
 
 const { filter, port, started } = workerData as JqSetup;
 
@@ -8,7 +8,7 @@ const { filter, port, started } = workerData as JqSetup;
 const program = `try {values: [(${filter}\n\n)]} catch {problem: tostring}`;
 
 async function start(): Promise<JqStart> {
-  const run = await (await import("./jq-engine.ts")).loadEngine();
+  const run = await (await import("./engine.ts")).loadEngine();
   // Without input, the filter is compiled and not run. It goes unwrapped, for true positions.
   const { exitCode, stderr } = run(new Uint8Array(), { program: filter, flags: ["--"] });
   if (exitCode !== 0) return { problem: stderr.replace(/\njq: \d+ compile errors?$/, "") };

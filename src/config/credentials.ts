@@ -2,7 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
 import { isDeepStrictEqual } from "node:util";
 import type { Clock } from "../base/index.ts";
-import type { Credentials, Identity } from "./identity.ts";
+import type { Credentials, Identity } from "./cluster-config.ts";
 
 export interface IdentitySource {
   /** `wasRejected` asks for a new credential even if the last one has not expired. */

@@ -5,14 +5,14 @@ import {
   LogLimiter,
   messageOf,
   sleep,
-  toYaml,
   type Clock,
   type Logger,
-} from "../base/index.ts";
-import { isApiError, isTransient, type Client } from "../client/index.ts";
-import { SelfSubjectAccessReview, SelfSubjectReview } from "../kinds/index.ts";
+} from "../../base/index.ts";
+import { isApiError, isTransient, type Client } from "../../client/index.ts";
+import { SelfSubjectAccessReview, SelfSubjectReview } from "../../kinds/index.ts";
+import { toYaml } from "../../yaml/index.ts";
 import type { Grant } from "./grants.ts";
-import { rbacObjects, subjectOf } from "./rbac.ts";
+import { rbacObjects, subjectOf } from "./objects.ts";
 
 interface Options {
   readonly name: string;

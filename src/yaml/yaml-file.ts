@@ -1,7 +1,6 @@
 import type { Document, LineCounter, Node } from "yaml";
-import { isRecord } from "./json.ts";
-import { loadYaml } from "./lazy.ts";
-import { decodeText } from "./text.ts";
+import { decodeText, isRecord } from "../base/index.ts";
+import { loadYaml } from "./to-yaml.ts";
 
 type Path = readonly (string | number)[];
 

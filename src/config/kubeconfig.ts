@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { parseYamlFile, quote, type Clock, type Field } from "../base/index.ts";
+import { quote, type Clock } from "../base/index.ts";
+import { parseYamlFile, type Field } from "../yaml/index.ts";
+import type { ClusterConfig } from "./cluster-config.ts";
 import { cachedCredentials } from "./credentials.ts";
-import type { Cluster } from "./identity.ts";
 import { identitySource } from "./kubeconfig-identity.ts";
 import { parseProxyUrl, type Environment } from "./proxy.ts";
 
@@ -16,7 +17,7 @@ export interface KubeconfigSearch {
 }
 
 /** Merges as kubectl does: the first file that has a setting or a named entry wins, whole. */
-export function loadKubeconfig(search: KubeconfigSearch): Cluster {
+export function loadKubeconfig(search: KubeconfigSearch): ClusterConfig {
   const files = search.paths.flatMap((path) => readKubeconfig(resolve(path), search));
   const shown = search.paths.join(", ");
   if (files.length === 0) {

@@ -1,7 +1,7 @@
 import type { RequestOptions } from "node:https";
 import { settlesWithin, type Clock } from "../base/index.ts";
+import type { ClusterConfig } from "./cluster-config.ts";
 import { cachedCredentials, type IdentitySource, type LoadedIdentity } from "./credentials.ts";
-import type { Cluster } from "./identity.ts";
 import { parseProxyUrl } from "./proxy.ts";
 
 /** A `KubeConfig` of `@kubernetes/client-node`. */
@@ -12,7 +12,7 @@ export interface KubeConfigLike {
   applyToHTTPSOptions(options: RequestOptions): Promise<void>;
 }
 
-export function fromKubeConfigObject(config: KubeConfigLike, clock: Clock): Cluster {
+export function fromKubeConfigObject(config: KubeConfigLike, clock: Clock): ClusterConfig {
   const cluster = config.getCurrentCluster();
   if (cluster === null) {
     throw new Error("The KubeConfig has no current cluster. Call one of its load methods first");

@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import type { OutgoingHttpHeaders } from "node:http";
 import { dirname, resolve } from "node:path";
-import { decodeText, messageOf, type Clock, type Field } from "../base/index.ts";
+import { decodeText, messageOf, type Clock } from "../base/index.ts";
+import type { Field } from "../yaml/index.ts";
 import {
   checkCertificates,
   checkKeyPair,

@@ -5,9 +5,7 @@ import {
   type MessagePort,
 } from "node:worker_threads";
 import { deferred, freezeTree, ignore, type Clock } from "../base/index.ts";
-import type { Entry } from "../cache/index.ts";
-import type { Outcome, ValueFilter } from "./filter.ts";
-import { membersSeenBy } from "./jq-input.ts";
+import { membersSeenBy } from "./input.ts";
 
 export interface JqSetup {
   readonly filter: string;
@@ -30,8 +28,16 @@ type Reply = { readonly output: string } | { readonly problem: string; readonly 
 const startTimeoutMs = 60_000;
 const maxFilterLength = 64 * 1024;
 
-/** Real jq, in batches: a call costs ten times what an object does. */
-export class JqFilter implements ValueFilter {
+/** A value, or why the filter gave none. */
+export type FilterResult = { readonly value: unknown } | { readonly problem: string };
+
+export interface JqInput {
+  /** The object as JSON. With `only`, its other top-level members may be left out. */
+  json(only?: readonly string[]): string;
+}
+
+/** Runs a jq filter on a worker thread, in batches: a call costs ten times what an object does. */
+export class JqFilter {
   readonly #filter: string;
   readonly #members: readonly string[] | undefined;
   readonly #timing: { clock: Clock; timeoutMs: number };
@@ -60,10 +66,10 @@ export class JqFilter implements ValueFilter {
     this.#thread = { worker, port };
   }
 
-  evaluate(entries: readonly Entry[]): Promise<Outcome[]> {
-    const outcomes = this.#tail.then(() => (entries.length === 0 ? [] : this.#evaluate(entries)));
-    this.#tail = outcomes.catch(ignore);
-    return outcomes;
+  evaluate(inputs: readonly JqInput[]): Promise<FilterResult[]> {
+    const results = this.#tail.then(() => (inputs.length === 0 ? [] : this.#evaluate(inputs)));
+    this.#tail = results.catch(ignore);
+    return results;
   }
 
   async close(): Promise<void> {
@@ -72,21 +78,21 @@ export class JqFilter implements ValueFilter {
   }
 
   async #evaluate(
-    entries: readonly Entry[],
+    inputs: readonly JqInput[],
     timeoutMs = this.#timing.timeoutMs,
-  ): Promise<Outcome[]> {
-    const inputs = entries.map((entry) => entry.json(this.#members));
-    const reply = await this.#run(inputs.join("\n"), timeoutMs);
+  ): Promise<FilterResult[]> {
+    const texts = inputs.map((input) => input.json(this.#members));
+    const reply = await this.#run(texts.join("\n"), timeoutMs);
     const lines = "output" in reply ? reply.output.split("\n").filter((line) => line !== "") : [];
-    if (lines.length === entries.length) {
+    if (lines.length === inputs.length) {
       this.#timeoutsLeft = Infinity;
-      return lines.map(outcomeOf);
+      return lines.map(resultOf);
     }
-    if (entries.length > 1) {
+    if (inputs.length > 1) {
       // One object has spoilt the batch. Only by itself can it be told from the others.
-      const outcomes: Outcome[] = [];
-      for (const entry of entries) outcomes.push(...(await this.#evaluate([entry], timeoutMs / 5)));
-      return outcomes;
+      const results: FilterResult[] = [];
+      for (const input of inputs) results.push(...(await this.#evaluate([input], timeoutMs / 5)));
+      return results;
     }
     if ("output" in reply) return [{ problem: "jq halted, or could not read the object" }];
     if (reply.isTimeout && --this.#timeoutsLeft === 0) {
@@ -135,7 +141,7 @@ export class JqFilter implements ValueFilter {
     const { port1: port, port2 } = new MessageChannel();
     const started = new Int32Array(new SharedArrayBuffer(4));
     // The built file, also when this module runs from source.
-    const worker = new Worker(new URL("../../dist/monitor/jq-worker.js", import.meta.url), {
+    const worker = new Worker(new URL("../../dist/jq/worker.js", import.meta.url), {
       workerData: { filter: this.#filter, port: port2, started } satisfies JqSetup,
       transferList: [port2],
       execArgv: [],
@@ -147,7 +153,7 @@ export class JqFilter implements ValueFilter {
   }
 }
 
-function outcomeOf(line: string): Outcome {
+function resultOf(line: string): FilterResult {
   let result: { values?: unknown[]; problem?: string };
   try {
     result = JSON.parse(line) as typeof result;

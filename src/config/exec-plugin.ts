@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { dirname, resolve } from "node:path";
-import { deferred, isRecord, messageOf, type Clock, type Field } from "../base/index.ts";
+import { deferred, isRecord, messageOf, type Clock } from "../base/index.ts";
+import type { Field } from "../yaml/index.ts";
 import { checkKeyPair, checkToken } from "./credentials.ts";
 import type { Environment } from "./proxy.ts";
 

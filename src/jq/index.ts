@@ -1,0 +1,1 @@
+export { JqFilter, type FilterResult } from "./filter.ts";

@@ -1,0 +1,1 @@
+export { LiveSettings, type Settings, type SettingsOptions } from "./settings.ts";

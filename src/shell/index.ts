@@ -1,0 +1,8 @@
+export {
+  bindingContext,
+  readableLines,
+  type Delivery,
+  type LiveBinding,
+} from "./binding-context.ts";
+export { checkedAt, parseBindings, type Binding } from "./bindings.ts";
+export { runHook } from "./hook.ts";

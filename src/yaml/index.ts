@@ -1,0 +1,2 @@
+export { loadYaml, toYaml } from "./to-yaml.ts";
+export { Field, maxFileBytes, parseYamlFile } from "./yaml-file.ts";
