@@ -4,6 +4,13 @@ import { defineConfig } from "vitest/config";
 const source = (path: string): string =>
   fileURLToPath(new URL(`src/${path}index.ts`, import.meta.url));
 
+const onRealServer = {
+  globalSetup: "test/support/shared-plane.ts",
+  testTimeout: 180_000,
+  hookTimeout: 180_000,
+  maxConcurrency: 4,
+};
+
 export default defineConfig({
   resolve: {
     alias: {
@@ -20,17 +27,20 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: "unit", include: ["test/unit/*.test.ts"], testTimeout: 60_000 },
+        test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: 60_000 },
       },
       {
         extends: true,
+        test: { ...onRealServer, name: "wire", include: ["test/wire/**/*.test.ts"] },
+      },
+      {
+        // The tests that depend on how connections behave run on Node's own agent too.
+        extends: true,
         test: {
-          name: "wire",
-          include: ["test/wire/*.test.ts"],
-          globalSetup: "test/support/shared-plane.ts",
-          testTimeout: 180_000,
-          hookTimeout: 180_000,
-          maxConcurrency: 4,
+          ...onRealServer,
+          name: "wire-node-agent",
+          include: ["test/wire/{transport,client,config,cache}/*.test.ts"],
+          provide: { usesNodeAgent: true },
         },
       },
     ],

@@ -3,17 +3,22 @@ import { readdirSync, readFileSync } from "node:fs";
 import { posix, resolve, sep } from "node:path";
 
 const tiers = [
-  ["base", "resource"],
-  ["client", "queue", "kinds"],
+  ["base"],
+  ["resource", "json", "yaml", "queue", "jq"],
+  ["crd", "kinds", "config"],
+  ["transport"],
+  ["client"],
   ["cache", "events"],
-  ["monitor", "controller", "status-map", "election"],
+  ["cluster"],
+  ["monitor", "controller", "election", "status-map"],
+  ["settings"],
   ["operator"],
-  ["testing"],
+  ["shell", "testing"],
   ["cli"],
 ];
 const network = /^node:(https?|http2|net|tls)$/;
-// The operator serves its own endpoints, and the test kit runs servers.
-const mayUseNetwork = new Set(["client", "operator", "testing"]);
+// Besides the transport, some take types or checks from these modules, and some run servers.
+const mayUseNetwork = new Set(["transport", "config", "client", "operator", "testing"]);
 const tierOf = (folder) => tiers.findIndex((folders) => folders.includes(folder));
 
 function problemWith(file, specifier) {

@@ -1,7 +1,7 @@
 // Writes src/kinds from the OpenAPI documents of a real API server: `npm run generate:kinds`.
 // Only names and shapes are taken. The meaning of each field is in `kubectl explain`.
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { internalsOf } from "../src/client/api-client.ts";
+import { apiClientOf } from "../src/client/api-client.ts";
 import { startControlPlane } from "../src/testing/control-plane.ts";
 
 interface Schema {
@@ -36,7 +36,7 @@ const schemas: Record<string, Schema> = {};
 const kinds: BuiltIn[] = [];
 
 async function get<T>(path: string): Promise<T> {
-  const { connection } = internalsOf(plane.client);
+  const { connection } = apiClientOf(plane.client);
   const { body } = await connection.send({ action: { verb: "get", target: path } });
   return JSON.parse(body.toString()) as T;
 }

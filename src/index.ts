@@ -1,11 +1,6 @@
 export type { Clock, Logger } from "./base/index.ts";
-export {
-  ApiError,
-  connect,
-  type Client,
-  type ConnectOptions,
-  type MetadataOf,
-} from "./client/index.ts";
+export { ApiError, type Client, type MetadataOf } from "./client/index.ts";
+export { connect, type ConnectOptions } from "./cluster/index.ts";
 export {
   OwnershipError,
   TerminalError,

@@ -7,11 +7,13 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
         with: { fetch-depth: 0 }
       - uses: actions/setup-node@v4
         with: { node-version: 20, cache: npm }
+      - uses: actions/setup-go@v5
+        with: { go-version-file: scripts/etcd/go.mod }
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

@@ -20,7 +20,7 @@ export {
 } from "./metrics.ts";
 export { checkNumbers, checkOptionNames } from "./options.ts";
 export { createRegistry, prometheusMetrics, type MetricsRegistry } from "./prometheus.ts";
-export { backoffDelay, withJitter, type Backoff } from "./retry.ts";
+export { backoffDelay, retry, unlessStopped, withJitter, type Backoff } from "./retry.ts";
 export { decodeText, fitBytes, messageOf, quote } from "./text.ts";
 export { TokenBucket, type Rate } from "./token-bucket.ts";
 export {

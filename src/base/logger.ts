@@ -68,7 +68,7 @@ export class LogLimiter {
   }
 
   /** Fields to add to the line, or `undefined` if it is to be left out. */
-  admit(topic: string): { suppressed?: number } | undefined {
+  allow(topic: string): { suppressed?: number } | undefined {
     const now = this.#clock.now();
     const last = this.#topics.get(topic);
     if (last !== undefined && now - last.loggedAt < 60_000) {

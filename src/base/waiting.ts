@@ -26,8 +26,8 @@ const callbacks = Symbol("callbacks");
 type SharedSignal = AbortSignal & { [callbacks]?: Roster<() => void> };
 
 /**
- * A controller whose signal any number of requests may listen to. `onAbort` keeps its callbacks
- * apart, since Node walks all of a signal's listeners to add or remove one.
+ * A controller whose signal any number of requests may listen to. `onAbort` keeps its callbacks in
+ * a list of our own, since Node walks all of a signal's listeners to add or remove one.
  */
 export function sharedAbortController(): AbortController {
   const controller = new AbortController();
@@ -95,11 +95,11 @@ export async function settlesWithin(
   { timeoutMs, clock, signal }: Wait & { readonly timeoutMs: number },
 ): Promise<boolean> {
   const { promise: outcome, resolve } = deferred<boolean>();
-  const timer = clock.after(timeoutMs, () => resolve(false));
+  const timer = timeoutMs === Infinity ? undefined : clock.after(timeoutMs, () => resolve(false));
   const settle = (): void => resolve(true);
   promise.then(settle, settle);
   const hasSettled = await unlessAborted(outcome, signal);
-  timer.cancel();
+  timer?.cancel();
   return hasSettled ?? false;
 }
 

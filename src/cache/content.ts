@@ -9,13 +9,33 @@ export type Content = string | ArrayBufferLike;
 
 /** A dictionary's tables take 400 KB, which fewer objects would not make up for. */
 export const minCodedObjects = 256;
-/** Samples outlive their objects, so this bounds what can be held in vain. */
+/** A sample stays after its object is deleted, so samples are limited in proportion to the objects. */
 export const sampleBytesPerObject = 512;
-/** About what is unique to any object: its name, UID, version and times. */
+/** About what is unique to any object: its name, UID, resourceVersion and times. */
 const uniqueBytes = 256;
 
 /** Packs the contents of one informer's entries, and gives them back. */
-export class Packer {
+export interface Packer {
+  /** Tells how many objects the informer has. */
+  expectObjects(objects: number): void;
+  pack(raw: RawObject): Content;
+  /** The bytes are valid until the next call. */
+  unpack(content: Content): Buffer;
+}
+
+/** Keeps each object's bytes as they are. */
+export const plainPacker: Packer = {
+  expectObjects() {},
+  pack(raw) {
+    const plain = Buffer.allocUnsafeSlow(contentSize(raw));
+    copyContent(raw, plain);
+    return plain.buffer;
+  },
+  unpack: (content) => Buffer.from(content as ArrayBufferLike),
+};
+
+/** Keeps objects that are alike as their differences from samples, and the others plain. */
+export class DictionaryPacker implements Packer {
   #dictionary: Dictionary | undefined;
   #sampleRoom = 0;
 
@@ -24,7 +44,7 @@ export class Packer {
   }
 
   /** Until this has been told of enough objects, contents stay plain. */
-  makeRoomFor(objects: number): void {
+  expectObjects(objects: number): void {
     if (objects < minCodedObjects) return;
     this.#dictionary ??= new Dictionary();
     this.#sampleRoom = Math.max(
@@ -34,25 +54,26 @@ export class Packer {
   }
 
   pack(raw: RawObject): Content {
-    const size = raw.end - raw.contentStart - (raw.managedEnd - raw.managedStart);
+    const size = contentSize(raw);
     const dictionary = this.#dictionary;
     if (dictionary !== undefined && size <= maxTextBytes) {
-      copyContent(raw, dictionary.desk);
+      copyContent(raw, dictionary.scratch);
       const code = dictionary.encode(size);
       if (code.length <= uniqueBytes + size / 4) return code;
       if (dictionary.sampleBytes + size <= this.#sampleRoom) return dictionary.learn(size);
-      // A code lies on the heap, where garbage waits longer, so it has to save much.
+      // A code is a string on the heap, where garbage stays longer than outside, so it must halve the size.
       if (code.length <= uniqueBytes + size / 2) return code;
     }
-    const plain = Buffer.allocUnsafeSlow(size);
-    copyContent(raw, plain);
-    return plain.buffer;
+    return plainPacker.pack(raw);
   }
 
-  /** The bytes are valid until the next call. */
   unpack(content: Content): Buffer {
     return typeof content === "string" ? this.#dictionary!.decode(content) : Buffer.from(content);
   }
+}
+
+function contentSize(raw: RawObject): number {
+  return raw.end - raw.contentStart - (raw.managedEnd - raw.managedStart);
 }
 
 function copyContent(raw: RawObject, target: Buffer): void {

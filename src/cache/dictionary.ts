@@ -32,7 +32,7 @@ export class Dictionary {
   }
 
   /** Its first `maxTextBytes` take the text that `encode` and `learn` work on. */
-  get desk(): Buffer {
+  get scratch(): Buffer {
     return this.#bytes;
   }
 
@@ -85,7 +85,7 @@ export class Dictionary {
     return this.#finish(size, this.#writeStep(codeStart + lengthBytes, whole));
   }
 
-  /** The text, on the desk: it is there until the next call of any method. */
+  /** The text, in the scratch buffer. It is valid until the next call of any method. */
   decode(code: string): Buffer {
     const bytes = this.#bytes;
     const view = this.#view;

@@ -7,7 +7,7 @@ import {
   type Labels,
   type OwnerReference,
 } from "../resource/index.ts";
-import { Packer } from "./content.ts";
+import { DictionaryPacker, plainPacker, type Packer } from "./content.ts";
 import { Entry } from "./entry.ts";
 
 /** kubectl keeps the whole object here, a Secret's data included. */
@@ -17,18 +17,20 @@ const lastApplied = "kubectl.kubernetes.io/last-applied-configuration";
 export class EntryFactory {
   readonly #kind: Kind;
   readonly #isMetadataOnly: boolean;
-  readonly #packer = new Packer();
+  readonly #packer: Packer;
   readonly #parsed = new RecentMap<string, unknown>(4_096);
   readonly #namespaces = new RecentMap<string, string>(512);
 
   constructor(kind: Kind, { metadataOnly = false }: { metadataOnly?: boolean | undefined }) {
     this.#kind = kind;
     this.#isMetadataOnly = metadataOnly;
+    // A Secret's data would outlive the Secret in a dictionary's samples.
+    this.#packer = isConfidential(kind) ? plainPacker : new DictionaryPacker();
   }
 
-  /** Tells how many objects are kept. A Secret's data must not live on in a dictionary. */
-  keeps(objects: number): void {
-    if (!isConfidential(this.#kind)) this.#packer.makeRoomFor(objects);
+  /** Tells how many objects are kept, since a dictionary pays only with enough of them. */
+  expectObjects(objects: number): void {
+    this.#packer.expectObjects(objects);
   }
 
   fromWire(raw: RawObject): Entry {

@@ -24,7 +24,7 @@ export interface Header {
   readonly finalizers: readonly string[] | undefined;
 }
 
-/** One version of one object. It never changes, so a reader may hold it for as long as it likes. */
+/** One resourceVersion of one object. It never changes, so a reader may hold it for as long as it likes. */
 export class Entry implements Header {
   readonly kind: Kind;
   readonly key: string;
@@ -36,15 +36,12 @@ export class Entry implements Header {
   readonly labels: Labels | undefined;
   readonly owners: readonly Readonly<OwnerReference>[] | undefined;
   readonly finalizers: readonly string[] | undefined;
-  /** What a distilling informer keeps in place of the object. */
-  readonly distillate: unknown;
+  /** What an informer with a projection keeps in place of the object. */
+  readonly projected: unknown;
   readonly #content: Content | undefined;
   readonly #packer: Packer | undefined;
 
-  constructor(
-    header: Header,
-    kept: { content: Content; packer: Packer } | { distillate: unknown },
-  ) {
+  constructor(header: Header, kept: { content: Content; packer: Packer } | { projected: unknown }) {
     this.kind = header.kind;
     this.key = header.key;
     this.namespace = header.namespace;
@@ -57,7 +54,7 @@ export class Entry implements Header {
     this.finalizers = header.finalizers;
     this.#content = "content" in kept ? kept.content : undefined;
     this.#packer = "content" in kept ? kept.packer : undefined;
-    this.distillate = "content" in kept ? undefined : kept.distillate;
+    this.projected = "content" in kept ? undefined : kept.projected;
   }
 
   get name(): string {
@@ -87,12 +84,13 @@ export class Entry implements Header {
     return freezeTree(parseText(this.json()) as KubeObject);
   }
 
-  /** If true, no query can tell the two apart. Entries with equal labels or owners mostly share them. */
-  looksLike(other: Entry): boolean {
+  /** If true, every query matches both entries or neither. Comparing references is enough for most
+   * updates, since the entry factory shares equal labels and owners. */
+  hasSameIndexFields(other: Entry): boolean {
     return this.labels === other.labels && this.owners === other.owners && this.key === other.key;
   }
 
-  /** The content counts too: after an etcd restore, a version can be issued a second time. */
+  /** The content counts too: after an etcd restore, a resourceVersion can be issued a second time. */
   isSameAs(other: Entry): boolean {
     if (this.uid !== other.uid || this.resourceVersion !== other.resourceVersion) return false;
     if (this.#content === undefined || other.#content === undefined) return false;

@@ -1,7 +1,7 @@
 export { Entry } from "./entry.ts";
 export { Informer, type Change } from "./informer.ts";
-export { maxBatchBytes, maxBatchEntries } from "./intake.ts";
-export { poolOf } from "./pool.ts";
+export { InformerPool } from "./pool.ts";
+export { maxBatchBytes, maxBatchEntries } from "./projection-buffer.ts";
 export {
   canLeave,
   checkNamespaces,
@@ -13,4 +13,4 @@ export {
   type SelectionOptions,
 } from "./selection.ts";
 export { matchesQuery, type Query } from "./store.ts";
-export { View } from "./view.ts";
+export { View, type ViewOptions } from "./view.ts";

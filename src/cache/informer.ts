@@ -10,12 +10,11 @@ import {
   type Kind,
   type LabelRequirement,
 } from "../resource/index.ts";
-import { Chatter } from "./chatter.ts";
 import { EntryFactory } from "./entry-factory.ts";
 import type { Entry } from "./entry.ts";
-import type { Distill } from "./intake.ts";
 import { ListWatch, type Listing } from "./list-watch.ts";
 import { OwnWrites, type OwnWrite } from "./own-writes.ts";
+import type { Project } from "./projection-buffer.ts";
 import { Store } from "./store.ts";
 
 /** What one watch covers. */
@@ -37,8 +36,7 @@ export interface Change {
 
 /** Called in the same turn of the event loop in which the store changes. */
 export interface Listener {
-  /** Returns whether it did anything with the change. */
-  onChange(change: Change): boolean;
+  onChange(change: Change): void;
   /** While this is false for all listeners, a first list need not be announced object by object. */
   wantsChanges?(): boolean;
   /** Whether it is synced, or what its problem is, may have changed. */
@@ -49,7 +47,7 @@ export interface Problem {
   readonly error: unknown;
   /** When the trouble began, on the monotonic clock. */
   readonly since: number;
-  /** The watch was silent, which may only mean that nothing happened. The next one will tell. */
+  /** One watch was silent, which may only mean that no object changed. It is not yet worth a warning. */
   readonly isDoubtful?: boolean;
 }
 
@@ -58,7 +56,7 @@ interface Options {
   readonly clock: Clock;
   readonly logger: Logger;
   readonly watchIdleMs: number;
-  readonly distill?: Distill | undefined;
+  readonly project?: Project | undefined;
 }
 
 /** A live copy of some objects of one kind. */
@@ -71,7 +69,7 @@ export class Informer {
   readonly counts = { lists: 0, watches: 0, errors: 0 };
   /** Whether a list has been completed. A kind that is not served has an empty one. */
   isSynced = false;
-  /** Stays false, whatever else fails, until a list succeeds. */
+  /** False from when the kind's CRD is found to be missing until a list succeeds. */
   isServed = true;
   problem: Problem | undefined;
 
@@ -88,21 +86,19 @@ export class Informer {
   }
 
   start(): void {
-    const chatter = new Chatter(this.#options.clock);
     void new ListWatch({
       ...this.#options,
       signal: this.#stopping.signal,
       sink: {
         toEntry: (raw) => this.#toEntry(raw),
         beginList: () => this.#beginList(),
-        change: (key, entry, version) => {
-          this.latest.sawChange(key, version);
+        change: (key, entry, resourceVersion) => {
+          this.latest.sawChange(key, resourceVersion);
           const previous = this.store.put(key, entry);
-          chatter.sawChange(this.#announce({ previous, current: entry, origin: "watch" }));
+          this.#announce({ previous, current: entry, origin: "watch" });
           this.#keep(this.store.size);
         },
-        bookmark: (version) => this.latest.sawBookmark(version),
-        isChatter: () => chatter.isOn,
+        bookmark: (resourceVersion) => this.latest.sawBookmark(resourceVersion),
         beginWatch: () => {
           this.counts.watches += 1;
           const startTick = this.latest.now();
@@ -148,7 +144,7 @@ export class Informer {
     let entry: Entry | undefined;
     if (isSelected)
       entry = raw?.name ? this.#factory.fromWire(raw) : this.#factory.fromObject(object);
-    return { type: "stored", key, version: object.metadata.resourceVersion, entry };
+    return { type: "stored", key, resourceVersion: object.metadata.resourceVersion, entry };
   }
 
   #toEntry(raw: RawObject): Entry | undefined {
@@ -164,7 +160,7 @@ export class Informer {
   }
 
   #keep(objects: number): void {
-    if (this.#options.distill === undefined) this.#factory.keeps(objects);
+    if (this.#options.project === undefined) this.#factory.expectObjects(objects);
   }
 
   #beginList(): Listing {
@@ -178,13 +174,13 @@ export class Informer {
         listed.set(kept.key, kept);
         this.#keep(listed.size);
       },
-      commit: (version) => {
+      commit: (resourceVersion) => {
         const before = this.store.replace(listed);
-        const overruled = this.latest.sawList({ version, startTick });
+        const overruled = this.latest.sawList({ resourceVersion, startTick });
         const origin = this.isSynced ? "relist" : "scope";
         this.isSynced = true;
-        this.isServed = version !== "";
-        if (version !== "") {
+        this.isServed = resourceVersion !== "";
+        if (resourceVersion !== "") {
           this.counts.lists += 1;
           this.problem = undefined;
         }
@@ -195,7 +191,8 @@ export class Informer {
           before.size > 0 || [...this.listeners].some((each) => each.wantsChanges?.() ?? true);
         for (const [key, current] of isWanted ? listed : [])
           this.#announce({ previous: before.get(key), current, origin });
-        // Somebody has read these, and the store, which never had them, shows no difference.
+        // The list has overruled own writes that a run may have read. The store never had those, so
+        // the comparison above found no change, and their readers must be told here.
         for (const written of overruled) {
           const current = listed.get(written.key);
           if (current === before.get(written.key))
@@ -206,23 +203,16 @@ export class Informer {
     };
   }
 
-  /**
-   * Whether any listener heeded it. Identity is the UID: a name that was used again is a deletion
-   * and an addition.
-   */
-  #announce(change: Change): boolean {
+  /** Identity is the UID: a name that was used again is a deletion and an addition. */
+  #announce(change: Change): void {
     const { previous, current, origin } = change;
-    if (previous === current) return false;
-    if (previous === undefined || previous.uid === current?.uid) return this.#tellChange(change);
+    if (previous === current) return;
+    if (previous === undefined || previous.uid === current?.uid) {
+      return this.#tell((listener) => listener.onChange(change));
+    }
     this.latest.sawDeletion(previous.uid);
-    const isHeeded = this.#tellChange({ previous, current: undefined, origin });
-    return this.#announce({ previous: undefined, current, origin }) || isHeeded;
-  }
-
-  #tellChange(change: Change): boolean {
-    let isHeeded = false;
-    this.#tell((listener) => (isHeeded = listener.onChange(change) || isHeeded));
-    return isHeeded;
+    this.#tell((listener) => listener.onChange({ previous, current: undefined, origin }));
+    this.#announce({ previous: undefined, current, origin });
   }
 
   #tell(call: (listener: Listener) => void): void {
@@ -236,8 +226,8 @@ export class Informer {
   }
 
   #report(fields: Record<string, unknown>, message: string): void {
-    const admitted = this.#limiter.admit(message);
+    const allowed = this.#limiter.allow(message);
     const resource = resourceName(this.target.kind);
-    if (admitted) this.#options.logger.error({ ...fields, ...admitted, resource }, message);
+    if (allowed) this.#options.logger.error({ ...fields, ...allowed, resource }, message);
   }
 }

@@ -1,31 +1,38 @@
-import { backoffDelay, sleep, type Clock, type Timer } from "../base/index.ts";
-import { isApiError, isTransient, type Collection } from "../client/index.ts";
+import { backoffDelay, retry, unlessStopped, type Clock, type Timer } from "../base/index.ts";
+import { isApiError, type Collection } from "../client/index.ts";
 import type { RawObject } from "../json/index.ts";
-import { compareVersions, formatKey, type KubeObject } from "../resource/index.ts";
+import { formatKey, type KubeObject } from "../resource/index.ts";
 import type { Entry } from "./entry.ts";
-import { Intake, type Distill } from "./intake.ts";
+import {
+  afterFailure,
+  afterRestoreCheck,
+  afterWatchEnd,
+  initialState,
+  nextRequest,
+  watchSeconds,
+  type ListWatchState,
+} from "./list-watch-state.ts";
+import { ProjectionBuffer, type Project } from "./projection-buffer.ts";
 
 /** A list in progress. It shows nothing until it is committed, and may be dropped. */
 export interface Listing {
   readonly add: (entry: Entry) => void;
-  commit(version: string): void;
+  commit(resourceVersion: string): void;
 }
 
-/** What the list-watch loop tells, in the server's order. */
+/** Receives what the list-watch loop reads, in the server's order. */
 export interface ListWatchSink {
   /** `undefined` for an object that cannot be handled. */
   toEntry(raw: RawObject): Entry | undefined;
   beginList(): Listing;
   /** An object was stored, or, without an entry, deleted. */
-  change(key: string, entry: Entry | undefined, version: string): void;
-  bookmark(version: string): void;
-  /** Whether the changes of late were many, and concerned nobody. */
-  readonly isChatter: () => boolean;
-  /** Returns what to call if the server ends that watch in good order. */
+  change(key: string, entry: Entry | undefined, resourceVersion: string): void;
+  bookmark(resourceVersion: string): void;
+  /** Returns what to call if that watch works until the server closes it. */
   beginWatch(): () => void;
   /** The kind does not exist, and so neither does any object of it. */
   unserved(error: unknown): void;
-  /** The connection works, or fails with this error. A doubtful one may mean only a quiet kind. */
+  /** Without an error, the watch works. `isDoubtful`: it was only silent, as a quiet kind can be. */
   health(error: unknown, options?: { isDoubtful: boolean }): void;
 }
 
@@ -35,140 +42,120 @@ interface Options {
   readonly clock: Clock;
   readonly signal: AbortSignal;
   readonly watchIdleMs: number;
-  readonly distill?: Distill | undefined;
+  readonly project?: Project | undefined;
 }
 
-/** A refused request costs the server little. A list that keeps failing may cost it a lot. */
-const cheapRetry = { initialMs: 200, maxMs: 5_000, jitter: 1 };
-const costlyRetry = { initialMs: 200, maxMs: 30_000, jitter: 1 };
+/** A watch that has stayed open this long works, even if no event has come. */
 const healthyAfterMs = 1_000;
-const longOutageMs = 1_000;
-const maxRetryAfterMs = 5 * 60_000;
 
-/** Lists, then watches from that version, and goes on doing so until its signal fires. */
+/**
+ * Lists, then watches from the list's resourceVersion, and goes on doing so until its signal fires.
+ * Which request comes next, and how long to wait after a failure, is decided in list-watch-state.ts.
+ */
 export class ListWatch {
   readonly #options: Options;
-  readonly #intake: Intake;
-  /** Where the next watch starts. Without it, a list comes first. */
-  #version: string | undefined;
-  #failures = 0;
-  #failingSince = 0;
-  #hasOpened = false;
-  /** Watches in a row that opened and then fell silent. */
-  #silences = 0;
-  #canStream = true;
-  #mayBeRestored = false;
+  readonly #buffer: ProjectionBuffer;
+  #state = initialState;
 
   constructor(options: Options) {
     this.#options = options;
-    this.#intake = new Intake(options.distill);
+    this.#buffer = new ProjectionBuffer(options.project);
   }
 
   async run(): Promise<void> {
-    const { signal, clock } = this.#options;
-    while (!signal.aborted) {
-      try {
-        await this.#step();
-      } catch (error) {
-        if (signal.aborted) return;
-        await sleep(this.#afterFailure(error), { clock, signal });
+    const { signal, clock, sink } = this.#options;
+    let hadOpened = false;
+    const follow = async (): Promise<void> => {
+      while (!signal.aborted) {
+        hadOpened = false;
+        await this.#request(() => (hadOpened = true));
       }
-    }
+    };
+    const delayAfter = (error: unknown): number => {
+      const next = afterFailure(this.#state, { error, hadOpened, now: clock.now() });
+      this.#state = next.state;
+      if (next.report !== "no") sink.health(error, { isDoubtful: next.report === "doubtful" });
+      return Math.max(backoffDelay(next.state.failures, next.backoff), next.leastDelayMs);
+    };
+    await retry(follow, { clock, signal, delayAfter }).catch(unlessStopped(signal));
   }
 
-  async #step(): Promise<void> {
+  #update(change: Partial<ListWatchState>): void {
+    this.#state = { ...this.#state, ...change };
+  }
+
+  async #request(onOpen: () => void): Promise<void> {
     const { collection, signal } = this.#options;
-    if (this.#version !== undefined && this.#mayBeRestored) {
-      // After an etcd restore our version lies in the future, and a watch from there is silent.
-      const order = compareVersions(await collection.currentVersion(signal), this.#version);
-      if (order !== undefined && order < 0) this.#version = undefined;
+    const step = nextRequest(this.#state);
+    if (step === "watch") return this.#watch(undefined, onOpen);
+    if (step === "check-for-restore") {
+      this.#state = afterRestoreCheck(this.#state, await collection.newestResourceVersion(signal));
+      return;
     }
-    this.#mayBeRestored = false;
-    if (this.#version !== undefined) return this.#watch(undefined);
+    this.#update({ mayBeRestored: false });
     try {
-      await (this.#canStream ? this.#streamOrPage() : this.#listPages());
+      await (step === "streaming-list" ? this.#streamOrPage(onOpen) : this.#listPages());
     } catch (error) {
       if (isApiError(error, "KindNotServed")) await this.#confirmUnserved();
       throw error;
     }
   }
 
-  async #streamOrPage(): Promise<void> {
+  /** A streaming list is a watch that begins with the objects that exist. Not every server has it. */
+  async #streamOrPage(onOpen: () => void): Promise<void> {
     const { collection, sink, signal } = this.#options;
     try {
-      await this.#watch(sink.beginList());
+      await this.#watch(sink.beginList(), onOpen);
     } catch (error) {
-      const isFinal = isApiError(error, "Unreachable", "TooManyRequests", "KindNotServed");
-      if (isFinal || this.#version !== undefined || signal.aborted) throw error;
+      const wouldPagesFailToo = isApiError(
+        error,
+        "Unreachable",
+        "TooManyRequests",
+        "KindNotServed",
+      );
+      const hasListed = this.#state.resourceVersion !== undefined;
+      if (wouldPagesFailToo || hasListed || signal.aborted) throw error;
       if (isApiError(error, "Forbidden", "MethodNotAllowed")) {
-        // A list is no use without its watch. But if listing is refused too, that is said first.
-        await collection.currentVersion(signal);
+        // A list is no use without its watch. But if we may not list either, the error should say so.
+        await collection.newestResourceVersion(signal);
         throw error;
       }
       await this.#listPages();
-      this.#canStream = isApiError(error) && ![400, 422, 500].includes(error.code);
+      // 400 and 422: the server lacks the feature. 500: its etcd is too old for it.
+      this.#update({ canStream: isApiError(error) && ![400, 422, 500].includes(error.code) });
     }
   }
 
-  /** A gateway answers 404 too. Only the API server's own may be taken for "no objects". */
+  /** A gateway can send a 404 too. Only the API server's own means that there are no objects. */
   async #confirmUnserved(): Promise<void> {
     const { collection, sink, signal } = this.#options;
     await collection.ping(signal);
-    await collection.currentVersion(signal).catch((error: unknown) => {
+    await collection.newestResourceVersion(signal).catch((error: unknown) => {
       if (!isApiError(error, "KindNotServed")) throw error;
       sink.unserved(error);
     });
   }
 
-  /** Returns how long to wait. */
-  #afterFailure(error: unknown): number {
-    const { sink, clock } = this.#options;
-    const { code, retryAfterMs = 0 } = isApiError(error) ? error : { code: undefined };
-    if (++this.#failures === 1) this.#failingSince = clock.now();
-    const isOutage = isTransient(error) && code !== 429 && !this.#hasOpened;
-    const isSilence = this.#hasOpened && isApiError(error, "Timeout") && code === 0;
-    if (isSilence) this.#silences += 1;
-    this.#hasOpened = false;
-    // A server that is starting accepts connections and holds them, so one cut may be all we see.
-    this.#mayBeRestored ||= isOutage || code === 0;
-    // A restored etcd may have issued our version again by the time that we could ask.
-    const isLongOutage = isOutage && clock.now() - this.#failingSince >= longOutageMs;
-
-    const isBeyondResuming = isApiError(error, "KindNotServed", "BadResponse") || code === 504;
-    if (code === 410 || isBeyondResuming || isLongOutage || (code === 500 && this.#failures > 2)) {
-      this.#version = undefined;
-    }
-    // The server sends no bookmarks while the version of a kind stands still.
-    const isDoubtful = isSilence && this.#silences === 1;
-    if (code !== 410 || this.#failures > 2) sink.health(error, { isDoubtful });
-
-    const isRefusal =
-      code === 503 ||
-      isApiError(error, "Unreachable", "KindNotServed", "Forbidden", "Unauthorized");
-    const backoff = isRefusal || this.#version !== undefined ? cheapRetry : costlyRetry;
-    return Math.max(backoffDelay(this.#failures, backoff), Math.min(retryAfterMs, maxRetryAfterMs));
-  }
-
   async #listPages(): Promise<void> {
     const { collection, sink, signal } = this.#options;
     const listing = sink.beginList();
-    const version = await collection
+    const resourceVersion = await collection
       .list({
         signal,
         onItem: (raw) => this.#take(raw, listing.add),
-        afterChunk: this.#intake.backpressure,
+        afterChunk: this.#buffer.backpressure,
       })
-      .finally(() => this.#intake.drained());
-    if (version === "") throw new Error("the list has no resourceVersion to watch from");
-    this.#version = version;
-    listing.commit(version);
+      .finally(() => this.#buffer.drained());
+    if (resourceVersion === "") throw new Error("the list has no resourceVersion to watch from");
+    this.#update({ resourceVersion });
+    listing.commit(resourceVersion);
   }
 
-  /** With a listing, the watch begins with the objects that exist. */
-  async #watch(initial: Listing | undefined): Promise<void> {
-    const { collection, sink, signal, clock } = this.#options;
+  /** With a listing, it is a streaming list. Resolves if the watch works until the server ends it. */
+  async #watch(initial: Listing | undefined, opened: () => void): Promise<void> {
+    const { collection, sink, signal, clock, watchIdleMs } = this.#options;
     const onOrderlyEnd = sink.beginWatch();
-    const timeoutSeconds = this.#secondsFor(initial);
+    const timeoutSeconds = watchSeconds(this.#state, watchIdleMs);
     const endsAt = clock.now() + timeoutSeconds * 1_000;
     let listing = initial;
     let isHealthy = false;
@@ -176,19 +163,22 @@ export class ListWatch {
     const markHealthy = (): void => {
       if (isHealthy) return;
       isHealthy = true;
-      this.#failures = 0;
+      this.#update({ failures: 0 });
       sink.health(undefined);
     };
     const onOpen = (): void => {
-      this.#hasOpened = true;
-      // If even a short watch was silent, that the next one opens proves nothing.
-      if (listing === undefined && this.#silences < 2)
+      opened();
+      // Once two watches in a row have opened and then sent nothing, a 200 no longer shows that
+      // the connection works. Wait for a real event before reporting the cache as healthy.
+      if (listing === undefined && this.#state.silences < 2) {
         timer = clock.after(healthyAfterMs, markHealthy);
+      }
     };
     const onFrame = (type: string, raw: RawObject): void => {
-      if (this.#silences > 0 && clock.now() < endsAt - 1_000) this.#silences = 0;
+      // An event that comes only at the watch's end may have been held back by a proxy.
+      if (this.#state.silences > 0 && clock.now() < endsAt - 1_000) this.#update({ silences: 0 });
       if (listing === undefined) {
-        if (raw.resourceVersion !== this.#version) markHealthy();
+        if (raw.resourceVersion !== this.#state.resourceVersion) markHealthy();
         this.#takeChange(type, raw);
       } else if (this.#takeInitial(listing, { type, raw }) === "complete") {
         listing = undefined;
@@ -196,41 +186,27 @@ export class ListWatch {
       }
     };
     try {
+      const { resourceVersion } = this.#state;
+      const afterChunk = this.#buffer.backpressure;
       await collection.watch({
-        resourceVersion: this.#version,
+        resourceVersion,
         timeoutSeconds,
         signal,
         onOpen,
         onFrame,
-        mayWait: sink.isChatter,
-        afterChunk: this.#intake.backpressure,
+        afterChunk,
       });
     } finally {
       timer?.cancel();
-      await this.#intake.drained();
+      await this.#buffer.drained();
     }
     if (listing === undefined && clock.now() >= endsAt) markHealthy();
     if (!isHealthy) throw new Error("the server ended the watch at once");
-    this.#silences = Math.min(this.#silences, 1);
-    this.#hasOpened = false;
-    // An early end is how a server says that it is shutting down.
-    this.#mayBeRestored = clock.now() < endsAt - 10_000;
+    this.#state = afterWatchEnd(this.#state, { wasEarly: clock.now() < endsAt - 10_000 });
     onOrderlyEnd();
   }
 
-  /**
-   * Silence may mean a dead connection, a kind without bookmarks, or a proxy that holds a body back
-   * until it ends. Watches that end within the idle limit tell the first from the other two, and
-   * get the changes through such a proxy.
-   */
-  #secondsFor(initial: Listing | undefined): number {
-    if (this.#silences > 0 && initial === undefined) {
-      return Math.max(1, Math.floor(this.#options.watchIdleMs / 2_000));
-    }
-    // At random, so that the watches of many replicas do not all end together.
-    return 300 + Math.floor(Math.random() * 300);
-  }
-
+  /** One event of a streaming list. A bookmark with a certain annotation ends the list. */
   #takeInitial(
     listing: Listing,
     { type, raw }: { type: string; raw: RawObject },
@@ -243,24 +219,26 @@ export class ListWatch {
     if (marks?.["k8s.io/initial-events-end"] !== "true") {
       throw new Error("the server does not stream lists");
     }
-    const version = (this.#version = raw.resourceVersion);
-    this.#intake.inTurn(() => listing.commit(version));
+    const { resourceVersion } = raw;
+    this.#update({ resourceVersion });
+    this.#buffer.inTurn(() => listing.commit(resourceVersion));
     return "complete";
   }
 
   #takeChange(type: string, raw: RawObject): void {
     const { sink } = this.#options;
-    const version = (this.#version = raw.resourceVersion || this.#version) ?? "";
+    const resourceVersion = raw.resourceVersion || (this.#state.resourceVersion ?? "");
+    this.#update({ resourceVersion });
     if (type === "ADDED" || type === "MODIFIED") {
-      this.#take(raw, (entry) => sink.change(entry.key, entry, version));
+      this.#take(raw, (entry) => sink.change(entry.key, entry, resourceVersion));
     } else if (type === "DELETED") {
       const key = formatKey(raw);
-      this.#intake.inTurn(() => sink.change(key, undefined, version));
-    } else if (type === "BOOKMARK") this.#intake.inTurn(() => sink.bookmark(version));
+      this.#buffer.inTurn(() => sink.change(key, undefined, resourceVersion));
+    } else if (type === "BOOKMARK") this.#buffer.inTurn(() => sink.bookmark(resourceVersion));
   }
 
   #take(raw: RawObject, apply: (entry: Entry) => void): void {
     const entry = this.#options.sink.toEntry(raw);
-    if (entry !== undefined) this.#intake.put(entry, apply);
+    if (entry !== undefined) this.#buffer.put(entry, apply);
   }
 }

@@ -1,4 +1,4 @@
-import { compareVersions } from "../resource/index.ts";
+import { compareResourceVersions } from "../resource/index.ts";
 import type { Entry } from "./entry.ts";
 import { matchesQuery, type Query, type Store } from "./store.ts";
 
@@ -8,7 +8,7 @@ export type OwnWrite =
   | {
       readonly type: "stored";
       readonly key: string;
-      readonly version: string;
+      readonly resourceVersion: string;
       readonly entry: Entry | undefined;
     }
   | { readonly type: "gone"; readonly key: string; readonly uid: string | undefined };
@@ -16,7 +16,7 @@ export type OwnWrite =
 const maxUnseenDeletions = 20_000;
 
 interface Stored {
-  readonly version: string;
+  readonly resourceVersion: string;
   readonly entry: Entry | undefined;
   readonly tick: number;
 }
@@ -28,11 +28,11 @@ interface Stored {
 export class OwnWrites {
   readonly #store: Store;
   readonly #stored = new Map<string, Stored>();
-  /** By UID. A delete's answer has no version to compare. */
+  /** By UID. A delete's response has no resourceVersion to compare. */
   readonly #gone = new Map<string, { key: string; tick: number }>();
   /** For each write in flight, the UIDs whose deletion the watch has shown meanwhile. */
   readonly #inFlight = new Set<Set<string>>();
-  #version = "";
+  #resourceVersion = "";
   #tick = 0;
 
   constructor(store: Store) {
@@ -66,7 +66,11 @@ export class OwnWrites {
 
   /** Call before a write, and what it returns afterwards. */
   begin(): (results: readonly OwnWrite[]) => void {
-    const start = { tick: this.now(), version: this.#version, deleted: new Set<string>() };
+    const start = {
+      tick: this.now(),
+      resourceVersion: this.#resourceVersion,
+      deleted: new Set<string>(),
+    };
     this.#inFlight.add(start.deleted);
     return (results) => {
       this.#inFlight.delete(start.deleted);
@@ -77,11 +81,12 @@ export class OwnWrites {
     };
   }
 
-  sawChange(key: string, version: string): void {
-    this.#version = version;
+  sawChange(key: string, resourceVersion: string): void {
+    this.#resourceVersion = resourceVersion;
     const stored = this.#stored.get(key);
-    // Where versions have no order, any news of the object has to do.
-    if (stored && (compareVersions(version, stored.version) ?? 0) >= 0) this.#stored.delete(key);
+    // An aggregated server's resourceVersions may have no order. Then any event for the object counts.
+    if (stored && (compareResourceVersions(resourceVersion, stored.resourceVersion) ?? 0) >= 0)
+      this.#stored.delete(key);
   }
 
   sawDeletion(uid: string): void {
@@ -89,12 +94,12 @@ export class OwnWrites {
     for (const deleted of this.#inFlight) deleted.add(uid);
   }
 
-  sawBookmark(version: string): void {
-    this.#version = version;
+  sawBookmark(resourceVersion: string): void {
+    this.#resourceVersion = resourceVersion;
     for (const key of this.#stored.keys()) this.#pending(key);
   }
 
-  /** A watch that began at this moment has run its course, so it has shown all earlier deletions. */
+  /** A watch that began at `startTick` has ended normally, so it has shown all earlier deletions. */
   sawWatchThrough(startTick: number): void {
     for (const [uid, { key, tick }] of this.#gone) {
       if (tick < startTick && this.#store.get(key)?.uid !== uid) this.#gone.delete(uid);
@@ -103,13 +108,13 @@ export class OwnWrites {
 
   /**
    * A list is the truth about all that was written before it began, even when an etcd restore has
-   * moved versions backwards. Returns the entries that it overrules.
+   * moved resourceVersions backwards. Returns the entries that it overrules.
    */
-  sawList({ version, startTick }: { version: string; startTick: number }): Entry[] {
-    this.#version = version;
+  sawList({ resourceVersion, startTick }: { resourceVersion: string; startTick: number }): Entry[] {
+    this.#resourceVersion = resourceVersion;
     const overruled: Entry[] = [];
     for (const [key, stored] of this.#stored) {
-      if (stored.tick > startTick && !this.#hasReached(stored.version)) continue;
+      if (stored.tick > startTick && !this.#hasReached(stored.resourceVersion)) continue;
       this.#stored.delete(key);
       if (stored.entry !== undefined) overruled.push(stored.entry);
     }
@@ -119,31 +124,40 @@ export class OwnWrites {
 
   #pending(key: string): Stored | undefined {
     const stored = this.#stored.get(key);
-    if (stored === undefined || !this.#hasReached(stored.version)) return stored;
+    if (stored === undefined || !this.#hasReached(stored.resourceVersion)) return stored;
     this.#stored.delete(key);
     return undefined;
   }
 
-  #hasReached(version: string): boolean {
-    return (compareVersions(this.#version, version) ?? -1) >= 0;
+  #hasReached(resourceVersion: string): boolean {
+    return (compareResourceVersions(this.#resourceVersion, resourceVersion) ?? -1) >= 0;
   }
 
-  #noteStored({ key, version, entry }: OwnWrite & { type: "stored" }): void {
-    if (this.#hasReached(version) || this.#store.get(key)?.resourceVersion === version) return;
-    // Answers can overtake each other.
+  #noteStored({ key, resourceVersion, entry }: OwnWrite & { type: "stored" }): void {
+    if (
+      this.#hasReached(resourceVersion) ||
+      this.#store.get(key)?.resourceVersion === resourceVersion
+    )
+      return;
+    // Responses can overtake each other.
     const other = this.#stored.get(key);
-    if (other !== undefined && (compareVersions(other.version, version) ?? -1) > 0) return;
-    this.#stored.set(key, { version, entry, tick: this.now() });
+    if (
+      other !== undefined &&
+      (compareResourceVersions(other.resourceVersion, resourceVersion) ?? -1) > 0
+    )
+      return;
+    this.#stored.set(key, { resourceVersion, entry, tick: this.now() });
   }
 
   #noteGone(
     { key, uid }: OwnWrite & { type: "gone" },
-    start: { tick: number; version: string; deleted: Set<string> },
+    start: { tick: number; resourceVersion: string; deleted: Set<string> },
   ): void {
     // Whatever had this name before the delete was sent is gone too, whichever UID it had.
     const cached = this.#store.get(key);
     const stored = this.#stored.get(key);
-    const isOld = cached && (compareVersions(cached.resourceVersion, start.version) ?? 1) <= 0;
+    const isOld =
+      cached && (compareResourceVersions(cached.resourceVersion, start.resourceVersion) ?? 1) <= 0;
     const uids = [
       uid,
       isOld && cached.uid,
@@ -152,8 +166,8 @@ export class OwnWrites {
     for (const each of uids) {
       if (each && !start.deleted.has(each)) this.#gone.set(each, { key, tick: this.now() });
     }
-    // No watch shows the deletion of an object outside its selectors, and one that is always cut
-    // never runs its course.
+    // The watch never shows the deletion of an object outside its selectors. Those UIDs are dropped
+    // when a watch ends normally. If every watch is cut instead, the oldest are dropped here.
     if (this.#gone.size <= this.#store.size + maxUnseenDeletions) return;
     const oldest = [...this.#gone.values()][maxUnseenDeletions / 2];
     this.sawWatchThrough(oldest?.tick ?? 0);

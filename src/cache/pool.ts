@@ -1,22 +1,13 @@
 import { callAll, onAbort, SetMap } from "../base/index.ts";
-import type { ApiClient, Connection, WriteFollower } from "../client/index.ts";
+import type { ApiClient, WriteFollower } from "../client/index.ts";
 import { formatFieldSelector, formatLabelSelector, kindId } from "../resource/index.ts";
 import { Informer, type Listener, type Target } from "./informer.ts";
-import type { Distill } from "./intake.ts";
+import type { Project } from "./projection-buffer.ts";
 
-/** One user's hold on an informer. */
-export interface Hold {
+/** One user's reference to a shared informer. */
+export interface InformerHandle {
   readonly informer: Informer;
   release(): void;
-}
-
-const pools = new WeakMap<Connection, InformerPool>();
-
-/** The pool that all users of a client share. */
-export function poolOf(client: ApiClient): InformerPool {
-  let pool = pools.get(client.connection);
-  if (pool === undefined) pools.set(client.connection, (pool = new InformerPool(client)));
-  return pool;
 }
 
 /** Owns the informers. Each runs for as long as anybody holds it. */
@@ -27,8 +18,7 @@ export class InformerPool implements WriteFollower {
   readonly #all = new Set<Informer>();
 
   constructor(client: ApiClient) {
-    // An informer outlives its first user, and so must not inherit that user's signal.
-    this.#client = client.unscoped();
+    this.#client = client;
     const { closed } = client.connection;
     onAbort(closed, () => {
       for (const informer of this.#all) {
@@ -38,16 +28,19 @@ export class InformerPool implements WriteFollower {
     });
   }
 
-  informers(): Informer[] {
+  all(): Informer[] {
     return [...this.#all];
   }
 
-  /** An informer that distils keeps no objects, so it cannot be shared. */
-  acquire(target: Target, user: { listener: Listener; distill?: Distill | undefined }): Hold {
-    const { listener, distill } = user;
+  /** An informer with a projection keeps no objects, so it cannot be shared. */
+  acquire(
+    target: Target,
+    user: { listener: Listener; project?: Project | undefined },
+  ): InformerHandle {
+    const { listener, project } = user;
     const id = idOf(target);
-    const informer = (distill ? undefined : this.#shared.get(id)) ?? this.#start(target, distill);
-    if (distill === undefined) {
+    const informer = (project ? undefined : this.#shared.get(id)) ?? this.#start(target, project);
+    if (project === undefined) {
       this.#shared.set(id, informer);
       this.#byKind.add(kindId(target.kind), informer);
     }
@@ -57,7 +50,7 @@ export class InformerPool implements WriteFollower {
       informer.stop();
       this.#all.delete(informer);
       this.#byKind.delete(kindId(target.kind), informer);
-      if (distill === undefined) this.#shared.delete(id);
+      if (project === undefined) this.#shared.delete(id);
     };
     return { informer, release };
   }
@@ -71,14 +64,14 @@ export class InformerPool implements WriteFollower {
     return callAll(informers.map((informer) => informer.beginWrite()));
   }
 
-  #start(target: Target, distill: Distill | undefined): Informer {
-    const { settings, closed } = this.#client.connection;
+  #start(target: Target, project: Project | undefined): Informer {
+    const { clock, logger, watchIdleMs, closed } = this.#client.connection;
     const collection = this.#client.collection({
       ...target,
       labelSelector: formatLabelSelector(target.labels),
       fieldSelector: formatFieldSelector(target.fields),
     });
-    const informer = new Informer(target, { ...settings, collection, distill });
+    const informer = new Informer(target, { clock, logger, watchIdleMs, collection, project });
     this.#all.add(informer);
     if (closed.aborted) informer.setProblem(closed.reason);
     else informer.start();

@@ -47,7 +47,7 @@ export class Store {
     const previous = this.#entries.get(key);
     if (entry === undefined) this.#entries.delete(key);
     else this.#entries.set(key, entry);
-    if (entry !== undefined && previous?.looksLike(entry)) return previous;
+    if (entry !== undefined && previous?.hasSameIndexFields(entry)) return previous;
     for (const { valueOf, keys } of this.#indexes.values()) {
       const before = previous && valueOf(previous);
       const after = entry && valueOf(entry);

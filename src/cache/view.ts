@@ -1,19 +1,22 @@
-import { LogLimiter, messageOf, type Logger } from "../base/index.ts";
-import { isApiError, type ApiClient } from "../client/index.ts";
+import { LogLimiter, messageOf, type Clock, type Logger } from "../base/index.ts";
+import { isApiError } from "../client/index.ts";
 import { Namespace } from "../kinds/index.ts";
 import { formatKey, resourceName, type ObjectKey } from "../resource/index.ts";
 import type { Entry } from "./entry.ts";
 import type { Change, Informer, Listener, Problem } from "./informer.ts";
-import type { Distill } from "./intake.ts";
-import { poolOf, type Hold } from "./pool.ts";
+import type { InformerHandle, InformerPool } from "./pool.ts";
+import type { Project } from "./projection-buffer.ts";
 import type { Selection } from "./selection.ts";
 import type { Query } from "./store.ts";
 
 export interface ViewOptions {
-  readonly client: ApiClient;
+  readonly informers: InformerPool;
+  readonly clock: Clock;
+  /** Fires when the client is closed. */
+  readonly closed: AbortSignal;
   readonly logger: Logger;
   readonly listener: Listener;
-  readonly distill?: Distill | undefined;
+  readonly project?: Project | undefined;
 }
 
 const allNamespaces = "";
@@ -25,9 +28,9 @@ const allNamespaces = "";
 export class View {
   readonly selection: Selection;
   readonly #options: ViewOptions;
-  readonly #members = new Map<string, Hold[]>();
+  readonly #members = new Map<string, InformerHandle[]>();
   readonly #limiter: LogLimiter;
-  #namespaces: Hold | undefined;
+  #namespaces: InformerHandle | undefined;
   #isSynced = false;
   #loggedProblem: "none" | "unserved" | "other" = "none";
   #errors = 0;
@@ -35,7 +38,7 @@ export class View {
   constructor(selection: Selection, options: ViewOptions) {
     this.selection = selection;
     this.#options = options;
-    this.#limiter = new LogLimiter(options.client.connection.settings.clock);
+    this.#limiter = new LogLimiter(options.clock);
   }
 
   start(): void {
@@ -49,13 +52,12 @@ export class View {
         fields: [],
         metadataOnly: true,
       };
-      const onChange = ({ previous, current }: Change): boolean => {
+      const onChange = ({ previous, current }: Change): void => {
         if (previous === undefined && current !== undefined) this.#enter(current.name);
         if (previous !== undefined && current === undefined) this.#leave(previous);
-        return true;
       };
       const listener = { onChange, onState: () => this.#onState(this.#namespaces?.informer) };
-      this.#namespaces = poolOf(this.#options.client).acquire(target, { listener });
+      this.#namespaces = this.#options.informers.acquire(target, { listener });
       for (const { name } of this.#namespaces.informer.store.values()) this.#enter(name);
     }
     this.#onState(undefined);
@@ -64,7 +66,7 @@ export class View {
   stop(): void {
     this.#namespaces?.release();
     this.#namespaces = undefined;
-    for (const hold of [...this.#members.values()].flat()) hold.release();
+    for (const handle of [...this.#members.values()].flat()) handle.release();
     this.#members.clear();
   }
 
@@ -75,10 +77,10 @@ export class View {
 
   /** A namespace that has just entered the view may still be loading. Default: any namespace. */
   isLoading(namespace?: string): boolean {
-    return this.#holds(namespace).some(({ informer }) => !informer.isSynced);
+    return this.#handlesIn(namespace).some(({ informer }) => !informer.isSynced);
   }
 
-  /** The oldest trouble of any of the watches. */
+  /** The oldest problem of any of the watches. */
   get problem(): Problem | undefined {
     const problems = this.informers().flatMap((informer) => informer.problem ?? []);
     return problems.toSorted((a, b) => a.since - b.since)[0];
@@ -94,8 +96,10 @@ export class View {
   }
 
   informers(): Informer[] {
-    const holds = this.#holds(undefined);
-    return [...holds, ...(this.#namespaces ? [this.#namespaces] : [])].map((hold) => hold.informer);
+    const handles = this.#handlesIn(undefined);
+    return [...handles, ...(this.#namespaces ? [this.#namespaces] : [])].map(
+      (handle) => handle.informer,
+    );
   }
 
   /** Whether objects of the namespace can be in this view at present. */
@@ -105,13 +109,13 @@ export class View {
 
   /** What the watches have shown. */
   watched(): Entry[] {
-    return this.#holds(undefined).flatMap(({ informer }) => [...informer.store.values()]);
+    return this.#handlesIn(undefined).flatMap(({ informer }) => [...informer.store.values()]);
   }
 
   /** Never older than this process's own writes, like `find`. */
   get(key: ObjectKey): Entry | undefined {
     const text = formatKey(key);
-    for (const { informer } of this.#holds(key.namespace)) {
+    for (const { informer } of this.#handlesIn(key.namespace)) {
       const entry = informer.latest.get(text);
       if (entry !== undefined) return entry;
     }
@@ -119,10 +123,10 @@ export class View {
   }
 
   find(query: Query): Entry[] {
-    return this.#holds(query.namespace).flatMap(({ informer }) => informer.latest.find(query));
+    return this.#handlesIn(query.namespace).flatMap(({ informer }) => informer.latest.find(query));
   }
 
-  #holds(namespace: string | undefined): readonly Hold[] {
+  #handlesIn(namespace: string | undefined): readonly InformerHandle[] {
     const everywhere = this.#members.get(allNamespaces);
     if (everywhere !== undefined) return everywhere;
     if (namespace !== undefined) return this.#members.get(namespace) ?? [];
@@ -132,51 +136,51 @@ export class View {
   #enter(namespace: string): void {
     const { names = [undefined], namespaces } = this.selection;
     if (namespaces?.includes(namespace) === false || this.#members.has(namespace)) return;
-    const holds = names.map((name) => this.#acquire(namespace, name));
-    this.#members.set(namespace, holds);
-    // Somebody else's informer has its objects already. A new one announces them itself.
-    for (const { informer } of this.#isSynced ? holds : []) {
+    const handles = names.map((name) => this.#acquire(namespace, name));
+    this.#members.set(namespace, handles);
+    // A shared informer may have its objects already, and will not announce them again.
+    for (const { informer } of this.#isSynced ? handles : []) {
       for (const current of informer.store.values()) {
         this.#forward({ previous: undefined, current, origin: "scope" });
       }
     }
   }
 
-  #acquire(namespace: string, name: string | undefined): Hold {
+  #acquire(namespace: string, name: string | undefined): InformerHandle {
     const { kind, labels, fields, metadataOnly } = this.selection;
     const named =
       name === undefined ? [] : [{ field: "metadata.name", isEqual: true, value: name }];
     const target = { kind, labels, metadataOnly, namespace: namespace || undefined };
-    const hold: Hold = poolOf(this.#options.client).acquire(
+    const handle: InformerHandle = this.#options.informers.acquire(
       { ...target, fields: [...fields, ...named] },
       {
-        distill: this.#options.distill,
+        project: this.#options.project,
         listener: {
           onChange: (change) => this.#forward(change),
           wantsChanges: () => this.#isSynced,
-          onState: () => this.#onState(hold.informer),
+          onState: () => this.#onState(handle.informer),
         },
       },
     );
-    return hold;
+    return handle;
   }
 
   #leave(namespace: Entry): void {
-    const holds = this.#members.get(namespace.name) ?? [];
+    const handles = this.#members.get(namespace.name) ?? [];
     this.#members.delete(namespace.name);
     // A namespace goes only after its objects, although their watch may be slower to say so.
     const origin = namespace.isDeleting ? "watch" : "scope";
-    for (const hold of holds) {
-      hold.release();
-      for (const previous of hold.informer.store.values()) {
+    for (const handle of handles) {
+      handle.release();
+      for (const previous of handle.informer.store.values()) {
         this.#forward({ previous, current: undefined, origin });
       }
     }
     this.#onState(undefined);
   }
 
-  #forward(change: Change): boolean {
-    return this.#isSynced && this.#options.listener.onChange(change);
+  #forward(change: Change): void {
+    if (this.#isSynced) this.#options.listener.onChange(change);
   }
 
   #onState(changed: Informer | undefined): void {
@@ -187,9 +191,9 @@ export class View {
   }
 
   #logProblem(problem: Problem | undefined): void {
-    const { logger, client } = this.#options;
-    // A listener that gave up has told its user why.
-    if (this.informers().length === 0 || client.connection.closed.aborted) return;
+    const { logger, closed } = this.#options;
+    // A listener may have stopped this view because of the problem, and then it has reported it.
+    if (this.informers().length === 0 || closed.aborted) return;
     const resource = resourceName(this.selection.kind);
     const before = this.#loggedProblem;
     if (problem === undefined) {
@@ -201,11 +205,11 @@ export class View {
       this.#loggedProblem = "unserved";
       if (before !== "unserved") logger.info({ resource }, `Waiting for the CRD of ${resource}`);
     } else {
-      const admitted = this.#limiter.admit(isApiError(problem.error) ? problem.error.reason : "");
-      if (admitted === undefined) return;
+      const allowed = this.#limiter.allow(isApiError(problem.error) ? problem.error.reason : "");
+      if (allowed === undefined) return;
       this.#loggedProblem = "other";
       logger.warn(
-        { resource, ...admitted },
+        { resource, ...allowed },
         `The watch will be retried. ${messageOf(problem.error)}`,
       );
     }

@@ -2,7 +2,8 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../base/index.ts";
-import { connect, type Client } from "../client/index.ts";
+import type { Client } from "../client/index.ts";
+import { connect } from "../cluster/index.ts";
 import type { Stat } from "../controller/index.ts";
 import { createEventPipeline, type RecordedEvent } from "../events/index.ts";
 import { shutdownSignal } from "../operator/index.ts";

@@ -8,7 +8,7 @@ import { shutdownSignal } from "../operator/index.ts";
 import { WorkQueue } from "../queue/index.ts";
 import { startControlPlane, type ControlPlane } from "../testing/index.ts";
 
-/** What the operator's process is told. It answers with the path of each sample file that it applies. */
+/** What the operator's process is told. It sends back the path of each sample file that it applies. */
 export interface DevJob {
   readonly file: string;
   readonly samples: string;
@@ -42,8 +42,8 @@ export async function dev(
   const reloads = new WorkQueue<"reload">({
     clock,
     concurrency: 1,
-    backoff: { initialMs: 1_000, maxMs: 10_000 },
-    work: () => operator.restart().then(() => ({ type: "done" })),
+    work: () => operator.restart().then(() => undefined),
+    onError: (error) => console.error(`keelson: the reload failed: ${messageOf(error)}`),
   });
   const root = projectFolder(resolve(file));
   const ignored = (path: string): boolean =>

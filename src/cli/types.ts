@@ -1,6 +1,6 @@
 import { compile, type JSONSchema } from "json-schema-to-typescript";
 import { isRecord } from "../base/index.ts";
-import { connect } from "../client/index.ts";
+import { connect } from "../cluster/index.ts";
 import { CustomResourceDefinition as Crd } from "../kinds/index.ts";
 import { defineKind, type Kind } from "../resource/index.ts";
 import type { Field } from "../yaml/index.ts";

@@ -7,7 +7,8 @@ import {
   sharedAbortController,
   type Logger,
 } from "../base/index.ts";
-import { connect, type Client } from "../client/index.ts";
+import type { Client } from "../client/index.ts";
+import { connect } from "../cluster/index.ts";
 import { monitor, type MonitorUpdate } from "../monitor/index.ts";
 import { shutdownSignal } from "../operator/index.ts";
 import {
@@ -17,7 +18,7 @@ import {
   readableLines,
   runHook,
   type Binding,
-  type Delivery,
+  type BindingUpdate,
   type LiveBinding,
 } from "../shell/index.ts";
 import { print, readDocuments } from "./files.ts";
@@ -127,9 +128,9 @@ function start(binding: Binding, around: Surroundings): LiveBinding {
 function deliverer(
   all: readonly LiveBinding[],
   flags: Flags & Surroundings,
-): (delivery: Delivery) => Promise<void> {
+): (delivery: BindingUpdate) => Promise<void> {
   const { exec, output = process.stdout.isTTY ? "text" : "json", logger, signal } = flags;
-  const deliver = (delivery: Delivery): Promise<void> => {
+  const deliver = (delivery: BindingUpdate): Promise<void> => {
     const context = (): object => bindingContext(delivery, all);
     if (exec !== undefined)
       return runHook(exec, {
@@ -154,7 +155,7 @@ function deliverer(
 
 async function follow(
   bindings: readonly LiveBinding[],
-  { once, deliver }: { once: boolean; deliver: (delivery: Delivery) => Promise<void> },
+  { once, deliver }: { once: boolean; deliver: (delivery: BindingUpdate) => Promise<void> },
 ): Promise<void> {
   const streams = bindings.map((binding) => ({ binding, next: reader(binding) }));
   // Any context may include any other binding's snapshot, so all must have one first.

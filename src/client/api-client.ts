@@ -1,4 +1,4 @@
-import { checkNumbers, checkOptionNames, ignore } from "../base/index.ts";
+import { checkNumbers, checkOptionNames, ignore, retry } from "../base/index.ts";
 import { JsonCursor, parseText, RawObject } from "../json/index.ts";
 import {
   checkKind,
@@ -12,6 +12,7 @@ import {
   type ObjectKey,
   type UnknownObject,
 } from "../resource/index.ts";
+import type { TransportResponse } from "../transport/index.ts";
 import { isApiError } from "./api-error.ts";
 import { bodyOf, checkExactIntegers, patchBodyOf, scaleOf, typed } from "./bodies.ts";
 import type {
@@ -32,11 +33,12 @@ import {
 } from "./collection.ts";
 import { badResponse, untilAborted, type ApiRequest, type Connection } from "./connection.ts";
 import type { Discovery } from "./discovery.ts";
-import type { Answer } from "./exchange.ts";
-import { afterDelete, afterWrite, type ClientHooks, type Written } from "./hooks.ts";
 import type { Action, Verb } from "./request.ts";
+import { nestedScope, type ClientScope, type ScopeOptions } from "./scope.ts";
+import { afterDelete, afterWrite, type Written } from "./written.ts";
 
-interface Shared {
+/** What all the clients of one cluster share. It is always a `Cluster`, which is a tier above. */
+export interface ClientHome {
   readonly connection: Connection;
   readonly discovery: Discovery;
 }
@@ -49,40 +51,35 @@ type ReadOptions = { readonly metadataOnly?: boolean };
 const selecting = ["namespace", "labels", "fields", "signal", "timeoutMs"];
 
 /** The client behind the public interface, with what the rest of Keelson needs of it. */
-export function internalsOf(client: Client): ApiClient {
+export function apiClientOf(client: Client): ApiClient {
   if (client instanceof ApiClient) return client;
   throw new TypeError("client must be the result of `await connect()`, from this copy of keelson");
 }
 
 export class ApiClient implements Client {
-  readonly #shared: Shared;
-  readonly #hooks: ClientHooks | undefined;
+  readonly home: ClientHome;
+  readonly #scope: ClientScope;
 
-  constructor(shared: Shared, hooks?: ClientHooks) {
-    this.#shared = shared;
-    this.#hooks = hooks;
+  constructor(home: ClientHome, scope = home.connection.rootScope) {
+    this.home = home;
+    this.#scope = scope;
   }
 
   get connection(): Connection {
-    return this.#shared.connection;
+    return this.home.connection;
   }
 
   get namespace(): string {
-    return this.connection.cluster.namespace;
+    return this.connection.config.namespace;
   }
 
-  /** A view that shares the connections and informers, and that cannot close them. */
-  with(hooks: ClientHooks): ApiClient {
-    return new ApiClient(this.#shared, Object.assign({}, this.#hooks, hooks));
-  }
-
-  /** A view without this one's signal and hooks. */
-  unscoped(): ApiClient {
-    return new ApiClient(this.#shared, {});
+  /** A client with a nested scope. It shares the connections and informers, and cannot close them. */
+  with(options: ScopeOptions): ApiClient {
+    return new ApiClient(this.home, nestedScope(this.#scope, options));
   }
 
   collection(query: CollectionQuery): Collection {
-    const send = (request: ApiRequest): Promise<Answer> => this.#send(request);
+    const send = (request: ApiRequest): Promise<TransportResponse> => this.#send(request);
     return openCollection(query, { send, connection: this.connection });
   }
 
@@ -106,21 +103,18 @@ export class ApiClient implements Client {
     const { namespace, metadataOnly, pageSize, signal, timeoutMs } = options;
     checkNumbers({ pageSize }, { isInteger: true });
     const collection = this.collection({ kind, namespace, metadataOnly, ...selectorsOf(options) });
-    for (let attempt = 1; ; attempt++) {
+    const readAll = async (): Promise<T[]> => {
       const items: T[] = [];
-      try {
-        await collection.list({
-          pageSize,
-          signal,
-          timeoutMs,
-          onItem: (item) => void items.push(typed(kind, item.parse())),
-        });
-        return items;
-      } catch (error) {
-        // The version that the pages share was compacted. Only a new start is consistent.
-        if (!isApiError(error) || error.code !== 410 || attempt === 3) throw error;
-      }
-    }
+      const onItem = (item: RawObject): void => void items.push(typed(kind, item.parse()));
+      await collection.list({ pageSize, signal, timeoutMs, onItem });
+      return items;
+    };
+    return retry(readAll, {
+      clock: this.connection.clock,
+      // After a 410 the pages' resourceVersion has been compacted. Only a new start is consistent.
+      delayAfter: (error, failures) =>
+        isApiError(error) && error.code === 410 && failures < 3 ? 0 : undefined,
+    });
   }
 
   async create<T extends KubeObject>(
@@ -132,9 +126,9 @@ export class ApiClient implements Client {
     return this.#store(kind, { action: actionOn(kind, "create", body.metadata), body }, options);
   }
 
-  /** Creates an object that has its type, and reads the answer only if a cache needs it. */
+  /** Creates an object that has its type, and reads the response only if a cache needs it. */
   post(kind: Kind, body: KubeObject, options: RequestOptions): Promise<unknown> {
-    if (this.#hooks?.writes?.isCached(kind)) return this.create(kind, body, options);
+    if (this.#scope.writes?.isCached(kind)) return this.create(kind, body, options);
     const action = actionOn(kind, "create", body.metadata);
     return this.#send(this.#writing({ action, body }, options));
   }
@@ -177,9 +171,9 @@ export class ApiClient implements Client {
     const result = await this.#write(kind, {
       isDryRun: options.dryRun,
       send: () => this.#call(call).catch(unlessNotFound),
-      resultsOf(answer: unknown): Written[] {
-        const status = answer as { kind?: string; details?: { uid?: string } } | undefined;
-        if (status && status.kind !== "Status") return [afterDelete(typed(kind, answer))];
+      resultsOf(response: unknown): Written[] {
+        const status = response as { kind?: string; details?: { uid?: string } } | undefined;
+        if (status && status.kind !== "Status") return [afterDelete(typed(kind, response))];
         return [{ type: "gone", key, uid: status?.details?.uid }];
       },
     });
@@ -196,9 +190,9 @@ export class ApiClient implements Client {
     await this.#write(kind, {
       isDryRun: options.dryRun,
       send: () => this.#call({ ...deletion(action, options), query: selectorsOf(options) }),
-      // The answer lists the objects as they were before, so one that is held is read again.
-      resultsOf: async (answer) => {
-        const items = (answer as { items?: KubeObject[] | null }).items ?? [];
+      // The response lists the objects as they were before, so one that is held is read again.
+      resultsOf: async (response) => {
+        const items = (response as { items?: KubeObject[] | null }).items ?? [];
         const results = items.map(async ({ metadata }): Promise<Written[]> => {
           const isHeld = Boolean(metadata.finalizers?.length) || kind.kind === "Pod";
           const current = isHeld ? await this.get(kind, metadata, options) : undefined;
@@ -227,28 +221,28 @@ export class ApiClient implements Client {
     checkNumbers({ replicas: replicas ?? NaN }, { min: 0, max: 2 ** 31 - 1, isInteger: true });
     const action = { ...actionOn(kind, "patch", key), subresource: "scale" };
     const patch = patchBodyOf({ merge: { spec: { replicas } } });
-    const answer = await this.#write(kind, {
+    const response = await this.#write(kind, {
       isDryRun: options.dryRun,
       send: () => this.#call(this.#writing({ action, ...patch }, options)),
-      // The answer is only the scale. A cache needs the object.
+      // The response is only the scale. A cache needs the object.
       resultsOf: async () => {
         const object = await this.get(kind, key, { signal, timeoutMs }).catch(ignore);
         return object ? [afterWrite(object)] : [];
       },
     });
-    return scaleOf(answer);
+    return scaleOf(response);
   }
 
   resolveKind(
     name: string,
     { apiVersion, signal }: Parameters<Client["resolveKind"]>[1] = {},
   ): Promise<Kind<UnknownObject>> {
-    const signals = [signal, this.#hooks?.signal];
-    return untilAborted(signals, () => this.#shared.discovery.resolve(name, apiVersion));
+    const signals = [signal, ...this.#scope.signals];
+    return untilAborted(signals, () => this.home.discovery.resolve(name, apiVersion));
   }
 
   async close(): Promise<void> {
-    if (this.#hooks === undefined) this.connection.close();
+    if (this.#scope === this.connection.rootScope) this.connection.close();
   }
 
   async #store<T extends KubeObject>(
@@ -256,8 +250,8 @@ export class ApiClient implements Client {
     write: Write,
     options: UpdateOptions,
   ): Promise<T> {
-    const isLean = this.#hooks?.dropsManagedFields;
-    const needsScan = isLean || this.#hooks?.writes?.isCached(kind);
+    const isLean = this.#scope.dropsManagedFields;
+    const needsScan = isLean || this.#scope.writes?.isCached(kind);
     const read = (body: Buffer): { object: T; raw?: RawObject } => {
       if (!needsScan) return { object: typed(kind, parseText(body.toString())) };
       const raw = new RawObject(new JsonCursor(body));
@@ -275,7 +269,7 @@ export class ApiClient implements Client {
     const { signal, timeoutMs, dryRun, fieldValidation } = options;
     const { verb, target, namespace, name, subresource = options.subresource } = action;
     const fieldManager =
-      options.fieldManager ?? this.#hooks?.fieldManager ?? this.connection.settings.userAgent;
+      options.fieldManager ?? this.#scope.fieldManager ?? this.connection.userAgent;
     return {
       action: { verb, target, namespace, name, subresource },
       query: { force, fieldManager, fieldValidation, dryRun: dryRun ? "All" : undefined },
@@ -291,17 +285,17 @@ export class ApiClient implements Client {
     write: {
       isDryRun: boolean | undefined;
       send: () => Promise<T>;
-      resultsOf: (answer: T) => Written[] | Promise<Written[]>;
+      resultsOf: (response: T) => Written[] | Promise<Written[]>;
     },
   ): Promise<T> {
-    const writes = this.#hooks?.writes;
+    const writes = this.#scope.writes;
     if (write.isDryRun || !writes?.isCached(kind)) return write.send();
     const end = writes.begin(kind);
     let results: Written[] = [];
     try {
-      const answer = await write.send();
-      results = await write.resultsOf(answer);
-      return answer;
+      const response = await write.send();
+      results = await write.resultsOf(response);
+      return response;
     } finally {
       end(results);
     }
@@ -321,8 +315,8 @@ export class ApiClient implements Client {
     }
   }
 
-  #send(request: ApiRequest): Promise<Answer> {
-    return this.connection.send(request, this.#hooks);
+  #send(request: ApiRequest): Promise<TransportResponse> {
+    return this.connection.send(request, this.#scope);
   }
 }
 

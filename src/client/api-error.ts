@@ -2,7 +2,7 @@ import { fitBytes, isRecord } from "../base/index.ts";
 import { isConfidential } from "../resource/index.ts";
 import { describeAction, resourceOf, type Action } from "./request.ts";
 
-/** One detail of a refusal, such as a field that is not valid. */
+/** One detail of a rejection, such as a field that is not valid. */
 export interface ApiErrorCause {
   readonly reason?: string;
   readonly field?: string;
@@ -12,7 +12,7 @@ export interface ApiErrorCause {
 /** A request to the API server failed. */
 export class ApiError extends Error {
   override readonly name = "ApiError";
-  /** The HTTP status, or 0 if there was no usable answer. */
+  /** The HTTP status, or 0 if there was no usable response. */
   readonly code: number;
   /**
    * The server's reason (`NotFound`, `Conflict`, `Forbidden`, ...), or one of Keelson's:
@@ -23,7 +23,7 @@ export class ApiError extends Error {
   readonly verb: string;
   /** Such as `deployments.apps`. */
   readonly resource: string;
-  /** How long the server asked to be left alone, if it did. */
+  /** The response's `Retry-After`, if it had one. */
   readonly retryAfterMs: number | undefined;
 
   constructor(
@@ -106,19 +106,19 @@ interface Status {
   details?: { name?: string; retryAfterSeconds?: number; causes?: ApiErrorCause[] };
 }
 
-/** The error for a refusal, whose body is a Status or plain text. */
-export function refusal(
+/** The error for a failure response, whose body is a Status or plain text. */
+export function errorFromResponse(
   action: Action,
-  answer: { code?: number; body: string; retryAfterMs?: number | undefined },
+  response: { code?: number; body: string; retryAfterMs?: number | undefined },
 ): ApiError {
-  const status = parseStatus(answer.body);
-  const code = answer.code ?? status.code ?? 500;
+  const status = parseStatus(response.body);
+  const code = response.code ?? status.code ?? 500;
   // A missing object is named in the Status. A missing resource is not.
   const isUnserved = code === 404 && typeof action.target !== "string" && !status.details?.name;
   const reason = isUnserved ? "KindNotServed" : status.reason || (reasonsByCode[code] ?? "Unknown");
   const causes = Array.isArray(status.details?.causes) ? status.details.causes : [];
   const retryAfterMs =
-    answer.retryAfterMs ?? (Number(status.details?.retryAfterSeconds) * 1_000 || undefined);
+    response.retryAfterMs ?? (Number(status.details?.retryAfterSeconds) * 1_000 || undefined);
   if (!isAboutSecrets(action)) {
     const text = remedies[reason] ?? fitBytes(String(status.message ?? "").trim(), 4_096);
     return actionFailed(action, { code, reason, text, causes, retryAfterMs });
@@ -139,7 +139,7 @@ function parseStatus(body: string): Status {
     const status: unknown = JSON.parse(body);
     if (isRecord(status) && status.kind === "Status") return status;
   } catch {
-    // Throttling, a missing resource and proxies answer in plain text.
+    // Throttling, a missing resource and proxies respond in plain text.
   }
   return { message: body.slice(0, 300) };
 }

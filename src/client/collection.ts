@@ -1,8 +1,8 @@
 import { ListReader, MalformedJson, WatchReader, type RawObject } from "../json/index.ts";
 import type { Kind } from "../resource/index.ts";
-import { refusal } from "./api-error.ts";
+import type { TransportResponse } from "../transport/index.ts";
+import { errorFromResponse } from "./api-error.ts";
 import { badResponse, type ApiRequest, type Connection } from "./connection.ts";
-import type { Answer } from "./exchange.ts";
 import type { Action } from "./request.ts";
 
 /** Some objects of one kind, in the form in which the server takes it. */
@@ -16,7 +16,7 @@ export interface CollectionQuery {
 
 interface Reading {
   readonly signal?: AbortSignal | undefined;
-  /** Called after each piece of the answer. Reading waits for a promise that it returns. */
+  /** Called after each piece of the response. Reading waits for a promise that it returns. */
   readonly afterChunk?: (() => Promise<void> | void) | undefined;
 }
 
@@ -31,21 +31,19 @@ export interface WatchReading extends Reading {
   readonly resourceVersion: string | undefined;
   readonly timeoutSeconds: number;
   readonly onOpen: () => void;
-  /** While this is true, frames may come in batches, each up to 25 ms late. */
-  readonly mayWait?: (() => boolean) | undefined;
   /** An `ERROR` frame is not passed on: it rejects the watch. */
   readonly onFrame: (type: string, object: RawObject) => void;
 }
 
 /** What a cache needs of the server. */
 export interface Collection {
-  /** Reads all pages, and resolves to the version that they share. */
+  /** Reads all pages, and resolves to the resourceVersion that they share. */
   list(reading: ListReading): Promise<string>;
   /** Resolves when the server ends the stream. */
   watch(reading: WatchReading): Promise<void>;
-  /** The newest version that the server has. */
-  currentVersion(signal: AbortSignal): Promise<string>;
-  /** Resolves if it is the API server that answers, and not some gateway in its place. */
+  /** The newest resourceVersion that the server has. */
+  newestResourceVersion(signal: AbortSignal): Promise<string>;
+  /** Resolves if it is the API server that responds, and not some gateway in its place. */
   ping(signal: AbortSignal): Promise<void>;
 }
 
@@ -55,7 +53,7 @@ export function acceptMetadata(
   return `application/json;as=${form};g=meta.k8s.io;v=v1,application/json`;
 }
 
-type Send = (request: ApiRequest) => Promise<Answer>;
+type Send = (request: ApiRequest) => Promise<TransportResponse>;
 
 export function openCollection(
   query: CollectionQuery,
@@ -66,8 +64,8 @@ export function openCollection(
   async function readPage(
     reading: ListReading,
     page: CollectionQuery & { token?: string | undefined },
-  ): Promise<{ version: string; token: string | undefined }> {
-    const { pageSize: limit = 500, timeoutMs = connection.settings.timeoutMs } = reading;
+  ): Promise<{ resourceVersion: string; token: string | undefined }> {
+    const { pageSize: limit = 500, timeoutMs = connection.timeoutMs } = reading;
     const action: Action = { verb: "list", target, namespace };
     const reader = new ListReader(reading.onItem);
     const selectors = { labelSelector: page.labelSelector, fieldSelector: page.fieldSelector };
@@ -81,7 +79,7 @@ export function openCollection(
     });
     try {
       const meta = reader.finish();
-      return { version: meta.resourceVersion ?? "", token: meta.continue || undefined };
+      return { resourceVersion: meta.resourceVersion ?? "", token: meta.continue || undefined };
     } catch (error) {
       throw error instanceof MalformedJson ? badResponse(action, error) : error;
     }
@@ -91,25 +89,24 @@ export function openCollection(
     async list(reading) {
       let page = await readPage(reading, query);
       while (page.token !== undefined) page = await readPage(reading, { ...query, ...page });
-      return page.version;
+      return page.resourceVersion;
     },
 
     async ping(signal) {
-      await send({ action: { verb: "get", target: "/version" }, signal });
+      await send({ action: { verb: "get", target: "/resourceVersion" }, signal });
     },
 
-    async currentVersion(signal) {
+    async newestResourceVersion(signal) {
       // RBAC may allow a list only with the selector for a name. Others would only cost time.
       const named = fieldSelector?.includes("metadata.name=") ? fieldSelector : undefined;
       const probe = { kind: target, fieldSelector: named, metadataOnly: true };
-      return (await readPage({ signal, pageSize: 1, onItem: () => {} }, probe)).version;
+      return (await readPage({ signal, pageSize: 1, onItem: () => {} }, probe)).resourceVersion;
     },
 
-    async watch({ resourceVersion, timeoutSeconds, signal, onOpen, onFrame, ...reading }) {
-      const { afterChunk, mayWait } = reading;
+    async watch({ resourceVersion, timeoutSeconds, signal, onOpen, onFrame, afterChunk }) {
       const action: Action = { verb: "watch", target, namespace };
       const reader = new WatchReader((type, object) => {
-        if (type === "ERROR") throw refusal(action, { body: object.text() });
+        if (type === "ERROR") throw errorFromResponse(action, { body: object.text() });
         onFrame(type, object);
       });
       const start =
@@ -121,12 +118,11 @@ export function openCollection(
         action,
         query: { watch: true, allowWatchBookmarks: true, timeoutSeconds, ...start, ...selectors },
         accept: metadataOnly ? acceptMetadata("PartialObjectMetadata") : undefined,
-        lane: "watch",
+        lane: "dedicated",
         signal,
         sink: {
-          idleMs: connection.settings.watchIdleMs,
+          idleMs: connection.watchIdleMs,
           onOpen,
-          mayWait,
           onChunk: (chunk) => (reader.push(chunk), afterChunk?.()),
         },
       });

@@ -1,4 +1,4 @@
-import { validateHeaderValue } from "node:http";
+import { validateHeaderValue, type OutgoingHttpHeaders } from "node:http";
 import {
   messageOf,
   onAbort,
@@ -12,13 +12,16 @@ import {
 } from "../base/index.ts";
 import type { ClusterConfig, Identity } from "../config/index.ts";
 import { MalformedJson } from "../json/index.ts";
-import { Admission } from "./admission.ts";
-import { actionFailed, isAboutSecrets, refusal } from "./api-error.ts";
-import type { Dial } from "./dial.ts";
-import { Exchange, TransportFailure, type Answer, type BodySink } from "./exchange.ts";
-import type { ClientHooks } from "./hooks.ts";
+import {
+  TransportFailure,
+  type BodySink,
+  type Lane,
+  type Transport,
+  type TransportResponse,
+} from "../transport/index.ts";
+import { actionFailed, errorFromResponse, isAboutSecrets } from "./api-error.ts";
 import { methods, pathOf, resourceOf, type Action, type Query } from "./request.ts";
-import { SocketPools, type Lane } from "./socket-pools.ts";
+import type { ClientScope } from "./scope.ts";
 
 export interface ApiRequest {
   readonly action: Action;
@@ -30,9 +33,21 @@ export interface ApiRequest {
   readonly timeoutMs?: number | undefined;
   readonly signal?: AbortSignal | undefined;
   readonly sink?: BodySink | undefined;
+  /** Headers that ask to switch protocols. The response then has the socket. */
+  readonly upgrade?: OutgoingHttpHeaders | undefined;
 }
 
-type Signals = readonly (AbortSignal | undefined)[];
+export interface ConnectionOptions {
+  readonly transport: Transport;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly timeoutMs: number;
+  readonly watchIdleMs: number;
+  readonly userAgent: string;
+}
+
+/** Told of each HTTP request. The code is 0 if there was no response. */
+export type RequestObserver = (request: { method: string; code: number }) => void;
 
 /** A request, with what all its attempts share. */
 interface Sending {
@@ -40,42 +55,39 @@ interface Sending {
   readonly method: string;
   readonly path: string;
   readonly lane: Lane;
-  readonly signals: Signals;
+  readonly signals: readonly AbortSignal[];
   readonly beforeSend: (() => void) | undefined;
 }
 
-export interface ConnectionSettings {
+const maxRetries = 10;
+
+/** Sends requests to one API server, with credentials and with the retries that are always safe. */
+export class Connection {
+  readonly config: ClusterConfig;
   readonly clock: Clock;
   readonly logger: Logger;
   readonly timeoutMs: number;
   readonly watchIdleMs: number;
   readonly userAgent: string;
-  readonly proxy: Dial | undefined;
-}
-
-/** Told of each HTTP request. The code is 0 if there was no answer. */
-export type RequestObserver = (request: { method: string; code: number }) => void;
-
-const maxRetries = 10;
-
-/** The way to one API server: credentials, connections, and the retries that are always safe. */
-export class Connection {
-  readonly cluster: ClusterConfig;
-  readonly settings: ConnectionSettings;
   readonly observers = new Set<RequestObserver>();
-  readonly #pools: SocketPools;
+  /** The scope that all others are nested in. It ends their requests at the close. */
+  readonly rootScope: ClientScope;
+  readonly #transport: Transport;
   readonly #pathPrefix: string;
   readonly #closing = sharedAbortController();
   readonly #warnings = new RecentMap<string, true>(500);
-  readonly #admission: Admission;
 
-  constructor(cluster: ClusterConfig, settings: ConnectionSettings) {
-    validateHeaderValue("userAgent", settings.userAgent);
-    this.cluster = cluster;
-    this.settings = settings;
-    this.#pools = new SocketPools(cluster.server, settings);
-    this.#admission = new Admission(settings.clock);
-    this.#pathPrefix = cluster.server.pathname.replace(/\/+$/, "");
+  constructor(config: ClusterConfig, options: ConnectionOptions) {
+    validateHeaderValue("userAgent", options.userAgent);
+    this.config = config;
+    this.clock = options.clock;
+    this.logger = options.logger;
+    this.timeoutMs = options.timeoutMs;
+    this.watchIdleMs = options.watchIdleMs;
+    this.userAgent = options.userAgent;
+    this.rootScope = { signals: [this.closed] };
+    this.#transport = options.transport;
+    this.#pathPrefix = config.server.pathname.replace(/\/+$/, "");
   }
 
   get closed(): AbortSignal {
@@ -84,68 +96,69 @@ export class Connection {
 
   close(): void {
     this.#closing.abort(new Error("The client is closed"));
-    this.#pools.dropIdleSockets();
-    this.cluster.credentials.close();
+    this.closeIdleConnections();
+    this.config.credentials.close();
   }
 
-  /** Closes kept-alive connections. The next request opens a new one. */
-  dropIdleSockets(): void {
-    this.#pools.dropIdleSockets();
+  /** The next request opens a new connection. */
+  closeIdleConnections(): void {
+    this.#transport.closeIdleConnections();
   }
 
-  /** A successful answer. Rejects with an `ApiError`, or with the reason of a signal. */
-  send(request: ApiRequest, hooks: ClientHooks = {}): Promise<Answer> {
-    return hooks.trace === undefined
-      ? this.#send(request, hooks)
-      : traced(hooks.trace(request.action), this.#send(request, hooks));
+  /** A successful response. Rejects with an `ApiError`, or with the reason of a signal. */
+  send(request: ApiRequest, scope = this.rootScope): Promise<TransportResponse> {
+    return scope.trace === undefined
+      ? this.#send(request, scope)
+      : traced(scope.trace(request.action), this.#send(request, scope));
   }
 
-  async #send(request: ApiRequest, hooks: ClientHooks): Promise<Answer> {
+  async #send(request: ApiRequest, scope: ClientScope): Promise<TransportResponse> {
     const { action } = request;
+    const { clock, config } = this;
     const method = methods[action.verb];
-    const beforeSend = method === "GET" ? undefined : hooks.beforeWrite;
+    const beforeSend = method === "GET" ? undefined : scope.guard;
     beforeSend?.();
     const path = this.#pathPrefix + pathOf(action, request.query);
-    const lane = request.lane ?? hooks.lane ?? "shared";
-    const signals = [request.signal, hooks.signal, this.closed];
+    const lane = request.lane ?? scope.lane ?? "shared";
+    const signals = request.signal ? [request.signal, ...scope.signals] : scope.signals;
     const sending = { request, method, path, lane, signals, beforeSend };
-    let budgetMs = request.timeoutMs ?? this.settings.timeoutMs;
+    let budgetMs = request.timeoutMs ?? this.timeoutMs;
     let hasRefreshed = false;
     for (let retries = 0; ; retries++) {
-      const identity = this.cluster.credentials.current() ?? (await this.#identify(sending));
-      let answer: Answer;
+      const identity = config.credentials.current() ?? (await this.#identify(sending));
+      let response: TransportResponse;
       try {
-        answer = await this.#exchange(sending, identity);
+        response = await this.#attempt(sending, identity);
       } catch (error) {
         if (error instanceof TransportFailure) this.#tellObservers(method, 0);
         const isStale = error instanceof TransportFailure && error.type === "stale-socket";
         if (isStale && method === "GET" && retries < maxRetries) continue;
         throw this.#explain(error, action);
       }
-      this.#tellObservers(method, answer.code);
-      this.#logWarnings(answer, action);
-      if (answer.code >= 200 && answer.code < 300) return answer;
+      const { code, body } = response;
+      this.#tellObservers(method, code);
+      this.#logWarnings(response, action);
+      if ((code >= 200 && code < 300) || response.socket !== undefined) return response;
 
-      if (answer.code === 401 && !hasRefreshed) {
+      if (code === 401 && !hasRefreshed) {
         hasRefreshed = true;
-        this.cluster.credentials.reject(identity);
+        config.credentials.reject(identity);
         continue;
       }
-      const delayMs = retryAfterMs(answer, this.settings.clock);
+      const delayMs = retryAfterMs(response, clock);
       if (delayMs === undefined || retries >= maxRetries || (budgetMs -= delayMs) <= 0) {
-        const { code, body } = answer;
-        throw refusal(action, { code, body: body.toString(), retryAfterMs: delayMs });
+        throw errorFromResponse(action, { code, body: body.toString(), retryAfterMs: delayMs });
       }
-      await untilAborted(signals, (signal) => sleep(delayMs, { ...this.settings, signal }));
+      await untilAborted(signals, (signal) => sleep(delayMs, { clock, signal }));
     }
   }
 
   async #identify({ request, signals }: Sending): Promise<Identity> {
-    const { clock, timeoutMs: defaultMs } = this.settings;
-    const { timeoutMs = defaultMs } = request;
+    const { clock } = this;
+    const { timeoutMs = this.timeoutMs } = request;
     try {
       return await untilAborted(signals, async (signal) => {
-        const loading = this.cluster.credentials.load();
+        const loading = this.config.credentials.load();
         if (await settlesWithin(loading, { timeoutMs, clock, signal })) return loading;
         throw new Error(`the credentials were not ready within ${timeoutMs} ms`);
       });
@@ -156,38 +169,33 @@ export class Connection {
     }
   }
 
-  #exchange(sending: Sending, identity: Identity): Promise<Answer> {
+  #attempt(sending: Sending, identity: Identity): Promise<TransportResponse> {
     const { request, method, path, lane, signals, beforeSend } = sending;
+    const { sink, upgrade, timeoutMs = this.timeoutMs } = request;
+    const { tls } = identity;
     const body = encodeBody(request.body);
-    const exchange = new Exchange({
-      clock: this.settings.clock,
-      timeoutMs: request.timeoutMs ?? this.settings.timeoutMs,
-      isProxied: this.settings.proxy !== undefined,
-      signals,
-      method,
-      path,
-      headers: this.#headersOf(request, { identity, bodyBytes: body?.length }),
-      body,
-      pool: () => this.#pools.poolFor(lane, identity.tls),
-      sink: request.sink,
-      beforeSend,
-    });
-    this.#admission.start(exchange, lane);
-    return exchange.answer;
+    const headers = this.#headersOf(request, { identity, bodyBytes: body?.length });
+    const http = { method, path, headers, body, tls, lane, timeoutMs, signals, beforeSend };
+    if (upgrade !== undefined) return this.#transport.upgrade(http);
+    return sink === undefined ? this.#transport.request(http) : this.#transport.stream(http, sink);
   }
 
   #headersOf(
-    { action, accept = "application/json", contentType = "application/json" }: ApiRequest,
+    { action, upgrade, accept = "application/json", contentType = "application/json" }: ApiRequest,
     { identity, bodyBytes }: { identity: Identity; bodyBytes: number | undefined },
-  ): unknown[] {
-    const { server, disableCompression } = this.cluster;
-    const { userAgent } = this.settings;
-    const headers: unknown[] = ["host", server.host, "user-agent", userAgent, "accept", accept];
-    for (const name in identity.headers) headers.push(name, identity.headers[name]);
+  ): OutgoingHttpHeaders {
+    const { server, disableCompression } = this.config;
+    const headers: OutgoingHttpHeaders = {
+      host: server.host,
+      "user-agent": this.userAgent,
+      accept,
+    };
+    Object.assign(headers, identity.headers, upgrade);
     // A plain list comes in pieces of 2 KB, and reading those costs more than inflating does.
-    if (action.verb === "list" && !disableCompression) headers.push("accept-encoding", "gzip");
+    if (action.verb === "list" && !disableCompression) headers["accept-encoding"] = "gzip";
     if (bodyBytes !== undefined) {
-      headers.push("content-type", contentType, "content-length", String(bodyBytes));
+      headers["content-type"] = contentType;
+      headers["content-length"] = bodyBytes;
     }
     return headers;
   }
@@ -199,24 +207,26 @@ export class Connection {
   #explain(error: unknown, action: Action): unknown {
     if (error instanceof MalformedJson) return badResponse(action, error);
     if (!(error instanceof TransportFailure)) return error;
-    if (error.type === "timeout") this.#pools.dropIdleSockets();
+    if (error.type === "bad-response") return badResponse(action, error);
+    // When one connection has gone silent, the idle ones are suspect too.
+    if (error.type === "timeout") this.closeIdleConnections();
     // The server may have a certificate from a CA that has just been rotated in.
-    else this.cluster.credentials.rereadFiles();
+    else this.config.credentials.rereadFiles();
     return actionFailed(action, {
       code: 0,
       reason: error.type === "timeout" ? "Timeout" : "Unreachable",
-      text: `${this.cluster.server.origin}: ${error.message}`,
+      text: `${this.config.server.origin}: ${error.message}`,
     });
   }
 
-  #logWarnings({ warnings }: Answer, action: Action): void {
+  #logWarnings({ warnings }: TransportResponse, action: Action): void {
     for (const header of warnings) {
       if (this.#warnings.get(header)) continue;
       this.#warnings.set(header, true);
       const text = isAboutSecrets(action)
         ? "its text is withheld, as it concerns a Secret"
         : header.replace(/^\d+ \S+ "(.*)"$/, "$1").replace(/\\(.)/g, "$1");
-      this.settings.logger.warn({ resource: resourceOf(action) }, `The API server warns: ${text}`);
+      this.logger.warn({ resource: resourceOf(action) }, `The API server warns: ${text}`);
     }
   }
 }
@@ -227,11 +237,14 @@ function encodeBody(body: unknown): string | Buffer | undefined {
   return Buffer.byteLength(json) === json.length ? json : Buffer.from(json);
 }
 
-async function traced(end: (error?: unknown) => void, sending: Promise<Answer>): Promise<Answer> {
+async function traced(
+  end: (error?: unknown) => void,
+  sending: Promise<TransportResponse>,
+): Promise<TransportResponse> {
   try {
-    const answer = await sending;
+    const response = await sending;
     end();
-    return answer;
+    return response;
   } catch (error) {
     end(error);
     throw error;
@@ -239,12 +252,15 @@ async function traced(end: (error?: unknown) => void, sending: Promise<Answer>):
 }
 
 export function badResponse(action: Action, error: unknown): Error {
-  const text = `the answer is unusable: ${messageOf(error)}`;
+  const text = `the response is unusable: ${messageOf(error)}`;
   return actionFailed(action, { code: 0, reason: "BadResponse", text });
 }
 
-/** Only with this header does the server say that it did nothing, so that a retry is safe. */
-function retryAfterMs({ code, retryAfter: value }: Answer, clock: Clock): number | undefined {
+/** `Retry-After` is how the server says that it did not act on a request, so only then is a retry safe. */
+function retryAfterMs(
+  { code, retryAfter: value }: TransportResponse,
+  clock: Clock,
+): number | undefined {
   if (value === undefined || (code !== 429 && code < 500)) return undefined;
   const delayMs = /^\d+$/.test(value)
     ? Number(value) * 1_000
@@ -254,7 +270,7 @@ function retryAfterMs({ code, retryAfter: value }: Answer, clock: Clock): number
 
 /** Waits for the work, or rejects with the reason of the first of the request's signals to fire. */
 export async function untilAborted<T>(
-  signals: Signals,
+  signals: readonly (AbortSignal | undefined)[],
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const any = new AbortController();

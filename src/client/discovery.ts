@@ -50,7 +50,7 @@ const minIntervalMs = 500;
 export class Discovery {
   readonly #connection: Connection;
   #latest: { catalogue: Catalogue; startedAt: number } | undefined;
-  /** A refresh that has not sent its requests yet, and so will see whatever exists by now. */
+  /** A refresh that has not sent its requests yet. Callers can share it, as it will see any new CRD. */
   #upcoming: Promise<Catalogue> | undefined;
   #lastStartAt = -Infinity;
 
@@ -60,7 +60,7 @@ export class Discovery {
 
   async resolve(name: string, apiVersion: string | undefined): Promise<Kind<UnknownObject>> {
     const latest = this.#latest;
-    const isFresh = latest && this.#connection.settings.clock.now() - latest.startedAt <= maxAgeMs;
+    const isFresh = latest && this.#connection.clock.now() - latest.startedAt <= maxAgeMs;
     const known = isFresh ? find(latest.catalogue, name, apiVersion) : undefined;
     if (known !== undefined) return defineKind(known);
 
@@ -77,7 +77,7 @@ export class Discovery {
   }
 
   async #refresh(): Promise<Catalogue> {
-    const { clock } = this.#connection.settings;
+    const { clock } = this.#connection;
     const waitMs = this.#lastStartAt + minIntervalMs - clock.now();
     await (waitMs > 0 ? sleep(waitMs, { clock, signal: this.#connection.closed }) : undefined);
     this.#upcoming = undefined;

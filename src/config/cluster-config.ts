@@ -20,7 +20,7 @@ export interface Credentials {
   current(): Identity | undefined;
   /** Callers that overlap share one load. */
   load(): Promise<Identity>;
-  /** The server refused this identity. If it is still the current one, it is loaded anew. */
+  /** The server responded 401 to this identity. If it is still the current one, it is loaded anew. */
   reject(identity: Identity): void;
   rereadFiles(): void;
   close(): void;

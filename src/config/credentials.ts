@@ -17,7 +17,7 @@ export interface LoadedIdentity extends Identity {
 /** Files are read again this often, well within the two minutes that the kubelet leaves. */
 const rereadMs = 30_000;
 
-/** Keeps a source's identity until it expires, is refused, or is due to be read again. */
+/** Keeps a source's identity until it expires, gets a 401, or is due to be read again. */
 export function cachedCredentials(source: IdentitySource, clock: Clock): Credentials {
   const closing = new AbortController();
   let identity: LoadedIdentity | undefined;
@@ -29,7 +29,7 @@ export function cachedCredentials(source: IdentitySource, clock: Clock): Credent
     const context = { wasRejected, signal: closing.signal };
     wasRejected = false;
     const loaded = await source(context);
-    // The same certificates keep their object, and with it their connections.
+    // The transport makes new connections when `tls` is a new object, so equal ones are kept.
     const tls = identity && isDeepStrictEqual(identity.tls, loaded.tls) ? identity.tls : loaded.tls;
     identity = { ...loaded, tls };
     rereadAt = clock.now() + rereadMs;
@@ -69,7 +69,7 @@ export function rotating<T>(read: () => T): () => T {
   };
 }
 
-/** The checks below throw a problem to follow a field's name, and never quote the value. */
+/** The checks below throw the end of a sentence that starts with a field's name. They never quote the value. */
 export function checkToken(text: string): string {
   const token = text.trim();
   if (/^[\x20-\x7e]+$/.test(token)) return token;

@@ -23,7 +23,7 @@ interface Plugin {
 const apiVersions = ["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"];
 const maxOutputBytes = 1024 * 1024;
 
-/** The credential of a kubeconfig's `exec` plugin, kept until it expires or is refused. */
+/** The credential of a kubeconfig's `exec` plugin, kept until it expires or gets a 401. */
 export function execPlugin(
   exec: Field,
   context: { env: Environment; clock: Clock; clusterInfo: object },
@@ -95,7 +95,7 @@ function run(plugin: Plugin, signal: AbortSignal): Promise<string> {
     child.stdout.destroy();
     reject(new Error(problem));
   };
-  const timer = setTimeout(() => fail(`gave no answer for ${timeoutMs / 1_000} s`), timeoutMs);
+  const timer = setTimeout(() => fail(`gave no response for ${timeoutMs / 1_000} s`), timeoutMs);
   let output = "";
   child.stdout.setEncoding("utf8").on("data", (text: string) => {
     if ((output += text).length > maxOutputBytes) fail("printed more than 1 MiB");

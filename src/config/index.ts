@@ -1,5 +1,5 @@
 export type { ClusterConfig, Identity, Tls } from "./cluster-config.ts";
-export { fromKubeConfigObject, type KubeConfigLike } from "./foreign-config.ts";
-export { inClusterConfig, serviceAccountFolder } from "./in-cluster.ts";
-export { loadKubeconfig } from "./kubeconfig.ts";
-export { hostOf, proxyFromEnvironment, type Environment } from "./proxy.ts";
+export { findConfig, type Surroundings } from "./find-config.ts";
+export type { KubeConfigLike } from "./foreign-config.ts";
+export { serviceAccountFolder } from "./in-cluster.ts";
+export { hostOf, proxyFromEnvironment } from "./proxy.ts";

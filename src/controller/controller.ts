@@ -1,34 +1,39 @@
 import {
+  deferred,
+  ignore,
   LogLimiter,
   messageOf,
-  SetMap,
-  sharedAbortController,
+  onAbort,
   withJitter,
   type Clock,
   type Logger,
   type Metrics,
   type Timer,
 } from "../base/index.ts";
-import { poolOf, View, type Change } from "../cache/index.ts";
+import type { Change, View } from "../cache/index.ts";
 import type { ApiClient } from "../client/index.ts";
+import type { Cluster } from "../cluster/index.ts";
 import type { EventRecorder } from "../events/index.ts";
-import type { Attempt, Priority, WorkOutcome } from "../queue/index.ts";
+import type { KeyOwnership, KeySet, Priority } from "../queue/index.ts";
 import { parseKey, type KubeObject } from "../resource/index.ts";
 import type { Trigger } from "./context.ts";
 import { selectionFor, type Declaration, type DeclaredSource } from "./declaration.ts";
 import { finalizerFor } from "./finalizer.ts";
-import type { KeyState } from "./key-state.ts";
-import type { LiveSource } from "./reads.ts";
-import { Router } from "./router.ts";
-import { Runner, type Failure, type RunTracer } from "./runner.ts";
-import { Scheduler } from "./scheduler.ts";
+import type { Failure, KeyRecord } from "./keys/key-record.ts";
+import { Router } from "./keys/router.ts";
+import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
+import { Tracker } from "./keys/tracker.ts";
+import { OutOfScopeObjects } from "./out-of-scope.ts";
+import type { LiveSource } from "./run/reads.ts";
+import { Runner, type RunTracer } from "./run/runner.ts";
 import { ControllerMetrics, type Stat, type StatsReporter } from "./stats.ts";
-import { Strays } from "./strays.ts";
-import { Tracker } from "./tracker.ts";
 
 /** What the operator provides. */
 export interface ControllerHost {
+  readonly cluster: Cluster;
+  /** The operator's client, whose scope each run adds to. */
   readonly client: ApiClient;
+  readonly ownership: KeyOwnership;
   readonly fieldManager: string;
   readonly namespaces: readonly string[] | undefined;
   readonly clock: Clock;
@@ -37,13 +42,10 @@ export interface ControllerHost {
   readonly metrics: Metrics;
   readonly stats: StatsReporter | undefined;
   readonly tracer: RunTracer;
-  /** Fires on lost leadership and at the shutdown deadline. */
-  readonly signal: AbortSignal;
-  readonly beforeWrite: () => void;
-  /** Another replica may have been working until this one began. */
-  readonly isElected: boolean;
-  /** The state of one of the caches has changed. */
-  readonly onState: () => void;
+  /** Fires when no more runs are to start. */
+  readonly stopping: AbortSignal;
+  /** Fires when the runs in progress are to be aborted. */
+  readonly halted: AbortSignal;
 }
 
 export interface ControllerInspection {
@@ -60,7 +62,10 @@ export interface ControllerInspection {
   readonly stateSize: number;
 }
 
-/** A controller at work: its caches, its queue and its runs. */
+/**
+ * A controller at work. A change in one of its caches goes to the `Router`, which names the keys
+ * that it concerns. The `Scheduler` queues those that this replica owns, and the `Runner` runs them.
+ */
 export class Controller {
   readonly declaration: Declaration;
   readonly sources: readonly LiveSource[];
@@ -71,17 +76,17 @@ export class Controller {
   readonly #router: Router;
   readonly #runner: Runner;
   readonly #metrics: ControllerMetrics;
-  readonly #strays: Strays | undefined;
+  readonly #outOfScope: OutOfScopeObjects | undefined;
   readonly #limiter: LogLimiter;
-  readonly #stopping = sharedAbortController();
-  readonly #settingsReaders = new SetMap<object, string>();
-  readonly #usedSettings = new Set<object>();
-  #phase: "standby" | "starting" | "started" = "standby";
+  readonly #cachesTried = deferred();
+  /** Changes are followed from when all caches have synced and every object has been queued once. */
+  #isFollowing = false;
   #resyncTimer: Timer | undefined;
+  #unsubscribe: () => void = ignore;
 
   constructor(declaration: Declaration, host: ControllerHost) {
     const { name: controller, concurrency, backoff, resyncMs } = declaration;
-    const { clock, logger, fieldManager, signal, beforeWrite } = host;
+    const { cluster, ownership, clock, logger, fieldManager } = host;
     this.declaration = declaration;
     this.#host = host;
     this.#limiter = new LogLimiter(clock);
@@ -89,22 +94,23 @@ export class Controller {
     this.#primary = this.sources[0]!.view;
     const { finalizer: given } = declaration.options;
     const finalizer = given && finalizerFor(given.name, this.#primary.selection);
-    this.#strays =
-      finalizer?.stamp &&
-      new Strays(this.#primary, { ...host, finalizer, signal: this.#stopping.signal });
+    this.#outOfScope =
+      finalizer?.scopeAnnotation &&
+      new OutOfScopeObjects(this.#primary, { ...host, finalizer, signal: host.stopping });
     const tracker = (this.#tracker = new Tracker({ clock, leaseMs: 3 * resyncMs || Infinity }));
     const scheduler = (this.#scheduler = new Scheduler({
       clock,
       concurrency,
       backoff,
-      work: (key, run) => this.#work(key, run),
+      ownership,
+      tracker,
+      work: (record, attempt) => this.#work(record, attempt),
+      onError: (error) => this.#warn("A run could not be completed, and will be retried", error),
       onAdd: () => this.#metrics.added(1),
     }));
-    this.#metrics = new ControllerMetrics(host.metrics, {
-      controller,
-      concurrency,
-      queue: scheduler.queue,
-    });
+    const { queue } = scheduler;
+    this.#metrics = new ControllerMetrics(host.metrics, { controller, concurrency, queue });
+    this.#router = new Router({ declaration, scheduler, tracker, logger, clock });
     this.#runner = new Runner({
       ...host,
       declaration,
@@ -112,37 +118,36 @@ export class Controller {
       tracker,
       onStatusError: (error) => this.#warn("The status of a failed run was not written", error),
       sources: this.sources,
-      client: host.client.with({ fieldManager, signal, beforeWrite, writes: poolOf(host.client) }),
+      client: host.client.with({ fieldManager, signal: host.halted, writes: cluster.informers }),
       metrics: this.#metrics,
       report: (stat) => this.#report(stat),
       queueDepth: () => this.#queueDepth,
-      useSettings: (settings, key) => {
-        this.#usedSettings.add(settings);
-        this.#settingsReaders.add(settings, key);
-      },
     });
-    const supersede = (key: string): void => this.#runner.supersede(key);
-    this.#router = new Router({ declaration, scheduler, tracker, logger, clock, supersede });
   }
 
-  startCaches(): void {
+  /**
+   * Starts the caches. Keys run once the caches have synced and this replica owns them. Resolves
+   * when each cache has synced or failed once, so that one which cannot sync holds back only this
+   * controller.
+   */
+  start(): Promise<void> {
+    const { ownership, stopping, halted } = this.#host;
+    this.#unsubscribe = ownership.subscribe({
+      onWon: (keys) => (this.#isFollowing ? this.#runAll("start", keys) : this.#onState()),
+      onLost: (keys, reason) => this.#scheduler.release(keys, reason),
+    });
+    onAbort(stopping, () => {
+      this.#resyncTimer?.cancel();
+      void this.#scheduler.queue.stop();
+      this.#cachesTried.resolve();
+    });
+    onAbort(halted, () => void this.#scheduler.release(() => true, halted.reason));
     for (const { view } of this.sources) view.start();
+    return this.#cachesTried.promise;
   }
 
-  /** Reconciles everything as soon as the caches allow, and follows changes from then on. */
-  startWork(): void {
-    this.#phase = "starting";
-    this.#onState();
-  }
-
-  /** Takes no new keys. Resolves when the runs in progress have ended. */
-  stopWork(): Promise<void> {
-    this.#stopping.abort();
-    this.#resyncTimer?.cancel();
-    return this.#scheduler.queue.stop();
-  }
-
-  stopCaches(): void {
+  stop(): void {
+    this.#unsubscribe();
     for (const { view } of this.sources) view.stop();
     this.#metrics.stop();
   }
@@ -152,31 +157,33 @@ export class Controller {
     if (this.#isFollowing) this.#scheduler.request(key, { trigger: { type }, priority });
   }
 
-  settingsChanged(settings: object): void {
-    for (const key of this.#settingsReaders.get(settings) ?? [])
-      this.enqueue(key, "settings", "low");
+  settingsChanged(changed: object): void {
+    for (const { key, settings } of this.#scheduler.records()) {
+      if (settings?.has(changed)) this.enqueue(key, "settings", "low");
+    }
   }
 
   inspect(): ControllerInspection {
-    const working = this.#phase === "standby" ? "standby" : "running";
+    const { ownership, stopping } = this.#host;
+    const working = ownership.ownsAny ? "running" : "standby";
+    const failing: (Failure & { key: string })[] = [];
+    for (const { key, failure } of this.#scheduler.records()) {
+      if (failure !== undefined) failing.push({ key, ...failure });
+    }
     return {
       name: this.declaration.name,
-      state: this.#stopping.signal.aborted ? "stopped" : this.#hasCaches ? working : "waiting",
+      state: stopping.aborted ? "stopped" : this.#hasCaches ? working : "waiting",
       queueDepth: this.#queueDepth,
       running: this.#scheduler.queue.running(),
-      failing: [...this.#runner.failing].map(([key, failure]) => ({ key, ...failure })),
+      failing,
       lastError: this.#runner.lastError,
-      stateSize: this.#scheduler.size + this.#tracker.size + this.#settingsReaders.size,
+      stateSize: this.#scheduler.size + this.#tracker.size,
     };
   }
 
   get #queueDepth(): number {
     const { high, low } = this.#scheduler.queue.depth;
     return high + low;
-  }
-
-  get #isFollowing(): boolean {
-    return this.#phase === "started" && !this.#stopping.signal.aborted;
   }
 
   get #hasCaches(): boolean {
@@ -186,59 +193,64 @@ export class Controller {
   }
 
   #viewOf(source: DeclaredSource): View {
-    const { client, logger, namespaces } = this.#host;
-    const onChange = (change: Change): boolean =>
-      this.#isFollowing && this.#router.route(source, change);
+    const { cluster, logger, namespaces, ownership } = this.#host;
+    const onChange = (change: Change): void => {
+      if (this.#isFollowing && ownership.ownsAny) this.#router.route(source, change);
+    };
     const listener = { onChange, onState: () => this.#onState() };
-    return new View(selectionFor(source, namespaces), { client, logger, listener });
+    return cluster.view(selectionFor(source, namespaces), { logger, listener });
   }
 
   #onState(): void {
-    this.#scheduler.queue.setPaused(!this.#hasCaches);
-    if (this.#phase === "starting" && this.#hasCaches && !this.#stopping.signal.aborted) {
-      this.#phase = "started";
-      this.#runAll("start");
+    const { ownership, stopping } = this.#host;
+    const hasCaches = this.#hasCaches;
+    this.#scheduler.queue.setPaused(!hasCaches);
+    if (this.sources.every(({ view }) => view.isSynced || view.problem)) {
+      this.#cachesTried.resolve();
     }
-    this.#host.onState();
+    if (this.#isFollowing || !hasCaches || !ownership.ownsAny || stopping.aborted) return;
+    this.#isFollowing = true;
+    this.#runAll("start");
+    this.#scheduleResync();
   }
 
-  #runAll(type: "start" | "resync"): void {
+  #runAll(type: "start" | "resync", keys: KeySet = () => true): void {
+    const run = (key: string): void => void (keys(key) && this.enqueue(key, type, "low"));
+    for (const { key } of this.#primary.watched()) run(key);
+    void this.#outOfScope?.search(run);
+  }
+
+  #scheduleResync(): void {
     const { resyncMs } = this.declaration;
-    for (const { key } of this.#primary.watched()) this.enqueue(key, type, "low");
-    void this.#strays?.search((key) => this.enqueue(key, type, "low"));
     if (resyncMs === 0) return;
-    this.#resyncTimer = this.#host.clock.after(withJitter(0.9 * resyncMs, 2 / 9), () =>
-      this.#runAll("resync"),
-    );
+    this.#resyncTimer = this.#host.clock.after(withJitter(0.9 * resyncMs, 2 / 9), () => {
+      this.#runAll("resync");
+      this.#scheduleResync();
+    });
   }
 
-  async #work(key: string, run: Attempt & { state: KeyState }): Promise<WorkOutcome | "gone"> {
-    const { state } = run;
+  async #work(record: KeyRecord, attempt: Attempt): Promise<RunOutcome> {
+    const { key } = record;
     let object: KubeObject | "returning" | undefined;
     let isInScope: boolean;
     try {
       object = this.#primary.get(parseKey(key))?.read();
       isInScope = object !== undefined;
-      if (!state.hasReleasedFinalizer) object ??= await this.#strays?.at(key, state.uid);
+      if (!record.hasReleasedFinalizer) object ??= await this.#outOfScope?.at(key, record.uid);
     } catch (error) {
-      if (!this.#stopping.signal.aborted) this.#warn("Reading an object will be retried", error);
+      if (!this.#host.stopping.aborted) this.#warn("Reading an object will be retried", error);
       return { type: "retry" };
     }
-    // It may leave again before the cache has seen it, and then nothing would say so.
+    // The object is back in scope, and the cache has not seen that yet. It may leave again before
+    // the cache does, and then no watch event would run the key. So we look again later.
     if (object === "returning") return { type: "retry" };
-    if (object !== undefined) {
-      state.focusOn(object.metadata.uid);
-      const outcome = await this.#runner.run(
-        { key, object, isInScope, state, triggers: state.takeTriggers() },
-        run,
-      );
-      if (isInScope || outcome.type === "retry" || outcome.againAfterMs !== undefined)
-        return outcome;
-    }
-    this.#tracker.keepOnly(key);
-    this.#runner.failing.delete(key);
-    for (const settings of this.#usedSettings) this.#settingsReaders.delete(settings, key);
-    return "gone";
+    if (object === undefined) return { type: "gone" };
+
+    record.setObject(object.metadata.uid);
+    const job = { object, isInScope, record, triggers: record.takeTriggers() };
+    const outcome = await this.#runner.run(job, attempt);
+    const isFinished = outcome.type === "done" && outcome.againAfterMs === undefined;
+    return isFinished && !isInScope ? { type: "gone" } : outcome;
   }
 
   #report(stat: Stat): void {
@@ -251,7 +263,7 @@ export class Controller {
   }
 
   #warn(message: string, error: unknown): void {
-    const admitted = this.#limiter.admit(message);
-    if (admitted) this.#host.logger.warn(admitted, `${message}. ${messageOf(error)}`);
+    const allowed = this.#limiter.allow(message);
+    if (allowed) this.#host.logger.warn(allowed, `${message}. ${messageOf(error)}`);
   }
 }

@@ -12,7 +12,7 @@ export interface Finalizer {
    * deployments that split a kind by label would each release the other's objects. Its key and
    * value are stored in clusters, so the way that they are made must never change.
    */
-  readonly stamp: { readonly key: string; readonly value: string } | undefined;
+  readonly scopeAnnotation: { readonly key: string; readonly value: string } | undefined;
 }
 
 export function finalizerFor(name: string, selection: Selection): Finalizer {
@@ -23,22 +23,33 @@ export function finalizerFor(name: string, selection: Selection): Finalizer {
     formatFieldSelector(fields),
     namespaceLabels && formatLabelSelector(namespaceLabels),
   ];
-  const stamp = { key: `keelson.dev/scope-${short(name)}`, value: short(JSON.stringify(scope)) };
-  return { name, stamp: canLeave(selection) ? stamp : undefined };
+  const scopeAnnotation = {
+    key: `keelson.dev/scope-${short(name)}`,
+    value: short(JSON.stringify(scope)),
+  };
+  return { name, scopeAnnotation: canLeave(selection) ? scopeAnnotation : undefined };
 }
 
 /** Whether the annotation names this scope. Without selectors there is none to have. */
-export function isStamped({ metadata }: KubeObject, { stamp }: Finalizer): boolean {
-  return stamp === undefined || metadata.annotations?.[stamp.key] === stamp.value;
+export function hasScopeAnnotation(
+  { metadata }: KubeObject,
+  { scopeAnnotation }: Finalizer,
+): boolean {
+  return (
+    scopeAnnotation === undefined ||
+    metadata.annotations?.[scopeAnnotation.key] === scopeAnnotation.value
+  );
 }
 
 /** Whether the object has the finalizer, and no other scope has claimed it. */
-export function isUncontested(object: KubeObject, finalizer: Finalizer): boolean {
+export function isHeldByThisScope(object: KubeObject, finalizer: Finalizer): boolean {
   const { annotations, finalizers } = object.metadata;
   const isClaimed =
-    finalizer.stamp !== undefined && annotations?.[finalizer.stamp.key] !== undefined;
+    finalizer.scopeAnnotation !== undefined &&
+    annotations?.[finalizer.scopeAnnotation.key] !== undefined;
   return (
-    (!isClaimed || isStamped(object, finalizer)) && (finalizers?.includes(finalizer.name) ?? false)
+    (!isClaimed || hasScopeAnnotation(object, finalizer)) &&
+    (finalizers?.includes(finalizer.name) ?? false)
   );
 }
 
@@ -49,12 +60,13 @@ export function nextStep(
   const { deletionTimestamp, finalizers } = object.metadata;
   const isHeld =
     finalizer !== undefined &&
-    (isInScope ? finalizers?.includes(finalizer.name) : isUncontested(object, finalizer));
+    (isInScope ? finalizers?.includes(finalizer.name) : isHeldByThisScope(object, finalizer));
   if (deletionTimestamp !== undefined) return isHeld ? "clean-up" : "skip";
-  // Nobody would see its deletion, and our finalizer would hold it for ever.
+  // We no longer watch it, so we would miss its deletion, and our finalizer would hold it for ever.
   if (!isInScope) return isHeld ? "release" : "skip";
-  // Stored first: a delete during the first run must find something that holds the object.
-  return finalizer === undefined || (isHeld && isStamped(object, finalizer))
+  // The finalizer is stored first: otherwise a delete during the first reconcile would orphan
+  // whatever that reconcile created.
+  return finalizer === undefined || (isHeld && hasScopeAnnotation(object, finalizer))
     ? "reconcile"
     : "add-finalizer";
 }
@@ -62,7 +74,7 @@ export function nextStep(
 /** The patch that adds or removes our finalizer, and leaves the others as they are. */
 export function finalizerPatch(
   { metadata }: KubeObject,
-  { name, stamp, isWanted }: Finalizer & { isWanted: boolean },
+  { name, scopeAnnotation, isWanted }: Finalizer & { isWanted: boolean },
 ): JsonPatchOperation[] {
   const { finalizers = [], annotations = {} } = metadata;
   const others = finalizers.filter((other) => other !== name);
@@ -70,8 +82,8 @@ export function finalizerPatch(
   const operations: JsonPatchOperation[] = [
     { op: "add", path: "/metadata/finalizers", value: isWanted ? kept : others },
   ];
-  if (stamp === undefined) return operations;
-  const { [stamp.key]: _old, ...rest } = annotations;
-  const value = isWanted ? { ...rest, [stamp.key]: stamp.value } : rest;
+  if (scopeAnnotation === undefined) return operations;
+  const { [scopeAnnotation.key]: _old, ...rest } = annotations;
+  const value = isWanted ? { ...rest, [scopeAnnotation.key]: scopeAnnotation.value } : rest;
   return [...operations, { op: "add", path: "/metadata/annotations", value }];
 }

@@ -7,7 +7,7 @@ export {
   type Declaration,
 } from "./declaration.ts";
 export { classOf, OwnershipError, TerminalError } from "./errors.ts";
+export { keyFor } from "./keys/router.ts";
 export type { ControllerOptions, ReconcileResult } from "./options.ts";
-export { keyFor } from "./router.ts";
-export type { RunTracer } from "./runner.ts";
+export type { RunTracer } from "./run/runner.ts";
 export type { Stat, StatsReporter } from "./stats.ts";

@@ -21,7 +21,7 @@ export interface JsonSchema {
   [keyword: string]: unknown;
 }
 
-/** Marks a place that a CRD cannot express, so that the refusal can name its path. */
+/** Marks a place that a CRD cannot express, so that the error can name its path. */
 export const problemKeyword = "x-keelson-problem";
 
 const zodTypesOutsideJson = new Set(

@@ -15,20 +15,22 @@ import { LeaseLock, type LeaseClient } from "./lease-lock.ts";
 import type { ElectionSettings } from "./settings.ts";
 import { LeadershipLostError, Term } from "./term.ts";
 
-interface Surroundings {
+interface CandidateOptions {
   readonly client: LeaseClient;
   readonly clock: Clock;
   readonly logger: Logger;
   readonly recorder: EventRecorder | undefined;
-  /** A renewal got no answer while a later one did, so other connections may be dead too. */
+  /** A renewal got no response while a later one did, so other connections may be dead too. */
   readonly onDeadConnection?: () => void;
 }
 
 /** What an election needs of a client. Its requests wait for no others. */
-export function leaseAccess(client: ApiClient): Pick<Surroundings, "client" | "onDeadConnection"> {
+export function leaseAccess(
+  client: ApiClient,
+): Pick<CandidateOptions, "client" | "onDeadConnection"> {
   return {
     client: client.with({ lane: "urgent" }),
-    onDeadConnection: () => client.connection.dropIdleSockets(),
+    onDeadConnection: () => client.connection.closeIdleConnections(),
   };
 }
 
@@ -37,18 +39,18 @@ export class Candidate {
   readonly settings: ElectionSettings;
   /** Why the last attempt on the Lease failed, if it did. */
   problem: unknown;
-  readonly #around: Surroundings;
+  readonly #options: CandidateOptions;
   readonly #lock: LeaseLock;
   readonly #limiter: LogLimiter;
   #term: Term | undefined;
   #renewing: Promise<void> | undefined;
   #mayHold = false;
 
-  constructor(settings: ElectionSettings, around: Surroundings) {
+  constructor(settings: ElectionSettings, options: CandidateOptions) {
     this.settings = settings;
-    this.#around = around;
-    this.#lock = new LeaseLock(around.client, { ...settings, clock: around.clock });
-    this.#limiter = new LogLimiter(around.clock);
+    this.#options = options;
+    this.#lock = new LeaseLock(options.client, { ...settings, clock: options.clock });
+    this.#limiter = new LogLimiter(options.clock);
   }
 
   get isLeader(): boolean {
@@ -62,13 +64,14 @@ export class Candidate {
 
   /** Resolves on becoming the leader, or with nothing when the signal fires first. */
   async campaign(signal: AbortSignal): Promise<Term | undefined> {
-    const { clock } = this.#around;
+    const { clock } = this.#options;
     const { retryPeriodMs, renewDeadlineMs } = this.settings;
     while (!signal.aborted) {
-      // The others count from when they see the write, which is never before it was sent.
+      // Our deadline counts from before the write is sent. Other candidates count from when they
+      // see it, which is later, so ours always passes first.
       const deadline = clock.now() + renewDeadlineMs;
       const isHeld = await this.#attempt(signal);
-      // A claim that was called off in flight may have been stored.
+      // A claim that was aborted in flight may have been stored, and must then be released at the stop.
       this.#mayHold = isHeld || (signal.aborted && this.problem === undefined);
       if (isHeld && clock.now() < deadline) return this.#begin(deadline);
       await sleep(withJitter(retryPeriodMs, 1.2), { clock, signal });
@@ -83,12 +86,12 @@ export class Candidate {
     await this.#renewing;
     if (!release || !mayHold) return;
     await this.#lock.release().catch((error: unknown) => {
-      this.#around.logger.warn(`The Lease is left to expire. ${messageOf(error)}`);
+      this.#options.logger.warn(`The Lease is left to expire. ${messageOf(error)}`);
     });
   }
 
   #begin(deadline: number): Term {
-    const term = new Term(this.#around.clock, () => {
+    const term = new Term(this.#options.clock, () => {
       const message = `was not renewed within ${this.settings.renewDeadlineMs} ms`;
       return this.#lost(message, this.problem);
     });
@@ -100,7 +103,7 @@ export class Candidate {
   }
 
   async #renew(term: Term): Promise<void> {
-    const { clock } = this.#around;
+    const { clock } = this.#options;
     let pauseMs = this.settings.retryPeriodMs;
     for (;;) {
       await sleep(pauseMs, { clock, signal: term.signal });
@@ -112,24 +115,24 @@ export class Candidate {
   }
 
   /**
-   * Tries until it succeeds or the term ends. A late answer may mean a dead connection or a slow
+   * Tries until it succeeds or the term ends. A late response may mean a dead connection or a slow
    * server, so that attempt is left to go on while the next one starts. The first success counts.
    */
   async #renewOnce(term: Term): Promise<void> {
-    const { clock, onDeadConnection } = this.#around;
+    const { clock, onDeadConnection } = this.#options;
     const { retryPeriodMs, renewDeadlineMs, identity } = this.settings;
     const round = new AbortController();
     const { signal } = round;
     const stopListening = onAbort(term.signal, () => round.abort());
-    const unanswered = new Set<number>();
+    const inFlight = new Set<number>();
     const attempt = async (): Promise<void> => {
       const deadline = clock.now() + renewDeadlineMs;
-      unanswered.add(deadline);
+      inFlight.add(deadline);
       const isHeld = await this.#attempt(signal);
-      unanswered.delete(deadline);
+      inFlight.delete(deadline);
       if (isHeld) {
         term.extendTo(deadline);
-        if ([...unanswered].some((earlier) => earlier < deadline)) onDeadConnection?.();
+        if ([...inFlight].some((earlier) => earlier < deadline)) onDeadConnection?.();
         round.abort();
       } else if (!signal.aborted && this.leader !== identity) {
         term.end(this.#lost(`is now held by ${this.leader ?? "nobody"}`));
@@ -158,9 +161,9 @@ export class Candidate {
     } catch (error) {
       if (signal.aborted) return false;
       this.problem = error;
-      const admitted = this.#limiter.admit("lease");
-      if (admitted)
-        this.#around.logger.warn(admitted, `The Lease will be tried again. ${messageOf(error)}`);
+      const allowed = this.#limiter.allow("lease");
+      if (allowed)
+        this.#options.logger.warn(allowed, `The Lease will be tried again. ${messageOf(error)}`);
       return false;
     }
   }
@@ -171,7 +174,7 @@ export class Candidate {
   }
 
   #announce(what: string): void {
-    const { logger, recorder } = this.#around;
+    const { logger, recorder } = this.#options;
     const message = `${this.settings.identity} ${what}`;
     logger.info({ lease: formatKey(this.settings) }, message);
     const { lease } = this.#lock;

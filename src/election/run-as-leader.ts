@@ -1,11 +1,12 @@
 import {
   checkOptionNames,
-  isAbortOf,
   onAbort,
   sharedAbortController,
+  unlessStopped,
   type Logger,
 } from "../base/index.ts";
-import { internalsOf, type Client } from "../client/index.ts";
+import { apiClientOf, type Client } from "../client/index.ts";
+import { clusterOf } from "../cluster/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import { Candidate, leaseAccess } from "./candidate.ts";
 import { electionOptionNames, electionSettings, type ElectionOptions } from "./settings.ts";
@@ -37,12 +38,12 @@ export async function runAsLeader(
 ): Promise<void> {
   const known = [...electionOptionNames, "client", "signal", "recorder", "logger"];
   checkOptionNames(options, { of: "runAsLeader", known });
-  const client = internalsOf(options.client);
-  const { settings, closed } = client.connection;
+  const client = apiClientOf(options.client);
+  const { clock, logger, closed } = clusterOf(client);
   const candidate = new Candidate(electionSettings(options, client.namespace), {
     ...leaseAccess(client),
-    clock: settings.clock,
-    logger: options.logger ?? settings.logger,
+    clock,
+    logger: options.logger ?? logger,
     recorder: options.recorder,
   });
   const stopping = sharedAbortController();
@@ -53,10 +54,8 @@ export async function runAsLeader(
     const term = await candidate.campaign(stopping.signal);
     if (term === undefined) return closed.throwIfAborted();
     stopFollowing.push(follow(term.signal));
-    const guarded = client.with({ signal: term.signal, beforeWrite: term.assertCurrent });
-    await work({ signal: stopping.signal, client: guarded }).catch((error: unknown) => {
-      if (!isAbortOf(error, stopping.signal)) throw error;
-    });
+    const guarded = client.with({ signal: term.signal, guard: term.assertCurrent });
+    await work({ signal: stopping.signal, client: guarded }).catch(unlessStopped(stopping.signal));
     term.assertCurrent();
   } finally {
     for (const stop of stopFollowing) stop();

@@ -6,14 +6,14 @@ import {
   type Clock,
 } from "../base/index.ts";
 import { isApiError, isTransient } from "../client/index.ts";
-import { WorkQueue, type WorkOutcome } from "../queue/index.ts";
-import type { DropCause, Ledger } from "./ledger.ts";
+import { WorkQueue } from "../queue/index.ts";
+import type { DropCause, EventCounts } from "./counts.ts";
 import type { Series } from "./series.ts";
 import type { WriteSeries } from "./writer.ts";
 
 export interface DeliveryOptions {
   readonly clock: Clock;
-  readonly ledger: Ledger;
+  readonly counts: EventCounts;
   readonly write: WriteSeries;
   readonly workers: number;
   readonly retries: number;
@@ -48,19 +48,19 @@ export class Delivery {
     this.#queue = new WorkQueue({
       clock: options.clock,
       concurrency: options.workers,
-      backoff: retryBackoff,
       work: (series) => this.#deliver(series),
+      onError: (error, series) => this.#drop(series, "rejected", error),
     });
   }
 
   /** Counts one more call toward the series. */
   add(series: Series): void {
-    const { clock, ledger } = this.#options;
+    const { clock, counts } = this.#options;
     series.calls += 1;
     series.seenAt = clock.now();
     series.lastAt = clock.wallTime();
     series.firstAt ||= series.lastAt;
-    ledger.pending += 1;
+    counts.pending += 1;
     if (this.#backlog[series.event.type].has(series)) return;
     if (!this.#makeRoomFor(series)) return this.#drop(series, "backlog-full");
     this.#backlog[series.event.type].add(series);
@@ -119,10 +119,11 @@ export class Delivery {
     return [...this.#flushes].some(({ awaited }) => awaited.has(series));
   }
 
-  async #deliver(series: Series): Promise<WorkOutcome> {
-    const { write, ledger, clock } = this.#options;
+  /** Resolves to the delay before the next write, if there is to be one. */
+  async #deliver(series: Series): Promise<number | undefined> {
+    const { write, counts, clock } = this.#options;
     const { calls } = series;
-    if (calls === series.settled) return { type: "done" };
+    if (calls === series.settled) return undefined;
     this.#writing.add(series);
     try {
       await write(series, { calls, signal: this.#aborting.signal });
@@ -134,33 +135,33 @@ export class Delivery {
     series.writes += 1;
     series.writtenAt = clock.now();
     series.failures = 0;
-    ledger.delivered += calls - series.settled;
+    counts.delivered += calls - series.settled;
     this.#settle(series, calls);
-    if (series.calls === calls) return { type: "done" };
-    return { type: "done", againAfterMs: this.#isAwaited(series) ? 0 : this.#pauseFor(series) };
+    if (series.calls === calls) return undefined;
+    return this.#isAwaited(series) ? 0 : this.#pauseFor(series);
   }
 
-  #afterFailure(series: Series, error: unknown): WorkOutcome {
-    if (this.#aborting.signal.aborted) return { type: "done" };
-    if (!isTransient(error)) this.#drop(series, causeOfRefusal(error), error);
-    else if (this.#isAwaited(series)) return { type: "retry", afterMs: hurriedRetryMs };
+  #afterFailure(series: Series, error: unknown): number | undefined {
+    if (this.#aborting.signal.aborted) return undefined;
+    if (!isTransient(error)) this.#drop(series, causeOfRejection(error), error);
+    else if (this.#isAwaited(series)) return hurriedRetryMs;
     else if (++series.failures > this.#options.retries)
       this.#drop(series, "retries-exhausted", error);
-    else return { type: "retry", afterMs: backoffDelay(series.failures, retryBackoff) };
-    return { type: "done" };
+    else return backoffDelay(series.failures, retryBackoff);
+    return undefined;
   }
 
   #drop(series: Series, cause: DropCause, error?: unknown): void {
     const calls = series.calls - series.settled;
     series.isAbandoned = true;
-    series.wasRefused = cause === "rejected" || cause === "forbidden";
+    series.wasRejected = cause === "rejected" || cause === "forbidden";
     this.#queue.remove(series);
     this.#settle(series, series.calls);
-    this.#options.ledger.drop(cause, { calls, event: series.event, error });
+    this.#options.counts.drop(cause, { calls, event: series.event, error });
   }
 
   #settle(series: Series, calls: number): void {
-    this.#options.ledger.pending -= calls - series.settled;
+    this.#options.counts.pending -= calls - series.settled;
     series.settled = calls;
     if (calls === series.calls) this.#backlog[series.event.type].delete(series);
     for (const { awaited, resolve } of this.#flushes) {
@@ -170,8 +171,8 @@ export class Delivery {
   }
 }
 
-/** A terminating namespace and a full quota also answer 403, and no RBAC rule would help. */
-function causeOfRefusal(error: unknown): DropCause {
+/** A terminating namespace and a full quota also give a 403, and no RBAC rule would help. */
+function causeOfRejection(error: unknown): DropCause {
   const isForbidden = isApiError(error, "Forbidden") && error.causes.length === 0;
   return isForbidden && !error.message.includes("exceeded quota") ? "forbidden" : "rejected";
 }

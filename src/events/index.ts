@@ -1,5 +1,5 @@
+export { collectEventMetrics, type EventStats } from "./counts.ts";
 export type { EventInput, RecordedEvent } from "./event.ts";
-export { collectEventMetrics, type EventStats } from "./ledger.ts";
 export {
   createEventPipeline,
   registryOf,

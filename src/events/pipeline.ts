@@ -7,11 +7,11 @@ import {
   type Logger,
   type MetricsRegistry,
 } from "../base/index.ts";
-import { internalsOf, type Client } from "../client/index.ts";
+import { apiClientOf, type Client } from "../client/index.ts";
 import { formatKey } from "../resource/index.ts";
+import { collectEventMetrics, EventCounts, type EventStats } from "./counts.ts";
 import { Delivery } from "./delivery.ts";
 import type { RecordedEvent } from "./event.ts";
-import { collectEventMetrics, Ledger, type EventStats } from "./ledger.ts";
 import {
   createRecorder,
   type EventRecorder,
@@ -55,9 +55,8 @@ export interface EventPipeline {
 export function createEventPipeline(options: EventPipelineOptions): EventPipeline {
   const known = "client workers retries maxBacklog series budget logger metrics clock".split(" ");
   checkOptionNames(options, { of: "createEventPipeline", known });
-  const client = internalsOf(options.client);
-  const { settings } = client.connection;
-  const { clock = settings.clock, logger = settings.logger } = options;
+  const client = apiClientOf(options.client);
+  const { clock = client.connection.clock, logger = client.connection.logger } = options;
   return pipelineOn(seriesWriter(client, clock), { ...options, clock, logger });
 }
 
@@ -70,48 +69,48 @@ export function pipelineOn(write: WriteSeries, settings: Settings): EventPipelin
   checkNumbers({ retries }, { min: 0, isInteger: true });
   checkNumbers({ "budget.refillMs": refillMs });
 
-  const ledger = new Ledger(logger, clock);
-  const delivery = new Delivery({ clock, ledger, write, workers, retries, maxBacklog });
+  const counts = new EventCounts(logger, clock);
+  const delivery = new Delivery({ clock, counts, write, workers, retries, maxBacklog });
   const table = new SeriesTable({
     clock,
     hasSeries: settings.series !== false,
     budget: budget === false ? undefined : { burst, refillMs },
   });
-  const audience = new Audience(logger, clock);
+  const subscribers = new Subscribers(logger, clock);
   // The totals stay in the registry after the close, so that a last scrape can read them.
-  collectEventMetrics(prometheusMetrics(settings.metrics?.registry), () => ledger.stats());
+  collectEventMetrics(prometheusMetrics(settings.metrics?.registry), () => counts.stats());
   let closing: Promise<unknown> | undefined;
 
   const sink: RecorderSink = {
     accept(event, findUid) {
-      ledger.recorded += 1;
+      counts.recorded += 1;
       const series = closing ? undefined : table.place(event, findUid);
-      if (series === undefined) ledger.drop(closing ? "closed" : "budget", { event });
+      if (series === undefined) counts.drop(closing ? "closed" : "budget", { event });
       else delivery.add(series);
-      audience.tell(event);
+      subscribers.tell(event);
     },
     skip(cause) {
-      ledger.recorded += 1;
-      ledger.skippedBy[cause] += 1;
+      counts.recorded += 1;
+      counts.skippedBy[cause] += 1;
     },
     refuse(problem) {
-      ledger.recorded += 1;
-      ledger.drop("invalid", { error: problem });
+      counts.recorded += 1;
+      counts.drop("invalid", { error: problem });
     },
   };
   const pipeline: EventPipeline = {
     recorder: (options) => createRecorder(options, sink),
-    subscribe: (listener) => audience.add(listener),
-    stats: () => ledger.stats(),
+    subscribe: (listener) => subscribers.add(listener),
+    stats: () => counts.stats(),
     async flush({ timeoutMs = 10_000 } = {}) {
       checkNumbers({ timeoutMs }, { min: 0 });
       await delivery.flush(timeoutMs);
-      return ledger.stats();
+      return counts.stats();
     },
     async close({ timeoutMs = 10_000 } = {}) {
       checkNumbers({ timeoutMs }, { min: 0 });
       await (closing ??= delivery.flush(timeoutMs).then(() => delivery.abort()));
-      return ledger.stats();
+      return counts.stats();
     },
   };
   return Object.assign(pipeline, { [ownRegistry]: settings.metrics?.registry });
@@ -125,7 +124,7 @@ export function registryOf(pipeline: EventPipeline): MetricsRegistry | undefined
 }
 
 /** The log and the subscribers. One that fails disturbs neither the others nor the caller. */
-class Audience {
+class Subscribers {
   readonly #listeners = new Set<(event: RecordedEvent) => unknown>();
   readonly #logger: Logger;
   readonly #limiter: LogLimiter;
@@ -158,7 +157,7 @@ class Audience {
   }
 
   readonly #report = (err: unknown): void => {
-    const admitted = this.#limiter.admit("subscriber");
-    if (admitted) this.#logger.error({ err, ...admitted }, "A subscriber to Events failed");
+    const allowed = this.#limiter.allow("subscriber");
+    if (allowed) this.#logger.error({ err, ...allowed }, "A subscriber to Events failed");
   };
 }

@@ -21,8 +21,8 @@ export class Series {
   failures = 0;
   /** After a drop its count would be wrong, so a repeat starts a new series. */
   isAbandoned = false;
-  /** The server said no. Its repeats stay within the budget, which spares the server. */
-  wasRefused = false;
+  /** The server rejected it. It keeps its share of the budget, so that repeats do not flood the server. */
+  wasRejected = false;
   /** Set by the first attempt to write it. */
   object: StoredEvent | undefined;
 
@@ -38,7 +38,7 @@ export class Series {
 }
 
 export interface StoredEvent {
-  /** Fixed before the first attempt, so that a clash means only that a reply was lost. */
+  /** Chosen before the first attempt, so that AlreadyExists can only mean that a response was lost. */
   readonly name: string;
   readonly subjectUid: string | undefined;
   /** Calls that an earlier object, about an earlier subject of the same name, has counted. */
@@ -90,8 +90,10 @@ export class SeriesTable {
     const isLive = (series: Series): boolean => !series.isAbandoned && now - series.seenAt < idleMs;
     for (const [key, series] of [...group.distinct, ["", group.combined] as const]) {
       if (series === undefined || isLive(series)) continue;
-      // Otherwise a Warning would stay hidden for minutes after the outage that dropped it.
-      if (series.isAbandoned && series.writes === 0 && !series.wasRefused) group.budget?.giveBack();
+      // An Event that an outage dropped gives its share of the budget back. Otherwise its repeats
+      // would be held back for minutes after the outage.
+      if (series.isAbandoned && series.writes === 0 && !series.wasRejected)
+        group.budget?.giveBack();
       if (!group.distinct.delete(key)) group.combined = undefined;
     }
 

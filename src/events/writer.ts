@@ -92,7 +92,8 @@ function uidFinder(client: Client, clock: Clock) {
       const object = await client.get(kind, subject, { metadataOnly: true, signal, timeoutMs });
       return object?.metadata.uid;
     } catch (error) {
-      // Without an answer the write would fail too. A broken API of the subject must not stop it.
+      // If the server is unreachable, the Event's write would fail too, so both are retried. Any other
+      // error concerns only the subject's own API, and the Event goes without the UID.
       if (signal.aborted || (isApiError(error) && error.code === 0)) throw error;
       refusedAt.set(place, clock.now());
       return undefined;

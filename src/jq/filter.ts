@@ -5,7 +5,7 @@ import {
   type MessagePort,
 } from "node:worker_threads";
 import { deferred, freezeTree, ignore, type Clock } from "../base/index.ts";
-import { membersSeenBy } from "./input.ts";
+import { membersSeenBy } from "./members.ts";
 
 export interface JqSetup {
   readonly filter: string;
@@ -108,7 +108,7 @@ export class JqFilter {
     const onOutput = (output: string): void => resolve({ output });
     const onExit = (): void => resolve({ problem: "jq crashed, most likely for want of memory" });
     const timer = clock.after(timeoutMs, () => {
-      // After a blocked event loop, the timer fires before an answer that came in time is seen.
+      // After a blocked event loop, the timer fires before an response that came in time is seen.
       const output = receiveMessageOnPort(port)?.message as string | undefined;
       if (output !== undefined) resolve({ output });
       else resolve({ problem: `jq was stopped after ${timeoutMs} ms`, isTimeout: true });

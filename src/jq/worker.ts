@@ -8,12 +8,12 @@ const { filter, port, started } = workerData as JqSetup;
 const program = `try {values: [(${filter}\n\n)]} catch {problem: tostring}`;
 
 async function start(): Promise<JqStart> {
-  const run = await (await import("./engine.ts")).loadEngine();
+  const jq = await (await import("jq-wasm")).loadJq();
   // Without input, the filter is compiled and not run. It goes unwrapped, for true positions.
-  const { exitCode, stderr } = run(new Uint8Array(), { program: filter, flags: ["--"] });
+  const { exitCode, stderr } = jq.raw("", filter, ["--"]);
   if (exitCode !== 0) return { problem: stderr.replace(/\njq: \d+ compile errors?$/, "") };
   port.on("message", (inputs: string) => {
-    port.postMessage(run(Buffer.from(inputs), { program, flags: ["-c"] }).stdout);
+    port.postMessage(jq.raw(inputs, program, ["-c"]).stdout);
   });
   return {};
 }

@@ -13,7 +13,7 @@ import { RawObject } from "./raw-object.ts";
 export const maxObjectBytes = 32 * 1024 * 1024;
 
 /** Bytes that have arrived and are not yet used up, in one buffer that is reused. */
-class Backlog {
+class PendingBytes {
   #buffer = Buffer.alloc(0);
   size = 0;
 
@@ -28,7 +28,7 @@ class Backlog {
     this.size = size;
   }
 
-  /** Takes whole steps for as long as the bytes last, and keeps what is left over. */
+  /** Calls `step` until the bytes run out. The bytes of a step that could not finish are kept. */
   consume(step: (cursor: JsonCursor) => void): void {
     const cursor = new JsonCursor(this.#buffer.subarray(0, this.size));
     let used = 0;
@@ -43,8 +43,10 @@ class Backlog {
     if (this.size > maxObjectBytes) {
       throw new MalformedJson("an object is larger than the limit of 32 MiB");
     }
-    // A watch lives for minutes, and must not keep the room that one large object needed.
-    if (this.size === 0 && this.#buffer.length > 256 * 1024) this.#buffer = Buffer.alloc(0);
+    // A watch lives for minutes, and must not keep the room that large objects needed. It is given
+    // back after a small event, such as a bookmark: a streaming list would need it again at once.
+    const isOversized = this.#buffer.length > 256 * 1024 && used < 64 * 1024;
+    if (this.size === 0 && isOversized) this.#buffer = Buffer.alloc(0);
   }
 }
 
@@ -57,7 +59,7 @@ const minScanBytes = 64 * 1024;
 
 /** Hands over the items of a list one by one, so that no page is ever held whole. */
 export class ListReader {
-  readonly #backlog = new Backlog();
+  readonly #pending = new PendingBytes();
   readonly #onItem: (item: RawObject) => void;
   #place: "start" | "members" | "items" | "end" = "start";
   #meta: ListMeta = {};
@@ -68,17 +70,18 @@ export class ListReader {
   }
 
   push(chunk: Buffer): void {
-    this.#backlog.append(chunk);
-    if (this.#backlog.size < this.#scanAtBytes) return;
-    this.#backlog.consume(this.#step);
-    // An unfinished item is scanned again from its start. Doubling keeps that linear.
-    const doubled = Math.max(minScanBytes, 2 * this.#backlog.size);
+    this.#pending.append(chunk);
+    if (this.#pending.size < this.#scanAtBytes) return;
+    this.#pending.consume(this.#step);
+    // An unfinished item is scanned again from its start. Waiting until the bytes have doubled keeps
+    // the total work linear in its size.
+    const doubled = Math.max(minScanBytes, 2 * this.#pending.size);
     this.#scanAtBytes = Math.min(doubled, maxObjectBytes + 1);
   }
 
   /** Throws unless the list was whole: nothing may be inferred from a part of one. */
   finish(): ListMeta {
-    this.#backlog.consume(this.#step);
+    this.#pending.consume(this.#step);
     if (this.#place !== "end") throw new MalformedJson("the list ends too early");
     return this.#meta;
   }
@@ -102,19 +105,9 @@ export class ListReader {
 
 const newline = 0x0a;
 
-function specimens(): object {
-  const cursor = new JsonCursor(Buffer.from("{}"));
-  return [cursor, new RawObject(cursor)];
-}
-
 /** Hands over the frames of a watch, each as soon as its line is complete. */
 export class WatchReader {
-  /**
-   * When a quiet process gives memory back, V8 drops the optimized code for each class that has no
-   * instance. These are there so that the next burst of changes need not compile the scanner again.
-   */
-  readonly specimens = specimens();
-  readonly #backlog = new Backlog();
+  readonly #pending = new PendingBytes();
   readonly #onFrame: (type: string, object: RawObject) => void;
 
   constructor(onFrame: (type: string, object: RawObject) => void) {
@@ -122,9 +115,9 @@ export class WatchReader {
   }
 
   push(chunk: Buffer): void {
-    this.#backlog.append(chunk);
-    if (chunk.includes(newline) || this.#backlog.size > maxObjectBytes) {
-      this.#backlog.consume(this.#step);
+    this.#pending.append(chunk);
+    if (chunk.includes(newline) || this.#pending.size > maxObjectBytes) {
+      this.#pending.consume(this.#step);
     }
   }
 

@@ -1,3 +1,3 @@
-export { ListReader, maxObjectBytes, WatchReader } from "./body-readers.ts";
+export { ListReader, WatchReader } from "./body-readers.ts";
 export { JsonCursor, MalformedJson, parseText } from "./json-cursor.ts";
 export { RawObject } from "./raw-object.ts";

@@ -1,11 +1,4 @@
-import {
-  endOfContainer,
-  isShapedLike,
-  maxDepth,
-  tooDeep,
-  unfinished,
-  type Extent,
-} from "./container-scan.ts";
+import { endOfContainer, maxDepth, tooDeep, unfinished } from "./container-scan.ts";
 
 const quote = 0x22;
 const backslash = 0x5c;
@@ -16,13 +9,10 @@ export const closeBrace = 0x7d;
 export const openBracket = 0x5b;
 export const closeBracket = 0x5d;
 
-/** A smaller container is scanned as quickly, and must not displace one that is worth comparing. */
-export const minComparedBytes = 256;
-
 /** The bytes are not the JSON that was expected. The message never quotes them. */
 export class MalformedJson extends Error {}
 
-/** Thrown when the bytes end before the value does. It is made once, as it is routine. */
+/** Thrown when the bytes end before the value does. That happens for most chunks, so it is made only once. */
 export const outOfBytes = new MalformedJson("the JSON ends too early");
 
 /**
@@ -32,15 +22,11 @@ export const outOfBytes = new MalformedJson("the JSON ends too early");
 export class JsonCursor {
   readonly bytes: Buffer;
   position = 0;
-  readonly #view: DataView;
-  /** The last large container of each member, which the length of its key tells well enough. */
-  readonly #earlier: (Extent | undefined)[] = [];
   #keyStart = 0;
   #keyEnd = 0;
 
   constructor(bytes: Buffer) {
     this.bytes = bytes;
-    this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
   /** Moves past white space, and tells whether anything follows. */
@@ -122,18 +108,11 @@ export class JsonCursor {
   }
 
   #skipContainer(): void {
-    const start = this.position;
-    const member = (this.#keyEnd - this.#keyStart) % 16;
-    const earlier = this.#earlier[member];
-    const end =
-      earlier !== undefined && isShapedLike(this.#view, start, earlier)
-        ? start + earlier.end - earlier.start
-        : endOfContainer(this.#view, start);
+    const end = endOfContainer(this.bytes, this.position);
     if (end === unfinished) throw outOfBytes;
     if (end === tooDeep) {
       throw new MalformedJson(`an object is nested deeper than the limit of ${maxDepth} levels`);
     }
-    if (end - start >= minComparedBytes) this.#earlier[member] = { start, end };
     this.position = end;
   }
 }

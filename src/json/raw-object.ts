@@ -42,7 +42,7 @@ export class RawObject {
     return parseText(this.text());
   }
 
-  /** Their keys are all different, which makes them the dearest part of an object to parse. */
+  /** `managedFields` have many distinct keys, which makes them the slowest part of an object to parse. */
   parseWithoutManagedFields(): unknown {
     const { bytes, start, managedStart, managedEnd, end } = this;
     if (managedEnd === 0) return this.parse();

@@ -5,14 +5,15 @@ import {
   messageOf,
   onAbort,
   prometheusMetrics,
+  retry,
   sharedAbortController,
-  sleep,
   type Clock,
   type Logger,
   type Metrics,
 } from "../base/index.ts";
-import { selectionOf, View, type Entry, type Filter } from "../cache/index.ts";
-import { internalsOf, isApiError, isTransient, type ApiClient } from "../client/index.ts";
+import { selectionOf, type Entry, type Filter, type View } from "../cache/index.ts";
+import { apiClientOf, isApiError, isTransient, type ApiClient } from "../client/index.ts";
+import { clusterOf } from "../cluster/index.ts";
 import { JqFilter, type FilterResult } from "../jq/index.ts";
 import {
   isConfidential,
@@ -39,23 +40,23 @@ export type ValueOf<T, V, O> = O extends { select: unknown }
 
 /**
  * Starts to follow some objects of a kind, which is a value or a name such as `"deploy"`. A mistake
- * in the options throws here. A refusal by the server is thrown by the loop over the updates.
+ * in the options throws here. A rejection by the server, such as a 403, is thrown by the loop over the updates.
  */
 export function monitor<T extends KubeObject = UnknownObject, V = unknown, const O = unknown>(
   kind: Kind<T> | string,
   options: MonitorOptions<T, V> & O,
 ): Monitor<T, ValueOf<T, V, O>> {
-  const host = { metrics: prometheusMetrics(options.metrics?.registry), isPatient: false };
+  const host = { metrics: prometheusMetrics(options.metrics?.registry), waitsForAccess: false };
   return new LiveMonitor(kind, { ...options, host } as never) as Monitor<T, ValueOf<T, V, O>>;
 }
 
 interface Host {
   readonly metrics: Metrics;
-  /** Waits out a missing CRD or permission, where others fail to start. */
-  readonly isPatient: boolean;
+  /** In an operator, a monitor waits for a missing CRD or permission. On its own, it fails to start. */
+  readonly waitsForAccess: boolean;
 }
 
-const retry = { initialMs: 200, maxMs: 10_000, jitter: 1 };
+const requestBackoff = { initialMs: 200, maxMs: 10_000, jitter: 1 };
 
 export class LiveMonitor implements Monitor {
   /** Set once the kind is known. */
@@ -80,10 +81,10 @@ export class LiveMonitor implements Monitor {
     const { select, jq, jqTimeoutMs = 5_000, keepObjects = true, signal } = options;
     const { name = typeof kind === "string" ? kind : resourceName(kind) } = options;
     this.#options = options;
-    this.#client = internalsOf(options.client);
-    const { settings, closed } = this.#client.connection;
-    this.#clock = settings.clock;
-    this.#logger = (options.logger ?? settings.logger).child({ monitor: name });
+    this.#client = apiClientOf(options.client);
+    const { clock, logger, closed } = clusterOf(this.#client);
+    this.#clock = clock;
+    this.#logger = (options.logger ?? logger).child({ monitor: name });
     this.#limiter = new LogLimiter(this.#clock);
     this.#filter =
       jq === undefined
@@ -95,7 +96,7 @@ export class LiveMonitor implements Monitor {
       evaluate: async (entries) =>
         keepObjects
           ? this.#evaluate(entries)
-          : entries.map((entry) => entry.distillate as FilterResult),
+          : entries.map((entry) => entry.projected as FilterResult),
       stillExists: (entry) => this.#stillExists(entry),
       onProblem: (entry, problem) => this.#report(entry, problem),
       onFailure: (error) => this.#end(error),
@@ -172,16 +173,15 @@ export class LiveMonitor implements Monitor {
     const { signal } = this.#closing;
     const kind = typeof named === "string" ? await this.#resolve(named) : named;
     if (signal.aborted) return;
-    const distill = (entries: readonly Entry[]): Promise<unknown[]> =>
+    const project = (entries: readonly Entry[]): Promise<unknown[]> =>
       this.#evaluate(entries).catch((error: unknown) => (this.#end(error), []));
     // With neither objects nor a filter, names are all that is wanted.
     const metadataOnly = !keepObjects && this.#filter === undefined;
-    this.view = new View(selectionOf(kind, { ...filter, metadataOnly }), {
-      client: this.#client,
+    this.view = clusterOf(this.#client).view(selectionOf(kind, { ...filter, metadataOnly }), {
       logger: this.#logger,
-      distill: keepObjects ? undefined : distill,
+      project: keepObjects ? undefined : project,
       listener: {
-        onChange: (change) => (this.#projection.accept(change), true),
+        onChange: (change) => this.#projection.accept(change),
         onState: () => this.#onState(),
       },
     });
@@ -191,8 +191,8 @@ export class LiveMonitor implements Monitor {
   #onState(): void {
     if (this.#hasSynced || this.view === undefined) return;
     const error = this.view.problem?.error;
-    const isRefused = isApiError(error) && !isTransient(error) && error.code !== 410;
-    if (isRefused && !this.#options.host.isPatient) return this.#end(error);
+    const isRejected = isApiError(error) && !isTransient(error) && error.code !== 410;
+    if (isRejected && !this.#options.host.waitsForAccess) return this.#end(error);
     this.#hasSynced = this.view.isSynced;
     if (this.#hasSynced) this.#projection.rebuild();
   }
@@ -214,7 +214,7 @@ export class LiveMonitor implements Monitor {
     const query = { namespace, fields: { "metadata.name": name }, metadataOnly: true };
     const { signal } = this.#closing;
     const lookUp = () => this.#client.list(kind, { ...query, signal });
-    // Consumers clean up after a deletion, so not knowing must not pass for one.
+    // Consumers clean up after a deletion, so a failed look-up must not be reported as one.
     const found = await this.#retrying(
       lookUp,
       (error) => !isApiError(error, "KindNotServed"),
@@ -227,32 +227,25 @@ export class LiveMonitor implements Monitor {
     return this.#retrying(() => this.#client.resolveKind(name, options), isTransient);
   }
 
-  async #retrying<T>(
-    request: () => Promise<T>,
-    isWorthIt: (error: unknown) => boolean,
-  ): Promise<T> {
-    const { signal } = this.#closing;
-    for (let failures = 1; ; failures++) {
-      try {
-        return await request();
-      } catch (error) {
-        if (signal.aborted || !isWorthIt(error)) throw error;
-        const admitted = this.#limiter.admit("request");
-        if (admitted) this.#logger.warn(admitted, `A request will be retried. ${messageOf(error)}`);
-        await sleep(backoffDelay(failures, retry), { clock: this.#clock, signal });
-      }
-    }
+  #retrying<T>(request: () => Promise<T>, isWorthIt: (error: unknown) => boolean): Promise<T> {
+    const delayAfter = (error: unknown, failures: number): number | undefined => {
+      if (!isWorthIt(error)) return undefined;
+      const allowed = this.#limiter.allow("request");
+      if (allowed) this.#logger.warn(allowed, `A request will be retried. ${messageOf(error)}`);
+      return backoffDelay(failures, requestBackoff);
+    };
+    return retry(request, { clock: this.#clock, signal: this.#closing.signal, delayAfter });
   }
 
   #report({ kind, key }: Entry, problem: string): void {
     this.#filterErrors += 1;
     // A filter that fails on everything must not flood the log.
-    const admitted = this.#limiter.admit(String(this.#filterErrors % 20));
-    if (admitted === undefined) return;
+    const allowed = this.#limiter.allow(String(this.#filterErrors % 20));
+    if (allowed === undefined) return;
     const text = isConfidential(kind)
       ? "the error is withheld, as it may quote the Secret"
       : problem;
-    this.#logger.error({ key, ...admitted }, `The filter failed on ${kind.kind} ${key}: ${text}`);
+    this.#logger.error({ key, ...allowed }, `The filter failed on ${kind.kind} ${key}: ${text}`);
   }
 
   #end(error?: unknown): void {

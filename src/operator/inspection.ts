@@ -1,6 +1,7 @@
 import type { ControllerInspection } from "../controller/index.ts";
 import type { EventStats } from "../events/index.ts";
-import type { CacheInspection, Check } from "./health.ts";
+import type { Check } from "./service.ts";
+import type { CacheInspection } from "./services/cache-health.ts";
 
 /** An operator's state as plain data. Errors appear by their class, never their text. */
 export interface Inspection {
@@ -22,19 +23,32 @@ export interface Inspection {
   readonly ports: { readonly health?: number; readonly metrics?: number };
 }
 
-export function idleInspection(phase: "stopped" | "starting"): Inspection {
-  const nothing = {
+export function startedCheck(phase: Inspection["phase"]): Check {
+  return {
+    name: "started",
+    problem: phase === "running" || phase === "standby" ? undefined : phase,
+  };
+}
+
+/** Lists are joined. Any other field is that of the last part that has it. */
+export function joinInspections(
+  phase: Inspection["phase"],
+  parts: readonly Partial<Inspection>[],
+): Inspection {
+  const joined: Record<string, unknown> = {
+    phase,
+    isReady: false,
+    readiness: [],
+    leader: { isLeader: phase === "running" },
     controllers: [],
     caches: [],
     missingPermissions: [],
     events: undefined,
     ports: {},
-  };
-  return {
-    phase,
-    isReady: false,
-    readiness: [{ name: "started", problem: phase }],
-    leader: { isLeader: false },
-    ...nothing,
-  };
+  } satisfies Inspection;
+  for (const [field, value] of parts.flatMap((part) => Object.entries(part))) {
+    const earlier = joined[field];
+    joined[field] = Array.isArray(earlier) ? earlier.concat(value) : value;
+  }
+  return joined as unknown as Inspection;
 }

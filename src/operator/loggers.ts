@@ -1,37 +1,30 @@
 import { createLogger, logLevels, quote, type Logger } from "../base/index.ts";
 import { LiveSettings } from "../settings/index.ts";
-import type { Plan } from "./plan.ts";
+import type { OperatorOptions } from "./options.ts";
 
 /** The operator's logger and one for each controller. They are children, so the user's stay as they are. */
 export class Loggers {
   readonly root: Logger;
-  readonly #controllers = new Map<string, Logger>();
+  /** By their key in the log-level map, each with the level that it had at first. */
+  readonly #all = new Map<string, { logger: Logger; level: string | undefined }>();
 
-  constructor({ options, controllers }: Plan) {
+  constructor(options: OperatorOptions) {
     this.root = (options.logger ?? createLogger()).child({ operator: options.name });
     if (options.logLevel !== undefined) this.root.level = options.logLevel;
-    for (const { name, options: own } of controllers) {
-      this.#controllers.set(name, (own.logger ?? this.root).child({ controller: name }));
-    }
+    this.#all.set("level", { logger: this.root, level: this.root.level });
   }
 
-  of(controller: string): Logger {
-    return this.#controllers.get(controller) ?? this.root;
+  addController(name: string, parent = this.root): Logger {
+    const logger = parent.child({ controller: name });
+    this.#all.set(`level.${name}`, { logger, level: logger.level });
+    return logger;
   }
 
   /** Settings that set the levels whenever they change. A level that is removed is restored. */
   following(place: { name: string; namespace?: string | undefined }): LiveSettings<unknown> {
     const settings = new LiveSettings({ ...place, defaults: {}, parse: parseLevels });
-    const loggers = [...this.#controllers].map(([name, logger]) => ({
-      key: `level.${name}`,
-      logger,
-    }));
-    const initial = [{ key: "level", logger: this.root }, ...loggers].map((each) => ({
-      ...each,
-      level: each.logger.level,
-    }));
-    settings.listeners.add(() => {
-      for (const { key, logger, level } of initial) {
+    settings.subscribe(() => {
+      for (const [key, { logger, level }] of this.#all) {
         logger.level = settings.current[key] ?? settings.current.level ?? level ?? "info";
       }
     });

@@ -1,11 +1,11 @@
 import { checkOptionNames } from "../base/index.ts";
-import { connect, internalsOf } from "../client/index.ts";
+import { apiClientOf, type ApiClient } from "../client/index.ts";
+import { connect } from "../cluster/index.ts";
 import {
   declareController,
   keyFor,
   type AnyControllerOptions,
   type ControllerOptions,
-  type Declaration,
   type Source,
 } from "../controller/index.ts";
 import { isResource, type Resource } from "../crd/index.ts";
@@ -18,9 +18,10 @@ import {
   type ObjectKey,
 } from "../resource/index.ts";
 import { LiveSettings, type Settings, type SettingsOptions } from "../settings/index.ts";
-import { idleInspection, type Inspection } from "./inspection.ts";
-import { Lifecycle } from "./lifecycle.ts";
+import { assemble } from "./built-in.ts";
+import { joinInspections, startedCheck, type Inspection } from "./inspection.ts";
 import { Loggers } from "./loggers.ts";
+import { Manager } from "./manager.ts";
 import {
   checkOperatorOptions,
   defaultShutdownTimeoutMs,
@@ -28,9 +29,19 @@ import {
   type OperatorOptions,
   type OperatorOverrides,
 } from "./options.ts";
-import type { OperatorMonitorOptions, Plan, TaskOptions } from "./plan.ts";
-import { escalationWarnings, grantsOf } from "./rbac/grants.ts";
+import { grantsOf } from "./rbac/grants.ts";
 import { rbacObjects, type RbacObject } from "./rbac/objects.ts";
+import { warningsOf } from "./rbac/permission-check.ts";
+import type { Service } from "./service.ts";
+import { controllerService } from "./services/controllers.ts";
+import { settingsService } from "./services/settings.ts";
+import {
+  monitorService,
+  taskService,
+  type OperatorMonitorOptions,
+  type TaskOptions,
+} from "./services/tasks.ts";
+import { sharedResources } from "./shared-resources.ts";
 
 export interface ControllerHandle {
   /** Runs the key soon. On a standby it does nothing, as a new leader runs every key. */
@@ -94,19 +105,15 @@ export interface Operator {
 /** Does no I/O, so a tool can import an operator to learn what it needs. */
 export function createOperator(options: OperatorOptions): Operator {
   checkOperatorOptions(options);
-  const controllers: Declaration[] = [];
+  const names = new Set<string>();
   const settings: LiveSettings<unknown>[] = [];
-  const tasks: TaskOptions[] = [];
-  const monitors: Plan["monitors"][number][] = [];
+  const [controllers, others]: [Service[], Service[]] = [[], []];
   let isRunning = false;
-  let lifecycle: Lifecycle | undefined;
+  let manager: Manager | undefined;
 
-  const planWith = (overrides: OperatorOverrides): Plan => {
-    return { options: withOverrides(options, overrides), controllers, settings, tasks, monitors };
-  };
-  const declare = <T>(list: T[], item: T): void => {
+  const declare = (list: Service[], service: Service): void => {
     if (isRunning) throw new Error("The operator is running. Declare everything before `run`");
-    list.push(item);
+    list.push(service);
   };
 
   return {
@@ -115,26 +122,23 @@ export function createOperator(options: OperatorOptions): Operator {
     controller(kind, given) {
       const declaration = declareController(kind, given as unknown as AnyControllerOptions);
       const { name } = declaration;
-      if (controllers.some((other) => other.name === name)) {
+      if (names.has(name)) {
         throw new TypeError(
           `There is already a controller named ${name}. Give one of them another name`,
         );
       }
       if (options.name.length + name.length >= 128)
         throw new TypeError(`The controller's name is too long: ${name}`);
-      declare(controllers, declaration);
-      const index = controllers.length - 1;
-      return {
-        enqueue(key) {
-          const text = keyFor(kind, key);
-          lifecycle?.parts.controllers[index]?.enqueue(text, "enqueued");
-        },
-      };
+      const service = controllerService(declaration, settings);
+      declare(controllers, service);
+      names.add(name);
+      return { enqueue: (key) => service.enqueue(keyFor(kind, key)) };
     },
 
     settings(given) {
       const live = new LiveSettings(given);
-      declare(settings, live as LiveSettings<unknown>);
+      declare(others, settingsService(live as LiveSettings<unknown>));
+      settings.push(live as LiveSettings<unknown>);
       return live;
     },
 
@@ -142,7 +146,7 @@ export function createOperator(options: OperatorOptions): Operator {
       checkOptionNames(given, { of: "task", known: ["name", "leaderOnly", "run"] });
       if (!given.name || typeof given.run !== "function")
         throw new TypeError("A task needs a name and a function run");
-      declare(tasks, given);
+      declare(others, taskService(given));
     },
 
     monitor(kind, given) {
@@ -151,54 +155,61 @@ export function createOperator(options: OperatorOptions): Operator {
       checkMonitorOptions(kind, rest);
       if (typeof onUpdate !== "function")
         throw new TypeError("An operator's monitor needs a function onUpdate");
-      declare(monitors, { kind, options: given as OperatorMonitorOptions });
+      declare(others, monitorService(kind, given as OperatorMonitorOptions));
     },
 
     async run({ signal, ...overrides } = {}) {
       if (isRunning) throw new Error("The operator is running already");
-      const plan = planWith(overrides);
+      const merged = withOverrides(options, overrides);
+      const { services, ownership } = assemble(merged, [...controllers, ...others]);
       isRunning = true;
       try {
-        await runPlan(plan, { signal, onStart: (started) => (lifecycle = started) });
+        await withClient(merged, (client, loggers) => {
+          manager = new Manager(services, sharedResources(merged, { client, loggers, ownership }));
+          return manager.run(signal);
+        });
       } finally {
         isRunning = false;
-        lifecycle = undefined;
+        manager = undefined;
       }
     },
 
-    inspect: () => lifecycle?.parts.inspect() ?? idleInspection(isRunning ? "starting" : "stopped"),
+    inspect() {
+      const phase = isRunning ? "starting" : "stopped";
+      return manager?.inspect() ?? joinInspections(phase, [{ readiness: [startedCheck(phase)] }]);
+    },
 
     requirements({ namespace, serviceAccount = options.name, ...overrides }) {
       checkDnsLabel(namespace, "The operator's namespace");
-      const plan = planWith(overrides);
+      const merged = withOverrides(options, overrides);
+      const { services } = assemble(merged, [...controllers, ...others]);
       const subject = { kind: "ServiceAccount", name: serviceAccount, namespace };
-      const kinds = [...controllers.flatMap(({ sources }) => sources), ...monitors].map(
-        ({ kind }) => kind,
-      );
+      const grants = grantsOf(services, { options: merged, namespace });
       return {
-        resources: [...new Set(kinds)].filter(isResource),
-        rbac: rbacObjects(grantsOf(plan, namespace), { name: options.name, subject }),
-        warnings: escalationWarnings(plan),
-        ports: { health: plan.options.health?.port, metrics: plan.options.metrics?.port },
-        shutdownTimeoutMs: plan.options.shutdownTimeoutMs ?? defaultShutdownTimeoutMs,
+        resources: [...new Set(services.flatMap(({ kinds = [] }) => kinds))].filter(isResource),
+        rbac: rbacObjects(grants, { name: options.name, subject }),
+        warnings: warningsOf(services),
+        ports: { health: merged.health?.port, metrics: merged.metrics?.port },
+        shutdownTimeoutMs: merged.shutdownTimeoutMs ?? defaultShutdownTimeoutMs,
       };
     },
   };
 }
 
-async function runPlan(
-  plan: Plan,
-  { signal, onStart }: { signal: AbortSignal | undefined; onStart: (lifecycle: Lifecycle) => void },
+/** A client that the user gave stays open afterwards, but keeps no idle connection. */
+async function withClient(
+  options: OperatorOptions,
+  work: (client: ApiClient, loggers: Loggers) => Promise<void>,
 ): Promise<void> {
-  const { name: userAgent, kubeconfig, context, clock, client: given } = plan.options;
-  const loggers = new Loggers(plan);
-  const client =
-    given ?? (await connect({ kubeconfig, context, userAgent, clock, logger: loggers.root }));
+  const { name: userAgent, kubeconfig, context, clock, client: given } = options;
+  const loggers = new Loggers(options);
+  const client = apiClientOf(
+    given ?? (await connect({ kubeconfig, context, userAgent, clock, logger: loggers.root })),
+  );
   try {
-    const lifecycle = new Lifecycle(plan, { client: internalsOf(client), loggers });
-    onStart(lifecycle);
-    await lifecycle.run(signal);
+    await work(client, loggers);
   } finally {
     if (given === undefined) await client.close();
+    else client.connection.closeIdleConnections();
   }
 }

@@ -8,7 +8,8 @@ import {
   type MetricsRegistry,
 } from "../base/index.ts";
 import { checkNamespaces } from "../cache/index.ts";
-import type { Client, ConnectOptions } from "../client/index.ts";
+import type { Client } from "../client/index.ts";
+import type { ConnectOptions } from "../cluster/index.ts";
 import type { StatsReporter } from "../controller/index.ts";
 import {
   electionOptionNames,

@@ -1,7 +1,2 @@
-export {
-  WorkQueue,
-  type Attempt,
-  type Priority,
-  type WorkOutcome,
-  type WorkQueueOptions,
-} from "./work-queue.ts";
+export type { KeyOwnership, KeySet, OwnershipListener } from "./ownership.ts";
+export { WorkQueue, type Priority } from "./work-queue.ts";

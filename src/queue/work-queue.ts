@@ -1,32 +1,22 @@
-import { backoffDelay, Fifo, type Backoff, type Clock, type Timer } from "../base/index.ts";
+import { deferred, Fifo, type Clock, type Deferred, type Timer } from "../base/index.ts";
 
 /** `high` goes first, but `low` gets one turn in five, so it is never starved. */
 export type Priority = "high" | "low";
 
-export type WorkOutcome =
-  /** Forget the key's failures; run it again after the delay, if one is given. */
-  | { readonly type: "done"; readonly againAfterMs?: number | undefined }
-  /** Count a failure; run it again after its backoff, or after the given delay. */
-  | { readonly type: "retry"; readonly afterMs?: number | undefined };
-
-export interface Attempt {
-  /** Failures in a row before this run. */
-  readonly failures: number;
-  /** How long the key was ready before it got a worker. */
-  readonly waitedMs: number;
-}
-
 export interface WorkQueueOptions<K> {
   readonly clock: Clock;
   readonly concurrency: number;
-  readonly backoff: Backoff;
-  /** Handles its own errors. A rejection all the same counts as `retry`. */
-  readonly work: (key: K, attempt: Attempt) => Promise<WorkOutcome>;
+  /**
+   * Resolves to the delay after which the key is to run again, if it is to. `waitedMs` is how long
+   * the key was ready before it got a worker.
+   */
+  readonly work: (key: K, waitedMs: number) => Promise<number | undefined>;
+  /** `work` handles its own errors, so a rejection is a bug. The key runs again after a second. */
+  readonly onError: (error: unknown, key: K) => void;
 }
 
 interface Item<K> {
   readonly key: K;
-  failures: number;
   /** Set while a worker has the key. */
   startedAt: number | undefined;
   /** The run that is wanted next, if any. */
@@ -43,7 +33,7 @@ interface Ticket<K> {
 }
 
 const maxPassesOfLow = 4;
-const spare = { minWorkers: 4, minBacklog: 100, forMs: 1_000 };
+const afterErrorMs = 1_000;
 
 /**
  * Keyed work. A key waits at most once and never runs twice at a time; added during its run, it
@@ -57,13 +47,11 @@ export class WorkQueue<K> {
   /** A ticket that was replaced stays in its lane, and is passed over. */
   readonly #lanes = { high: new Fifo<Ticket<K>>(), low: new Fifo<Ticket<K>>() };
   readonly #depth = { high: 0, low: 0 };
-  /** How many keys in a row have gone before a waiting one of low priority. */
+  /** How many keys of high priority in a row have started while one of low priority waited. */
   #passedOver = 0;
-  #sparing: Timer | undefined;
   #isPaused = false;
   #isDispatchDue = false;
-  #stopped: Promise<void> | undefined;
-  #onIdle: (() => void) | undefined;
+  #stopped: Deferred<void> | undefined;
 
   constructor(options: WorkQueueOptions<K>) {
     this.#options = options;
@@ -89,7 +77,7 @@ export class WorkQueue<K> {
     if (this.#stopped !== undefined) return;
     let item = this.#items.get(key);
     if (item === undefined) {
-      item = { key, failures: 0, startedAt: undefined, next: undefined };
+      item = { key, startedAt: undefined, next: undefined };
       this.#items.set(key, item);
     }
     this.#request(item, options.delayMs ?? 0, options.priority ?? "high");
@@ -112,14 +100,11 @@ export class WorkQueue<K> {
   /** Drops what waits and takes nothing new. Resolves when the runs in progress have ended. */
   stop(): Promise<void> {
     for (const key of this.#items.keys()) this.remove(key);
-    this.#sparing?.cancel();
     this.#lanes.high.clear();
     this.#lanes.low.clear();
-    this.#stopped ??= new Promise((resolve) => {
-      if (this.#running.size === 0) resolve();
-      else this.#onIdle = resolve;
-    });
-    return this.#stopped;
+    this.#stopped ??= deferred();
+    if (this.#running.size === 0) this.#stopped.resolve();
+    return this.#stopped.promise;
   }
 
   #request(item: Item<K>, delayMs: number, wanted: Priority): void {
@@ -183,17 +168,8 @@ export class WorkQueue<K> {
   }
 
   #canStart(): boolean {
-    const free = this.#isPaused ? 0 : this.#options.concurrency - this.#running.size;
-    if (this.#depth.high > 0) return free > 0;
-    return this.#depth.low > 0 && free > (this.#isSparing() ? 1 : 0);
-  }
-
-  /** Not while any run is slow: the spare worker might be the only one that can move the backlog. */
-  #isSparing(): boolean {
-    if (this.#sparing === undefined) return false;
-    const now = this.#options.clock.now();
-    const [oldest] = this.#running;
-    return now - (oldest?.startedAt ?? now) < spare.forMs;
+    const hasWorker = !this.#isPaused && this.#running.size < this.#options.concurrency;
+    return hasWorker && this.#depth.high + this.#depth.low > 0;
   }
 
   #take(): Ticket<K> {
@@ -203,51 +179,30 @@ export class WorkQueue<K> {
     const lane = this.#lanes[isLowTurn ? "low" : "high"];
     let ticket = lane.shift();
     while (!ticket?.isInLane) ticket = lane.shift();
-    this.#reviewSpare(ticket.priority);
     return ticket;
   }
 
-  /** While changes keep coming, a long backlog leaves a worker free, so that they need not wait. */
-  #reviewSpare(started: Priority): void {
-    const { clock, concurrency } = this.#options;
-    const isWorthIt = concurrency >= spare.minWorkers && this.#depth.low >= spare.minBacklog;
-    if (isWorthIt && started === "low") return;
-    this.#sparing?.cancel();
-    this.#sparing = undefined;
-    if (!isWorthIt) return;
-    this.#sparing = clock.after(spare.forMs, () => {
-      this.#sparing = undefined;
-      this.#dispatchSoon();
-    });
-  }
-
   async #run({ item, priority, dueAt }: Ticket<K>): Promise<void> {
-    const { clock, work, backoff } = this.#options;
+    const { clock, work, onError } = this.#options;
     this.#withdraw(item);
     item.startedAt = clock.now();
     this.#running.add(item);
-    let outcome: WorkOutcome;
+    let delayMs: number | undefined = afterErrorMs;
     try {
-      const waitedMs = Math.max(0, item.startedAt - dueAt);
-      outcome = await work(item.key, { failures: item.failures, waitedMs });
-    } catch {
-      outcome = { type: "retry" };
+      delayMs = await work(item.key, Math.max(0, item.startedAt - dueAt));
+    } catch (error) {
+      onError(error, item.key);
     }
     item.startedAt = undefined;
     this.#running.delete(item);
 
-    item.failures = outcome.type === "retry" ? item.failures + 1 : 0;
-    const delayMs =
-      outcome.type === "retry"
-        ? (outcome.afterMs ?? backoffDelay(item.failures, backoff))
-        : outcome.againAfterMs;
     if (delayMs !== undefined && this.#stopped === undefined) {
       this.#request(item, delayMs, priority);
     }
     if (item.next === undefined) this.#items.delete(item.key);
     else this.#enterLane(item.next);
 
-    if (this.#running.size === 0) this.#onIdle?.();
+    if (this.#running.size === 0) this.#stopped?.resolve();
     this.#dispatchSoon();
   }
 }

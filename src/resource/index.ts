@@ -43,7 +43,7 @@ export {
   isSubdomain,
 } from "./names.ts";
 export {
-  compareVersions,
+  compareResourceVersions,
   controllerOf,
   formatKey,
   parseKey,

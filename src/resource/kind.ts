@@ -56,7 +56,7 @@ export function resourceName(kind: Kind): string {
   return group === "" ? kind.plural : `${kind.plural}.${group}`;
 }
 
-/** Equal for two values that stand for the same resource in the same version. */
+/** Equal for two values that stand for the same resource in the same API version. */
 export function kindId({ apiVersion, plural }: Kind): string {
   return `${apiVersion}/${plural}`;
 }

@@ -86,10 +86,10 @@ export function controllerOf(
 }
 
 /**
- * Orders two versions of one resource: negative if `a` is older. Kubernetes' own servers issue
- * integers. An aggregated server need not, and then different versions give `undefined`.
+ * Orders two resourceVersions of one resource: negative if `a` is older. Kubernetes' own servers issue
+ * integers. An aggregated server need not, and then different ones give `undefined`.
  */
-export function compareVersions(a: string, b: string): number | undefined {
+export function compareResourceVersions(a: string, b: string): number | undefined {
   if (a === b) return 0;
   if (!/^[1-9]\d*$/.test(a) || !/^[1-9]\d*$/.test(b)) return undefined;
   return a.length - b.length || (a < b ? -1 : 1);

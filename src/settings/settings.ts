@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { isDeepStrictEqual } from "node:util";
-import { checkOptionNames, deferred, messageOf, type Logger, type Metrics } from "../base/index.ts";
+import { checkOptionNames, messageOf, type Logger, type Metrics } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
 import { validate, type Validation } from "../crd/index.ts";
 import type { EventRecorder } from "../events/index.ts";
@@ -33,11 +33,13 @@ interface Host {
   readonly metrics: Metrics;
   readonly recorder: EventRecorder;
   readonly signal: AbortSignal;
+  /** Called once there is a value, and after each update. */
+  readonly onLoaded: () => void;
 }
 
 export class LiveSettings<T> implements Settings<T> {
   readonly options: SettingsOptions<T>;
-  readonly listeners = new Set<() => void>();
+  readonly #listeners = new Set<() => void>();
   #good: { value: T } | undefined;
 
   constructor(options: SettingsOptions<T>) {
@@ -60,8 +62,14 @@ export class LiveSettings<T> implements Settings<T> {
     throw new Error(`The settings ${this.options.name} are not loaded until the operator runs`);
   }
 
+  /** Calls back after each change of the value. Returns the way to unsubscribe. */
+  subscribe(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
   /** Follows the ConfigMap until the signal fires. `done` rejects if there is no good first value. */
-  follow(host: Host): { monitor: LiveMonitor; loaded: Promise<void>; done: Promise<void> } {
+  follow(host: Host): { monitor: LiveMonitor; done: Promise<void> } {
     const { name, namespace = host.client.namespace } = this.options;
     const { client, logger, metrics, signal } = host;
     const monitor = new LiveMonitor(ConfigMap, {
@@ -72,9 +80,8 @@ export class LiveSettings<T> implements Settings<T> {
       names: [name],
       namespaces: [namespace],
       select: (map) => (map as ConfigMap).data ?? {},
-      host: { metrics, isPatient: true },
+      host: { metrics, waitsForAccess: true },
     });
-    const loaded = deferred();
     const run = async (): Promise<void> => {
       let isFirst = true;
       for await (const update of monitor) {
@@ -92,10 +99,10 @@ export class LiveSettings<T> implements Settings<T> {
               .record({ type: "Warning", reason: "InvalidSettings", message });
         }
         isFirst = false;
-        loaded.resolve();
+        host.onLoaded();
       }
     };
-    return { monitor, loaded: loaded.promise, done: run() };
+    return { monitor, done: run() };
   }
 
   /** Returns what is wrong, if anything is. */
@@ -108,7 +115,7 @@ export class LiveSettings<T> implements Settings<T> {
     if ("problem" in result) return `are not valid: ${result.problem}`;
     if (isDeepStrictEqual(this.#good, result)) return undefined;
     this.#good = result;
-    for (const listener of this.listeners) listener();
+    for (const listener of this.#listeners) listener();
     return undefined;
   }
 

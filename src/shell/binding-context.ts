@@ -6,13 +6,16 @@ export interface LiveBinding extends Binding {
   readonly monitor: Monitor;
 }
 
-export interface Delivery {
+export interface BindingUpdate {
   readonly binding: LiveBinding;
   readonly update: MonitorUpdate;
 }
 
 /** An update in shell-operator's shape. Its snapshots are as of this call. */
-export function bindingContext({ binding, update }: Delivery, all: readonly LiveBinding[]): object {
+export function bindingContext(
+  { binding, update }: BindingUpdate,
+  all: readonly LiveBinding[],
+): object {
   const { name, group, snapshotsFrom } = binding;
   const included = all.filter(
     (other) => snapshotsFrom.includes(other.name) || (group !== undefined && other.group === group),
@@ -50,7 +53,7 @@ function shaped(item: MonitorItem, { options }: Binding): object {
 
 /** An update for a person to read. */
 export function readableLines(
-  { binding, update }: Delivery,
+  { binding, update }: BindingUpdate,
   { showsBinding }: { showsBinding: boolean },
 ): string {
   const time = new Date().toTimeString().slice(0, 8);

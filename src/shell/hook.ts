@@ -3,7 +3,14 @@ import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { backoffDelay, onAbort, sleep, systemClock as clock, type Logger } from "../base/index.ts";
+import {
+  backoffDelay,
+  onAbort,
+  retry,
+  systemClock as clock,
+  unlessStopped,
+  type Logger,
+} from "../base/index.ts";
 
 interface HookRun {
   /** Asked anew for each attempt. */
@@ -13,22 +20,29 @@ interface HookRun {
   readonly signal: AbortSignal;
 }
 
-const retry = { initialMs: 1_000, maxMs: 32_000 };
+const backoff = { initialMs: 1_000, maxMs: 32_000 };
+
+/** The program ran and did not succeed. Any other error means that it could not be run. */
+class HookFailure extends Error {}
 
 /** Runs the program, without a shell, until it succeeds. */
 export async function runHook(
   program: string,
   { context, allowFailure, logger, signal }: HookRun,
 ): Promise<void> {
-  for (let failures = 1; !signal.aborted; failures++) {
+  const attempt = async (): Promise<void> => {
     const failure = await runOnce(program, { contexts: [context()], signal });
     if (failure === undefined || signal.aborted) return;
-    if (allowFailure)
-      return logger.warn(`${program} failed (${failure}), which allowFailure permits`);
-    const delayMs = backoffDelay(failures, retry);
-    logger.error(`${program} failed (${failure}), and runs again in ${delayMs / 1_000} s`);
-    await sleep(delayMs, { clock, signal });
-  }
+    if (!allowFailure) throw new HookFailure(`${program} failed (${failure})`);
+    logger.warn(`${program} failed (${failure}), which allowFailure permits`);
+  };
+  const delayAfter = (error: unknown, failures: number): number | undefined => {
+    if (!(error instanceof HookFailure)) return undefined;
+    const delayMs = backoffDelay(failures, backoff);
+    logger.error(`${error.message}, and runs again in ${delayMs / 1_000} s`);
+    return delayMs;
+  };
+  await retry(attempt, { clock, signal, delayAfter }).catch(unlessStopped(signal));
 }
 
 async function runOnce(

@@ -1,7 +1,7 @@
 export {
   bindingContext,
   readableLines,
-  type Delivery,
+  type BindingUpdate,
   type LiveBinding,
 } from "./binding-context.ts";
 export { checkedAt, parseBindings, type Binding } from "./bindings.ts";

@@ -3,11 +3,13 @@ import {
   checkOptionNames,
   fitBytes,
   ignore,
+  retry,
   timestamp,
   unlessAborted,
   type Clock,
 } from "../base/index.ts";
-import { internalsOf, isApiError, type Client } from "../client/index.ts";
+import { isApiError, type Client } from "../client/index.ts";
+import { clusterOf } from "../cluster/index.ts";
 import { findUid, type EventInput, type EventPipeline } from "../events/index.ts";
 import { ConfigMap } from "../kinds/index.ts";
 import { checkDnsLabel, checkQualifiedName, checkSubdomain } from "../resource/index.ts";
@@ -114,7 +116,7 @@ class StoredMap {
   constructor(client: Client, place: Place & { component: string; clock: Clock | undefined }) {
     this.key = place.key;
     this.#client = client;
-    this.#clock = place.clock ?? internalsOf(client).connection.settings.clock;
+    this.#clock = place.clock ?? clusterOf(client).clock;
     this.#place = place;
   }
 
@@ -206,16 +208,13 @@ class StoredMap {
   }
 
   /** The map can be created or deleted between a read and the write that follows it. */
-  async #retrying<T>(attempt: () => Promise<T>): Promise<T> {
-    for (let attempts = 1; ; attempts++) {
-      try {
-        return await attempt();
-      } catch (error) {
-        const isRace =
-          isApiError(error, "AlreadyExists", "Conflict") ||
-          (isApiError(error, "NotFound") && error.verb === "patch");
-        if (!isRace || attempts === maxAttempts) throw error;
-      }
-    }
+  #retrying<T>(attempt: () => Promise<T>): Promise<T> {
+    const delayAfter = (error: unknown, failures: number): number | undefined => {
+      const isRace =
+        isApiError(error, "AlreadyExists", "Conflict") ||
+        (isApiError(error, "NotFound") && error.verb === "patch");
+      return isRace && failures < maxAttempts ? 0 : undefined;
+    };
+    return retry(attempt, { clock: this.#clock, delayAfter });
   }
 }

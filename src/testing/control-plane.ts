@@ -1,6 +1,7 @@
 import { tmpdir } from "node:os";
 import { checkOptionNames } from "../base/index.ts";
-import { connect, type Client } from "../client/index.ts";
+import type { Client } from "../client/index.ts";
+import { connect } from "../cluster/index.ts";
 import { findBinaries } from "./binaries.ts";
 import { startFaultProxy, type FaultProxy } from "./fault-proxy.ts";
 import { installCrds, type CrdSource } from "./install-crds.ts";

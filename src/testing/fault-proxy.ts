@@ -13,7 +13,7 @@ import {
 } from "./proxied-request.ts";
 
 export type Fault =
-  /** Answers in the server's place. The body defaults to a Status. */
+  /** Responds in the server's place. The body defaults to a Status. */
   | {
       readonly type: "answer";
       readonly code: number;
@@ -24,11 +24,11 @@ export type Fault =
   | { readonly type: "lose-reply" }
   /** Holds the request until the fault is lifted. */
   | { readonly type: "hold" }
-  /** Passes this many bytes of the answer, and holds the rest until the fault is lifted. */
+  /** Passes this many bytes of the response, and holds the rest until the fault is lifted. */
   | { readonly type: "stall"; readonly afterBytes: number }
-  /** Passes each piece of the answer this much later. */
+  /** Passes each piece of the response this much later. */
   | { readonly type: "delay"; readonly delayMs: number }
-  /** Passes the answer in pieces of this size. */
+  /** Passes the response in pieces of this size. */
   | { readonly type: "rechunk"; readonly bytes: number };
 
 /** Stands between a client and the API server, and breaks things on demand. */
@@ -37,7 +37,7 @@ export interface FaultProxy {
   readonly kubeconfigPath: string;
   /** The requests that have arrived, oldest first. At least the last 50,000 are kept. */
   requests(match?: RequestMatch): ProxiedRequest[];
-  /** The requests that are not yet fully answered, such as watches. */
+  /** The requests whose response has not ended, such as watches. */
   open(match?: RequestMatch): ProxiedRequest[];
   /** Applies to requests from now on, or only to the next `times`. Returns the way to lift it. */
   inject(match: RequestMatch, fault: Fault & { readonly times?: number }): () => void;
@@ -45,7 +45,7 @@ export interface FaultProxy {
   cut(match?: RequestMatch): void;
   /** Silences these open requests without closing them, or all connections. Returns the thaw. */
   freeze(match?: RequestMatch): () => void;
-  /** Ends the open watches as the server does when their version has expired. */
+  /** Ends the open watches as the server does when their resourceVersion has expired. */
   forceRelist(match?: RequestMatch): void;
   stop(): Promise<void>;
 }

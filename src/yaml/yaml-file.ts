@@ -27,7 +27,7 @@ export function parseYamlFile(bytes: Uint8Array, file: string): Field[] {
     if (error !== undefined) {
       const { line } = lines.linePos(error.pos[0]);
       const problem =
-        pastingSlip(text.split("\n")[line - 1] ?? "") ??
+        pastingMistake(text.split("\n")[line - 1] ?? "") ??
         error.code.toLowerCase().replaceAll("_", " ");
       throw new Error(`${file}:${line}: this is not valid YAML or JSON (${problem})`);
     }
@@ -36,8 +36,8 @@ export function parseYamlFile(bytes: Uint8Array, file: string): Field[] {
   });
 }
 
-/** What copying from a web page leaves behind, and the parser has no word for. */
-function pastingSlip(line: string): string | undefined {
+/** Names what copying from a web page leaves behind, since the parser's own error would not. */
+function pastingMistake(line: string): string | undefined {
   if (line.startsWith("```")) return "remove the Markdown fence";
   return line.includes("\u00a0") ? "replace the non-breaking space" : undefined;
 }

@@ -1,6 +1,7 @@
 import { SelfSubjectReview } from "keelson/kinds";
 import { expect } from "vitest";
-import { connectFrom } from "../../src/client/connect.ts";
+import { connectFrom } from "../../src/cluster/connect.ts";
+import { poolUnderTest } from "./pool.ts";
 import { launch } from "./processes.ts";
 
 export const userOf = async (client) =>
@@ -13,7 +14,7 @@ export async function from(
   { home = "/nonexistent", serviceAccountFolder = "/nonexistent", ...options } = {},
 ) {
   const client = await connectFrom(
-    { env, home, serviceAccountFolder },
+    { env, home, serviceAccountFolder, Pool: poolUnderTest() },
     { logger: w.logs.logger, ...options },
   );
   w.defer(() => client.close());

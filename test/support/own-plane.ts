@@ -1,4 +1,5 @@
 import { startServers } from "../../src/testing/control-plane.ts";
+import { streamsLists } from "./streams-lists.ts";
 import { Widget } from "./widget.ts";
 import { createWorld } from "./world.ts";
 
@@ -9,6 +10,7 @@ export async function ownWorld(options = {}) {
     ...servers.asUpstream(),
     kubeconfig: plane.kubeconfigPath,
     kubectl: plane.kubectlPath,
+    streams: await streamsLists(plane.client),
   });
   return { ...world, control: plane, servers, end: () => world.end().finally(plane.stop) };
 }

@@ -12,7 +12,7 @@ export const apiError = (code, reason) =>
  * An informer on a manual clock, fed by a history of changes that the test releases as it likes.
  * It drives the informer's logic only: what the real server sends is tested in `test/wire`.
  */
-export function scriptedInformer({ distill, labels = [] } = {}) {
+export function scriptedInformer({ project, labels = [] } = {}) {
   const clock = new ManualClock();
   const logs = captureLogs();
   const objects = new Map();
@@ -100,7 +100,7 @@ export function scriptedInformer({ distill, labels = [] } = {}) {
           }),
       );
     },
-    currentVersion: async () => (call("version"), String(version)),
+    newestResourceVersion: async () => (call("version"), String(version)),
     ping: async () => call("ping"),
   };
   const target = { kind: ConfigMap, labels, fields: [], metadataOnly: false };
@@ -109,8 +109,17 @@ export function scriptedInformer({ distill, labels = [] } = {}) {
       collection,
       clock,
       logger: logs.logger,
-      distill,
+      project,
       watchIdleMs: 70_000,
     }),
   });
+}
+
+export async function started(options) {
+  const source = scriptedInformer(options);
+  const changes = [];
+  source.informer.listeners.add({ onChange: (change) => changes.push(change), onState() {} });
+  source.informer.start();
+  await source.clock.advance(2_000);
+  return Object.assign(source, { changes });
 }

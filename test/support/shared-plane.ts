@@ -2,6 +2,7 @@ import { Tenant } from "../../examples/tenant/operator.ts";
 import { WebApp } from "../../examples/webapp/operator.ts";
 import { startServers } from "../../src/testing/control-plane.ts";
 import { Widget } from "./widget.ts";
+import { streamsLists } from "./streams-lists.ts";
 
 /** One control plane for all tests that do not restart it. Each of them has its own namespace. */
 export default async function setUp({ provide }) {
@@ -17,6 +18,7 @@ export default async function setUp({ provide }) {
     key,
     kubeconfig: plane.kubeconfigPath,
     kubectl: plane.kubectlPath,
+    streams: await streamsLists(plane.client),
   });
   return plane.stop;
 }

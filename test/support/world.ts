@@ -2,13 +2,15 @@ import { randomUUID } from "node:crypto";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { connect, createOperator } from "keelson";
+import { createOperator } from "keelson";
 import * as kinds from "keelson/kinds";
 import { test as base, expect, inject, vi } from "vitest";
 import { parse } from "yaml";
-import { poolOf } from "../../src/cache/pool.ts";
+import { clusterOf } from "../../src/cluster/cluster.ts";
+import { connectFrom } from "../../src/cluster/connect.ts";
 import { startFaultProxy } from "../../src/testing/fault-proxy.ts";
 import { captureLogs } from "./logs.ts";
+import { poolUnderTest } from "./pool.ts";
 import { launch } from "./processes.ts";
 import { Widget } from "./widget.ts";
 
@@ -25,6 +27,10 @@ export async function times(count, work) {
 
 export const isResumed = ({ verb, url }) =>
   verb === "watch" && url.searchParams.has("resourceVersion");
+
+export const isStreamingList = ({ url }) => url.searchParams.has("sendInitialEvents");
+
+const isPagedList = ({ verb, url }) => verb === "list" && url.searchParams.get("limit") !== "1";
 
 export const isWrite = ({ verb, resource }) =>
   !["get", "list", "watch"].includes(verb) && !resource.startsWith("selfsubject");
@@ -65,7 +71,10 @@ export async function createWorld(plane) {
     );
   const logs = captureLogs();
   const open = async (options) => {
-    const opened = await connect({ logger: logs.logger, ...options });
+    const opened = await connectFrom(
+      { env: {}, Pool: poolUnderTest() },
+      { logger: logs.logger, ...options },
+    );
     defer(() => opened.close());
     return opened;
   };
@@ -103,6 +112,10 @@ export async function createWorld(plane) {
     startProxy,
     key,
     defer,
+    /** A request that fills a cache. Where the server cannot stream, the attempt to does not count. */
+    isFullList: (request) => isPagedList(request) || (plane.streams && isStreamingList(request)),
+    /** A watch that follows changes, as a streaming list goes on to do. */
+    isWatch: (request) => isResumed(request) || (plane.streams && isStreamingList(request)),
     widget: (name, spec = {}, metadata = {}) =>
       admin.create(Widget, { metadata: { ...key(name), ...metadata }, spec }),
     map: (name, data = {}, metadata = {}) =>
@@ -130,8 +143,8 @@ export async function createWorld(plane) {
       eventually(() => {
         const { controllers, events } = operator.inspect();
         expect(
-          poolOf(via)
-            .informers()
+          clusterOf(via)
+            .informers.all()
             .map(({ latest }) => latest.size)
             .filter(Boolean),
         ).toEqual([]);

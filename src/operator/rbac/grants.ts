@@ -1,11 +1,8 @@
-import { parseFilter, type Selection } from "../../cache/index.ts";
-import { selectionFor, type Declaration } from "../../controller/index.ts";
-import { groupOf, kindId, type Kind } from "../../resource/index.ts";
-import { electionOf, statusMapOf, type Permission } from "../options.ts";
-import type { Plan } from "../plan.ts";
-import * as builtIn from "../../kinds/index.ts";
-
-const { ConfigMap, EventsV1Event, Lease, Namespace } = builtIn;
+import type { Selection } from "../../cache/index.ts";
+import { EventsV1Event, Namespace } from "../../kinds/index.ts";
+import { groupOf, type Kind } from "../../resource/index.ts";
+import type { OperatorOptions, Permission } from "../options.ts";
+import type { Service } from "../service.ts";
 
 /** One verb on one resource. Without a namespace it is cluster-wide. */
 export interface Grant {
@@ -17,83 +14,30 @@ export interface Grant {
   readonly verb: string;
 }
 
-/** The least that an operator needs, in a stable order. */
-export function grantsOf(plan: Plan, ownNamespace: string): Grant[] {
-  const { options } = plan;
-  const needs: Permission[] = [
-    ...plan.controllers.flatMap((controller) => controllerNeeds(controller, options.namespaces)),
-    ...plan.monitors.flatMap(({ kind, options: monitor }) =>
-      watchNeeds(selectionFor({ kind, filter: parseFilter(monitor) }, options.namespaces)),
-    ),
-    ...(options.permissions ?? []).map((each) => ({
-      ...each,
-      namespaces: each.namespaces ?? options.namespaces,
-    })),
-  ];
-  // Monitors and tasks get a recorder too.
-  for (const { kind, options: monitor } of plan.monitors) {
-    needs.push(
-      eventNeeds(
-        kind.scope === "Cluster" ? ["default"] : (monitor.namespaces ?? options.namespaces),
-      ),
-    );
-  }
-  if (plan.tasks.length > 0) needs.push(eventNeeds(options.namespaces));
-  const single = (
-    kind: Kind,
-    place: { namespace?: string | undefined; name: string },
-    verbs: string[],
-  ): void => {
-    const namespaces = [place.namespace ?? ownNamespace];
-    // RBAC cannot tie a creation to a name.
-    const named = verbs.filter((verb) => verb !== "create");
-    needs.push({ kind, namespaces, names: [place.name], verbs: named }, eventNeeds(namespaces));
-    if (verbs.includes("create")) needs.push({ kind, namespaces, verbs: ["create"] });
-  };
-  const [election, statusMap] = [
-    electionOf(options, ownNamespace),
-    statusMapOf(options, ownNamespace),
-  ];
-  if (election) single(Lease, election, ["create", "get", "patch"]);
-  if (statusMap) single(ConfigMap, statusMap.key, ["create", "get", "patch"]);
-  for (const place of [...plan.settings.map((each) => each.options), options.logLevelMap]) {
-    if (place) single(ConfigMap, place, ["list", "watch"]);
-  }
+/** The least that an operator's services need, in a stable order. */
+export function grantsOf(
+  services: readonly Service[],
+  deployment: { options: OperatorOptions; namespace: string },
+): Grant[] {
+  const needs = services.flatMap((service) => service.permissions?.(deployment) ?? []);
   return withoutRedundant(needs.flatMap(expand));
 }
 
-function controllerNeeds(
-  controller: Declaration,
-  operatorNamespaces: readonly string[] | undefined,
+/** For one object that Keelson itself keeps or follows, and the Events about it. */
+export function singleObjectNeeds(
+  kind: Kind,
+  { namespace, name, verbs }: { namespace: string; name: string; verbs: readonly string[] },
 ): Permission[] {
-  const { kind, sources, options } = controller;
-  const { namespaces } = selectionFor(sources[0], operatorNamespaces);
-  const needs: Permission[] = [
-    { kind, namespaces, verbs: options.finalizer ? ["get", "patch"] : ["get"] },
-    eventNeeds(kind.scope === "Cluster" ? ["default"] : namespaces),
+  const namespaces = [namespace];
+  return [
+    { kind, namespaces, names: [name], verbs: verbs.filter((verb) => verb !== "create") },
+    // RBAC cannot tie a creation to a name.
+    { kind, namespaces, verbs: verbs.filter((verb) => verb === "create") },
+    eventNeeds(namespaces),
   ];
-  // The status of a built-in kind belongs to Kubernetes' own controllers.
-  if (!Object.values(builtIn).some((each) => kindId(each) === kindId(kind))) {
-    needs.push({ kind, namespaces, subresource: "status", verbs: ["patch"] });
-  }
-  for (const source of sources) {
-    const selection = selectionFor(source, operatorNamespaces);
-    needs.push(...watchNeeds(selection));
-    if (source.role !== "owns") continue;
-    needs.push(
-      {
-        kind: source.kind,
-        namespaces: selection.namespaces,
-        verbs: ["create", "delete", "get", "patch"],
-      },
-      // Some clusters demand this of whoever sets blockOwnerDeletion.
-      { kind, namespaces, subresource: "finalizers", verbs: ["update"] },
-    );
-  }
-  return needs;
 }
 
-function watchNeeds({ kind, namespaces, names, namespaceLabels }: Selection): Permission[] {
+export function watchNeeds({ kind, namespaces, names, namespaceLabels }: Selection): Permission[] {
   const verbs = ["list", "watch"];
   return [
     { kind, namespaces, names, verbs },
@@ -101,7 +45,7 @@ function watchNeeds({ kind, namespaces, names, namespaceLabels }: Selection): Pe
   ];
 }
 
-function eventNeeds(namespaces: readonly string[] | undefined): Permission {
+export function eventNeeds(namespaces: readonly string[] | undefined): Permission {
   return { kind: EventsV1Event, namespaces, verbs: ["create", "patch"] };
 }
 
@@ -130,15 +74,4 @@ function withoutRedundant(grants: readonly Grant[]): Grant[] {
     .toSorted()
     .map((id) => byId.get(id)!)
     .filter((grant) => !isImplied(grant));
-}
-
-/** What owned RBAC kinds need besides, and which is too powerful to grant unasked. */
-export function escalationWarnings({ controllers }: Plan): string[] {
-  const owned = controllers.flatMap(({ sources }) => sources.filter(({ role }) => role === "owns"));
-  const kinds = owned.filter(({ kind }) => groupOf(kind) === "rbac.authorization.k8s.io");
-  return [...new Set(kinds.map(({ kind }) => kind.kind))].map(
-    (kind) =>
-      `To apply a ${kind}, the operator must hold every permission that it grants, or the verb ` +
-      `"${kind.endsWith("Binding") ? "bind" : "escalate"}" on the role. Neither is derived: declare it in permissions`,
-  );
 }

@@ -4,6 +4,7 @@ import {
   ignore,
   LogLimiter,
   messageOf,
+  retry,
   sleep,
   type Clock,
   type Logger,
@@ -11,7 +12,8 @@ import {
 import { isApiError, isTransient, type Client } from "../../client/index.ts";
 import { SelfSubjectAccessReview, SelfSubjectReview } from "../../kinds/index.ts";
 import { toYaml } from "../../yaml/index.ts";
-import type { Grant } from "./grants.ts";
+import { inBackground, type Service } from "../service.ts";
+import { grantsOf, type Grant } from "./grants.ts";
 import { rbacObjects, subjectOf } from "./objects.ts";
 
 interface Options {
@@ -25,15 +27,49 @@ interface Options {
 const whileMissing = { initialMs: 500, maxMs: 10_000, jitter: 0.2 };
 const recheckMs = 5 * 60_000;
 const reviewsAtATime = 8;
+const stillMissing = new Error("A permission is missing");
 
-export function describeGrant({ verb, resource, group, name, namespace }: Grant): string {
+/** Checks what all the services need, and declares what the user's own code does. */
+export function permissionService(all: () => readonly Service[]): Service {
+  return {
+    stage: "servers",
+    permissions: ({ options: { permissions = [], namespaces } }) =>
+      permissions.map((each) => ({ ...each, namespaces: each.namespaces ?? namespaces })),
+    create(host) {
+      const { options, client, logger } = host;
+      const grants = grantsOf(all(), { options, namespace: client.namespace });
+      let check: PermissionCheck | undefined;
+      const missing = (): string[] | undefined => check?.missing?.map(describeGrant);
+      const problem = (): string | undefined =>
+        missing()
+          ?.map((each) => `may not ${each}`)
+          .join("; ") ?? "not checked yet";
+      return {
+        ...inBackground(host, (signal) => {
+          for (const warning of warningsOf(all())) logger.warn(warning);
+          check = new PermissionCheck(grants, { ...host, name: options.name, signal });
+          return check.run();
+        }),
+        checks: (probe) =>
+          probe === "readiness" ? [{ name: "permissions", problem: problem() || undefined }] : [],
+        inspect: () => ({ missingPermissions: missing() ?? [] }),
+      };
+    },
+  };
+}
+
+export function warningsOf(services: readonly Service[]): string[] {
+  return [...new Set(services.flatMap(({ warnings = [] }) => warnings))];
+}
+
+function describeGrant({ verb, resource, group, name, namespace }: Grant): string {
   const what = resource.replace(/^[^/]+/, (plural) => (group ? `${plural}.${group}` : plural));
   return `${verb} ${what}${name ? ` "${name}"` : ""} ${namespace ? `in namespace ${namespace}` : "cluster-wide"}`;
 }
 
 /** Asks the server about each permission, and goes on asking, since RBAC changes under us. */
-export class PermissionCheck {
-  /** `undefined` until the server has answered once. */
+class PermissionCheck {
+  /** `undefined` until the first check has ended. */
   missing: readonly Grant[] | undefined;
   readonly #grants: readonly Grant[];
   readonly #options: Options;
@@ -47,24 +83,23 @@ export class PermissionCheck {
   async run(): Promise<void> {
     const { signal, clock, logger } = this.#options;
     const limiter = new LogLimiter(clock);
-    for (let failures = 0; !signal.aborted;) {
-      try {
-        await this.#check();
-        failures = this.missing?.length ? failures + 1 : 0;
-      } catch (error) {
-        failures += 1;
-        // An outage is reported by the caches. A cluster that forbids the question must not cost readiness.
-        if (isApiError(error, "Forbidden") && this.missing === undefined) {
-          logger.warn(`Permissions cannot be checked. ${messageOf(error)}`);
-          this.missing = [];
-        } else if (!signal.aborted && !isTransient(error) && limiter.admit("check")) {
-          logger.warn(`The check of permissions will be retried. ${messageOf(error)}`);
-        }
+    const untilGranted = async (): Promise<void> => {
+      await this.#check();
+      if (this.missing?.length) throw stillMissing;
+    };
+    const delayAfter = (error: unknown, failures: number): number => {
+      // A cluster that forbids the question must not cost readiness. An outage is reported by the caches.
+      if (isApiError(error, "Forbidden") && this.missing === undefined) {
+        logger.warn(`Permissions cannot be checked. ${messageOf(error)}`);
+        this.missing = [];
+      } else if (error !== stillMissing && !isTransient(error) && limiter.allow("check")) {
+        logger.warn(`The check of permissions will be retried. ${messageOf(error)}`);
       }
-      await sleep(failures > 0 ? backoffDelay(failures, whileMissing) : recheckMs, {
-        clock,
-        signal,
-      });
+      return backoffDelay(failures, whileMissing);
+    };
+    while (!signal.aborted) {
+      await retry(untilGranted, { clock, signal, delayAfter });
+      await sleep(recheckMs, { clock, signal });
     }
   }
 

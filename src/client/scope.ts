@@ -1,0 +1,48 @@
+import { callAll } from "../base/index.ts";
+import type { Lane } from "../transport/index.ts";
+import type { Action } from "./request.ts";
+import type { WriteFollower } from "./written.ts";
+
+/** Called before a request. What it returns is called after it, with any error. */
+export type Trace = (action: Action) => (error?: unknown) => void;
+
+/** What `client.with` adds to a client's scope. */
+export interface ScopeOptions {
+  /** Ends every request. */
+  readonly signal?: AbortSignal | undefined;
+  /** Throws to prevent a write. It is called just before the first byte of each attempt. */
+  readonly guard?: (() => void) | undefined;
+  readonly trace?: Trace | undefined;
+  readonly fieldManager?: string | undefined;
+  readonly lane?: Lane | undefined;
+  /** What a write resolves to has no `managedFields`, like what a cache gives. */
+  readonly dropsManagedFields?: boolean | undefined;
+  readonly writes?: WriteFollower | undefined;
+}
+
+/** What applies to every request of a client. */
+export interface ClientScope extends Omit<ScopeOptions, "signal"> {
+  readonly signals: readonly AbortSignal[];
+}
+
+/**
+ * A nested scope adds to its parent, and can remove nothing. So an operator that runs on the client
+ * of `runAsLeader` is still fenced by that Lease, whatever its own scopes say. Where only one value
+ * can apply, as with the field manager, it is the innermost that was given.
+ */
+export function nestedScope(parent: ClientScope, options: ScopeOptions): ClientScope {
+  const { signal, guard, trace } = options;
+  return {
+    signals: signal === undefined ? parent.signals : [signal, ...parent.signals],
+    guard: guard && parent.guard ? callAll([parent.guard, guard]) : (guard ?? parent.guard),
+    trace: trace && parent.trace ? bothTraces(parent.trace, trace) : (trace ?? parent.trace),
+    fieldManager: options.fieldManager ?? parent.fieldManager,
+    lane: options.lane ?? parent.lane,
+    dropsManagedFields: options.dropsManagedFields || parent.dropsManagedFields,
+    writes: options.writes ?? parent.writes,
+  };
+}
+
+function bothTraces(outer: Trace, inner: Trace): Trace {
+  return (action) => callAll([outer(action), inner(action)]);
+}

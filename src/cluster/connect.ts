@@ -1,0 +1,75 @@
+import { homedir } from "node:os";
+import {
+  checkNumbers,
+  checkOptionNames,
+  defaultLogger,
+  systemClock,
+  type Clock,
+  type Logger,
+} from "../base/index.ts";
+import { Connection, type Client } from "../client/index.ts";
+import {
+  findConfig,
+  proxyFromEnvironment,
+  serviceAccountFolder,
+  type KubeConfigLike,
+  type Surroundings,
+} from "../config/index.ts";
+import {
+  HttpTransport,
+  LeanPool,
+  loadProxyDial,
+  type SocketPoolClass,
+} from "../transport/index.ts";
+import { Cluster } from "./cluster.ts";
+
+export interface ConnectOptions {
+  /** A file, or a `KubeConfig`. Default: `KUBECONFIG`, the Pod's account, `~/.kube/config`. */
+  readonly kubeconfig?: string | KubeConfigLike | undefined;
+  /** Default: the kubeconfig's current context. */
+  readonly context?: string | undefined;
+  /** The longest wait for an answer, or for the next bytes of a list. Default: 30 s. */
+  readonly timeoutMs?: number | undefined;
+  /** A watch that is silent for this long is opened anew. Default: 70 s. */
+  readonly watchIdleMs?: number | undefined;
+  /** Default: `keelson`. It is also the field manager of writes that name none. */
+  readonly userAgent?: string | undefined;
+  readonly logger?: Logger | undefined;
+  readonly clock?: Clock | undefined;
+}
+
+/** Reads the configuration and makes a client. The first request opens the first connection. */
+export function connect(options: ConnectOptions = {}): Promise<Client> {
+  return connectFrom({ env: process.env, home: homedir(), serviceAccountFolder }, options);
+}
+
+export async function connectFrom(
+  where: Surroundings & { readonly Pool?: SocketPoolClass | undefined },
+  options: ConnectOptions,
+): Promise<Client> {
+  const known = [
+    "kubeconfig",
+    "context",
+    "timeoutMs",
+    "watchIdleMs",
+    "userAgent",
+    "logger",
+    "clock",
+  ];
+  checkOptionNames(options, { of: "connect", known });
+  // The server sends a bookmark about once a minute, even when nothing changes.
+  const { timeoutMs = 30_000, watchIdleMs = 70_000, clock = systemClock } = options;
+  const { userAgent = "keelson", logger = defaultLogger() } = options;
+  checkNumbers({ timeoutMs, watchIdleMs });
+
+  const config = findConfig(where, { ...options, clock });
+  const proxyUrl = config.proxyUrl ?? proxyFromEnvironment(config.server, where.env);
+  const proxy = proxyUrl && (await loadProxyDial(proxyUrl));
+  const transport = new HttpTransport(config.server, {
+    clock,
+    proxy,
+    Pool: where.Pool ?? LeanPool,
+  });
+  const settings = { transport, clock, logger, timeoutMs, watchIdleMs, userAgent };
+  return new Cluster(new Connection(config, settings)).client;
+}

@@ -1,0 +1,130 @@
+import type { Deferred } from "../../base/index.ts";
+import type { Trigger } from "../context.ts";
+import type { RunRequest } from "./scheduler.ts";
+import type { Dependency } from "./tracker.ts";
+import type { Transition } from "./triggers.ts";
+
+/** The last server-side apply of one child. */
+export interface AppliedChild {
+  /** The digest of the body that was sent. */
+  readonly bodyDigest: string;
+  /** The UID and resourceVersion in the response. */
+  readonly uid: string;
+  readonly resourceVersion: string;
+  /** The digest of the response without its status, which other controllers go on changing. */
+  readonly resultDigest: string;
+}
+
+/** How a key's last run failed. */
+export interface Failure {
+  /** The error's class. Its text can hold secrets, so it stays in the log. */
+  readonly error: string;
+  readonly failures: number;
+  readonly isTerminal: boolean;
+}
+
+/** A run of a key, from when a worker takes the key until the worker is free again. */
+export interface RunInProgress {
+  readonly aborting: AbortController;
+  readonly ended: Deferred<void>;
+  /**
+   * Requests for another run that have come meanwhile. A watch can show one of this run's writes
+   * before the write's response arrives, so only at the run's end can we tell whose change it was.
+   */
+  readonly requests: RunRequest[];
+}
+
+const maxTriggers = 10;
+const maxOwnWritesPerObject = 8;
+
+/**
+ * All that a controller remembers of one key (`namespace/name`). The `Scheduler` makes the record
+ * when the key is first asked to run, and drops it when the object is gone or another replica takes
+ * the key. Nothing else may hold state for a key, so nothing else can leak it.
+ */
+export class KeyRecord {
+  readonly key: string;
+  run: RunInProgress | undefined;
+  /** Runs in a row that are being retried. It sets the backoff. */
+  retries = 0;
+  failure: Failure | undefined;
+  /** The cached reads whose change runs this key again. The `Tracker` keeps this up to date. */
+  reads: Set<Dependency> | undefined;
+  /** The settings whose change runs this key again. */
+  settings: Set<object> | undefined;
+  /** What the next run is told if no trigger comes first: that a retry or a requeue fell due. */
+  defaultTrigger: Trigger["type"] = "start";
+  #triggers: Trigger[] | undefined;
+
+  /** The UID of the object that the last run saw. The fields below are about that object alone. */
+  uid: string | undefined;
+  /** The children that the last run applied, by kind and key, so that an equal apply is not sent. */
+  children: Map<string, AppliedChild> | undefined;
+  /**
+   * Set when the server stored another status than we sent, having pruned or defaulted a field. It
+   * is a digest of both, by which the next run knows that sending the same again would be in vain.
+   */
+  lastStatus: string | undefined;
+  /** Whether Ready has been True, since the time until Ready is reported only once. */
+  hasBeenReady = false;
+  /** `cleanUp` has succeeded and our finalizer is removed, so nothing is left to do. */
+  hasReleasedFinalizer = false;
+  /** A live GET since we won the key found no deletionTimestamp, so our cache is not behind a delete. */
+  isConfirmed = false;
+  /** By the UID of the object or of a child, the latest writes of our own as `<from> <to>`. */
+  #ownWrites: Map<string, string[]> | undefined;
+
+  constructor(key: string) {
+    this.key = key;
+  }
+
+  /** Notes a reason for the next run. Repeats, and reasons beyond the tenth, are left out. */
+  addTrigger(trigger: Trigger): void {
+    const triggers = (this.#triggers ??= []);
+    const isKnown = triggers.some(
+      ({ type, source }) => type === trigger.type && source === trigger.source,
+    );
+    if (!isKnown && triggers.length < maxTriggers) triggers.push(trigger);
+  }
+
+  /** The reasons for the run that is starting. */
+  takeTriggers(): Trigger[] {
+    const triggers = this.#triggers ?? [{ type: this.defaultTrigger }];
+    this.#triggers = undefined;
+    return triggers;
+  }
+
+  /** An object can be deleted and created again under its name. Nothing is known of the new one. */
+  setObject(uid: string): void {
+    if (this.uid === uid) return;
+    this.uid = uid;
+    this.children = this.#ownWrites = this.lastStatus = undefined;
+    this.hasBeenReady = this.hasReleasedFinalizer = this.isConfirmed = false;
+  }
+
+  /**
+   * Notes a write of ours, so that its watch event does not run the key again. The write had the
+   * resourceVersion `from` as its precondition, so the step to `to` holds nobody else's change. If
+   * a relist folds another change into it, the step is a different one, and does run the key.
+   */
+  noteOwnWrite({ uid, from, to }: Transition): void {
+    const steps = (this.#ownWrites ??= new Map()).get(uid) ?? [];
+    this.#ownWrites.set(uid, [...steps.slice(1 - maxOwnWritesPerObject), `${from} ${to}`]);
+  }
+
+  isOwnWrite({ uid, from, to }: Transition): boolean {
+    return this.#ownWrites?.get(uid)?.includes(`${from} ${to}`) ?? false;
+  }
+
+  /** Forgets the children that are not among these, and our writes to them. */
+  keepChildren(ids: ReadonlySet<string>): void {
+    const uids = new Set([this.uid]);
+    for (const [id, { uid }] of this.children ?? []) {
+      if (ids.has(id)) uids.add(uid);
+      else this.children?.delete(id);
+    }
+    for (const uid of this.#ownWrites?.keys() ?? []) {
+      if (!uids.has(uid)) this.#ownWrites?.delete(uid);
+    }
+  }
+}

@@ -1,0 +1,113 @@
+import { LogLimiter, type Clock, type Logger } from "../../base/index.ts";
+import type { Change, Entry } from "../../cache/index.ts";
+import { checkName, formatKey, kindId, type Kind, type ObjectKey } from "../../resource/index.ts";
+import type { Trigger } from "../context.ts";
+import type { Declaration, DeclaredSource } from "../declaration.ts";
+import type { Scheduler } from "./scheduler.ts";
+import type { Tracker } from "./tracker.ts";
+import { hasNewSpec, isRelevant, ownerKeyOf, transitionOf } from "./triggers.ts";
+
+interface Options {
+  readonly declaration: Declaration;
+  readonly scheduler: Pick<Scheduler, "request" | "abortRun" | "resetBackoff">;
+  readonly tracker: Tracker;
+  readonly logger: Logger;
+  readonly clock: Clock;
+}
+
+/** The queue's key for an object of the kind. */
+export function keyFor(kind: Kind, key: ObjectKey): string {
+  const name = checkName(key?.name, `The name in a key of ${kind.kind}`);
+  if (kind.scope === "Cluster") return name;
+  return formatKey({
+    namespace: checkName(key.namespace, `The namespace in a key of ${kind.kind}`),
+    name,
+  });
+}
+
+/** Turns a change in any of a controller's caches into the keys to run. */
+export class Router {
+  readonly #options: Options;
+  readonly #limiter: LogLimiter;
+
+  constructor(options: Options) {
+    this.#options = options;
+    this.#limiter = new LogLimiter(options.clock);
+  }
+
+  route(source: DeclaredSource, change: Change): void {
+    const { declaration, tracker } = this.#options;
+    const { previous, current } = change;
+    const entries = previous && current ? [previous, current] : [(previous ?? current)!];
+    const changedKey = entries[0]!.key;
+    if (source.role === "primary" && this.#concernsPrimary(changedKey, change)) {
+      this.#request([changedKey], { type: previous === undefined ? "added" : "modified", change });
+    } else if (source.role === "owns") {
+      const owners = entries.flatMap((entry) => ownerKeyOf(entry, declaration.kind) ?? []);
+      this.#request(new Set(owners), { type: "owned", change });
+    } else if (source.role === "watches") {
+      const mapped = entries.flatMap((entry) => this.#mappedKeys(source, entry));
+      this.#request(new Set(mapped), { type: "watched", change });
+    }
+    this.#request(tracker.readersOf(entries), { type: "read", change });
+  }
+
+  #request(
+    keys: Iterable<string>,
+    { type, change }: { type: Trigger["type"]; change: Change },
+  ): void {
+    const { declaration, scheduler } = this.#options;
+    const { kind, key: changedKey } = (change.previous ?? change.current)!;
+    const priority = change.origin === "scope" ? "low" : "high";
+    for (const key of keys) {
+      const isItself = key === changedKey && kindId(kind) === kindId(declaration.kind);
+      const trigger = isItself ? { type } : { type, source: `${kind.kind} ${changedKey}` };
+      // A key's own write to a child does not run it as the owner. But if the run had read that
+      // child first, it acted on a value that no longer holds, and so runs again as a reader.
+      const transition = isItself || type === "owned" ? transitionOf(change) : undefined;
+      scheduler.request(key, { trigger, priority, transition });
+    }
+  }
+
+  /** Whether a change of one of the controller's own objects runs that object's key. */
+  #concernsPrimary(key: string, { previous, current }: Change): boolean {
+    const { declaration, scheduler } = this.#options;
+    const { options } = declaration;
+    if (previous === undefined) return true;
+    if (options.abortOnChange) {
+      const isObsolete =
+        current === undefined ||
+        current.isDeleting !== previous.isDeleting ||
+        hasNewSpec(previous, current);
+      if (isObsolete) scheduler.abortRun(key, new Error("The object has changed"));
+    }
+    if (current === undefined) {
+      // The key runs once more, finds no object, and drops its record.
+      scheduler.resetBackoff(key);
+      return true;
+    }
+    return (
+      this.#guarded("triggerOn", key, () => isRelevant({ previous, current }, options)) ?? true
+    );
+  }
+
+  #mappedKeys({ keys }: DeclaredSource, entry: Entry): string[] {
+    const { kind } = this.#options.declaration;
+    return (
+      this.#guarded("keys", entry.key, () =>
+        keys?.(entry.read()).map((key) => keyFor(kind, key)),
+      ) ?? []
+    );
+  }
+
+  #guarded<T>(option: string, key: string, userCode: () => T): T | undefined {
+    try {
+      return userCode();
+    } catch (err) {
+      const allowed = this.#limiter.allow(option);
+      if (allowed)
+        this.#options.logger.error({ key, err, ...allowed }, `The function ${option} failed`);
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,135 @@
+import {
+  backoffDelay,
+  deferred,
+  sharedAbortController,
+  type Backoff,
+  type Clock,
+} from "../../base/index.ts";
+import { WorkQueue, type KeyOwnership, type KeySet, type Priority } from "../../queue/index.ts";
+import type { Trigger } from "../context.ts";
+import { KeyRecord } from "./key-record.ts";
+import type { Tracker } from "./tracker.ts";
+import type { Transition } from "./triggers.ts";
+
+export interface RunRequest {
+  readonly trigger: Trigger;
+  readonly priority: Priority;
+  /** The change that asks for the run, if it could be the watch event of the key's own write. */
+  readonly transition?: Transition | undefined;
+}
+
+export type RunOutcome =
+  /** The backoff is reset. The key runs again after the delay, if one is given. */
+  | { readonly type: "done"; readonly againAfterMs?: number | undefined }
+  /** The key runs again after its backoff. */
+  | { readonly type: "retry" }
+  /** There is no object to serve, so the key's record is dropped. */
+  | { readonly type: "gone" };
+
+export interface Attempt {
+  readonly aborting: AbortController;
+  /** How long the key waited for a worker. */
+  readonly waitedMs: number;
+}
+
+interface Options {
+  readonly clock: Clock;
+  readonly concurrency: number;
+  readonly backoff: Backoff;
+  readonly ownership: Pick<KeyOwnership, "owns">;
+  readonly tracker: Tracker;
+  readonly work: (record: KeyRecord, attempt: Attempt) => Promise<RunOutcome>;
+  /** `work` rejected, which is a bug in Keelson. The key is retried. */
+  readonly onError: (error: unknown, key: string) => void;
+  readonly onAdd: () => void;
+}
+
+const maxRequestsDuringRun = 10_000;
+
+/**
+ * A controller's work queue, and the record of each key. It takes only keys that this replica owns,
+ * and ignores the watch events of a key's own writes.
+ */
+export class Scheduler {
+  readonly queue: WorkQueue<string>;
+  readonly #options: Options;
+  readonly #records = new Map<string, KeyRecord>();
+
+  constructor(options: Options) {
+    this.#options = options;
+    this.queue = new WorkQueue({ ...options, work: (key, waitedMs) => this.#work(key, waitedMs) });
+  }
+
+  get size(): number {
+    return this.#records.size + this.queue.size;
+  }
+
+  records(): Iterable<KeyRecord> {
+    return this.#records.values();
+  }
+
+  request(key: string, request: RunRequest): void {
+    if (!this.#options.ownership.owns(key)) return;
+    const record = this.#recordOf(key);
+    const held = record.run?.requests;
+    if (held !== undefined && held.length < maxRequestsDuringRun) return void held.push(request);
+    if (request.transition !== undefined && record.isOwnWrite(request.transition)) return;
+    record.addTrigger(request.trigger);
+    this.#options.onAdd();
+    this.queue.add(key, { priority: request.priority });
+  }
+
+  /** The key's object was deleted, and a new one of that name must not inherit its backoff. */
+  resetBackoff(key: string): void {
+    const record = this.#records.get(key);
+    if (record !== undefined) record.retries = 0;
+  }
+
+  /** Fires the signal of the key's run, if it has one in progress. */
+  abortRun(key: string, reason: unknown): void {
+    this.#records.get(key)?.run?.aborting.abort(reason);
+  }
+
+  /** Forgets keys that are no longer ours. Resolves when their runs in progress have ended. */
+  async release(keys: KeySet, reason?: unknown): Promise<void> {
+    const running: Promise<void>[] = [];
+    for (const record of this.#records.values()) {
+      if (!keys(record.key)) continue;
+      if (record.run === undefined) this.#drop(record);
+      else running.push(record.run.ended.promise);
+      if (reason !== undefined) this.abortRun(record.key, reason);
+    }
+    await Promise.all(running);
+  }
+
+  #recordOf(key: string): KeyRecord {
+    let record = this.#records.get(key);
+    if (record === undefined) this.#records.set(key, (record = new KeyRecord(key)));
+    return record;
+  }
+
+  #drop(record: KeyRecord): void {
+    this.#options.tracker.keepOnly(record);
+    this.#records.delete(record.key);
+    if (!this.#options.ownership.owns(record.key)) this.queue.remove(record.key);
+  }
+
+  async #work(key: string, waitedMs: number): Promise<number | undefined> {
+    const { work, ownership, backoff } = this.#options;
+    const record = this.#recordOf(key);
+    const aborting = sharedAbortController();
+    const { ended, requests } = (record.run = { aborting, ended: deferred(), requests: [] });
+    try {
+      const outcome = await work(record, { aborting, waitedMs });
+      if (outcome.type === "gone" || !ownership.owns(key)) return void this.#drop(record);
+      record.retries = outcome.type === "retry" ? record.retries + 1 : 0;
+      return outcome.type === "retry"
+        ? backoffDelay(record.retries, backoff)
+        : outcome.againAfterMs;
+    } finally {
+      record.run = undefined;
+      ended.resolve();
+      for (const request of requests) this.request(key, request);
+    }
+  }
+}

@@ -1,0 +1,60 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Change, Entry } from "../../cache/index.ts";
+import { controllerOf, formatKey, groupOf, type Kind } from "../../resource/index.ts";
+import type { AnyControllerOptions } from "../declaration.ts";
+
+/** Whether a modification of the controller's own object calls for a run. */
+export function isRelevant(
+  { previous, current }: { previous: Entry; current: Entry },
+  { triggerOn, finalizer }: Pick<AnyControllerOptions, "triggerOn" | "finalizer">,
+): boolean {
+  // No filter may hide a deletion, or the loss of our finalizer.
+  if (triggerOn === undefined || current.isDeleting) return true;
+  if (finalizer !== undefined && !current.finalizers?.includes(finalizer.name)) return true;
+  if (typeof triggerOn === "function") return triggerOn(previous.read(), current.read());
+  return triggerOn.some((aspect) => {
+    if (aspect === "generation") return hasNewSpec(previous, current);
+    if (aspect === "labels") return !isDeepStrictEqual(previous.labels, current.labels);
+    return !isDeepStrictEqual(
+      previous.read().metadata.annotations,
+      current.read().metadata.annotations,
+    );
+  });
+}
+
+/** For a kind without generations, such as ConfigMap, the spec is all but metadata and status. */
+export function hasNewSpec(previous: Entry, current: Entry): boolean {
+  if (current.generation !== undefined) return current.generation > (previous.generation ?? 0);
+  const specOf = (entry: Entry): object => ({
+    ...entry.read(),
+    metadata: undefined,
+    status: undefined,
+  });
+  return !isDeepStrictEqual(specOf(previous), specOf(current));
+}
+
+/** The key of the child's controller, if that is of this kind, in whichever API version. */
+export function ownerKeyOf(child: Entry, ownerKind: Kind): string | undefined {
+  const owner = controllerOf(child.owners);
+  if (owner?.kind !== ownerKind.kind || groupOf(owner) !== groupOf(ownerKind)) return undefined;
+  const namespace = ownerKind.scope === "Namespaced" ? child.namespace : undefined;
+  return formatKey({ namespace, name: owner.name });
+}
+
+/** The step of one object from one resourceVersion to the very next. */
+export interface Transition {
+  readonly uid: string;
+  /** Empty for its creation. */
+  readonly from: string;
+  readonly to: string;
+}
+
+export function transitionOf({ previous, current }: Change): Transition | undefined {
+  return (
+    current && {
+      uid: current.uid,
+      from: previous?.resourceVersion ?? "",
+      to: current.resourceVersion,
+    }
+  );
+}

@@ -1,0 +1,62 @@
+import { isApiError, type Client, type JsonPatchOperation } from "../../client/index.ts";
+import type { Kind, KubeObject } from "../../resource/index.ts";
+import type { KeyRecord } from "../keys/key-record.ts";
+import { asCached } from "./reads.ts";
+
+const maxAttempts = 8;
+
+/** The object under reconciliation, as the run's own writes leave it. */
+export class Primary {
+  object: KubeObject;
+  readonly #options: { kind: Kind; client: Client; record: KeyRecord };
+
+  constructor(object: KubeObject, options: { kind: Kind; client: Client; record: KeyRecord }) {
+    this.object = object;
+    this.#options = options;
+  }
+
+  /** Reads the object live. Returns whether it is still there. */
+  async refresh(): Promise<boolean> {
+    const { kind, client } = this.#options;
+    const fresh = await client.get(kind, this.object.metadata);
+    if (fresh?.metadata.uid !== this.object.metadata.uid) return false;
+    this.object = asCached(fresh);
+    return true;
+  }
+
+  /**
+   * Patches on condition that the object is as the patch assumes, so that a list is never written
+   * from an old copy. After a conflict the patch is made anew. Returns whether the object is there.
+   */
+  async patch(
+    operationsFor: (object: KubeObject) => JsonPatchOperation[],
+    { subresource }: { subresource?: "status" } = {},
+  ): Promise<boolean> {
+    const { kind, client, record } = this.#options;
+    for (let attempt = 1; ; attempt++) {
+      const { metadata } = this.object;
+      const { uid, resourceVersion: from } = metadata;
+      const operations = operationsFor(this.object);
+      if (operations.length === 0) return true;
+      try {
+        const guard = { op: "replace", path: "/metadata/resourceVersion", value: from } as const;
+        this.object = asCached(
+          await client.patch(kind, metadata, { json: [guard, ...operations], subresource }),
+        );
+        record.noteOwnWrite({ uid, from, to: this.object.metadata.resourceVersion });
+        return true;
+      } catch (error) {
+        // A patch of a path that has vanished gets a 422, before its resourceVersion is checked.
+        if (!isApiError(error, "Conflict", "Invalid", "NotFound") || attempt === maxAttempts)
+          throw error;
+        if (!(await this.refresh())) return false;
+        if (error.reason === "NotFound") {
+          throw new TypeError(`${kind.kind} has no status subresource to write a status to`, {
+            cause: error,
+          });
+        }
+        if (this.object.metadata.resourceVersion === from) throw error;
+      }
+    }
+  }
+}

@@ -1,0 +1,207 @@
+import { checkOptionNames, deepFreeze } from "../../base/index.ts";
+import type { Entry, Query, Selection, View } from "../../cache/index.ts";
+import type { Client } from "../../client/index.ts";
+import {
+  checkKind,
+  checkName,
+  controllerOf,
+  formatFieldSelector,
+  formatKey,
+  formatLabelSelector,
+  kindId,
+  parseLabelSelector,
+  type Kind,
+  type KubeObject,
+  type LabelSelector,
+  type ObjectKey,
+} from "../../resource/index.ts";
+import type { DeclaredSource } from "../declaration.ts";
+import type { Read } from "../keys/tracker.ts";
+
+export interface LiveSource extends DeclaredSource {
+  readonly view: View;
+}
+
+interface Options {
+  readonly sources: readonly LiveSource[];
+  readonly owner: KubeObject;
+  readonly client: Client;
+  readonly track: (read: Read) => void;
+}
+
+type LiveQuery = Query & { readonly name?: string; readonly metadataOnly: boolean };
+
+/** The cached reads of one run. */
+export class Reads {
+  hasMetLoadingCache = false;
+  readonly #options: Options;
+
+  constructor(options: Options) {
+    this.#options = options;
+  }
+
+  async get(kind: Kind, given: ObjectKey): Promise<KubeObject | undefined> {
+    const views = this.#readableViews(kind);
+    const name = checkName(given?.name, `The name of the ${kind.kind}`);
+    const key = { namespace: this.#namespaceFor(kind, given.namespace), name };
+    if (kind.scope === "Namespaced" && key.namespace === undefined) {
+      throw new TypeError(
+        `ctx.get needs the namespace of ${kind.kind} ${name}: ${this.#options.owner.kind} is cluster-scoped, so there is no default`,
+      );
+    }
+    const { cached, live } = this.#split(views, key.namespace);
+    this.#options.track({ kind, key: formatKey(key) });
+    const { whole, partial } = byDepth(cached, views);
+    const entry = findIn(whole, key);
+    if (entry !== undefined) return entry.read();
+    const asked = [...live, ...partial.filter((view) => view.get(key))];
+    return (await this.#listLive(asked, { ...key, metadataOnly: isMetadataOnly(views) }))[0];
+  }
+
+  async list(
+    kind: Kind,
+    options: {
+      namespace?: string | undefined;
+      labels?: LabelSelector | undefined;
+      owned?: boolean | undefined;
+    } = {},
+  ): Promise<KubeObject[]> {
+    checkOptionNames(options, { of: "ctx.list", known: ["namespace", "labels", "owned"] });
+    const views = this.#readableViews(kind);
+    const query = {
+      namespace: this.#namespaceFor(kind, options.namespace),
+      labels: parseLabelSelector(options.labels),
+      ownerUid: options.owned ? this.#options.owner.metadata.uid : undefined,
+    };
+    const { cached, live } = this.#split(views, query.namespace);
+    this.#options.track({ kind, query });
+    const { whole, partial } = byDepth(cached, views);
+    const entries = whole.flatMap((view) => view.find(query));
+    const keys = new Set(entries.map(({ key }) => key));
+    const asked = [
+      ...live,
+      ...partial.filter((view) => view.find(query).some(({ key }) => !keys.has(key))),
+    ];
+    const objects = [
+      ...entries.map((entry) => entry.read()),
+      ...(await this.#listLive(asked, { ...query, metadataOnly: isMetadataOnly(views) })),
+    ];
+    const byKey = new Map(objects.map((object) => [sortKey(object), object]));
+    return [...byKey.keys()].toSorted().map((key) => byKey.get(key)!);
+  }
+
+  /** The caches of an owned kind. */
+  ownedViews(kind: Kind): View[] {
+    const views = this.#views(kind, (source) => source.role === "owns");
+    if (views.length > 0) return views;
+    throw new TypeError(`${kind.kind} is not a declared child. Add it to the controller's owns`);
+  }
+
+  #views(kind: Kind, isWanted: (source: LiveSource) => boolean): View[] {
+    checkKind(kind);
+    const id = kindId(kind);
+    return this.#options.sources
+      .filter((source) => kindId(source.kind) === id && isWanted(source))
+      .map((source) => source.view);
+  }
+
+  #readableViews(kind: Kind): View[] {
+    const views = this.#views(kind, () => true);
+    if (views.length > 0) return views;
+    throw new TypeError(
+      `${kind.kind} is not declared, so it is not cached. ` +
+        "Add it to the controller's reads or owns, or read it live through ctx.client",
+    );
+  }
+
+  #namespaceFor(kind: Kind, given: string | undefined): string | undefined {
+    return kind.scope === "Cluster" ? undefined : given || this.#options.owner.metadata.namespace;
+  }
+
+  /**
+   * A cache that does not hold a namespace must not report its objects as absent. The server is asked
+   * while a namespace is loading, and during the clean-up of an object whose namespace has left.
+   */
+  #split(views: View[], namespace: string | undefined): { cached: View[]; live: View[] } {
+    const isOwn = namespace === this.#options.owner.metadata.namespace;
+    const covering = views.filter((view) => namespace === undefined || view.covers(namespace));
+    if (covering.length > 0) {
+      const live = covering.filter((view) => view.isLoading(namespace));
+      this.hasMetLoadingCache ||= live.length > 0;
+      return { cached: covering.filter((view) => !live.includes(view)), live };
+    }
+    const followed = views.filter((view) => view.selection.namespaceLabels !== undefined);
+    if (isOwn && followed.length > 0) return { cached: [], live: followed };
+    const { kind } = views[0]!.selection.kind;
+    throw new TypeError(
+      `${kind} is not cached in namespace ${namespace}. ` +
+        `Declare it as { kind: ${kind}, namespaces: [...] }, or read it live through ctx.client`,
+    );
+  }
+
+  async #listLive(views: View[], query: LiveQuery): Promise<KubeObject[]> {
+    const found: KubeObject[] = [];
+    for (const view of views) {
+      const objects = await listSelection(view.selection, {
+        ...query,
+        client: this.#options.client,
+      });
+      found.push(
+        ...objects.filter(({ metadata }) => {
+          const isOwned =
+            !query.ownerUid || controllerOf(metadata.ownerReferences)?.uid === query.ownerUid;
+          return isOwned && (query.namespace !== undefined || view.covers(metadata.namespace));
+        }),
+      );
+    }
+    return found.map(asCached);
+  }
+}
+
+function isMetadataOnly(views: readonly View[]): boolean {
+  return views.every((view) => view.selection.metadataOnly);
+}
+
+/**
+ * Where a kind is declared both whole and as metadata, reads give whole objects. What only a
+ * `partial` cache has must then be fetched.
+ */
+function byDepth(cached: View[], declared: readonly View[]): { whole: View[]; partial: View[] } {
+  const partial = isMetadataOnly(declared)
+    ? []
+    : cached.filter((view) => view.selection.metadataOnly);
+  return { whole: cached.filter((view) => !partial.includes(view)), partial };
+}
+
+function listSelection(
+  { kind, labels, fields }: Selection,
+  query: LiveQuery & { client: Client },
+): Promise<KubeObject[]> {
+  const named =
+    query.name === undefined ? [] : [{ field: "metadata.name", isEqual: true, value: query.name }];
+  return query.client.list(kind, {
+    namespace: query.namespace,
+    labels: formatLabelSelector([...labels, ...(query.labels ?? [])]),
+    fields: formatFieldSelector([...fields, ...named]),
+    ...(query.metadataOnly && { metadataOnly: true }),
+  });
+}
+
+export function findIn(views: readonly View[], key: ObjectKey): Entry | undefined {
+  for (const view of views) {
+    const entry = view.get(key);
+    if (entry !== undefined) return entry;
+  }
+  return undefined;
+}
+
+/** An object from the server, in the form in which the cache would give it. */
+export function asCached(object: KubeObject): KubeObject {
+  if (object.metadata.managedFields === undefined) return deepFreeze(object);
+  const { managedFields: _dropped, ...metadata } = object.metadata;
+  return deepFreeze({ ...object, metadata });
+}
+
+function sortKey({ metadata }: KubeObject): string {
+  return `${metadata.namespace ?? ""} ${metadata.name}`;
+}

@@ -1,0 +1,145 @@
+import { randomUUID } from "node:crypto";
+import { LogLimiter, messageOf, onAbort, TokenBucket, type Timer } from "../../base/index.ts";
+import type { Trace } from "../../client/index.ts";
+import { classOf, TerminalError, TimeoutError } from "../errors.ts";
+import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
+import type { ControllerMetrics, RunResult } from "../stats.ts";
+import { InvalidSpecError, Run, type RunHost, type RunInput } from "./run.ts";
+
+/** Wraps each run in a span. `fail` takes the class of an error, never its text. */
+export type RunTracer = <T>(
+  attributes: { controller: string; key: string },
+  work: (span: { trace: Trace | undefined; fail: (errorClass: string) => void }) => Promise<T>,
+) => Promise<T>;
+
+export interface RunnerHost extends RunHost {
+  readonly metrics: ControllerMetrics;
+  readonly tracer: RunTracer;
+  /** Fires on lost leadership and at the shutdown deadline. */
+  readonly halted: AbortSignal;
+  readonly queueDepth: () => number;
+}
+
+type Job = Pick<RunInput, "object" | "isInScope" | "record" | "triggers">;
+type Ending = { readonly result: RunResult; readonly outcome: RunOutcome };
+
+const runEnded = new Error("The run has ended. Await everything that uses its context");
+
+/** Runs a key under its timeout, and makes the way it ended visible: log, Event and stats. */
+export class Runner {
+  lastError: string | undefined;
+  readonly #host: RunnerHost;
+  readonly #limiter: LogLimiter;
+  /** Over all keys: one outage can fail thousands, and an error's text can differ each time. */
+  readonly #logBudget: TokenBucket;
+  #linesSuppressed = 0;
+
+  constructor(host: RunnerHost) {
+    this.#host = host;
+    this.#limiter = new LogLimiter(host.clock);
+    this.#logBudget = new TokenBucket({ burst: 100, refillMs: 1_000 }, host.clock.now());
+  }
+
+  async run(job: Job, { aborting, waitedMs }: Attempt): Promise<RunOutcome> {
+    const { declaration, clock, tracer, logger, report, queueDepth, halted } = this.#host;
+    const { record, triggers } = job;
+    const { key } = record;
+    const controller = declaration.name;
+    const id = randomUUID().slice(0, 8);
+    const startedAt = clock.now();
+    const timer = this.#startTimeout(aborting);
+    onAbort(aborting.signal, () => timer?.cancel());
+
+    const { result, outcome } = await tracer(
+      { controller, key },
+      async ({ trace, fail }): Promise<Ending> => {
+        const { signal } = aborting;
+        const run = new Run(this.#host, { id, signal, trace, ...job });
+        try {
+          const againAfterMs = await run.execute();
+          record.failure = undefined;
+          const asked = againAfterMs === undefined ? "success" : "requeue_after";
+          return { result: asked, outcome: { type: "done", againAfterMs } };
+        } catch (thrown) {
+          const error: unknown = signal.aborted ? signal.reason : thrown;
+          // Of all the reasons to abort a run, only its timeout is the run's own failure.
+          if (halted.aborted || (signal.aborted && !(error instanceof TimeoutError))) {
+            return { result: "requeue", outcome: { type: "done", againAfterMs: 0 } };
+          }
+          fail(classOf(error));
+          const ending = this.#afterError(error, { id, ...job });
+          return { result: "error", outcome: run.needsStatusRetry ? { type: "retry" } : ending };
+        }
+      },
+    );
+    // A write that the run left in flight must not land on top of the next run's.
+    aborting.abort(runEnded);
+    record.defaultTrigger = result === "error" ? "retry" : "requeue";
+
+    const durationMs = clock.now() - startedAt;
+    logger.debug(
+      { key, run: id, triggers, result, durationMs: Math.round(durationMs) },
+      "Reconciled",
+    );
+    report({
+      type: "reconcile",
+      controller,
+      key,
+      result,
+      durationMs,
+      waitedMs,
+      queueDepth: queueDepth(),
+      triggers,
+    });
+    return outcome;
+  }
+
+  #startTimeout(aborting: AbortController): Timer | undefined {
+    const {
+      declaration: { timeoutMs },
+      clock,
+      metrics,
+    } = this.#host;
+    if (timeoutMs === 0) return undefined;
+    return clock.after(timeoutMs, () => {
+      metrics.timeout(1);
+      aborting.abort(new TimeoutError(`The run took longer than its timeoutMs of ${timeoutMs}`));
+    });
+  }
+
+  /** Fields to add to the line, or `undefined` if it is to be left out. */
+  #allowInLog(topic: string): object | undefined {
+    const allowed = this.#limiter.allow(topic);
+    if (allowed === undefined) return undefined;
+    if (!this.#logBudget.take(this.#host.clock.now())) return void (this.#linesSuppressed += 1);
+    const otherLinesSuppressed = this.#linesSuppressed || undefined;
+    this.#linesSuppressed = 0;
+    return { otherLinesSuppressed, ...allowed };
+  }
+
+  #afterError(error: unknown, run: Job & { id: string }): RunOutcome {
+    const { logger, recorder, metrics } = this.#host;
+    const { record, id, triggers, object } = run;
+    const [key, failures] = [record.key, record.retries + 1];
+    const isTerminal = error instanceof TerminalError;
+    this.lastError = classOf(error);
+    record.failure = { error: this.lastError, failures, isTerminal };
+    if (isTerminal) metrics.terminalError(1);
+
+    const allowed = this.#allowInLog(`${key} ${messageOf(error).slice(0, 200)}`);
+    const next = isTerminal ? "waits for the next change" : "will be retried";
+    if (allowed)
+      logger.error(
+        { key, run: id, triggers, failures, err: error, ...allowed },
+        `The run failed, and ${next}`,
+      );
+    recorder.about(object).record({
+      type: "Warning",
+      reason: error instanceof InvalidSpecError ? "InvalidSpec" : "ReconcileFailed",
+      message: isTerminal
+        ? error.message
+        : `The run failed with ${this.lastError}. The operator's log has the details`,
+    });
+    return isTerminal ? { type: "done" } : { type: "retry" };
+  }
+}

@@ -1,0 +1,69 @@
+import type { View } from "../../cache/index.ts";
+import { isApiError, isTransient } from "../../client/index.ts";
+import { classOf } from "../../controller/index.ts";
+import { resourceName } from "../../resource/index.ts";
+import type { Check, Service } from "../service.ts";
+
+/** A cache, and who it is for. */
+export interface UsedView {
+  readonly user: string;
+  readonly view: View;
+  readonly isOptional: boolean;
+}
+
+export interface CacheInspection {
+  /** The controller, monitor or settings that it serves. */
+  readonly user: string;
+  readonly resource: string;
+  readonly state: "syncing" | "synced" | "stale" | "not-served";
+  readonly objects: number;
+  /** The class of the error that the watch is retrying after. */
+  readonly error: string | undefined;
+}
+
+/** Reports on the caches of all the other services. */
+export const cacheHealthService: Service = {
+  stage: "servers",
+  create({ caches, clock, options }) {
+    const { staleAfterMs = 30_000 } = options.health ?? {};
+    const inspect = (cache: UsedView): CacheInspection =>
+      inspectCache(cache, { now: clock.now(), staleAfterMs });
+    return {
+      checks: (probe) =>
+        probe === "readiness"
+          ? caches.map((each) => cacheCheck(inspect(each), each.isOptional))
+          : [],
+      inspect: () => ({ caches: caches.map(inspect) }),
+    };
+  },
+};
+
+function inspectCache(
+  { user, view }: UsedView,
+  { now, staleAfterMs }: { now: number; staleAfterMs: number },
+): CacheInspection {
+  const { problem, selection, isServed } = view;
+  const isRejected = isApiError(problem?.error) && !isTransient(problem.error);
+  const isStale = problem !== undefined && (isRejected || now - problem.since >= staleAfterMs);
+  const synced = isStale ? "stale" : "synced";
+  const informers = view
+    .informers()
+    .filter(({ target }) => target.kind.plural === selection.kind.plural);
+  return {
+    user,
+    resource: resourceName(selection.kind),
+    state: !isServed ? "not-served" : view.isSynced ? synced : "syncing",
+    objects: informers.reduce((sum, { store }) => sum + store.size, 0),
+    error: problem && classOf(problem.error),
+  };
+}
+
+function cacheCheck({ user, resource, state, error }: CacheInspection, isOptional: boolean): Check {
+  const problems = {
+    synced: undefined,
+    syncing: `not synced yet${error ? ` (${error})` : ""}`,
+    stale: `stale (${error})`,
+    "not-served": isOptional ? undefined : "waiting for its CRD",
+  };
+  return { name: `cache/${user}/${resource}`, problem: problems[state] };
+}

@@ -1,0 +1,115 @@
+import * as builtIn from "../../kinds/index.ts";
+import { callAll } from "../../base/index.ts";
+import { Controller, selectionFor, type Declaration } from "../../controller/index.ts";
+import { groupOf, kindId } from "../../resource/index.ts";
+import type { LiveSettings } from "../../settings/index.ts";
+import type { Permission } from "../options.ts";
+import { eventNeeds, watchNeeds } from "../rbac/grants.ts";
+import type { Check, Service, ServiceHost } from "../service.ts";
+
+export interface ControllerService extends Service {
+  /** Does nothing unless the operator is running. */
+  enqueue(key: string): void;
+}
+
+export function controllerService(
+  declaration: Declaration,
+  allSettings: readonly LiveSettings<unknown>[],
+): ControllerService {
+  let current: Controller | undefined;
+  return {
+    stage: "caches",
+    kinds: declaration.sources.map(({ kind }) => kind),
+    warnings: escalationWarnings(declaration),
+    permissions: ({ options }) => controllerNeeds(declaration, options.namespaces),
+    enqueue: (key) => current?.enqueue(key, "enqueued"),
+    create(host) {
+      const controller = (current = createController(declaration, host));
+      const { stuckAfterMs = 120_000 } = host.options.health ?? {};
+      for (const { view, isOptional } of controller.sources) {
+        host.caches.push({ user: declaration.name, view, isOptional });
+      }
+      const unsubscribe = callAll(
+        allSettings.map((settings) =>
+          settings.subscribe(() => controller.settingsChanged(settings)),
+        ),
+      );
+      return {
+        start: () => controller.start(),
+        stop() {
+          current = undefined;
+          unsubscribe();
+          controller.stop();
+        },
+        checks: (probe) => (probe === "liveness" ? [workerCheck(controller, stuckAfterMs)] : []),
+        inspect: () => ({ controllers: [controller.inspect()] }),
+      };
+    },
+  };
+}
+
+function createController(declaration: Declaration, host: ServiceHost): Controller {
+  const { name, options: own } = declaration;
+  const { options } = host;
+  return new Controller(declaration, {
+    ...host,
+    namespaces: options.namespaces,
+    tracer: host.telemetry.tracer,
+    fieldManager: `${options.name}/${name}`,
+    logger: host.loggers.addController(name, own.logger),
+    recorder: own.recorder ?? host.recorder,
+    stats: own.stats ?? options.stats,
+  });
+}
+
+/** Only what a restart would mend fails liveness. An outage of the API server is not that. */
+function workerCheck(controller: Controller, stuckAfterMs: number): Check {
+  const { name, timeoutMs } = controller.declaration;
+  const limitMs = timeoutMs === 0 ? Infinity : timeoutMs + stuckAfterMs;
+  const stuck = controller.inspect().running.find(({ forMs }) => forMs > limitMs);
+  const problem =
+    stuck && `${stuck.key} has run for ${Math.round(stuck.forMs / 1_000)} s, ignoring its timeout`;
+  return { name: `workers/${name}`, problem };
+}
+
+function controllerNeeds(
+  controller: Declaration,
+  operatorNamespaces: readonly string[] | undefined,
+): Permission[] {
+  const { kind, sources, options } = controller;
+  const { namespaces } = selectionFor(sources[0], operatorNamespaces);
+  const needs: Permission[] = [
+    { kind, namespaces, verbs: options.finalizer ? ["get", "patch"] : ["get"] },
+    eventNeeds(kind.scope === "Cluster" ? ["default"] : namespaces),
+  ];
+  // The status of a built-in kind belongs to Kubernetes' own controllers.
+  if (!Object.values(builtIn).some((each) => kindId(each) === kindId(kind))) {
+    needs.push({ kind, namespaces, subresource: "status", verbs: ["patch"] });
+  }
+  for (const source of sources) {
+    const selection = selectionFor(source, operatorNamespaces);
+    needs.push(...watchNeeds(selection));
+    if (source.role !== "owns") continue;
+    needs.push(
+      {
+        kind: source.kind,
+        namespaces: selection.namespaces,
+        verbs: ["create", "delete", "get", "patch"],
+      },
+      // Some clusters demand this of whoever sets blockOwnerDeletion.
+      { kind, namespaces, subresource: "finalizers", verbs: ["update"] },
+    );
+  }
+  return needs;
+}
+
+/** What owned RBAC kinds need besides, and which is too powerful to grant unasked. */
+function escalationWarnings({ sources }: Declaration): string[] {
+  return sources
+    .filter(({ role, kind }) => role === "owns" && groupOf(kind) === "rbac.authorization.k8s.io")
+    .map(
+      ({ kind: { kind } }) =>
+        `To apply a ${kind}, the operator must hold every permission that it grants, or the verb ` +
+        `"${kind.endsWith("Binding") ? "bind" : "escalate"}" on the role. Neither is derived: declare it in permissions`,
+    );
+}

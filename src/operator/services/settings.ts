@@ -1,0 +1,54 @@
+import { deferred, settlesWithin } from "../../base/index.ts";
+import { ConfigMap } from "../../kinds/index.ts";
+import type { LiveSettings } from "../../settings/index.ts";
+import type { OperatorOptions, Permission } from "../options.ts";
+import { singleObjectNeeds } from "../rbac/grants.ts";
+import { inBackground, type RunningService, type Service, type ServiceHost } from "../service.ts";
+
+export function settingsService(settings: LiveSettings<unknown>): Service {
+  return {
+    stage: "settings",
+    permissions: ({ namespace }) => followingNeeds(settings.options, namespace),
+    create: (host) => following(settings, { host, waitMs: Infinity }),
+  };
+}
+
+export function logLevelService(place: NonNullable<OperatorOptions["logLevelMap"]>): Service {
+  return {
+    stage: "settings",
+    permissions: ({ namespace }) => followingNeeds(place, namespace),
+    // The log level is not worth holding everything back for, when its map cannot be read.
+    create: (host) => following(host.loggers.following(place), { host, waitMs: 1_000 }),
+  };
+}
+
+function followingNeeds(
+  { name, namespace }: { name: string; namespace?: string | undefined },
+  ownNamespace: string,
+): Permission[] {
+  const place = { name, namespace: namespace ?? ownNamespace };
+  return singleObjectNeeds(ConfigMap, { ...place, verbs: ["list", "watch"] });
+}
+
+/** Its start waits up to `waitMs` for the first value. */
+function following(
+  settings: LiveSettings<unknown>,
+  { host, waitMs }: { host: ServiceHost; waitMs: number },
+): RunningService {
+  const { clock, stopping } = host;
+  const loaded = deferred();
+  const background = inBackground(host, (signal) => {
+    const { monitor, done } = settings.follow({ ...host, signal, onLoaded: loaded.resolve });
+    const user = settings.options.name;
+    if (monitor.view) host.caches.push({ user, view: monitor.view, isOptional: false });
+    return done;
+  });
+  return {
+    async start() {
+      background.start();
+      await settlesWithin(loaded.promise, { timeoutMs: waitMs, clock, signal: stopping });
+    },
+    // The user's `parse` may never return.
+    stop: async () => void (await settlesWithin(background.stop(), { timeoutMs: 1_000, clock })),
+  };
+}

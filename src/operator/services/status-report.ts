@@ -1,0 +1,86 @@
+import { LogLimiter, messageOf, settlesWithin, sleep, unlessAborted } from "../../base/index.ts";
+import { apiClientOf } from "../../client/index.ts";
+import { ConfigMap } from "../../kinds/index.ts";
+import { createStatusMap } from "../../status-map/index.ts";
+import type { Inspection } from "../inspection.ts";
+import { statusMapOf } from "../options.ts";
+import { singleObjectNeeds } from "../rbac/grants.ts";
+import type { Service, ServiceHost } from "../service.ts";
+import { runningTask, type TaskContext } from "./tasks.ts";
+
+const lastWriteMs = 2_000;
+
+/** The leader's task of keeping the status ConfigMap filled. */
+export const statusReportService: Service = {
+  stage: "leader",
+  permissions: ({ options, namespace }) =>
+    singleObjectNeeds(ConfigMap, {
+      ...statusMapOf(options, namespace)!.key,
+      verbs: ["create", "get", "patch"],
+    }),
+  create: (host) => runningTask({ name: "status-map", run: (task) => report(task, host) }, host),
+};
+
+async function report({ client, log, signal }: TaskContext, host: ServiceHost): Promise<void> {
+  const { options, clock, events, inspect } = host;
+  const { key, intervalMs, ...place } = statusMapOf(options, client.namespace)!;
+  const ending = new AbortController();
+  const map = createStatusMap({
+    ...key,
+    ...place,
+    component: options.name,
+    events,
+    clock,
+    client: apiClientOf(client).with({ signal: ending.signal }),
+  });
+  const limiter = new LogLimiter(clock);
+  const write = (): Promise<void> =>
+    map.write(summaryOf(inspect())).catch((error: unknown) => {
+      const allowed = !signal.aborted && limiter.allow("write");
+      if (allowed)
+        log.warn(allowed, `The status ConfigMap will be tried again. ${messageOf(error)}`);
+    });
+  while (!signal.aborted) {
+    await unlessAborted(write(), signal);
+    await sleep(intervalMs, { clock, signal });
+  }
+  // One last write, or the map would say "running" for ever.
+  await settlesWithin(write(), { timeoutMs: lastWriteMs, clock });
+  ending.abort();
+}
+
+function summaryOf({
+  phase,
+  isReady,
+  readiness,
+  leader,
+  controllers,
+  caches,
+  events,
+}: Inspection): object {
+  return {
+    phase,
+    ready: isReady,
+    problems: isReady
+      ? undefined
+      : readiness.flatMap(({ name, problem }) => (problem ? `${name}: ${problem}` : [])),
+    leader: leader.identity,
+    controllers: controllers.map(({ name, state, queueDepth, running, failing, lastError }) => {
+      return {
+        name,
+        state,
+        queueDepth,
+        running: running.length,
+        failing: failing.length,
+        lastError,
+      };
+    }),
+    caches,
+    events: events && {
+      delivered: events.delivered,
+      skipped: events.skipped,
+      dropped: events.dropped,
+      pending: events.pending,
+    },
+  };
+}

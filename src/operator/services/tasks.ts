@@ -1,0 +1,109 @@
+import { isAbortOf, LogLimiter, messageOf, type Logger } from "../../base/index.ts";
+import { parseFilter } from "../../cache/index.ts";
+import type { Client } from "../../client/index.ts";
+import { selectionFor } from "../../controller/index.ts";
+import type { EventRecorder } from "../../events/index.ts";
+import { LiveMonitor, type MonitorOptions, type MonitorUpdate } from "../../monitor/index.ts";
+import { resourceName, type Kind } from "../../resource/index.ts";
+import { eventNeeds, watchNeeds } from "../rbac/grants.ts";
+import {
+  inBackground,
+  type RunningService,
+  type Service,
+  type ServiceHost,
+  type Stage,
+} from "../service.ts";
+
+export interface TaskContext {
+  /** Fires when the task should end. */
+  readonly signal: AbortSignal;
+  /** In a leader-only task, it refuses writes once leadership is lost. */
+  readonly client: Client;
+  readonly events: EventRecorder;
+  readonly log: Logger;
+}
+
+export interface TaskOptions {
+  readonly name: string;
+  /** With `false` it runs on every replica, from before the election. Default: `true`. */
+  readonly leaderOnly?: boolean | undefined;
+  /** It may return at any time. If it throws, the operator stops with that error. */
+  run(context: TaskContext): void | Promise<void>;
+}
+
+export interface OperatorMonitorOptions<T = unknown, V = unknown> extends Omit<
+  MonitorOptions<T, V>,
+  "client" | "apiVersion" | "logger" | "metrics" | "signal"
+> {
+  /** With `false` it runs on every replica, from before the election. Default: `true`. */
+  readonly leaderOnly?: boolean | undefined;
+  /** Awaited for each update, in order. An error is logged, and the next update follows. */
+  readonly onUpdate: (update: MonitorUpdate<T, V>, context: TaskContext) => void | Promise<void>;
+}
+
+export function taskService(task: TaskOptions): Service {
+  return {
+    stage: stageOf(task),
+    // A task gets a recorder.
+    permissions: ({ options }) => [eventNeeds(options.namespaces)],
+    create: (host) => runningTask(task, host),
+  };
+}
+
+/** A monitor is a task too. A missing CRD or permission costs readiness, as it does for a controller. */
+export function monitorService(kind: Kind, given: OperatorMonitorOptions): Service {
+  const { leaderOnly, onUpdate, name = resourceName(kind), ...rest } = given;
+  const run = async (context: TaskContext, host: ServiceHost): Promise<void> => {
+    const { client, signal, log: logger } = context;
+    const namespaces = given.namespaces ?? host.options.namespaces;
+    const inside = { metrics: host.metrics, waitsForAccess: true };
+    const options = { ...rest, name, namespaces, client, signal, logger, host: inside };
+    const monitor = new LiveMonitor(kind, options);
+    if (monitor.view) host.caches.push({ user: name, view: monitor.view, isOptional: false });
+    const limiter = new LogLimiter(host.clock);
+    for await (const update of monitor) {
+      try {
+        await onUpdate(update, context);
+      } catch (err) {
+        const allowed = !isAbortOf(err, signal) && limiter.allow(messageOf(err).slice(0, 200));
+        if (allowed) logger.error({ err, ...allowed }, "onUpdate failed");
+      }
+    }
+  };
+  return {
+    stage: stageOf(given),
+    kinds: [kind],
+    permissions: ({ options: { namespaces } }) => [
+      ...watchNeeds(selectionFor({ kind, filter: parseFilter(given) }, namespaces)),
+      eventNeeds(kind.scope === "Cluster" ? ["default"] : (given.namespaces ?? namespaces)),
+    ],
+    create: (host) => runningTask({ name, leaderOnly, run: (context) => run(context, host) }, host),
+  };
+}
+
+function stageOf({ leaderOnly = true }: Pick<TaskOptions, "leaderOnly">): Stage {
+  return leaderOnly ? "leader" : "replica";
+}
+
+export function runningTask(task: TaskOptions, host: ServiceHost): RunningService {
+  const { name } = task;
+  const client = host.client.with({
+    signal: host.halted,
+    fieldManager: host.options.name,
+    writes: host.cluster.informers,
+    guard: stageOf(task) === "leader" ? () => host.ownership.assertMayWrite(name) : undefined,
+  });
+  return inBackground(host, async (signal) => {
+    try {
+      await task.run({
+        signal,
+        client,
+        events: host.recorder,
+        log: host.logger.child({ task: name }),
+      });
+    } catch (cause) {
+      if (isAbortOf(cause, signal)) return;
+      throw new Error(`The task ${name} failed: ${messageOf(cause)}`, { cause });
+    }
+  });
+}

@@ -1,0 +1,53 @@
+import {
+  combineMetrics,
+  createRegistry,
+  prometheusMetrics,
+  type Clock,
+  type Logger,
+  type Metrics,
+  type MetricsRegistry,
+} from "../base/index.ts";
+import type { ApiClient } from "../client/index.ts";
+import { clusterOf, type Cluster } from "../cluster/index.ts";
+import { createEventPipeline, type EventPipeline, type EventRecorder } from "../events/index.ts";
+import type { KeyOwnership } from "../queue/index.ts";
+import type { Loggers } from "./loggers.ts";
+import type { OperatorOptions } from "./options.ts";
+import type { UsedView } from "./services/cache-health.ts";
+import { loadTelemetry, type Telemetry } from "./telemetry.ts";
+
+/** What all the services of one run of an operator use. Making it starts nothing. */
+export interface SharedResources {
+  readonly options: OperatorOptions;
+  readonly cluster: Cluster;
+  /** The client that the operator was given, with any scope that it has. */
+  readonly client: ApiClient;
+  readonly clock: Clock;
+  readonly loggers: Loggers;
+  readonly logger: Logger;
+  readonly registry: MetricsRegistry | undefined;
+  readonly metrics: Metrics;
+  readonly telemetry: Telemetry;
+  readonly events: EventPipeline;
+  readonly recorder: EventRecorder;
+  readonly ownership: KeyOwnership;
+  /** Services add their caches here, which puts them into readiness, metrics and `inspect()`. */
+  readonly caches: UsedView[];
+}
+
+export function sharedResources(
+  options: OperatorOptions,
+  given: Pick<SharedResources, "client" | "loggers" | "ownership">,
+): SharedResources {
+  const { client, loggers } = given;
+  const cluster = clusterOf(client);
+  const { clock = cluster.clock } = options;
+  const logger = loggers.root;
+  const telemetry = loadTelemetry(logger);
+  const registry = options.metrics && (options.metrics.registry ?? createRegistry());
+  const metrics = combineMetrics([prometheusMetrics(registry), telemetry.metrics]);
+  const events = options.events ?? createEventPipeline({ client, clock, logger });
+  const recorder = events.recorder({ component: options.name });
+  const reporting = { logger, registry, metrics, telemetry, events, recorder };
+  return { ...given, ...reporting, options, cluster, clock, caches: [] };
+}

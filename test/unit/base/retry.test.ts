@@ -1,0 +1,23 @@
+import { ManualClock } from "keelson/testing";
+import { expect, test } from "vitest";
+import { retry } from "../../../src/base/retry.ts";
+
+function failing(delayAfter, signal) {
+  const [clock, times] = [new ManualClock(), []];
+  const attempt = () => Promise.reject(new Error(`attempt ${times.push(clock.now())}`));
+  return { clock, times, ended: retry(attempt, { clock, signal, delayAfter }).catch(String) };
+}
+
+test("it waits as told after each failure, and gives up with the last error", async () => {
+  const { clock, times, ended } = failing((_error, failures) => [0, 10, 30][failures - 1]);
+  await clock.advance(100);
+  expect([times, await ended]).toEqual([[0, 0, 10, 40], "Error: attempt 4"]);
+});
+
+test("the signal ends a wait, with its reason and no further attempt", async () => {
+  const stopping = new AbortController();
+  const { clock, times, ended } = failing(() => 1_000, stopping.signal);
+  await clock.advance(1_500);
+  stopping.abort("stopped");
+  expect([await ended, times, clock.pendingTimers]).toEqual(["stopped", [0, 1_000], 0]);
+});

@@ -1,0 +1,31 @@
+import { expect } from "vitest";
+import { eventually, test } from "../../support/world.ts";
+import { keelson, project } from "../../support/cli.ts";
+
+test.concurrent(
+  "dev shows runs and Events, survives a syntax error, and reloads while the cluster keeps its state",
+  async ({ w }) => {
+    const source = project(w);
+    const run = keelson(w, ["dev", "operator.ts"], { env: { KUBECONFIG: "/nonexistent" } });
+    await eventually(
+      () =>
+        expect(run.stdout, run.stderr).toMatch(
+          /Normal Greeted: Hello, world!\n.* greeting default\/hello {2}success in \d+ ms {2}\(start\)/,
+        ),
+      120_000,
+    );
+    const config = /--kubeconfig "([^"]+)"/.exec(run.stdout)[1];
+    await w.kubectl(
+      ["patch", "greeting", "hello", "--type=merge", "-p", '{"spec":{"who":"edited"}}'],
+      { config },
+    );
+    w.file("operator.ts", `${source}\nconst = ;`);
+    await eventually(() =>
+      expect(run.stderr + run.stdout).toMatch(/operator\.ts:\d+:\d+[^]*Save a file to try again/),
+    );
+    w.file("operator.ts", source.replace("Hello,", "Goodbye,"));
+    await eventually(() => expect(run.stdout).toContain("Goodbye, edited!"));
+    run.child.kill("SIGINT");
+    expect((await run.ended).code).toBe(0);
+  },
+);

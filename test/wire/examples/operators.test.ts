@@ -1,0 +1,111 @@
+import { ConfigMap, Deployment, Event, Namespace, ResourceQuota, Service } from "keelson/kinds";
+import { expect } from "vitest";
+import tenantOperator, { Tenant } from "../../../examples/tenant/operator.ts";
+import webAppOperator, { WebApp } from "../../../examples/webapp/operator.ts";
+import { eventually, test } from "../../support/world.ts";
+
+/** Runs with a ServiceAccount that has the derived rules and nothing else. */
+async function runConfined(w, operator, options = {}) {
+  const token = await w.token(operator.name);
+  await w.applyAll(operator.requirements({ namespace: w.ns, ...options }).rbac);
+  const client = await w.open({ kubeconfig: w.kubeconfig({ user: { token } }) });
+  const running = w.run(operator, { client, logger: w.logs.logger, ...options });
+  await eventually(() =>
+    expect(operator.inspect()).toMatchObject({ isReady: true, phase: "running" }),
+  );
+  return running;
+}
+
+test.concurrent(
+  "the Tenant example works under exactly its derived rules, and never takes a namespace over",
+  async ({ w }) => {
+    const [name, squatter, plan] = [w.ns, `${w.ns}-taken`, `plan-${w.ns}`];
+    await w.admin.create(Namespace, { metadata: { name: `tenant-${squatter}` } });
+    const { stop } = await runConfined(w, tenantOperator, {
+      leaderElection: true,
+      statusMap: true,
+    });
+    for (const each of [name, squatter])
+      await w.admin.create(Tenant, { metadata: { name: each }, spec: { plan: w.ns } });
+    await eventually(async () =>
+      expect(await w.kubectl(["describe", "tenant", name])).toMatch(
+        /Warning +PlanMissing .* tenant-operator +There is no plan named/,
+      ),
+    );
+    await w.admin.create(ConfigMap, {
+      metadata: { namespace: "default", name: plan },
+      data: { pods: "3" },
+    });
+    await eventually(async () =>
+      expect(await w.kubectl(["get", "tenant", name])).toMatch(
+        /NAME +READY .*\n\S+ +True +Provisioned/,
+      ),
+    );
+    await w.admin.patch(
+      ConfigMap,
+      { namespace: "default", name: plan },
+      { merge: { data: { pods: "4" } } },
+    );
+    await eventually(async () =>
+      expect(
+        (await w.admin.get(ResourceQuota, { namespace: `tenant-${name}`, name: "plan" })).spec.hard,
+      ).toEqual({ pods: "4" }),
+    );
+    await eventually(async () =>
+      expect(
+        await w.admin.list(Event, {
+          fields: { "involvedObject.name": squatter, reason: "ReconcileFailed" },
+        }),
+      ).toMatchObject([{ message: expect.stringContaining("OwnershipError") }]),
+    );
+
+    for (const each of [squatter, name]) await w.admin.delete(Tenant, { name: each });
+    await eventually(
+      async () => expect(await w.admin.get(Namespace, { name: `tenant-${name}` })).toBeUndefined(),
+      120_000,
+    );
+    expect((await w.admin.get(Namespace, { name: `tenant-${squatter}` })).status.phase).toBe(
+      "Active",
+    );
+    await stop();
+    expect(w.logs.matching(/Event was dropped|left to expire/)).toEqual([]);
+  },
+);
+
+test.concurrent(
+  "the WebApp example rolls out, scales and cleans up under exactly its derived rules",
+  async ({ w }) => {
+    await runConfined(w, webAppOperator);
+    await w.map("settings", { COLOR: "red" });
+    await w.admin.create(WebApp, {
+      metadata: w.key("shop"),
+      spec: { image: "shop:1", config: "settings" },
+    });
+    const deployed = async () => (await w.admin.get(Deployment, w.key("shop"))).spec;
+    const listed = async () =>
+      (await w.admin.get(ConfigMap, { namespace: "default", name: "webapp-directory" })).data?.[
+        `${w.ns}.shop`
+      ];
+    await eventually(async () => expect(await listed()).toBe(`http://shop.${w.ns}.svc`));
+    const { annotations } = (await deployed()).template.metadata;
+    await w.map("settings", { COLOR: "blue" });
+    await eventually(async () =>
+      expect((await deployed()).template.metadata.annotations).not.toEqual(annotations),
+    );
+    await w.kubectl(["scale", "webapp", "shop", "--replicas=0", "-n", w.ns]);
+    await eventually(async () =>
+      expect([
+        (await deployed()).replicas,
+        (await w.admin.get(WebApp, w.key("shop"))).status.conditions[0].status,
+      ]).toEqual([0, "True"]),
+    );
+    await w.admin.delete(WebApp, w.key("shop"));
+    await eventually(async () =>
+      expect([
+        await listed(),
+        await w.admin.get(WebApp, w.key("shop")),
+        await w.admin.get(Service, w.key("shop")),
+      ]).toEqual([undefined, undefined, undefined]),
+    );
+  },
+);

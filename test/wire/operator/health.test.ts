@@ -1,0 +1,33 @@
+import { expect } from "vitest";
+import { deferred } from "../../../src/base/waiting.ts";
+import { controlled } from "../../support/controlled.ts";
+import { health, probe } from "../../support/probe.ts";
+import { eventually, test } from "../../support/world.ts";
+
+test.concurrent(
+  "an outage costs readiness and not liveness; a stuck worker costs liveness",
+  async ({ w }) => {
+    const release = deferred();
+    const { operator } = controlled(
+      w,
+      { timeoutMs: 20, reconcile: () => release.promise },
+      { health: { ...health, staleAfterMs: 100, stuckAfterMs: 100 } },
+    );
+    const expectProbes = (ready, live) =>
+      eventually(async () =>
+        expect([await probe(operator, "/readyz"), await probe(operator, "/healthz")]).toEqual([
+          expect.stringMatching(ready),
+          expect.stringMatching(live),
+        ]),
+      );
+    await expectProbes(/^200/, /^200/);
+    const restore = w.proxy.inject({}, { type: "answer", code: 503 });
+    w.proxy.cut();
+    await expectProbes(/^503 .*widgets.* stale/, /^200/);
+    restore();
+    await w.widget("a");
+    await expectProbes(/^200/, /^503 \[-\]workers\/widget failed/);
+    release.resolve();
+    await expectProbes(/^200/, /^200/);
+  },
+);

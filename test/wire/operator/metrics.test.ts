@@ -1,0 +1,96 @@
+import { readFileSync } from "node:fs";
+import { ConfigMap } from "keelson/kinds";
+import { Registry } from "prom-client";
+import { expect } from "vitest";
+import { parse } from "yaml";
+import { root } from "../../support/processes.ts";
+import { promtool } from "../../support/promtool.ts";
+import { Widget } from "../../support/widget.ts";
+import { eventually, test } from "../../support/world.ts";
+
+const read = (path) => readFileSync(root + path, "utf8");
+const namesIn = (text) =>
+  new Set(
+    text.match(
+      /\b(?:keelson|controller_runtime|workqueue|rest_client|leader_election|process|nodejs)_\w+/g,
+    ),
+  );
+
+test.concurrent(
+  "/metrics passes promtool, and has each metric that the dashboard, the alerts and the reference name",
+  async ({ w }) => {
+    await w.widget("a");
+    const operator = w.operator({ leaderElection: true, metrics: { port: 0, host: "127.0.0.1" } });
+    operator.controller(Widget, {
+      reconcile: (_widget, ctx) => (
+        ctx.stats.count("runs"),
+        ctx.setCondition({ type: "Ready", status: "True", reason: "Done" })
+      ),
+    });
+    operator.monitor(ConfigMap, { onUpdate() {} });
+    w.run(operator);
+    const text = await eventually(async () => {
+      const scraped = await (
+        await fetch(`http://127.0.0.1:${operator.inspect().ports.metrics}/metrics`)
+      ).text();
+      expect(scraped).toContain(
+        'controller_runtime_reconcile_total{controller="widget",result="success"} 1',
+      );
+      return scraped;
+    });
+    for (const line of [
+      'leader_election_master_status{name="test"} 1',
+      'workqueue_adds_total{name="widget",controller="widget"} 1',
+      'keelson_ready_latency_seconds_count{controller="widget"} 1',
+    ])
+      expect(text).toContain(line);
+    expect(await promtool(["check", "metrics"], text)).toMatchObject({ code: 0, stderr: "" });
+
+    const served = namesIn(text);
+    for (const path of ["monitoring/dashboard.json", "monitoring/alerts.yaml", "docs/metrics.md"]) {
+      expect(namesIn(read(path)).size).toBeGreaterThan(5);
+      expect(
+        [...namesIn(read(path))].filter((name) => !served.has(name)),
+        path,
+      ).toEqual([]);
+    }
+    const own = [...text.matchAll(/^# TYPE (?!process_|nodejs_)(\w+)/gm)].map(([, name]) => name);
+    expect(own.filter((name) => !namesIn(read("docs/metrics.md")).has(name))).toEqual([]);
+
+    const rules = parse(read("monitoring/alerts.yaml"));
+    const panels = JSON.parse(read("monitoring/dashboard.json")).panels.map(({ id, targets }) => ({
+      record: `panel${id}`,
+      expr: targets[0].expr.replaceAll("$__rate_interval", "5m"),
+    }));
+    const checked = w.file(
+      "rules.json",
+      JSON.stringify({ groups: [...rules.groups, { name: "panels", rules: panels }] }),
+    );
+    expect(await promtool(["check", "rules", checked])).toMatchObject({ code: 0 });
+  },
+);
+
+test.concurrent(
+  "two operators can feed a registry of the user's own, and each takes its gauges away",
+  async ({ w }) => {
+    const registry = new Registry();
+    const stops = ["one", "two"].map((name) => {
+      const operator = w.operator({ name, metrics: { registry } });
+      operator.controller(Widget, { name, reconcile() {} });
+      return w.run(operator).stop;
+    });
+    const workers = async () =>
+      (await registry.metrics()).match(
+        /(?<=^controller_runtime_active_workers\{controller=")\w+/gm,
+      );
+    await eventually(async () => expect(await workers()).toEqual(["one", "two"]));
+    await eventually(async () =>
+      expect((await registry.metrics()).match(/^keelson_ready\{.*/gm)).toEqual([
+        'keelson_ready{operator="one"} 1',
+        'keelson_ready{operator="two"} 1',
+      ]),
+    );
+    await stops[0]();
+    expect(await workers()).toEqual(["two"]);
+  },
+);
