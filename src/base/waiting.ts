@@ -1,6 +1,5 @@
 import { setMaxListeners } from "node:events";
 import type { Clock } from "./clock.ts";
-import { Roster } from "./roster.ts";
 
 export interface Deferred<T> {
   readonly promise: Promise<T>;
@@ -23,19 +22,20 @@ export function deferred<T = void>(): Deferred<T> {
 export function ignore(): void {}
 
 const callbacks = Symbol("callbacks");
-type SharedSignal = AbortSignal & { [callbacks]?: Roster<() => void> };
+type SharedSignal = AbortSignal & { [callbacks]?: Set<() => void> };
 
 /**
  * A controller whose signal any number of requests may listen to. `onAbort` keeps its callbacks in
- * a list of our own, since Node walks all of a signal's listeners to add or remove one.
+ * a set of our own, since Node walks all of a signal's listeners to add or remove one.
  */
 export function sharedAbortController(): AbortController {
   const controller = new AbortController();
   const signal: SharedSignal = controller.signal;
-  const waiting = (signal[callbacks] = new Roster());
+  const waiting = (signal[callbacks] = new Set<() => void>());
   setMaxListeners(0, signal);
   signal.addEventListener("abort", () => {
-    while (waiting.size > 0) waiting.shift()?.();
+    for (const callback of waiting) callback();
+    waiting.clear();
   });
   return controller;
 }
@@ -51,7 +51,12 @@ export function onAbort(signal: AbortSignal | undefined, callback: () => void): 
     return ignore;
   }
   const waiting = (signal as SharedSignal)[callbacks];
-  if (waiting !== undefined) return waiting.add(callback);
+  if (waiting !== undefined) {
+    // A wrapper of its own, so that one function can listen twice.
+    const listener = (): void => callback();
+    waiting.add(listener);
+    return () => void waiting.delete(listener);
+  }
   signal.addEventListener("abort", callback, { once: true });
   return () => signal.removeEventListener("abort", callback);
 }

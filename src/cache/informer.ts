@@ -48,7 +48,7 @@ export interface Problem {
   /** When the trouble began, on the monotonic clock. */
   readonly since: number;
   /** One watch was silent, which may only mean that no object changed. It is not yet worth a warning. */
-  readonly isDoubtful?: boolean;
+  readonly mayBeIdle?: boolean;
 }
 
 interface Options {
@@ -117,11 +117,11 @@ export class Informer {
     this.#stopping.abort();
   }
 
-  setProblem(error: unknown, { isDoubtful = false } = {}): void {
+  setProblem(error: unknown, { mayBeIdle = false } = {}): void {
     if (error === undefined && this.problem === undefined) return;
     if (error !== undefined) this.counts.errors += 1;
     const since = this.problem?.since ?? this.#options.clock.now();
-    this.problem = error === undefined ? undefined : { error, since, isDoubtful };
+    this.problem = error === undefined ? undefined : { error, since, mayBeIdle };
     this.#tell((listener) => listener.onState());
   }
 

@@ -14,7 +14,7 @@ export interface ListWatchState {
   /** False once the server has shown that it cannot stream a list. */
   readonly canStream: boolean;
   /** The server may have restarted since we last heard from it, perhaps on an older copy of etcd. */
-  readonly mayBeRestored: boolean;
+  readonly needsRestoreCheck: boolean;
 }
 
 export const initialState: ListWatchState = {
@@ -23,14 +23,14 @@ export const initialState: ListWatchState = {
   failingSince: 0,
   silences: 0,
   canStream: true,
-  mayBeRestored: false,
+  needsRestoreCheck: false,
 };
 
 export type ListWatchStep = "streaming-list" | "paged-list" | "check-for-restore" | "watch";
 
 export function nextRequest(state: ListWatchState): ListWatchStep {
   if (state.resourceVersion === undefined) return state.canStream ? "streaming-list" : "paged-list";
-  return state.mayBeRestored ? "check-for-restore" : "watch";
+  return state.needsRestoreCheck ? "check-for-restore" : "watch";
 }
 
 /**
@@ -40,15 +40,15 @@ export function nextRequest(state: ListWatchState): ListWatchStep {
 export function afterRestoreCheck(state: ListWatchState, newest: string): ListWatchState {
   const isRestored = (compareResourceVersions(newest, state.resourceVersion ?? "") ?? 0) < 0;
   const resourceVersion = isRestored ? undefined : state.resourceVersion;
-  return { ...state, resourceVersion, mayBeRestored: false };
+  return { ...state, resourceVersion, needsRestoreCheck: false };
 }
 
-/** The server closed a watch that had worked. Before its timeout, that is how it shuts down. */
+/** The server closed a watch that had worked. If it did so early, it is probably restarting. */
 export function afterWatchEnd(
   state: ListWatchState,
   { wasEarly }: { wasEarly: boolean },
 ): ListWatchState {
-  return { ...state, silences: Math.min(state.silences, 1), mayBeRestored: wasEarly };
+  return { ...state, silences: Math.min(state.silences, 1), needsRestoreCheck: wasEarly };
 }
 
 /**
@@ -76,14 +76,15 @@ export interface Recovery {
   /** The wait before the next request is the longer of this backoff and `leastDelayMs`. */
   readonly backoff: Backoff;
   readonly leastDelayMs: number;
-  /** Whether it counts against the cache's health. A `doubtful` one may be only a quiet kind. */
-  readonly report: "no" | "doubtful" | "yes";
+  /** Whether it counts against the cache's health. `maybe-idle`: perhaps no object changed. */
+  readonly report: "ignore" | "maybe-idle" | "unhealthy";
 }
 
 /** A watch, or a request that is turned away, costs the server little. A list may cost it a lot. */
 const cheapRetry = { initialMs: 200, maxMs: 5_000, jitter: 1 };
 const costlyRetry = { initialMs: 200, maxMs: 30_000, jitter: 1 };
-const longOutageMs = 1_000;
+/** No restart of etcd and the API server takes less. */
+const relistAfterOutageMs = 1_000;
 const maxRetryAfterMs = 5 * 60_000;
 
 export function afterFailure(before: ListWatchState, failed: FailedRequest): Recovery {
@@ -98,11 +99,12 @@ export function afterFailure(before: ListWatchState, failed: FailedRequest): Rec
   const isOutage = isTransient(error) && code !== 429 && !hadOpened;
   // A server that is starting accepts connections and holds them, so one broken connection may be
   // all that we see of a restart.
-  const mayBeRestored = before.mayBeRestored || isOutage || code === 0;
+  const needsRestoreCheck = before.needsRestoreCheck || isOutage || code === 0;
   // After a longer outage, a restored etcd may have passed our resourceVersion again by the time
   // that we could check. Only a list is sure then.
-  const isLongOutage = isOutage && now - failingSince >= longOutageMs;
-  // 410: our resourceVersion has been compacted. 504: the server has not reached it.
+  const isLongOutage = isOutage && now - failingSince >= relistAfterOutageMs;
+  // 410: our resourceVersion has been compacted. 504: the server has not reached it. A 500 that
+  // keeps coming may be due to one stored event that the server cannot send.
   const cannotResume =
     code === 410 ||
     code === 504 ||
@@ -114,11 +116,11 @@ export function afterFailure(before: ListWatchState, failed: FailedRequest): Rec
     code === 503 || isApiError(error, "Unreachable", "KindNotServed", "Forbidden", "Unauthorized");
   // A 410 is routine unless it keeps coming. And the server sends no bookmarks while no object of
   // the kind changes, so the first silence proves nothing.
-  const report = isSilence && silences === 1 ? "doubtful" : "yes";
+  const report = isSilence && silences === 1 ? "maybe-idle" : "unhealthy";
   return {
-    state: { ...before, resourceVersion, failures, failingSince, silences, mayBeRestored },
+    state: { ...before, resourceVersion, failures, failingSince, silences, needsRestoreCheck },
     backoff: isTurnedAway || resourceVersion !== undefined ? cheapRetry : costlyRetry,
     leastDelayMs: Math.min(retryAfterMs, maxRetryAfterMs),
-    report: code === 410 && failures <= 2 ? "no" : report,
+    report: code === 410 && failures <= 2 ? "ignore" : report,
   };
 }

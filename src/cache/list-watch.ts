@@ -32,8 +32,8 @@ export interface ListWatchSink {
   beginWatch(): () => void;
   /** The kind does not exist, and so neither does any object of it. */
   unserved(error: unknown): void;
-  /** Without an error, the watch works. `isDoubtful`: it was only silent, as a quiet kind can be. */
-  health(error: unknown, options?: { isDoubtful: boolean }): void;
+  /** Without an error, the watch works. `mayBeIdle`: it was only silent, as a quiet kind can be. */
+  health(error: unknown, options?: { mayBeIdle: boolean }): void;
 }
 
 interface Options {
@@ -74,7 +74,7 @@ export class ListWatch {
     const delayAfter = (error: unknown): number => {
       const next = afterFailure(this.#state, { error, hadOpened, now: clock.now() });
       this.#state = next.state;
-      if (next.report !== "no") sink.health(error, { isDoubtful: next.report === "doubtful" });
+      if (next.report !== "ignore") sink.health(error, { mayBeIdle: next.report === "maybe-idle" });
       return Math.max(backoffDelay(next.state.failures, next.backoff), next.leastDelayMs);
     };
     await retry(follow, { clock, signal, delayAfter }).catch(unlessStopped(signal));
@@ -92,7 +92,7 @@ export class ListWatch {
       this.#state = afterRestoreCheck(this.#state, await collection.newestResourceVersion(signal));
       return;
     }
-    this.#update({ mayBeRestored: false });
+    this.#update({ needsRestoreCheck: false });
     try {
       await (step === "streaming-list" ? this.#streamOrPage(onOpen) : this.#listPages());
     } catch (error) {
@@ -221,7 +221,7 @@ export class ListWatch {
     }
     const { resourceVersion } = raw;
     this.#update({ resourceVersion });
-    this.#buffer.inTurn(() => listing.commit(resourceVersion));
+    this.#buffer.afterPending(() => listing.commit(resourceVersion));
     return "complete";
   }
 
@@ -233,8 +233,8 @@ export class ListWatch {
       this.#take(raw, (entry) => sink.change(entry.key, entry, resourceVersion));
     } else if (type === "DELETED") {
       const key = formatKey(raw);
-      this.#buffer.inTurn(() => sink.change(key, undefined, resourceVersion));
-    } else if (type === "BOOKMARK") this.#buffer.inTurn(() => sink.bookmark(resourceVersion));
+      this.#buffer.afterPending(() => sink.change(key, undefined, resourceVersion));
+    } else if (type === "BOOKMARK") this.#buffer.afterPending(() => sink.bookmark(resourceVersion));
   }
 
   #take(raw: RawObject, apply: (entry: Entry) => void): void {

@@ -31,7 +31,7 @@ export class ProjectionBuffer {
   }
 
   /** Runs the step once everything before it has been applied. */
-  inTurn(step: () => void): void {
+  afterPending(step: () => void): void {
     if (this.#pumping === undefined) step();
     else this.#steps.push({ entry: undefined, apply: step });
   }

@@ -199,7 +199,7 @@ export class View {
     if (problem === undefined) {
       this.#loggedProblem = "none";
       if (before !== "none") logger.info({ resource }, `Watching ${resource}`);
-    } else if (problem.isDoubtful) {
+    } else if (problem.mayBeIdle) {
       logger.debug({ resource }, `The watch of ${resource} was silent, and is opened anew`);
     } else if (!this.isServed && isApiError(problem.error, "KindNotServed")) {
       this.#loggedProblem = "unserved";

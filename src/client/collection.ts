@@ -93,7 +93,7 @@ export function openCollection(
     },
 
     async ping(signal) {
-      await send({ action: { verb: "get", target: "/resourceVersion" }, signal });
+      await send({ action: { verb: "get", target: "/version" }, signal });
     },
 
     async newestResourceVersion(signal) {

@@ -12,14 +12,15 @@ import { statusReportService } from "./services/status-report.ts";
 
 /**
  * All the services of an operator with these options, around those that its user has declared.
- * Within a stage they start in this order, and stop in the reverse. So at the stop the Lease is
- * released first, then the Events are flushed, and the endpoints answer until the end.
+ * It is called anew for each `operator.run`. The services of the stage `servers` stop in the reverse
+ * of this order: the Lease is released first, then the Events are flushed, and the endpoints answer until the end.
  */
 export function assemble(
   options: OperatorOptions,
   declared: readonly Service[],
 ): { services: Service[]; ownership: KeyOwnership } {
   const { ownership, services: leadership } = options.leaderElection ? elected() : unelected();
+  const hasStatusMap = statusMapOf(options, "default") !== undefined;
   const services: Service[] = [
     metricsService,
     endpointsService,
@@ -28,8 +29,8 @@ export function assemble(
     cacheHealthService,
     ...(options.logLevelMap ? [logLevelService(options.logLevelMap)] : []),
     ...declared,
-    ...(statusMapOf(options, "default") ? [statusReportService] : []),
-    // The campaign must follow the replica's other services, which start before the election.
+    ...(hasStatusMap ? [statusReportService] : []),
+    // Last, so that the replica's tasks have been started by the time that the campaign begins.
     ...leadership,
   ];
   return { services, ownership };

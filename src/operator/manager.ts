@@ -94,7 +94,8 @@ export class Manager {
     this.#phase = "stopping";
     const isDrained = await this.#drain();
     for (const stage of ["caches", "settings", "servers"] as const) {
-      for (const service of this.#inStage(stage).toReversed()) await service.stop?.({ isDrained });
+      for (const service of this.#inStage(stage).toReversed())
+        await this.#stopService(service, isDrained);
     }
     this.#phase = "stopped";
   }
@@ -108,7 +109,7 @@ export class Manager {
     const { shutdownTimeoutMs: timeoutMs = defaultShutdownTimeoutMs } = options;
     const { signal } = this.#halting;
     const stopAll = (stage: Stage): Promise<unknown> =>
-      Promise.all(this.#inStage(stage).map(async (each) => each.stop?.({ isDrained: false })));
+      Promise.all(this.#inStage(stage).map((each) => this.#stopService(each, false)));
     const leaderWork = stopAll("leader");
     const replicaWork = unlessAborted(leaderWork, signal).then(() => stopAll("replica"));
     const allWork = Promise.all([leaderWork, replicaWork]);
@@ -121,6 +122,15 @@ export class Manager {
     this.#halting.abort(new Error("The operator has stopped"));
     await settlesWithin(allWork, { timeoutMs: afterHaltMs, clock });
     return isDrained;
+  }
+
+  /** One service that fails to stop must not keep the others running. */
+  async #stopService(service: RunningService, isDrained: boolean): Promise<void> {
+    try {
+      await service.stop?.({ isDrained });
+    } catch (error) {
+      this.#failure ??= { error };
+    }
   }
 
   readonly #fail = (error: unknown): void => {

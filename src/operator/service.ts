@@ -26,7 +26,7 @@ export interface Service {
   permissions?(deployment: { options: OperatorOptions; namespace: string }): Permission[];
   /** The kinds that it watches, whose CRDs must be installed. */
   readonly kinds?: readonly Kind[];
-  /** What it may need besides, and must be granted by hand. */
+  /** Warnings about permissions that are not derived, and may have to be granted by hand. */
   readonly warnings?: readonly string[];
   /** Called for each `operator.run`, before any service is started. */
   create(host: ServiceHost): RunningService;
@@ -35,7 +35,9 @@ export interface Service {
 export interface RunningService {
   /** The next stage waits for this, so it must also resolve when `host.stopping` fires. */
   start?(): void | Promise<void>;
-  /** Called once, also if `start` never was. `isDrained`: all work finished before the deadline. */
+  /** Called once, also if `start` never was. The stages `leader` and `replica` are the work, and get
+   * the shutdown deadline. The others must bound their own waits, and learn from `isDrained`
+   * whether all work had finished in time. */
   stop?(stop: { readonly isDrained: boolean }): void | Promise<void>;
   checks?(probe: "liveness" | "readiness"): Check[];
   /** Its part of `operator.inspect()`. The lists of several services are joined. */

@@ -19,6 +19,7 @@ export interface AppliedChild {
 export interface Failure {
   /** The error's class. Its text can hold secrets, so it stays in the log. */
   readonly error: string;
+  /** Failures in a row, this one included. */
   readonly failures: number;
   readonly isTerminal: boolean;
 }
@@ -40,7 +41,7 @@ const maxOwnWritesPerObject = 8;
 /**
  * All that a controller remembers of one key (`namespace/name`). The `Scheduler` makes the record
  * when the key is first asked to run, and drops it when the object is gone or another replica takes
- * the key. Nothing else may hold state for a key, so nothing else can leak it.
+ * the key. Only the key's place in the queue and the tracker's index of its reads lie elsewhere.
  */
 export class KeyRecord {
   readonly key: string;
@@ -52,7 +53,7 @@ export class KeyRecord {
   reads: Set<Dependency> | undefined;
   /** The settings whose change runs this key again. */
   settings: Set<object> | undefined;
-  /** What the next run is told if no trigger comes first: that a retry or a requeue fell due. */
+  /** The trigger that a run reports if none was noted: `start`, `retry` or `requeue`. */
   defaultTrigger: Trigger["type"] = "start";
   #triggers: Trigger[] | undefined;
 
@@ -64,13 +65,14 @@ export class KeyRecord {
    * Set when the server stored another status than we sent, having pruned or defaulted a field. It
    * is a digest of both, by which the next run knows that sending the same again would be in vain.
    */
-  lastStatus: string | undefined;
+  alteredStatusDigest: string | undefined;
   /** Whether Ready has been True, since the time until Ready is reported only once. */
   hasBeenReady = false;
   /** `cleanUp` has succeeded and our finalizer is removed, so nothing is left to do. */
   hasReleasedFinalizer = false;
-  /** A live GET since we won the key found no deletionTimestamp, so our cache is not behind a delete. */
-  isConfirmed = false;
+  /** Since this replica took the key over, a live GET has shown that the object is not being deleted.
+   * Until then our cache might still show an object that the last leader has cleaned up. */
+  isCheckedNotDeleting = false;
   /** By the UID of the object or of a child, the latest writes of our own as `<from> <to>`. */
   #ownWrites: Map<string, string[]> | undefined;
 
@@ -98,8 +100,8 @@ export class KeyRecord {
   setObject(uid: string): void {
     if (this.uid === uid) return;
     this.uid = uid;
-    this.children = this.#ownWrites = this.lastStatus = undefined;
-    this.hasBeenReady = this.hasReleasedFinalizer = this.isConfirmed = false;
+    this.children = this.#ownWrites = this.alteredStatusDigest = undefined;
+    this.hasBeenReady = this.hasReleasedFinalizer = this.isCheckedNotDeleting = false;
   }
 
   /**

@@ -97,6 +97,7 @@ export class Scheduler {
       if (!keys(record.key)) continue;
       if (record.run === undefined) this.#drop(record);
       else running.push(record.run.ended.promise);
+      record.isCheckedNotDeleting = false;
       if (reason !== undefined) this.abortRun(record.key, reason);
     }
     await Promise.all(running);
@@ -109,18 +110,21 @@ export class Scheduler {
   }
 
   #drop(record: KeyRecord): void {
-    this.#options.tracker.keepOnly(record);
+    this.#options.tracker.forgetReads(record);
     this.#records.delete(record.key);
     if (!this.#options.ownership.owns(record.key)) this.queue.remove(record.key);
   }
 
   async #work(key: string, waitedMs: number): Promise<number | undefined> {
-    const { work, ownership, backoff } = this.#options;
+    const { work, onError, ownership, backoff } = this.#options;
     const record = this.#recordOf(key);
     const aborting = sharedAbortController();
     const { ended, requests } = (record.run = { aborting, ended: deferred(), requests: [] });
     try {
-      const outcome = await work(record, { aborting, waitedMs });
+      const outcome = await work(record, { aborting, waitedMs }).catch((error): RunOutcome => {
+        onError(error, key);
+        return { type: "retry" };
+      });
       if (outcome.type === "gone" || !ownership.owns(key)) return void this.#drop(record);
       record.retries = outcome.type === "retry" ? record.retries + 1 : 0;
       return outcome.type === "retry"

@@ -62,7 +62,7 @@ export class Tracker {
   }
 
   /** Drops the reader's registrations, except the given ones. */
-  keepOnly(reader: Reader, kept?: ReadonlySet<Dependency>): void {
+  forgetReads(reader: Reader, kept?: ReadonlySet<Dependency>): void {
     for (const dependency of reader.reads ?? []) {
       if (!kept?.has(dependency)) this.#drop(reader, dependency);
     }

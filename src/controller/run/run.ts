@@ -120,7 +120,7 @@ export class Run {
       if (againAfterMs === undefined) await this.#takeFinalizerStep("clean-up");
       record.hasReleasedFinalizer = againAfterMs === undefined;
     }
-    tracker.keepOnly(record, this.#tracked);
+    tracker.forgetReads(record, this.#tracked);
     record.keepChildren(this.#children.wanted);
     return againAfterMs;
   }
@@ -133,11 +133,16 @@ export class Run {
   async #confirmNotCleanedUp(): Promise<boolean> {
     const { record, object } = this.#input;
     const { ownership, finalizer } = this.#host;
-    if (!ownership.isShared || !finalizer || record.isConfirmed || this.#step() !== "reconcile")
+    if (
+      !ownership.isShared ||
+      !finalizer ||
+      record.isCheckedNotDeleting ||
+      this.#step() !== "reconcile"
+    )
       return true;
     const hasJustBeenWritten = this.#primary.object !== object;
     if (!hasJustBeenWritten && !(await this.#primary.refresh())) return false;
-    record.isConfirmed = this.#step() === "reconcile";
+    record.isCheckedNotDeleting = this.#step() === "reconcile";
     return true;
   }
 

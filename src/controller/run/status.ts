@@ -82,15 +82,15 @@ export class StatusUpdate {
       const operations = this.operations(statusOf(object), { generation, now });
       const isRepeat =
         operations.length > 0 &&
-        record.lastStatus !== undefined &&
-        record.lastStatus === fingerprint(object);
+        record.alteredStatusDigest !== undefined &&
+        record.alteredStatusDigest === fingerprint(object);
       return isRepeat ? [] : operations;
     };
     const before = primary.object;
     await primary.patch(operationsFor, { subresource: "status" });
     if (primary.object === before) return;
     const isAsAsked = this.operations(statusOf(primary.object), { generation, now }).length === 0;
-    record.lastStatus = isAsAsked ? undefined : fingerprint(primary.object);
+    record.alteredStatusDigest = isAsAsked ? undefined : fingerprint(primary.object);
   }
 
   /** The JSON patch that touches only what differs. */

@@ -62,8 +62,8 @@ export function unelected(): OwnershipScheme {
 }
 
 /**
- * The election is two services, since it is won late and given up even later: the Lease must be
- * renewed until the leader's work has finished.
+ * The election is two services. `campaign` takes the Lease at the end of the stage `replica`. `lease`
+ * releases it in the stage `servers`, since it must be renewed until all work has stopped.
  */
 export function elected(): OwnershipScheme {
   const ownership = new AllKeys({ isShared: true });

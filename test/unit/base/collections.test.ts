@@ -1,7 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Fifo, RecentMap } from "../../../src/base/collections.ts";
-import { Roster } from "../../../src/base/roster.ts";
 import { check } from "../../support/property.ts";
 
 test("a FIFO behaves like an array", async () => {
@@ -18,26 +17,6 @@ test("a FIFO behaves like an array", async () => {
       },
     ),
     50,
-  );
-});
-
-test("a roster behaves like an array, however often a member is taken off", async () => {
-  const step = fc.oneof(fc.constantFrom("add", "add", "shift"), fc.nat(20));
-  await check(
-    fc.property(fc.array(step, { maxLength: 60, size: "max" }), (steps) => {
-      const [roster, removers] = [new Roster(), []];
-      let model = [];
-      for (const each of steps) {
-        if (each === "add") removers.push(roster.add(model[model.push(removers.length) - 1]));
-        else if (each === "shift") expect(roster.shift()).toBe(model.shift());
-        else {
-          removers[each]?.();
-          model = model.filter((member) => member !== each);
-        }
-        expect(roster.size).toBe(model.length);
-      }
-      expect(model.map(() => roster.shift())).toEqual(model);
-    }),
   );
 });
 

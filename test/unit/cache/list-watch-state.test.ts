@@ -14,9 +14,9 @@ const watching = { ...initialState, resourceVersion: "7" };
 
 test.for([
   // Code, reason, whether the watch had opened, earlier state; the next request, longest backoff, report.
-  [410, "Expired", true, {}, "streaming-list", 30_000, "no"],
-  [410, "Expired", true, { failures: 2, canStream: false }, "paged-list", 30_000, "yes"],
-  [0, "Unreachable", true, {}, "check-for-restore", 5_000, "yes"],
+  [410, "Expired", true, {}, "streaming-list", 30_000, "ignore"],
+  [410, "Expired", true, { failures: 2, canStream: false }, "paged-list", 30_000, "unhealthy"],
+  [0, "Unreachable", true, {}, "check-for-restore", 5_000, "unhealthy"],
   [
     0,
     "Unreachable",
@@ -24,19 +24,27 @@ test.for([
     { failures: 1, failingSince: 9_001 },
     "check-for-restore",
     5_000,
-    "yes",
+    "unhealthy",
   ],
-  [0, "Unreachable", false, { failures: 1, failingSince: 9_000 }, "streaming-list", 5_000, "yes"],
-  [0, "Timeout", true, {}, "check-for-restore", 5_000, "doubtful"],
-  [0, "Timeout", true, { silences: 1 }, "check-for-restore", 5_000, "yes"],
-  [0, "BadResponse", true, {}, "streaming-list", 30_000, "yes"],
-  [429, "TooManyRequests", false, { failures: 9 }, "watch", 5_000, "yes"],
-  [403, "Forbidden", false, { failures: 9 }, "watch", 5_000, "yes"],
-  [404, "KindNotServed", false, {}, "streaming-list", 5_000, "yes"],
-  [500, "InternalError", true, { failures: 1 }, "watch", 5_000, "yes"],
-  [500, "InternalError", true, { failures: 2 }, "streaming-list", 30_000, "yes"],
-  [503, "ServiceUnavailable", false, {}, "check-for-restore", 5_000, "yes"],
-  [504, "Timeout", true, {}, "streaming-list", 30_000, "yes"],
+  [
+    0,
+    "Unreachable",
+    false,
+    { failures: 1, failingSince: 9_000 },
+    "streaming-list",
+    5_000,
+    "unhealthy",
+  ],
+  [0, "Timeout", true, {}, "check-for-restore", 5_000, "maybe-idle"],
+  [0, "Timeout", true, { silences: 1 }, "check-for-restore", 5_000, "unhealthy"],
+  [0, "BadResponse", true, {}, "streaming-list", 30_000, "unhealthy"],
+  [429, "TooManyRequests", false, { failures: 9 }, "watch", 5_000, "unhealthy"],
+  [403, "Forbidden", false, { failures: 9 }, "watch", 5_000, "unhealthy"],
+  [404, "KindNotServed", false, {}, "streaming-list", 5_000, "unhealthy"],
+  [500, "InternalError", true, { failures: 1 }, "watch", 5_000, "unhealthy"],
+  [500, "InternalError", true, { failures: 2 }, "streaming-list", 30_000, "unhealthy"],
+  [503, "ServiceUnavailable", false, {}, "check-for-restore", 5_000, "unhealthy"],
+  [504, "Timeout", true, {}, "streaming-list", 30_000, "unhealthy"],
 ])(
   "after %i %s (opened: %s) in the state %j comes a %s",
   ([code, reason, hadOpened, earlier, ...expected]) => {
@@ -91,7 +99,7 @@ test("whatever fails, no watch resumes blindly after a broken connection, and la
         };
         const next = afterFailure(Object.freeze(state), failed);
         mayResume &&= error.code !== 0 && error.code !== 410;
-        unreported += Number(next.report !== "yes");
+        unreported += Number(next.report !== "unhealthy");
         if (!mayResume) expect(nextRequest(next.state)).not.toBe("watch");
         expect([undefined, state.resourceVersion]).toContain(next.state.resourceVersion);
         expect([next.state.failures, next.leastDelayMs]).toEqual([

@@ -29,9 +29,9 @@ test("nothing that was known of an object applies to a new one of its name", () 
   record.setObject("old");
   Object.assign(record, {
     children: new Map(),
-    lastStatus: "x",
+    alteredStatusDigest: "x",
     hasBeenReady: true,
-    isConfirmed: true,
+    isCheckedNotDeleting: true,
   });
   record.noteOwnWrite(step("old", 1));
   record.setObject("old");

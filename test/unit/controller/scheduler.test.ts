@@ -7,13 +7,14 @@ import { schedulerOnManualClock } from "../../support/scheduler.ts";
 
 test("failures back off exponentially up to the cap, and a success resets that", async () => {
   const script = ["retry", "retry", "retry", "retry", "later", "retry", "done"];
-  const { request, clock, times } = schedulerOnManualClock(async () => {
+  const { request, clock, times, errors } = schedulerOnManualClock(async () => {
     const type = script.shift();
+    if (script.length === 5) throw new Error("a rejection is a failure too");
     return type === "later" ? { type: "done", againAfterMs: 1_000 } : { type };
   });
   request("a");
   await clock.advance(10_000);
-  expect(times()).toEqual([0, 10, 30, 70, 110, 1_110, 1_120]);
+  expect([times(), errors.length]).toEqual([[0, 10, 30, 70, 110, 1_110, 1_120], 1]);
 });
 
 test("a new object of a deleted one's name does not inherit its backoff", async () => {

@@ -39,7 +39,7 @@ test("a change finds exactly the keys that have read it, and nothing stays when 
           : [],
       );
       expect(tracker.readersOf([entry])).toEqual(new Set(expected));
-      for (const reader of readers) tracker.keepOnly(reader);
+      for (const reader of readers) tracker.forgetReads(reader);
       expect([tracker.size, readers.filter(({ reads: left }) => left.size > 0)]).toEqual([0, []]);
     }),
     500,

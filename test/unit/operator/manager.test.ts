@@ -53,6 +53,18 @@ test("after a failed start no later stage starts, all is stopped, and the run re
   ]);
 });
 
+test("a service that fails to stop keeps no other from stopping, and the run rejects", async () => {
+  const stop = () => Promise.reject(new Error("broke"));
+  const running = managing(["servers", "replica", "leader"], { leader: { stop } });
+  await running.clock.advance(100);
+  running.stop();
+  await running.clock.advance(100);
+  expect([await running.ended, running.order.slice(3)]).toEqual([
+    "Error: broke",
+    ["100 stop replica", "110 stop servers"],
+  ]);
+});
+
 test("a new service's checks and inspection appear beside the others'", async () => {
   const reporting = (name) => ({
     checks: (probe) =>

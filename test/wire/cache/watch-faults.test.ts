@@ -44,7 +44,8 @@ test.concurrent(
       {},
       { client, health: { ...health, staleAfterMs: 6_000 } },
     );
-    await watching(w);
+    // A streaming list gets no bytes either, so the cache has fallen back to pages by now.
+    await eventually(() => expect(w.proxy.open(isResumed)).toHaveLength(1));
     await w.widget("a");
     await eventually(() =>
       expect(operator.inspect()).toMatchObject({ isReady: false, caches: [{ state: "stale" }] }),

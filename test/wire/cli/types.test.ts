@@ -31,7 +31,7 @@ test.concurrent(
     );
     w.file("things.ts", fromFile.stdout);
     const use = `import { connect } from "keelson";
-    import { HTTPThing, HTTPThingV1beta1 } from "../things.js";
+    import { HTTPThing, HTTPThingV1beta1 } from "./things.js";
     const client = await connect();
     const { spec } = await client.create(HTTPThing, { metadata: { namespace: client.namespace, name: "a" }, spec: { port: 1, mode: "a", note: null, tags: { a: [1] } } });
     const port: number | string = spec.port;

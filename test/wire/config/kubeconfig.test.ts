@@ -168,7 +168,7 @@ test("the sources go in order: the option, KUBECONFIG, the Pod, also over IPv6, 
     "home",
   ]);
   const { connection } = await open({ ...pod, KUBERNETES_SERVICE_HOST: "::1" });
-  expect(connection.cluster.server.hostname).toBe("[::1]");
+  expect(connection.config.server.hostname).toBe("[::1]");
 });
 
 test("a plugin that is missing or prints nonsense gets a clear error, without its output", async () => {
