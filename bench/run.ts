@@ -41,7 +41,7 @@ const hasPeers = !flags["no-peers"];
 const others = flags.also.map((text) => text.split("=") as [string, string]);
 const builds = {
   keelson: checkout,
-  ...Object.fromEntries(others.map(([name, folder = ""]) => [name, resolve(folder)])),
+  ...Object.fromEntries(others.map(([name, folder]) => [name, resolve(folder)])),
 };
 
 type Workload = (setting: Setting) => Promise<void>;

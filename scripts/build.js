@@ -1,5 +1,6 @@
 // Builds dist/. The code is bundled, as Node takes a millisecond and 70 KB for each module it loads.
 import { execSync } from "node:child_process";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
@@ -12,7 +13,6 @@ const entries = [
   "cli/main",
   // Each of these is started by its path.
   "cli/dev-process",
-  "jq/worker",
   "testing/supervisor-process",
 ];
 
@@ -33,4 +33,17 @@ const { output } = await build({
 // The name of an error's class goes into Events, and a bundler numbers names that clash.
 const renamed = output.flatMap(({ code = "" }) => code.match(/\w+Error\$\d+(?= = class)/g) ?? []);
 if (renamed.length > 0) throw new Error(`Give these classes names of their own: ${renamed.join()}`);
+
+// The jq worker is one text with all that it needs, so that it survives a user's bundler.
+const worker = await build({
+  cwd: fileURLToPath(root),
+  input: "src/jq/worker.ts",
+  platform: "node",
+  write: false,
+  output: { format: "cjs", codeSplitting: false },
+});
+mkdirSync(new URL("dist/jq", root), { recursive: true });
+const source = `module.exports = ${JSON.stringify(worker.output[0].code)};\n`;
+writeFileSync(new URL("dist/jq/worker-source.cjs", root), source);
+
 execSync("tsc -p tsconfig.build.json", { cwd: root, stdio: "inherit" });

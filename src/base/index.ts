@@ -1,7 +1,15 @@
 export { microTime, systemClock, timestamp, type Clock, type Timer } from "./clock.ts";
 export { Fifo, RecentMap, SetMap } from "./collections.ts";
-export { canonicalJson, deepFreeze, digest, freezeTree, isRecord } from "./data.ts";
-export { loadDependency } from "./lazy.ts";
+export {
+  canonicalJson,
+  deepFreeze,
+  digest,
+  freezeTree,
+  isRecord,
+  isSameData,
+  toJson,
+} from "./data.ts";
+export { isInstance, logError, messageOf, retryAfterOf } from "./errors.ts";
 export {
   createLogger,
   defaultLogger,
@@ -21,7 +29,7 @@ export {
 export { checkNumbers, checkOptionNames } from "./options.ts";
 export { createRegistry, prometheusMetrics, type MetricsRegistry } from "./prometheus.ts";
 export { backoffDelay, retry, unlessStopped, withJitter, type Backoff } from "./retry.ts";
-export { decodeText, fitBytes, messageOf, quote } from "./text.ts";
+export { decodeText, fitBytes, quote } from "./text.ts";
 export { TokenBucket, type Rate } from "./token-bucket.ts";
 export {
   aborted,

@@ -1,6 +1,6 @@
+import * as dependencies from "#dependencies";
 import type { Clock } from "./clock.ts";
 import { RecentMap } from "./collections.ts";
-import { loadDependency } from "./lazy.ts";
 
 type Fields = Record<string, unknown>;
 
@@ -26,7 +26,7 @@ export type LogLevel = (typeof logLevels)[number];
 
 /** pino on standard error: JSON lines, or readable ones on a terminal. */
 export function createLogger(level: LogLevel = "info"): Logger {
-  const pino = loadDependency("pino") as typeof import("pino");
+  const pino = dependencies.pino();
   const options = {
     level,
     base: null,
@@ -34,7 +34,7 @@ export function createLogger(level: LogLevel = "info"): Logger {
     formatters: { level: (label: string) => ({ level: label }) },
   };
   if (!process.stderr.isTTY) return pino(options, process.stderr);
-  const { prettyFactory } = loadDependency("pino-pretty") as typeof import("pino-pretty");
+  const { prettyFactory } = dependencies.pinoPretty();
   const format = prettyFactory({ colorize: process.stderr.hasColors(), singleLine: true });
   return pino(options, { write: (line) => void process.stderr.write(format(line)) });
 }

@@ -1,5 +1,5 @@
+import * as dependencies from "#dependencies";
 import type * as Prom from "prom-client";
-import { loadDependency } from "./lazy.ts";
 import { noMetrics, type Metrics, type MetricSpec, type Sample } from "./metrics.ts";
 
 /** A prom-client `Registry`. */
@@ -13,13 +13,9 @@ type Readers = Set<() => Iterable<Sample>>;
 /** Kept on the metric itself, since several users of one registry feed the same one. */
 type Collected = (Prom.Counter | Prom.Gauge) & { keelsonReaders?: Readers };
 
-function loadProm(): typeof Prom {
-  return loadDependency("prom-client") as typeof Prom;
-}
-
 /** A registry with the process's own metrics: memory, CPU and event-loop lag. */
 export function createRegistry(): MetricsRegistry {
-  const prom = loadProm();
+  const prom = dependencies.promClient();
   const registry = new prom.Registry();
   prom.collectDefaultMetrics({ register: registry });
   // Gauges with a counter's suffix, which promtool refuses. Each has a twin with labels.
@@ -56,7 +52,7 @@ function metricOf(registry: MetricsRegistry, spec: MetricSpec): unknown {
   const existing = registry.getSingleMetric(name);
   if (existing !== undefined) return existing;
 
-  const prom = loadProm();
+  const prom = dependencies.promClient();
   const config = { name, help, labelNames: labels, registers: [registry as Prom.Registry] };
   if (type === "histogram") {
     return new prom.Histogram({ ...config, buckets: [...buckets] });

@@ -1,4 +1,5 @@
 import type { Clock } from "./clock.ts";
+import { retryAfterOf } from "./errors.ts";
 import { isAbortOf, sleep } from "./waiting.ts";
 
 export interface Backoff {
@@ -23,7 +24,8 @@ export function withJitter(delayMs: number, share: number): number {
 export interface RetryOptions {
   readonly clock: Clock;
   readonly signal?: AbortSignal | undefined;
-  /** How long to wait after the given number of failures in a row. `undefined` gives up. */
+  /** How long to wait after the given number of failures in a row. `undefined` gives up.
+   * A longer `Retry-After` in the error wins. */
   readonly delayAfter: (error: unknown, failures: number) => number | undefined;
 }
 
@@ -39,8 +41,9 @@ export async function retry<T>(attempt: () => Promise<T>, options: RetryOptions)
       return await attempt();
     } catch (error) {
       signal?.throwIfAborted();
-      const delayMs = delayAfter(error, failures);
-      if (delayMs === undefined) throw error;
+      const backoffMs = delayAfter(error, failures);
+      if (backoffMs === undefined) throw error;
+      const delayMs = Math.max(backoffMs, retryAfterOf(error));
       if (delayMs > 0) await sleep(delayMs, options);
     }
   }

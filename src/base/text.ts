@@ -21,22 +21,14 @@ function ownCopy(text: string): string {
   return Buffer.from(text).toString();
 }
 
-/** Decodes a file as people save it: UTF-8, or UTF-16 with a byte order mark. */
+/** Decodes a file as people save it: UTF-8, or UTF-16 with a byte order mark. Throws on any other. */
 export function decodeText(bytes: Uint8Array): string {
   const mark = Buffer.from(bytes.subarray(0, 2)).toString("hex");
   const encoding = { fffe: "utf-16le", feff: "utf-16be" }[mark] ?? "utf-8";
-  return new TextDecoder(encoding).decode(bytes);
+  return new TextDecoder(encoding, { fatal: true }).decode(bytes);
 }
 
 /** Users' text for a message: quoted, on one line and of bounded length. */
 export function quote(value: unknown): string {
   return typeof value === "string" ? JSON.stringify(fitBytes(value, 300)) : String(value);
-}
-
-export function messageOf(error: unknown): string {
-  try {
-    return error instanceof Error ? error.message : String(error);
-  } catch {
-    return "a value that cannot be printed";
-  }
 }

@@ -25,6 +25,11 @@ export class TokenBucket {
     return true;
   }
 
+  /** After a `take` that failed, how long it is until one succeeds. */
+  get msUntilNext(): number {
+    return Math.ceil((1 - this.#tokens) * this.#rate.refillMs);
+  }
+
   giveBack(): void {
     this.#tokens += 1;
   }

@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { Clock } from "./clock.ts";
+import { isInstance } from "./errors.ts";
 
 export interface Deferred<T> {
   readonly promise: Promise<T>;
@@ -111,5 +112,5 @@ export async function settlesWithin(
 /** Whether an error only says that the signal has fired, as Node's own functions do. */
 export function isAbortOf(error: unknown, signal: AbortSignal): boolean {
   if (!signal.aborted) return false;
-  return error === signal.reason || (error instanceof Error && error.name === "AbortError");
+  return error === signal.reason || (isInstance(error, Error) && error.name === "AbortError");
 }

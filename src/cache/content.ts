@@ -14,11 +14,14 @@ export const sampleBytesPerObject = 512;
 /** About what is unique to any object: its name, UID, resourceVersion and times. */
 const uniqueBytes = 256;
 
+/** The bytes from `contentStart` to `end`, without those from `managedStart` to `managedEnd`. */
+type Span = Pick<RawObject, "bytes" | "contentStart" | "managedStart" | "managedEnd" | "end">;
+
 /** Packs the contents of one informer's entries, and gives them back. */
 export interface Packer {
   /** Tells how many objects the informer has. */
   expectObjects(objects: number): void;
-  pack(raw: RawObject): Content;
+  pack(raw: Span): Content;
   /** The bytes are valid until the next call. */
   unpack(content: Content): Buffer;
 }
@@ -53,7 +56,7 @@ export class DictionaryPacker implements Packer {
     );
   }
 
-  pack(raw: RawObject): Content {
+  pack(raw: Span): Content {
     const size = contentSize(raw);
     const dictionary = this.#dictionary;
     if (dictionary !== undefined && size <= maxTextBytes) {
@@ -72,11 +75,11 @@ export class DictionaryPacker implements Packer {
   }
 }
 
-function contentSize(raw: RawObject): number {
+function contentSize(raw: Span): number {
   return raw.end - raw.contentStart - (raw.managedEnd - raw.managedStart);
 }
 
-function copyContent(raw: RawObject, target: Buffer): void {
+function copyContent(raw: Span, target: Buffer): void {
   const { bytes, contentStart, managedStart, managedEnd, end } = raw;
   if (managedEnd === 0) bytes.copy(target, 0, contentStart, end);
   else bytes.copy(target, bytes.copy(target, 0, contentStart, managedStart), managedEnd, end);

@@ -1,14 +1,15 @@
-import { freezeTree, isRecord, RecentMap } from "../base/index.ts";
-import { JsonCursor, parseText, RawObject } from "../json/index.ts";
+import { freezeTree, isRecord, RecentMap, toJson } from "../base/index.ts";
+import { JsonCursor, parseText, RawObject, RoundedIntegers } from "../json/index.ts";
 import {
+  appliedPrefix,
   isConfidential,
   type Kind,
   type KubeObject,
   type Labels,
   type OwnerReference,
 } from "../resource/index.ts";
-import { DictionaryPacker, plainPacker, type Packer } from "./content.ts";
-import { Entry } from "./entry.ts";
+import { DictionaryPacker, plainPacker, type Content } from "./content.ts";
+import { Entry, type EntrySource } from "./entry.ts";
 
 /** kubectl keeps the whole object here, a Secret's data included. */
 const lastApplied = "kubectl.kubernetes.io/last-applied-configuration";
@@ -17,20 +18,24 @@ const lastApplied = "kubectl.kubernetes.io/last-applied-configuration";
 export class EntryFactory {
   readonly #kind: Kind;
   readonly #isMetadataOnly: boolean;
-  readonly #packer: Packer;
+  readonly #source: EntrySource;
   readonly #parsed = new RecentMap<string, unknown>(4_096);
   readonly #namespaces = new RecentMap<string, string>(512);
 
-  constructor(kind: Kind, { metadataOnly = false }: { metadataOnly?: boolean | undefined }) {
+  constructor(
+    kind: Kind,
+    options: { metadataOnly?: boolean | undefined; rounded?: RoundedIntegers | undefined },
+  ) {
+    const { metadataOnly = false, rounded = new RoundedIntegers() } = options;
     this.#kind = kind;
     this.#isMetadataOnly = metadataOnly;
     // A Secret's data would outlive the Secret in a dictionary's samples.
-    this.#packer = isConfidential(kind) ? plainPacker : new DictionaryPacker();
+    this.#source = { packer: isConfidential(kind) ? plainPacker : new DictionaryPacker(), rounded };
   }
 
   /** Tells how many objects are kept, since a dictionary pays only with enough of them. */
   expectObjects(objects: number): void {
-    this.#packer.expectObjects(objects);
+    this.#source.packer.expectObjects(objects);
   }
 
   fromWire(raw: RawObject): Entry {
@@ -39,7 +44,7 @@ export class EntryFactory {
   }
 
   fromObject(object: KubeObject): Entry {
-    const json = JSON.stringify(this.#isMetadataOnly ? metadataOf(object) : object);
+    const json = toJson(this.#isMetadataOnly ? metadataOf(object) : object);
     return this.#create(new RawObject(new JsonCursor(Buffer.from(json))));
   }
 
@@ -58,7 +63,20 @@ export class EntryFactory {
       owners: this.#parse<OwnerReference[]>(raw.ownersJson, isListOfRecords),
       finalizers: this.#parse<string[]>(raw.finalizersJson, Array.isArray),
     };
-    return new Entry(header, { content: this.#packer.pack(raw), packer: this.#packer });
+    const source = this.#source;
+    return new Entry(header, {
+      content: source.packer.pack(raw),
+      managed: this.#managedOf(raw),
+      source,
+    });
+  }
+
+  #managedOf(raw: RawObject): Content | undefined {
+    const { bytes, managedStart: contentStart, managedEnd: end } = raw;
+    if (end === 0 || raw.ownersJson === undefined) return undefined;
+    const annotations = bytes.toString("latin1", raw.annotationsStart, raw.annotationsEnd);
+    if (!annotations.includes(appliedPrefix)) return undefined;
+    return this.#source.packer.pack({ bytes, contentStart, managedStart: 0, managedEnd: 0, end });
   }
 
   #namespace(name: string): string {

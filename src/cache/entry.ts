@@ -1,5 +1,5 @@
-import { freezeTree } from "../base/index.ts";
-import { parseText } from "../json/index.ts";
+import { freezeTree, isSameData } from "../base/index.ts";
+import { parseText, type RoundedIntegers } from "../json/index.ts";
 import type {
   Kind,
   KubeObject,
@@ -24,6 +24,18 @@ export interface Header {
   readonly finalizers: readonly string[] | undefined;
 }
 
+/** What the entries of one informer share. */
+export interface EntrySource {
+  readonly packer: Packer;
+  readonly rounded: RoundedIntegers;
+}
+
+interface KeptContent {
+  readonly content: Content;
+  readonly managed: Content | undefined;
+  readonly source: EntrySource;
+}
+
 /** One resourceVersion of one object. It never changes, so a reader may hold it for as long as it likes. */
 export class Entry implements Header {
   readonly kind: Kind;
@@ -39,9 +51,10 @@ export class Entry implements Header {
   /** What an informer with a projection keeps in place of the object. */
   readonly projected: unknown;
   readonly #content: Content | undefined;
-  readonly #packer: Packer | undefined;
+  readonly #managed: Content | undefined;
+  readonly #source: EntrySource | undefined;
 
-  constructor(header: Header, kept: { content: Content; packer: Packer } | { projected: unknown }) {
+  constructor(header: Header, kept: KeptContent | { projected: unknown }) {
     this.kind = header.kind;
     this.key = header.key;
     this.namespace = header.namespace;
@@ -53,7 +66,8 @@ export class Entry implements Header {
     this.owners = header.owners;
     this.finalizers = header.finalizers;
     this.#content = "content" in kept ? kept.content : undefined;
-    this.#packer = "content" in kept ? kept.packer : undefined;
+    this.#managed = "content" in kept ? kept.managed : undefined;
+    this.#source = "content" in kept ? kept.source : undefined;
     this.projected = "content" in kept ? undefined : kept.projected;
   }
 
@@ -81,7 +95,19 @@ export class Entry implements Header {
 
   /** Parses the object anew, and freezes it. */
   read(): KubeObject {
-    return freezeTree(parseText(this.json()) as KubeObject);
+    const json = this.json();
+    let isRounded = false;
+    const object = freezeTree(parseText(json) as KubeObject, () => (isRounded = true));
+    if (isRounded) this.#source?.rounded.note(json);
+    return object;
+  }
+
+  /** They are kept only for a child that `ctx.apply` has made, whose next apply needs them. */
+  managedFields(): Record<string, unknown>[] | undefined {
+    const member = this.#managed && this.#source?.packer.unpack(this.#managed).toString();
+    return member
+      ? (parseText(member.slice(member.indexOf("["), member.lastIndexOf("]") + 1)) as never)
+      : undefined;
   }
 
   /** If true, every query matches both entries or neither. Comparing references is enough for most
@@ -93,8 +119,10 @@ export class Entry implements Header {
   /** The content counts too: after an etcd restore, a resourceVersion can be issued a second time. */
   isSameAs(other: Entry): boolean {
     if (this.uid !== other.uid || this.resourceVersion !== other.resourceVersion) return false;
-    if (this.#content === undefined || other.#content === undefined) return false;
-    if (this.#content === other.#content && this.#packer === other.#packer) return true;
+    if (this.#content === undefined || other.#content === undefined) {
+      return this.#content === other.#content && isSameData(this.projected, other.projected);
+    }
+    if (this.#content === other.#content && this.#source === other.#source) return true;
     // Equal bytes get another code once the dictionary has grown.
     return Buffer.from(this.#bytes()).equals(other.#bytes());
   }
@@ -102,6 +130,6 @@ export class Entry implements Header {
   /** They are valid until any entry's are asked for. */
   #bytes(): Buffer {
     if (this.#content === undefined) throw new Error(`The object ${this.key} was not kept`);
-    return this.#packer!.unpack(this.#content);
+    return this.#source!.packer.unpack(this.#content);
   }
 }

@@ -1,6 +1,6 @@
-import { LogLimiter, messageOf, type Clock, type Logger } from "../base/index.ts";
+import { logError, LogLimiter, messageOf, type Clock, type Logger } from "../base/index.ts";
 import type { Collection, Written } from "../client/index.ts";
-import type { RawObject } from "../json/index.ts";
+import type { RawObject, RoundedIntegers } from "../json/index.ts";
 import {
   formatKey,
   matchesFields,
@@ -56,6 +56,7 @@ interface Options {
   readonly clock: Clock;
   readonly logger: Logger;
   readonly watchIdleMs: number;
+  readonly rounded?: RoundedIntegers | undefined;
   readonly project?: Project | undefined;
 }
 
@@ -81,7 +82,7 @@ export class Informer {
   constructor(target: Target, options: Options) {
     this.target = target;
     this.#options = options;
-    this.#factory = new EntryFactory(target.kind, target);
+    this.#factory = new EntryFactory(target.kind, { ...target, rounded: options.rounded });
     this.#limiter = new LogLimiter(options.clock);
   }
 
@@ -106,7 +107,7 @@ export class Informer {
         },
         unserved: (error) => {
           this.problem = { error, since: this.problem?.since ?? this.#options.clock.now() };
-          this.#beginList().commit("");
+          this.#beginList().commit(undefined);
         },
         health: (error, options) => this.setProblem(error, options),
       },
@@ -176,11 +177,14 @@ export class Informer {
       },
       commit: (resourceVersion) => {
         const before = this.store.replace(listed);
-        const overruled = this.latest.sawList({ resourceVersion, startTick });
+        const overruled = this.latest.sawList({
+          resourceVersion: resourceVersion ?? "",
+          startTick,
+        });
         const origin = this.isSynced ? "relist" : "scope";
         this.isSynced = true;
-        this.isServed = resourceVersion !== "";
-        if (resourceVersion !== "") {
+        this.isServed = resourceVersion !== undefined;
+        if (resourceVersion !== undefined) {
           this.counts.lists += 1;
           this.problem = undefined;
         }
@@ -228,6 +232,7 @@ export class Informer {
   #report(fields: Record<string, unknown>, message: string): void {
     const allowed = this.#limiter.allow(message);
     const resource = resourceName(this.target.kind);
-    if (allowed) this.#options.logger.error({ ...fields, ...allowed, resource }, message);
+    if (allowed)
+      logError(this.#options.logger, { err: undefined, ...fields, ...allowed, resource }, message);
   }
 }

@@ -73,9 +73,7 @@ export interface FailedRequest {
 
 export interface Recovery {
   readonly state: ListWatchState;
-  /** The wait before the next request is the longer of this backoff and `leastDelayMs`. */
   readonly backoff: Backoff;
-  readonly leastDelayMs: number;
   /** Whether it counts against the cache's health. `maybe-idle`: perhaps no object changed. */
   readonly report: "ignore" | "maybe-idle" | "unhealthy";
 }
@@ -85,12 +83,11 @@ const cheapRetry = { initialMs: 200, maxMs: 5_000, jitter: 1 };
 const costlyRetry = { initialMs: 200, maxMs: 30_000, jitter: 1 };
 /** No restart of etcd and the API server takes less. */
 const relistAfterOutageMs = 1_000;
-const maxRetryAfterMs = 5 * 60_000;
 
 export function afterFailure(before: ListWatchState, failed: FailedRequest): Recovery {
   const { error, hadOpened, now } = failed;
   // The code is 0 if there was no usable response.
-  const { code, retryAfterMs = 0 } = isApiError(error) ? error : { code: undefined };
+  const code = isApiError(error) ? error.code : undefined;
   const failures = before.failures + 1;
   const failingSince = failures === 1 ? now : before.failingSince;
   const isSilence = hadOpened && code === 0 && isApiError(error, "Timeout");
@@ -116,11 +113,12 @@ export function afterFailure(before: ListWatchState, failed: FailedRequest): Rec
     code === 503 || isApiError(error, "Unreachable", "KindNotServed", "Forbidden", "Unauthorized");
   // A 410 is routine unless it keeps coming. And the server sends no bookmarks while no object of
   // the kind changes, so the first silence proves nothing.
+  // Load balancers cut connections that seem idle. That is a fault only if we cannot reconnect.
+  const isRoutineCut = hadOpened && failures === 1 && isApiError(error, "Unreachable");
   const report = isSilence && silences === 1 ? "maybe-idle" : "unhealthy";
   return {
     state: { ...before, resourceVersion, failures, failingSince, silences, needsRestoreCheck },
     backoff: isTurnedAway || resourceVersion !== undefined ? cheapRetry : costlyRetry,
-    leastDelayMs: Math.min(retryAfterMs, maxRetryAfterMs),
-    report: code === 410 && failures <= 2 ? "ignore" : report,
+    report: (code === 410 && failures <= 2) || isRoutineCut ? "ignore" : report,
   };
 }

@@ -1,4 +1,11 @@
-import { backoffDelay, retry, unlessStopped, type Clock, type Timer } from "../base/index.ts";
+import {
+  backoffDelay,
+  retry,
+  retryAfterOf,
+  unlessStopped,
+  type Clock,
+  type Timer,
+} from "../base/index.ts";
 import { isApiError, type Collection } from "../client/index.ts";
 import type { RawObject } from "../json/index.ts";
 import { formatKey, type KubeObject } from "../resource/index.ts";
@@ -17,7 +24,8 @@ import { ProjectionBuffer, type Project } from "./projection-buffer.ts";
 /** A list in progress. It shows nothing until it is committed, and may be dropped. */
 export interface Listing {
   readonly add: (entry: Entry) => void;
-  commit(resourceVersion: string): void;
+  /** `undefined` stands for a kind that is not served. */
+  commit(resourceVersion: string | undefined): void;
 }
 
 /** Receives what the list-watch loop reads, in the server's order. */
@@ -75,7 +83,7 @@ export class ListWatch {
       const next = afterFailure(this.#state, { error, hadOpened, now: clock.now() });
       this.#state = next.state;
       if (next.report !== "ignore") sink.health(error, { mayBeIdle: next.report === "maybe-idle" });
-      return Math.max(backoffDelay(next.state.failures, next.backoff), next.leastDelayMs);
+      return backoffDelay(next.state.failures, next.backoff);
     };
     await retry(follow, { clock, signal, delayAfter }).catch(unlessStopped(signal));
   }
@@ -114,15 +122,15 @@ export class ListWatch {
         "KindNotServed",
       );
       const hasListed = this.#state.resourceVersion !== undefined;
-      if (wouldPagesFailToo || hasListed || signal.aborted) throw error;
-      if (isApiError(error, "Forbidden", "MethodNotAllowed")) {
+      if (wouldPagesFailToo || retryAfterOf(error) > 0 || hasListed || signal.aborted) throw error;
+      if (isApiError(error, "Forbidden")) {
         // A list is no use without its watch. But if we may not list either, the error should say so.
         await collection.newestResourceVersion(signal);
         throw error;
       }
       await this.#listPages();
-      // 400 and 422: the server lacks the feature. 500: its etcd is too old for it.
-      this.#update({ canStream: isApiError(error) && ![400, 422, 500].includes(error.code) });
+      // 400, 405 and 422: the server lacks the feature. 500: its etcd is too old for it.
+      this.#update({ canStream: isApiError(error) && ![400, 405, 422, 500].includes(error.code) });
     }
   }
 
@@ -146,9 +154,13 @@ export class ListWatch {
         afterChunk: this.#buffer.backpressure,
       })
       .finally(() => this.#buffer.drained());
-    if (resourceVersion === "") throw new Error("the list has no resourceVersion to watch from");
-    this.#update({ resourceVersion });
     listing.commit(resourceVersion);
+    if (resourceVersion === "") {
+      throw new Error(
+        "This kind has no resourceVersion to watch from, so it is listed again and again",
+      );
+    }
+    this.#update({ resourceVersion });
   }
 
   /** With a listing, it is a streaming list. Resolves if the watch works until the server ends it. */

@@ -65,13 +65,20 @@ export class InformerPool implements WriteFollower {
   }
 
   #start(target: Target, project: Project | undefined): Informer {
-    const { clock, logger, watchIdleMs, closed } = this.#client.connection;
+    const { clock, logger, watchIdleMs, rounded, closed } = this.#client.connection;
     const collection = this.#client.collection({
       ...target,
       labelSelector: formatLabelSelector(target.labels),
       fieldSelector: formatFieldSelector(target.fields),
     });
-    const informer = new Informer(target, { clock, logger, watchIdleMs, collection, project });
+    const informer = new Informer(target, {
+      clock,
+      logger,
+      watchIdleMs,
+      rounded,
+      collection,
+      project,
+    });
     this.#all.add(informer);
     if (closed.aborted) informer.setProblem(closed.reason);
     else informer.start();

@@ -30,6 +30,9 @@ export class View {
   readonly #options: ViewOptions;
   readonly #members = new Map<string, InformerHandle[]>();
   readonly #limiter: LogLimiter;
+  /** With thousands of watches, each state change must not walk them all. */
+  readonly #loading = new Set<Informer>();
+  readonly #troubled = new Set<Informer>();
   #namespaces: InformerHandle | undefined;
   #isSynced = false;
   #loggedProblem: "none" | "unserved" | "other" = "none";
@@ -58,6 +61,7 @@ export class View {
       };
       const listener = { onChange, onState: () => this.#onState(this.#namespaces?.informer) };
       this.#namespaces = this.#options.informers.acquire(target, { listener });
+      this.#noteState(this.#namespaces.informer);
       for (const { name } of this.#namespaces.informer.store.values()) this.#enter(name);
     }
     this.#onState(undefined);
@@ -68,6 +72,8 @@ export class View {
     this.#namespaces = undefined;
     for (const handle of [...this.#members.values()].flat()) handle.release();
     this.#members.clear();
+    this.#loading.clear();
+    this.#troubled.clear();
   }
 
   /** Whether everything was listed once. It stays true from then on. */
@@ -82,12 +88,13 @@ export class View {
 
   /** The oldest problem of any of the watches. */
   get problem(): Problem | undefined {
-    const problems = this.informers().flatMap((informer) => informer.problem ?? []);
-    return problems.toSorted((a, b) => a.since - b.since)[0];
+    for (const informer of this.#troubled) if (informer.problem) return informer.problem;
+    return undefined;
   }
 
   get isServed(): boolean {
-    return this.informers().every((informer) => informer.isServed);
+    for (const informer of this.#troubled) if (!informer.isServed) return false;
+    return true;
   }
 
   /** How many lists and watches have failed. */
@@ -162,6 +169,7 @@ export class View {
         },
       },
     );
+    this.#noteState(handle.informer);
     return handle;
   }
 
@@ -172,6 +180,8 @@ export class View {
     const origin = namespace.isDeleting ? "watch" : "scope";
     for (const handle of handles) {
       handle.release();
+      this.#loading.delete(handle.informer);
+      this.#troubled.delete(handle.informer);
       for (const previous of handle.informer.store.values()) {
         this.#forward({ previous, current: undefined, origin });
       }
@@ -183,8 +193,16 @@ export class View {
     if (this.#isSynced) this.#options.listener.onChange(change);
   }
 
+  #noteState(informer: Informer): void {
+    if (informer.isSynced) this.#loading.delete(informer);
+    else this.#loading.add(informer);
+    if (informer.problem === undefined && informer.isServed) this.#troubled.delete(informer);
+    else this.#troubled.add(informer);
+  }
+
   #onState(changed: Informer | undefined): void {
-    this.#isSynced ||= this.informers().every((informer) => informer.isSynced);
+    if (changed !== undefined) this.#noteState(changed);
+    this.#isSynced ||= this.#loading.size === 0;
     if (changed?.problem !== undefined) this.#errors += 1;
     this.#options.listener.onState();
     this.#logProblem(changed?.problem ?? this.problem);
@@ -193,7 +211,7 @@ export class View {
   #logProblem(problem: Problem | undefined): void {
     const { logger, closed } = this.#options;
     // A listener may have stopped this view because of the problem, and then it has reported it.
-    if (this.informers().length === 0 || closed.aborted) return;
+    if ((this.#members.size === 0 && !this.#namespaces) || closed.aborted) return;
     const resource = resourceName(this.selection.kind);
     const before = this.#loggedProblem;
     if (problem === undefined) {

@@ -21,4 +21,6 @@ try {
   }
 }
 // An operator's own code may have left a timer or a socket, which must not keep a former leader up.
+// All output was waited for as it was printed, unless a signal ended the wait for a stalled reader.
+setTimeout(() => process.exit(), 2_000);
 process.stdout.write("", () => process.stderr.write("", () => process.exit()));

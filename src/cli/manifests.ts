@@ -1,5 +1,6 @@
-import { toCrd } from "../crd/index.ts";
+import { crdsOf } from "../crd/index.ts";
 import type { Deployment } from "../kinds/index.ts";
+import { defaultNamespace } from "../operator/index.ts";
 import type { Draft } from "../resource/index.ts";
 import { toYaml } from "../yaml/index.ts";
 import { print } from "./files.ts";
@@ -24,7 +25,7 @@ export async function manifests(file: string, flags: Flags): Promise<void> {
     throw new UsageError("--image must be an image, such as example.com/operator:1");
   const operator = await loadOperator(file);
   const { name } = operator;
-  const { namespace = `${name.slice(0, 56)}-system` } = flags;
+  const { namespace = defaultNamespace(name) } = flags;
   const namespaces = flags.namespaces?.length ? flags.namespaces : undefined;
   const needs = operator.requirements({ namespace, namespaces, leaderElection: true });
   for (const warning of needs.warnings) console.error(`keelson: warning: ${warning}`);
@@ -37,7 +38,7 @@ export async function manifests(file: string, flags: Flags): Promise<void> {
   const graceSeconds = Math.ceil(needs.shutdownTimeoutMs / 1_000) + 15;
   const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
   const objects = [
-    ...needs.resources.map(toCrd).toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1)),
+    ...crdsOf(needs.resources),
     ...(flags.namespace
       ? []
       : [{ apiVersion: "v1", kind: "Namespace", metadata: { name: namespace, labels } }]),

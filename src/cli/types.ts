@@ -24,8 +24,12 @@ export async function types(files: readonly string[], flags: Flags): Promise<voi
     const found = (await readObjects(file)).filter(
       (object) => object.get("kind").value === Crd.kind,
     );
-    if (found.length === 0) throw new Error(`${file} holds no CustomResourceDefinition`);
     crds.push(...found.map(checkCrd));
+  }
+  if (crds.length === 0) {
+    throw new Error(
+      `${files.join(", ")} ${files.length > 1 ? "hold" : "holds"} no CustomResourceDefinition`,
+    );
   }
   const unique = [
     ...new Map(crds.map((crd) => [`${crd.spec.names.kind} ${crd.spec.group}`, crd])),

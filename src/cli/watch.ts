@@ -5,6 +5,8 @@ import {
   messageOf,
   onAbort,
   sharedAbortController,
+  toJson,
+  unlessAborted,
   type Logger,
 } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
@@ -46,7 +48,7 @@ interface Surroundings {
   readonly signal: AbortSignal;
 }
 
-const readAhead = 200;
+const readAhead = { updates: 200, bytes: 16 * 1024 * 1024 };
 
 export async function watch(flags: Flags): Promise<void> {
   if ((flags.kind === undefined) === (flags.file === undefined)) {
@@ -139,11 +141,12 @@ function deliverer(
         logger,
         signal,
       });
-    return print(
+    if (signal.aborted) return Promise.resolve();
+    const text =
       output === "json"
-        ? `${JSON.stringify(context())}\n`
-        : readableLines(delivery, { showsBinding: all.length > 1 }),
-    );
+        ? `${toJson(context())}\n`
+        : readableLines(delivery, { showsBinding: all.length > 1 });
+    return unlessAborted(print(text), signal);
   };
   let tail = Promise.resolve();
   return (delivery) => {
@@ -173,14 +176,22 @@ async function follow(
   const failure = deferred<never>();
   const pumps = streams.map(async ({ binding, next }) => {
     // Reading ahead of a slow hook keeps the order of arrival across bindings.
-    const handedIn: Promise<void>[] = [];
+    const handedIn: { done: Promise<void>; bytes: number }[] = [];
+    let bytesAhead = 0;
     for (let update; (update = await next());) {
       // A later snapshot stands for events that overflowed, so whoever wants events gets it.
       if (!binding.onSynchronization && binding.options.types?.length === 0) continue;
-      handedIn.push(deliver({ binding, update }).catch(failure.reject));
-      if (handedIn.length >= readAhead) await handedIn.shift();
+      const isWorthIt = bindings.length > 1 && update.type !== "snapshot";
+      const bytes = isWorthIt ? toJson(update).length : readAhead.bytes;
+      handedIn.push({ done: deliver({ binding, update }).catch(failure.reject), bytes });
+      bytesAhead += bytes;
+      while (handedIn.length >= readAhead.updates || bytesAhead >= readAhead.bytes) {
+        const oldest = handedIn.shift()!;
+        await oldest.done;
+        bytesAhead -= oldest.bytes;
+      }
     }
-    await Promise.all(handedIn);
+    await Promise.all(handedIn.map(({ done }) => done));
   });
   await Promise.race([Promise.all(pumps), failure.promise]);
 }

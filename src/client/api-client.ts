@@ -1,5 +1,5 @@
-import { checkNumbers, checkOptionNames, ignore, retry } from "../base/index.ts";
-import { JsonCursor, parseText, RawObject } from "../json/index.ts";
+import { checkNumbers, checkOptionNames, messageOf, retry } from "../base/index.ts";
+import { JsonCursor, ListReader, parseText, RawObject } from "../json/index.ts";
 import {
   checkKind,
   formatFieldSelector,
@@ -14,7 +14,7 @@ import {
 } from "../resource/index.ts";
 import type { TransportResponse } from "../transport/index.ts";
 import { isApiError } from "./api-error.ts";
-import { bodyOf, checkExactIntegers, patchBodyOf, scaleOf, typed } from "./bodies.ts";
+import { bodyOf, patchBodyOf, scaleOf, typed } from "./bodies.ts";
 import type {
   Client,
   DeleteOptions,
@@ -94,6 +94,17 @@ export class ApiClient implements Client {
     return object === undefined ? undefined : typed(kind, object);
   }
 
+  /** A `get` whose result the caches show at once, as they do a write's. */
+  refresh<T extends KubeObject>(kind: Kind<T>, key: ObjectKey): Promise<T | undefined> {
+    return this.#write(kind, {
+      isDryRun: false,
+      send: () => this.get(kind, key),
+      resultsOf: (object) => [
+        object ? { type: "stored", object } : { type: "gone", key, uid: undefined },
+      ],
+    });
+  }
+
   async list<T extends KubeObject>(
     kind: Kind<T>,
     options: ListOptions & ReadOptions = {},
@@ -105,7 +116,8 @@ export class ApiClient implements Client {
     const collection = this.collection({ kind, namespace, metadataOnly, ...selectorsOf(options) });
     const readAll = async (): Promise<T[]> => {
       const items: T[] = [];
-      const onItem = (item: RawObject): void => void items.push(typed(kind, item.parse()));
+      const onItem = (item: RawObject): void =>
+        void items.push(typed(kind, this.#parse(item.text())));
       await collection.list({ pageSize, signal, timeoutMs, onItem });
       return items;
     };
@@ -139,7 +151,6 @@ export class ApiClient implements Client {
     options: UpdateOptions = {},
   ): Promise<T> {
     const body = bodyOf(kind, object);
-    checkExactIntegers(body);
     return this.#store(kind, { action: actionOn(kind, "update", body.metadata), body }, options);
   }
 
@@ -187,22 +198,45 @@ export class ApiClient implements Client {
       throw new TypeError("deleteAll needs labels. To delete every object, pass labels: {}");
     }
     const action = actionOn(kind, "deletecollection", { namespace: options.namespace });
+    // The response lists every deleted object, so it is read as a stream, whatever its size.
+    const deleted: { key: ObjectKey; uid: string; isHeld: boolean }[] = [];
+    const reader = new ListReader(({ name, namespace, uid, finalizersJson }) => {
+      const isHeld = finalizersJson !== undefined || kind.kind === "Pod";
+      deleted.push({ key: { name, namespace: namespace || undefined }, uid, isHeld });
+    });
+    const idleMs = options.timeoutMs ?? this.connection.timeoutMs;
+    const sink = { idleMs, onChunk: (chunk: Buffer) => reader.push(chunk) };
     await this.#write(kind, {
       isDryRun: options.dryRun,
-      send: () => this.#call({ ...deletion(action, options), query: selectorsOf(options) }),
-      // The response lists the objects as they were before, so one that is held is read again.
-      resultsOf: async (response) => {
-        const items = (response as { items?: KubeObject[] | null }).items ?? [];
-        const results = items.map(async ({ metadata }): Promise<Written[]> => {
-          const isHeld = Boolean(metadata.finalizers?.length) || kind.kind === "Pod";
-          const current = isHeld ? await this.get(kind, metadata, options) : undefined;
-          return [
-            current ? afterWrite(current) : { type: "gone", key: metadata, uid: metadata.uid },
-          ];
-        });
+      send: () => this.#send({ ...deletion(action, options), query: selectorsOf(options), sink }),
+      // Those are the objects as they were before, so one that may still be there is read again.
+      resultsOf: async () => {
+        reader.finish();
+        const results = deleted.map(
+          async ({ key, uid, isHeld }): Promise<Written[]> =>
+            (isHeld && (await this.#readBack(kind, key, options))) || [{ type: "gone", key, uid }],
+        );
         return (await Promise.all(results)).flat();
       },
     });
+  }
+
+  /**
+   * For a write whose response does not have the object that a cache needs. The write has succeeded
+   * even if this read fails, and the cache then has to wait for its watch.
+   */
+  async #readBack(
+    kind: Kind,
+    key: ObjectKey,
+    { signal, timeoutMs }: RequestOptions,
+  ): Promise<Written[] | undefined> {
+    try {
+      const object = await this.get(kind, key, { signal, timeoutMs });
+      return object && [afterWrite(object)];
+    } catch (error) {
+      this.connection.logger.debug(`A cached read may miss a write. ${messageOf(error)}`);
+      return [];
+    }
   }
 
   async getScale(kind: Kind, key: ObjectKey, options: RequestOptions = {}): Promise<Scale> {
@@ -217,7 +251,7 @@ export class ApiClient implements Client {
     key: ObjectKey,
     options: WriteOptions & { readonly replicas: number },
   ): Promise<Scale> {
-    const { replicas, signal, timeoutMs } = options;
+    const { replicas } = options;
     checkNumbers({ replicas: replicas ?? NaN }, { min: 0, max: 2 ** 31 - 1, isInteger: true });
     const action = { ...actionOn(kind, "patch", key), subresource: "scale" };
     const patch = patchBodyOf({ merge: { spec: { replicas } } });
@@ -225,10 +259,7 @@ export class ApiClient implements Client {
       isDryRun: options.dryRun,
       send: () => this.#call(this.#writing({ action, ...patch }, options)),
       // The response is only the scale. A cache needs the object.
-      resultsOf: async () => {
-        const object = await this.get(kind, key, { signal, timeoutMs }).catch(ignore);
-        return object ? [afterWrite(object)] : [];
-      },
+      resultsOf: async () => (await this.#readBack(kind, key, options)) ?? [],
     });
     return scaleOf(response);
   }
@@ -250,12 +281,24 @@ export class ApiClient implements Client {
     write: Write,
     options: UpdateOptions,
   ): Promise<T> {
+    if (options.subresource !== undefined && options.subresource !== "status") {
+      // The response is another kind of object, such as a Scale, which no cache must take for this one.
+      const { namespace, name = "" } = write.action;
+      return this.#write(kind, {
+        isDryRun: options.dryRun,
+        send: () => this.#call(this.#writing(write, options)) as Promise<T>,
+        resultsOf: async () => (await this.#readBack(kind, { namespace, name }, options)) ?? [],
+      });
+    }
     const isLean = this.#scope.dropsManagedFields;
     const needsScan = isLean || this.#scope.writes?.isCached(kind);
     const read = (body: Buffer): { object: T; raw?: RawObject } => {
-      if (!needsScan) return { object: typed(kind, parseText(body.toString())) };
+      if (!needsScan) return { object: typed(kind, this.#parse(body.toString())) };
       const raw = new RawObject(new JsonCursor(body));
-      return { object: typed(kind, isLean ? raw.parseWithoutManagedFields() : raw.parse()), raw };
+      return {
+        object: typed(kind, this.#parse(isLean ? raw.textWithoutManagedFields() : raw.text())),
+        raw,
+      };
     };
     const { object } = await this.#write(kind, {
       isDryRun: options.dryRun,
@@ -302,7 +345,12 @@ export class ApiClient implements Client {
   }
 
   #call(request: ApiRequest): Promise<unknown> {
-    return this.#callReading(request, (body) => parseText(body.toString()));
+    return this.#callReading(request, (body) => this.#parse(body.toString()));
+  }
+
+  #parse(json: string): unknown {
+    this.connection.rounded.note(json);
+    return parseText(json);
   }
 
   async #callReading<T>(request: ApiRequest, read: (body: Buffer) => T): Promise<T> {

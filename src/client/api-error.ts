@@ -1,4 +1,4 @@
-import { fitBytes, isRecord } from "../base/index.ts";
+import { fitBytes, isInstance, isRecord } from "../base/index.ts";
 import { isConfidential } from "../resource/index.ts";
 import { describeAction, resourceOf, type Action } from "./request.ts";
 
@@ -50,7 +50,7 @@ export class ApiError extends Error {
 
 /** Whether the error is an `ApiError`, with one of the reasons if any are given. */
 export function isApiError(error: unknown, ...reasons: string[]): error is ApiError {
-  return error instanceof ApiError && (reasons.length === 0 || reasons.includes(error.reason));
+  return isInstance(error, ApiError) && (reasons.length === 0 || reasons.includes(error.reason));
 }
 
 /** Whether the same request might succeed later. */
@@ -116,7 +116,7 @@ export function errorFromResponse(
   // A missing object is named in the Status. A missing resource is not.
   const isUnserved = code === 404 && typeof action.target !== "string" && !status.details?.name;
   const reason = isUnserved ? "KindNotServed" : status.reason || (reasonsByCode[code] ?? "Unknown");
-  const causes = Array.isArray(status.details?.causes) ? status.details.causes : [];
+  const causes = causesOf(status);
   const retryAfterMs =
     response.retryAfterMs ?? (Number(status.details?.retryAfterSeconds) * 1_000 || undefined);
   if (!isAboutSecrets(action)) {
@@ -134,6 +134,16 @@ export function errorFromResponse(
   });
 }
 
+/** An apply that does not fit the schema gets no causes, and names its field only in the message. */
+function causesOf({ details, message }: Status): ApiErrorCause[] {
+  if (Array.isArray(details?.causes)) return details.causes.filter(isRecord);
+  const misfit = /(?:^|\s)\.(\S+): (?:field not declared|expected |duplicate entries|element \d+)/g;
+  return [...String(message).matchAll(misfit)].map(([, field]) => ({
+    reason: "FieldValueInvalid",
+    field,
+  }));
+}
+
 function parseStatus(body: string): Status {
   try {
     const status: unknown = JSON.parse(body);
@@ -142,4 +152,13 @@ function parseStatus(body: string): Status {
     // Throttling, a missing resource and proxies respond in plain text.
   }
   return { message: body.slice(0, 300) };
+}
+
+/** Whether a write failed only because this namespace is being deleted, with all that is in it. */
+export function isNamespaceTerminating(error: unknown, namespace: string | undefined): boolean {
+  return (
+    isApiError(error) &&
+    error.causes.some(({ reason }) => reason === "NamespaceTerminating") &&
+    error.message.includes(` in namespace ${namespace} (`)
+  );
 }

@@ -38,22 +38,6 @@ export function patchBodyOf(patch: Patch<unknown>): { contentType: string; body:
   return { contentType: only[1], body: (patch as Record<string, unknown>)[only[0]] };
 }
 
-/** Writing back a number that `JSON.parse` has rounded would change a field unnoticed. */
-export function checkExactIntegers(object: KubeObject): void {
-  const pending: [path: string, value: unknown][] = [[object.kind, object]];
-  for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
-    const [path, value] = next;
-    if (Number.isInteger(value) && !Number.isSafeInteger(value)) {
-      throw new RangeError(
-        `${path} is an integer beyond 2^53, which JavaScript has rounded. ` +
-          "An update would store the rounded value: use patch or apply",
-      );
-    }
-    if (typeof value !== "object" || value === null) continue;
-    for (const [name, member] of Object.entries(value)) pending.push([`${path}.${name}`, member]);
-  }
-}
-
 /** The server leaves out a count of zero. */
 export function scaleOf(body: unknown): Scale {
   const { spec, status } = body as {

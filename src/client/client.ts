@@ -81,7 +81,10 @@ interface MetadataOnly {
 /** What a metadata-only read gives of an object. */
 export type MetadataOf<T extends KubeObject> = Pick<T, "apiVersion" | "kind" | "metadata">;
 
-/** Live reads and writes. A failed request rejects with an `ApiError`. */
+/**
+ * Live reads and writes. A failed request rejects with an `ApiError`. A write that has an integer
+ * which JavaScript has rounded rejects with a `RangeError`, and is not sent.
+ */
 export interface Client {
   /** The namespace of the kubeconfig's context, or the Pod's own. */
   readonly namespace: string;
@@ -110,7 +113,7 @@ export interface Client {
     options?: WriteOptions,
   ): Promise<T>;
 
-  /** Replaces the whole object. Refuses one with an integer beyond 2^53, which has been rounded. */
+  /** Replaces the whole object. */
   update<T extends KubeObject>(
     kind: Kind<T>,
     object: NoInfer<Draft<T>>,

@@ -65,7 +65,7 @@ export function openCollection(
     reading: ListReading,
     page: CollectionQuery & { token?: string | undefined },
   ): Promise<{ resourceVersion: string; token: string | undefined }> {
-    const { pageSize: limit = 500, timeoutMs = connection.timeoutMs } = reading;
+    const { pageSize: limit = 500, timeoutMs } = reading;
     const action: Action = { verb: "list", target, namespace };
     const reader = new ListReader(reading.onItem);
     const selectors = { labelSelector: page.labelSelector, fieldSelector: page.fieldSelector };
@@ -75,7 +75,10 @@ export function openCollection(
       accept: page.metadataOnly ? acceptMetadata("PartialObjectMetadataList") : undefined,
       timeoutMs,
       signal: reading.signal,
-      sink: { idleMs: timeoutMs, onChunk: (chunk) => (reader.push(chunk), reading.afterChunk?.()) },
+      sink: {
+        idleMs: timeoutMs ?? connection.timeoutMs,
+        onChunk: (chunk) => (reader.push(chunk), reading.afterChunk?.()),
+      },
     });
     try {
       const meta = reader.finish();

@@ -6,13 +6,15 @@ import {
   settlesWithin,
   sharedAbortController,
   sleep,
+  toJson,
   unlessAborted,
   type Clock,
   type Logger,
 } from "../base/index.ts";
 import type { ClusterConfig, Identity } from "../config/index.ts";
-import { MalformedJson } from "../json/index.ts";
+import { MalformedJson, RoundedIntegers } from "../json/index.ts";
 import {
+  Flow,
   TransportFailure,
   type BodySink,
   type Lane,
@@ -55,6 +57,7 @@ interface Sending {
   readonly method: string;
   readonly path: string;
   readonly lane: Lane;
+  readonly flow: Flow;
   readonly signals: readonly AbortSignal[];
   readonly beforeSend: (() => void) | undefined;
 }
@@ -69,6 +72,7 @@ export class Connection {
   readonly timeoutMs: number;
   readonly watchIdleMs: number;
   readonly userAgent: string;
+  readonly rounded = new RoundedIntegers();
   readonly observers = new Set<RequestObserver>();
   /** The scope that all others are nested in. It ends their requests at the close. */
   readonly rootScope: ClientScope;
@@ -85,7 +89,7 @@ export class Connection {
     this.timeoutMs = options.timeoutMs;
     this.watchIdleMs = options.watchIdleMs;
     this.userAgent = options.userAgent;
-    this.rootScope = { signals: [this.closed] };
+    this.rootScope = { signals: [this.closed], flow: new Flow() };
     this.#transport = options.transport;
     this.#pathPrefix = config.server.pathname.replace(/\/+$/, "");
   }
@@ -121,7 +125,7 @@ export class Connection {
     const path = this.#pathPrefix + pathOf(action, request.query);
     const lane = request.lane ?? scope.lane ?? "shared";
     const signals = request.signal ? [request.signal, ...scope.signals] : scope.signals;
-    const sending = { request, method, path, lane, signals, beforeSend };
+    const sending = { request, method, path, lane, flow: scope.flow, signals, beforeSend };
     let budgetMs = request.timeoutMs ?? this.timeoutMs;
     let hasRefreshed = false;
     for (let retries = 0; ; retries++) {
@@ -130,7 +134,8 @@ export class Connection {
       try {
         response = await this.#attempt(sending, identity);
       } catch (error) {
-        if (error instanceof TransportFailure) this.#tellObservers(method, 0);
+        if (error instanceof TransportFailure && error.type !== "queue-timeout")
+          this.#tellObservers(method, 0);
         const isStale = error instanceof TransportFailure && error.type === "stale-socket";
         if (isStale && method === "GET" && retries < maxRetries) continue;
         throw this.#explain(error, action);
@@ -155,7 +160,9 @@ export class Connection {
 
   async #identify({ request, signals }: Sending): Promise<Identity> {
     const { clock } = this;
-    const { timeoutMs = this.timeoutMs } = request;
+    // A person may be logging in through a browser, so only a timeout of the request's own applies.
+    // Each source of credentials has its own limit.
+    const { timeoutMs = Infinity } = request;
     try {
       return await untilAborted(signals, async (signal) => {
         const loading = this.config.credentials.load();
@@ -170,14 +177,21 @@ export class Connection {
   }
 
   #attempt(sending: Sending, identity: Identity): Promise<TransportResponse> {
-    const { request, method, path, lane, signals, beforeSend } = sending;
+    const { request, method, path, lane, flow, signals, beforeSend } = sending;
     const { sink, upgrade, timeoutMs = this.timeoutMs } = request;
     const { tls } = identity;
-    const body = encodeBody(request.body);
+    const body = this.#encode(request.body);
     const headers = this.#headersOf(request, { identity, bodyBytes: body?.length });
-    const http = { method, path, headers, body, tls, lane, timeoutMs, signals, beforeSend };
+    const http = { method, path, headers, body, tls, lane, flow, timeoutMs, signals, beforeSend };
     if (upgrade !== undefined) return this.#transport.upgrade(http);
     return sink === undefined ? this.#transport.request(http) : this.#transport.stream(http, sink);
+  }
+
+  #encode(body: unknown): string | Buffer | undefined {
+    if (body === undefined) return undefined;
+    const json = toJson(body);
+    this.rounded.check(body, json);
+    return Buffer.byteLength(json) === json.length ? json : Buffer.from(json);
   }
 
   #headersOf(
@@ -208,6 +222,9 @@ export class Connection {
     if (error instanceof MalformedJson) return badResponse(action, error);
     if (!(error instanceof TransportFailure)) return error;
     if (error.type === "bad-response") return badResponse(action, error);
+    if (error.type === "queue-timeout") {
+      return actionFailed(action, { code: 0, reason: "Timeout", text: error.message });
+    }
     // When one connection has gone silent, the idle ones are suspect too.
     if (error.type === "timeout") this.closeIdleConnections();
     // The server may have a certificate from a CA that has just been rotated in.
@@ -229,12 +246,6 @@ export class Connection {
       this.logger.warn({ resource: resourceOf(action) }, `The API server warns: ${text}`);
     }
   }
-}
-
-function encodeBody(body: unknown): string | Buffer | undefined {
-  if (body === undefined) return undefined;
-  const json = JSON.stringify(body);
-  return Buffer.byteLength(json) === json.length ? json : Buffer.from(json);
 }
 
 async function traced(

@@ -1,5 +1,6 @@
 export { ApiClient, apiClientOf, type ClientHome } from "./api-client.ts";
-export { ApiError, isApiError, isTransient } from "./api-error.ts";
+export { ApiError, isApiError, isNamespaceTerminating, isTransient } from "./api-error.ts";
+export { bodyOf } from "./bodies.ts";
 export type { Client, JsonPatchOperation, MetadataOf } from "./client.ts";
 export type { Collection } from "./collection.ts";
 export { Connection } from "./connection.ts";

@@ -1,5 +1,5 @@
 import { callAll } from "../base/index.ts";
-import type { Lane } from "../transport/index.ts";
+import type { Flow, Lane } from "../transport/index.ts";
 import type { Action } from "./request.ts";
 import type { WriteFollower } from "./written.ts";
 
@@ -15,6 +15,7 @@ export interface ScopeOptions {
   readonly trace?: Trace | undefined;
   readonly fieldManager?: string | undefined;
   readonly lane?: Lane | undefined;
+  readonly flow?: Flow | undefined;
   /** What a write resolves to has no `managedFields`, like what a cache gives. */
   readonly dropsManagedFields?: boolean | undefined;
   readonly writes?: WriteFollower | undefined;
@@ -23,6 +24,7 @@ export interface ScopeOptions {
 /** What applies to every request of a client. */
 export interface ClientScope extends Omit<ScopeOptions, "signal"> {
   readonly signals: readonly AbortSignal[];
+  readonly flow: Flow;
 }
 
 /**
@@ -38,6 +40,7 @@ export function nestedScope(parent: ClientScope, options: ScopeOptions): ClientS
     trace: trace && parent.trace ? bothTraces(parent.trace, trace) : (trace ?? parent.trace),
     fieldManager: options.fieldManager ?? parent.fieldManager,
     lane: options.lane ?? parent.lane,
+    flow: options.flow ?? parent.flow,
     dropsManagedFields: options.dropsManagedFields || parent.dropsManagedFields,
     writes: options.writes ?? parent.writes,
   };

@@ -8,6 +8,7 @@ import {
   type ClientHome,
   type Connection,
 } from "../client/index.ts";
+import { Flow } from "../transport/index.ts";
 
 /** One connection to an API server, with the discovery and the informers that all its users share. */
 export class Cluster implements ClientHome {
@@ -29,7 +30,7 @@ export class Cluster implements ClientHome {
     this.discovery = new Discovery(connection);
     this.client = new ApiClient(this);
     // An informer outlives its first user, and so must not have that user's scope.
-    this.informers = new InformerPool(this.client);
+    this.informers = new InformerPool(this.client.with({ flow: new Flow() }));
   }
 
   /** A live copy of the selected objects. Nothing is sent until it is started. */

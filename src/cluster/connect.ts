@@ -34,6 +34,8 @@ export interface ConnectOptions {
   readonly watchIdleMs?: number | undefined;
   /** Default: `keelson`. It is also the field manager of writes that name none. */
   readonly userAgent?: string | undefined;
+  /** At most `qps` requests a second, after a `burst`. Watches and Leases are exempt. Default: off. */
+  readonly rateLimit?: { readonly qps: number; readonly burst: number } | undefined;
   readonly logger?: Logger | undefined;
   readonly clock?: Clock | undefined;
 }
@@ -53,6 +55,7 @@ export async function connectFrom(
     "timeoutMs",
     "watchIdleMs",
     "userAgent",
+    "rateLimit",
     "logger",
     "clock",
   ];
@@ -61,6 +64,8 @@ export async function connectFrom(
   const { timeoutMs = 30_000, watchIdleMs = 70_000, clock = systemClock } = options;
   const { userAgent = "keelson", logger = defaultLogger() } = options;
   checkNumbers({ timeoutMs, watchIdleMs });
+  const { rateLimit } = options;
+  checkRateLimit(rateLimit);
 
   const config = findConfig(where, { ...options, clock });
   const proxyUrl = config.proxyUrl ?? proxyFromEnvironment(config.server, where.env);
@@ -68,8 +73,16 @@ export async function connectFrom(
   const transport = new HttpTransport(config.server, {
     clock,
     proxy,
+    rateLimit,
     Pool: where.Pool ?? LeanPool,
   });
   const settings = { transport, clock, logger, timeoutMs, watchIdleMs, userAgent };
   return new Cluster(new Connection(config, settings)).client;
+}
+
+export function checkRateLimit(rateLimit: ConnectOptions["rateLimit"]): void {
+  if (rateLimit === undefined) return;
+  checkOptionNames(rateLimit, { of: "rateLimit", known: ["qps", "burst"] });
+  checkNumbers({ "rateLimit.qps": rateLimit.qps ?? NaN }, { min: 0.001 });
+  checkNumbers({ "rateLimit.burst": rateLimit.burst ?? NaN }, { isInteger: true });
 }

@@ -1,2 +1,2 @@
 export { Cluster, clusterOf } from "./cluster.ts";
-export { connect, type ConnectOptions } from "./connect.ts";
+export { checkRateLimit, connect, type ConnectOptions } from "./connect.ts";

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { dirname, resolve } from "node:path";
 import { deferred, isRecord, messageOf, type Clock } from "../base/index.ts";
-import type { Field } from "../yaml/index.ts";
+import { parseDocuments, type Field } from "../yaml/index.ts";
 import { checkKeyPair, checkToken } from "./credentials.ts";
 import type { Environment } from "./proxy.ts";
 
@@ -81,8 +81,8 @@ function readPlugin(exec: Field, context: { env: Environment; clusterInfo: objec
 
 function run(plugin: Plugin, signal: AbortSignal): Promise<string> {
   const { promise, resolve: succeed, reject } = deferred<string>();
-  // A person may be logging in through a browser.
-  const timeoutMs = plugin.isInteractive ? 600_000 : 60_000;
+  // Outside a Pod, a person may be logging in through a browser, with or without a terminal.
+  const timeoutMs = plugin.env.KUBERNETES_SERVICE_HOST ? 60_000 : 600_000;
   const child = spawn(plugin.command, plugin.args, {
     env: plugin.env,
     stdio: [plugin.isInteractive ? "inherit" : "ignore", "pipe", "inherit"],
@@ -115,9 +115,9 @@ function run(plugin: Plugin, signal: AbortSignal): Promise<string> {
 function parseOutput(output: string, { apiVersion }: Plugin): ExecCredential {
   let parsed: unknown;
   try {
-    parsed = JSON.parse(output);
+    [parsed] = parseDocuments(output);
   } catch {
-    throw new Error("did not print JSON");
+    throw new Error("printed neither JSON nor YAML");
   }
   if (!isRecord(parsed) || parsed.apiVersion !== apiVersion || !isRecord(parsed.status)) {
     throw new Error(`did not print an ExecCredential of ${apiVersion} with a status`);

@@ -107,10 +107,15 @@ function keyPairOf(user: Field): { cert: string; key: string } | undefined {
 
 function authorizationOf(user: Field): string | undefined {
   const [file, inline] = [user.get("tokenFile"), user.get("token")];
-  const token = file.text() === undefined ? inline.text() : readNamedFile(file);
-  if (token !== undefined) {
-    return `Bearer ${checked(file.text() === undefined ? inline : file, () => checkToken(token))}`;
+  const bearer = (field: Field, token: string): string =>
+    `Bearer ${checked(field, () => checkToken(token))}`;
+  try {
+    if (file.text() !== undefined) return bearer(file, readNamedFile(file));
+  } catch (error) {
+    // As with kubectl, the token stands in while the file cannot be read.
+    if (inline.text() === undefined) throw error;
   }
+  if (inline.text() !== undefined) return bearer(inline, inline.requiredText());
   const name = user.get("username").text();
   return (
     name &&

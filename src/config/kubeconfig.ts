@@ -39,8 +39,11 @@ export function loadKubeconfig(search: KubeconfigSearch): ClusterConfig {
     entriesOf(files, type).get(context.get(type).requiredText()) ??
     context.get(type).fail(`names a ${type} that is not under ${type}s`);
   const cluster = follow("cluster");
-  const user = context.get("user").text() === undefined ? undefined : follow("user");
-  const server = serverOf(cluster);
+  const userName = context.get("user").text();
+  const found = userName === undefined ? undefined : entriesOf(files, "user").get(userName);
+  const server = serverOf(cluster, found);
+  // Over plain HTTP no credentials are sent, so the user need not exist.
+  const user = userName === undefined || server.protocol === "http:" ? found : follow("user");
   return {
     server,
     namespace: context.get("namespace").text() ?? "default",
@@ -76,12 +79,32 @@ function entriesOf(files: readonly Field[], type: string): Map<string, Field> {
   return entries;
 }
 
-function serverOf(cluster: Field): URL {
+function serverOf(cluster: Field, user: Field | undefined): URL {
   const field = cluster.get("server");
   const text = field.requiredText().trim();
-  const url = URL.parse(text.includes("://") ? text : `https://${text}`);
+  const url = URL.parse(
+    text.includes("://") ? text : `${schemeFor(text, { cluster, user })}://${text}`,
+  );
   if (url !== null && /^https?:$/.test(url.protocol)) return url;
   return field.fail("must be a URL such as https://host:6443");
+}
+
+/**
+ * kubectl takes a server without a scheme for plain HTTP, as `kubectl proxy` serves it. Where the
+ * entry plainly means TLS, it gets that.
+ */
+function schemeFor(
+  host: string,
+  { cluster, user }: { cluster: Field; user: Field | undefined },
+): string {
+  const hasTls = cluster
+    .names()
+    .some(
+      (name) => /^(certificate-authority|insecure-skip|tls-)/.test(name) && cluster.get(name).value,
+    );
+  const isLoopback = /^(localhost|127\.[\d.]+|\[::1\])(:|\/|$)/.test(host);
+  const hasCredentials = user !== undefined && user.names().length > 0;
+  return hasTls || (hasCredentials && !isLoopback) ? "https" : "http";
 }
 
 function proxyOf(field: Field): URL | undefined {

@@ -80,6 +80,8 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
     kind: K,
     options?: {
       readonly namespace?: string | undefined;
+      /** Every namespace that the declared selection covers. */
+      readonly allNamespaces?: boolean | undefined;
       readonly labels?: LabelSelector | undefined;
       /** Only this object's children. */
       readonly owned?: boolean | undefined;
@@ -96,7 +98,7 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
     options?: { readonly adopt?: boolean | undefined },
   ) => Promise<Cached<Owned, K>>;
 
-  /** Deletes this object's children of the kind that this run has not applied. */
+  /** Deletes the children of the kind that this controller made for the object, and this run has not applied. */
   readonly prune: (kind: KindOf<Owned>) => Promise<void>;
 
   /** Top-level keys replace, and the rest stays. Written once after the run, if changed. */

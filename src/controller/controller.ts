@@ -4,6 +4,7 @@ import {
   LogLimiter,
   messageOf,
   onAbort,
+  retryAfterOf,
   withJitter,
   type Clock,
   type Logger,
@@ -15,7 +16,9 @@ import type { ApiClient } from "../client/index.ts";
 import type { Cluster } from "../cluster/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import type { KeyOwnership, KeySet, Priority } from "../queue/index.ts";
-import { parseKey, type KubeObject } from "../resource/index.ts";
+import { parseKey } from "../resource/index.ts";
+import { Flow } from "../transport/index.ts";
+import { appliedAnnotation } from "./children/desired.ts";
 import type { Trigger } from "./context.ts";
 import { selectionFor, type Declaration, type DeclaredSource } from "./declaration.ts";
 import { finalizerFor } from "./finalizer.ts";
@@ -25,6 +28,7 @@ import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
 import { Tracker } from "./keys/tracker.ts";
 import { OutOfScopeObjects } from "./out-of-scope.ts";
 import type { LiveSource } from "./run/reads.ts";
+import type { Subject } from "./run/run.ts";
 import { Runner, type RunTracer } from "./run/runner.ts";
 import { ControllerMetrics, type Stat, type StatsReporter } from "./stats.ts";
 
@@ -116,7 +120,9 @@ export class Controller {
       declaration,
       finalizer,
       tracker,
-      onStatusError: (error) => this.#warn("The status of a failed run was not written", error),
+      annotation: appliedAnnotation(fieldManager),
+      flow: new Flow(),
+      warn: (message, error) => this.#warn(message, error),
       sources: this.sources,
       client: host.client.with({ fieldManager, signal: host.halted, writes: cluster.informers }),
       metrics: this.#metrics,
@@ -215,9 +221,12 @@ export class Controller {
   }
 
   #runAll(type: "start" | "resync", keys: KeySet = () => true): void {
-    const run = (key: string): void => void (keys(key) && this.enqueue(key, type, "low"));
-    for (const { key } of this.#primary.watched()) run(key);
-    void this.#outOfScope?.search(run);
+    for (const { key } of this.#primary.watched()) if (keys(key)) this.enqueue(key, type, "low");
+    this.#outOfScope?.search((key) => {
+      const record = this.#scheduler.record(key);
+      if (record !== undefined) record.mayBeOutOfScope = true;
+      this.enqueue(key, type, "low");
+    });
   }
 
   #scheduleResync(): void {
@@ -230,40 +239,73 @@ export class Controller {
   }
 
   async #work(record: KeyRecord, attempt: Attempt): Promise<RunOutcome> {
-    const { key } = record;
-    let object: KubeObject | "returning" | undefined;
-    let isInScope: boolean;
+    let found: Subject | "returning" | undefined;
     try {
-      object = this.#primary.get(parseKey(key))?.read();
-      isInScope = object !== undefined;
-      if (!record.hasReleasedFinalizer) object ??= await this.#outOfScope?.at(key, record.uid);
+      // The cache has the object nearly always, and then nothing needs to be awaited.
+      found = (!record.vanished && this.#cached(record)) || (await this.#lookUp(record));
     } catch (error) {
+      record.notBefore = this.#host.clock.now() + retryAfterOf(error);
       if (!this.#host.stopping.aborted) this.#warn("Reading an object will be retried", error);
       return { type: "retry" };
     }
     // The object is back in scope, and the cache has not seen that yet. It may leave again before
     // the cache does, and then no watch event would run the key. So we look again later.
-    if (object === "returning") return { type: "retry" };
-    if (object === undefined) return { type: "gone" };
+    if (found === "returning") return { type: "retry" };
+    if (found === undefined) return { type: "gone" };
 
+    const { object, presence } = found;
     record.setObject(object.metadata.uid);
-    const job = { object, isInScope, record, triggers: record.takeTriggers() };
+    const job = { object, presence, record, triggers: record.takeTriggers() };
     const outcome = await this.#runner.run(job, attempt);
     const isFinished = outcome.type === "done" && outcome.againAfterMs === undefined;
-    return isFinished && !isInScope ? { type: "gone" } : outcome;
+    if (!isFinished || presence === "in-scope") return outcome;
+    if (presence === "out-of-scope") return { type: "gone" };
+    // A new object may have the vanished one's name, and has waited for this clean-up.
+    record.vanished = undefined;
+    return { type: "done", againAfterMs: 0 };
+  }
+
+  #cached({ key }: KeyRecord): Subject | undefined {
+    const object = this.#primary.get(parseKey(key))?.read();
+    return object && { object, presence: "in-scope" };
+  }
+
+  /** Finds an object that our finalizer still concerns, although it has gone from the cache. */
+  async #lookUp(record: KeyRecord): Promise<Subject | "returning" | undefined> {
+    const { client, stopping: signal } = this.#host;
+    const { key, vanished } = record;
+    if (vanished !== undefined) {
+      // It may only have left the selectors, or its kind may not be served for a moment.
+      const live = await client.get(vanished.kind, vanished, { signal, metadataOnly: true });
+      if (live?.metadata.uid !== vanished.uid)
+        return { object: vanished.read(), presence: "vanished" };
+      record.vanished = undefined;
+    }
+    const cached = this.#cached(record);
+    const isWorthAsking =
+      (record.mayBeOutOfScope || record.uid !== undefined) && !record.hasReleasedFinalizer;
+    if (cached !== undefined || !isWorthAsking) return cached;
+    const object = await this.#outOfScope?.at(key, record.uid);
+    return typeof object === "object" ? { object, presence: "out-of-scope" } : object;
   }
 
   #report(stat: Stat): void {
     this.#metrics.report(stat);
+    const onError = (error: unknown): void => this.#warn("The stats reporter failed", error);
     try {
-      this.#host.stats?.report(stat);
+      const result: unknown = this.#host.stats?.report(stat);
+      if (result instanceof Promise) result.catch(onError);
     } catch (error) {
-      this.#warn("The stats reporter failed", error);
+      onError(error);
     }
   }
 
-  #warn(message: string, error: unknown): void {
+  #warn(message: string, error?: unknown): void {
     const allowed = this.#limiter.allow(message);
-    if (allowed) this.#host.logger.warn(allowed, `${message}. ${messageOf(error)}`);
+    if (allowed)
+      this.#host.logger.warn(
+        allowed,
+        error === undefined ? message : `${message}. ${messageOf(error)}`,
+      );
   }
 }

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { canLeave, type Selection } from "../cache/index.ts";
+import { canLeave, type Change, type Entry, type Selection } from "../cache/index.ts";
 import type { JsonPatchOperation } from "../client/index.ts";
 import { formatFieldSelector, formatLabelSelector, type KubeObject } from "../resource/index.ts";
 
@@ -69,6 +69,28 @@ export function nextStep(
   return finalizer === undefined || (isHeld && hasScopeAnnotation(object, finalizer))
     ? "reconcile"
     : "add-finalizer";
+}
+
+/** A DELETE times out within a minute. The rest is time for a broken watch to recover. */
+const escapeWindowMs = 5 * 60_000;
+
+/**
+ * Whether an object that is no longer cached seems to have been deleted past our finalizer. The
+ * server looks for finalizers once, when a DELETE arrives. If we add ours while that request waits,
+ * for admission or only for the CPU, the object goes all the same, although we have reconciled it.
+ *
+ * A watch shows the object's last state. A relist shows only that it is gone, as it also would after
+ * an etcd restore, and cleaning up after that could destroy what is about to be created again. So
+ * there we go by whether we have only just added the finalizer.
+ */
+export function hasEscapedFinalizer(
+  last: Entry,
+  { name, origin, addedMsAgo }: { name: string; origin: Change["origin"]; addedMsAgo: number },
+): boolean {
+  if (last.isDeleting || origin === "scope") return false;
+  return origin === "watch"
+    ? (last.finalizers?.includes(name) ?? false)
+    : addedMsAgo < escapeWindowMs;
 }
 
 /** The patch that adds or removes our finalizer, and leaves the others as they are. */

@@ -33,6 +33,7 @@ const searchBackoff = { initialMs: 1_000, maxMs: 300_000, jitter: 1 };
 export class OutOfScopeObjects {
   readonly #view: View;
   readonly #options: Options;
+  #isSearching = false;
 
   constructor(view: View, options: Options) {
     this.#view = view;
@@ -62,7 +63,10 @@ export class OutOfScopeObjects {
   }
 
   /** Lists the kind to find objects that left the scope while no replica was watching. */
-  async search(onFound: (key: string) => void): Promise<void> {
+  search(onFound: (key: string) => void): void {
+    // A search that keeps failing will find all that a later one would, once it succeeds.
+    if (this.#isSearching) return;
+    this.#isSearching = true;
     const { clock, logger, signal } = this.#options;
     const delayAfter = (error: unknown, failures: number): number => {
       logger.warn(
@@ -70,9 +74,9 @@ export class OutOfScopeObjects {
       );
       return backoffDelay(failures, searchBackoff);
     };
-    await retry(() => this.#searchOnce(onFound), { clock, signal, delayAfter }).catch(
-      unlessStopped(signal),
-    );
+    void retry(() => this.#searchOnce(onFound), { clock, signal, delayAfter })
+      .catch(unlessStopped(signal))
+      .finally(() => (this.#isSearching = false));
   }
 
   async #searchOnce(onFound: (key: string) => void): Promise<void> {

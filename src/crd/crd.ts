@@ -1,5 +1,12 @@
+import { isSameData } from "../base/index.ts";
 import { conditionsSchema, groupOf, resourceName, type Scope } from "../resource/index.ts";
-import { isResource, type PrinterColumn, type Resource, type Schema } from "./define-resource.ts";
+import {
+  isResource,
+  type PrinterColumn,
+  type Resource,
+  type ResourceDefinition,
+  type Schema,
+} from "./define-resource.ts";
 import { refuse, toJsonSchema, type JsonSchema } from "./json-schema.ts";
 import { toStructuralSchema } from "./structural-schema.ts";
 
@@ -61,8 +68,10 @@ export function toCrd(resource: Resource): Crd {
 }
 
 function rootSchema({ kind, definition }: Resource): JsonSchema & { type: string } {
-  const spec = objectSchema(definition.spec, `${kind}.spec`);
-  const status = definition.status && objectSchema(definition.status, `${kind}.status`);
+  const typedPaths = pathsOf(definition).map((path) => `${kind}${path}`);
+  const spec = objectSchema(definition.spec, { path: `${kind}.spec`, typedPaths });
+  const status =
+    definition.status && objectSchema(definition.status, { path: `${kind}.status`, typedPaths });
   if (status?.properties?.conditions !== undefined) {
     refuse(`${kind}.status.conditions`, "it is built in. Remove it, and use ctx.setCondition");
   }
@@ -96,15 +105,19 @@ function hasRules(schema: JsonSchema): boolean {
   return schema["x-kubernetes-validations"] !== undefined;
 }
 
-function objectSchema(schema: Schema, path: string): JsonSchema {
-  const structural = toStructuralSchema(toJsonSchema(schema, path), path);
+function pathsOf({ scale, selectableFields = [] }: ResourceDefinition): string[] {
+  return [...Object.values(scale ?? {}), ...selectableFields].filter((path) => path !== undefined);
+}
+
+function objectSchema(schema: Schema, place: { path: string; typedPaths: string[] }): JsonSchema {
+  const { path } = place;
+  const structural = toStructuralSchema(toJsonSchema(schema, path), place);
   return structural.type === "object" ? structural : refuse(path, "it must be an object");
 }
 
 /** The server takes a scale path that leads nowhere, and then fails each request for the scale. */
 function checkPaths({ kind, definition }: Resource, root: JsonSchema): void {
-  const { scale, selectableFields = [] } = definition;
-  for (const path of [...Object.values(scale ?? {}), ...selectableFields]) {
+  for (const path of pathsOf(definition)) {
     const [start, ...steps] = path.split(".");
     let schema: JsonSchema | undefined = start === "" ? root : undefined;
     for (const step of steps) schema = schema?.properties?.[step];
@@ -112,4 +125,22 @@ function checkPaths({ kind, definition }: Resource, root: JsonSchema): void {
       refuse(`${kind}${path}`, "the schema has no such field. A path looks like .spec.replicas");
     }
   }
+}
+
+/** One CRD for each kind, by name. Of two with one name, applying the second would undo the first. */
+export function crdsOf(resources: readonly Resource[]): Crd[] {
+  const byName = new Map<string, Crd>();
+  for (const crd of resources.map(toCrd)) {
+    const { name } = crd.metadata;
+    const other = byName.get(name) ?? crd;
+    if (!isSameData(other, crd)) {
+      const versions = [other, crd].map(({ spec }) => spec.versions[0]?.name).join(" and ");
+      throw new TypeError(
+        `${name} is defined twice (${versions}), and a cluster has one CRD of that name. ` +
+          "Keep one defineResource, and declare the other with defineKind",
+      );
+    }
+    byName.set(name, crd);
+  }
+  return [...byName.values()].toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
 }

@@ -1,4 +1,4 @@
-export { toCrd } from "./crd.ts";
+export { crdsOf, toCrd } from "./crd.ts";
 export {
   defineResource,
   isResource,

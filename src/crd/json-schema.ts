@@ -24,16 +24,53 @@ export interface JsonSchema {
 /** Marks a place that a CRD cannot express, so that the error can name its path. */
 export const problemKeyword = "x-keelson-problem";
 
+/** Marks a place whose schema converts or replaces whatever it is given. */
+export const takesAnythingKeyword = "x-keelson-takes-anything";
+
+/** zod checks these formats by other means than the pattern that it publishes. */
+const formatsWithoutPattern = new Set(["ipv6", "cidrv6", "base64", "base64url"]);
+
 const zodTypesOutsideJson = new Set(
   "bigint custom date file function map nan never promise set symbol undefined void".split(" "),
 );
 
 interface ZodDefinition {
   type: string;
+  check?: string;
+  format?: string;
+  position?: number;
+  coerce?: boolean;
+  in?: { _zod: { def: ZodDefinition } };
   pattern?: RegExp;
   defaultValue?: unknown;
   innerType?: StandardSchemaV1;
   checks?: { _zod: { def: ZodDefinition } }[];
+}
+
+/** The keywords that would refuse values which these checks accept. */
+function unsoundKeywords(checks: readonly ZodDefinition[]): string[] {
+  // What follows `.trim()` or `.toLowerCase()` checks another value than the one that is stored.
+  const rewrite = checks.findIndex(({ check }) => check === "overwrite");
+  const later = rewrite < 0 ? [] : checks.slice(rewrite + 1).map(({ check }) => check ?? "");
+  const hasUnsoundPattern =
+    later.includes("string_format") ||
+    checks.some(
+      // JSON Schema has no flags.
+      ({ pattern, format = "", position }) =>
+        /[ims]/.test(pattern?.flags ?? "") ||
+        formatsWithoutPattern.has(format) ||
+        position !== undefined,
+    );
+  return [
+    ...(hasUnsoundPattern ? ["pattern", "allOf"] : []),
+    ...(later.includes("string_format") ? ["format"] : []),
+    ...(later.some((check) => /max_length|length_equals/.test(check))
+      ? ["maxLength", "maxItems"]
+      : []),
+    ...(later.some((check) => /_than|multiple/.test(check))
+      ? ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"]
+      : []),
+  ];
 }
 
 /** Mends what zod's own JSON Schema loses or gets wrong for a CRD. */
@@ -46,11 +83,11 @@ function reviewZodNode(node: {
   if (zodTypesOutsideJson.has(def.type)) {
     jsonSchema[problemKeyword] = `JSON has no ${def.type}. Use a string, number, array or object`;
   }
-  // JSON Schema has no flags, and without them the pattern would refuse good values.
-  if (def.checks?.some((check) => /[ims]/.test(check._zod.def.pattern?.flags ?? ""))) {
-    delete jsonSchema.pattern;
-    delete jsonSchema.allOf;
+  if (def.type === "catch" || def.coerce || def.in?._zod.def.type === "transform") {
+    jsonSchema[takesAnythingKeyword] = true;
   }
+  const checks = [def, ...(def.checks ?? []).map((check) => check._zod.def)];
+  for (const keyword of unsoundKeywords(checks)) delete jsonSchema[keyword];
   if (
     def.innerType === undefined ||
     !/^(de|pre)fault$/.test(def.type) ||

@@ -49,14 +49,19 @@ function mergeObjects(branches: readonly JsonSchema[], path: string): JsonSchema
   const names = new Set(branches.flatMap((branch) => Object.keys(branch.properties ?? {})));
   const valuesOf = (branch: JsonSchema): unknown[] =>
     branch.properties?.[discriminator]?.enum ?? [];
+  const properties = Object.fromEntries(
+    [...names].map((name) => [name, mergeField(branches, name)]),
+  );
+  // CEL does not compare a double with an integer.
+  const literal = (value: unknown): string =>
+    properties[discriminator]?.type === "number"
+      ? (value as number).toExponential()
+      : JSON.stringify(value);
   const rules = branches.flatMap((branch) =>
     (branch["x-kubernetes-validations"] ?? []).map(({ rule, ...options }) => ({
       ...options,
-      rule: `!(self.${celName(discriminator)} in ${JSON.stringify(valuesOf(branch))}) || (${rule})`,
+      rule: `!(self.${celName(discriminator)} in [${valuesOf(branch).map(literal).join()}]) || (${rule})`,
     })),
-  );
-  const properties = Object.fromEntries(
-    [...names].map((name) => [name, mergeField(branches, name)]),
   );
   for (const [name, field] of Object.entries(properties)) {
     if (field === freeForm && rules.some(({ rule }) => rule.includes(`self.${celName(name)}`))) {

@@ -1,4 +1,6 @@
-import { problemKeyword, refuse, type JsonSchema } from "./json-schema.ts";
+import { problemKeyword, refuse, takesAnythingKeyword, type JsonSchema } from "./json-schema.ts";
+import { withSoundBounds } from "./numbers.ts";
+import { fitsRe2 } from "./pattern.ts";
 import { freeForm, mergeUnion } from "./schema-union.ts";
 
 interface Place {
@@ -6,6 +8,10 @@ interface Place {
   readonly root: JsonSchema;
   /** The references that were followed to get here. */
   readonly references: readonly string[];
+  /** The paths that need a type: those that a selector or the scale reads. */
+  readonly typedPaths: readonly string[];
+  /** A CEL rule further up may read this value, which then needs a type too. */
+  readonly isUnderRule: boolean;
 }
 
 const keptKeywords = new Set([
@@ -21,13 +27,26 @@ const keptFormats = new Set("int32 int64 byte date date-time uuid ipv4 ipv6".spl
  * Rewrites JSON Schema as a structural schema, the subset that a CRD takes: every field has one
  * type, and there are no references.
  */
-export function toStructuralSchema(root: JsonSchema, path: string): JsonSchema {
-  return convert(root, { path, root, references: [] });
+export function toStructuralSchema(
+  root: JsonSchema,
+  { path, typedPaths }: Pick<Place, "path" | "typedPaths">,
+): JsonSchema {
+  return convert(root, {
+    path,
+    typedPaths: [path, ...typedPaths],
+    root,
+    references: [],
+    isUnderRule: false,
+  });
 }
 
-function convert(schema: JsonSchema, place: Place): JsonSchema {
+function convert(schema: JsonSchema, outer: Place): JsonSchema {
+  const place = schema["x-kubernetes-validations"] ? { ...outer, isUnderRule: true } : outer;
   const problem = schema[problemKeyword];
   if (typeof problem === "string") return refuse(place.path, problem);
+  if (schema[takesAnythingKeyword] && !needsType(place)) {
+    return { ...freeForm, ...keptOf({ description: schema.description, default: schema.default }) };
+  }
   const { $ref, allOf, anyOf, oneOf, ...own } = schema;
   if ($ref !== undefined) return convertReference(schema, place);
   if (allOf !== undefined) return convertIntersection(schema, place);
@@ -37,6 +56,11 @@ function convert(schema: JsonSchema, place: Place): JsonSchema {
   const converted = branches.map((branch) => convert(branch, place));
   const { type: _type, ...annotations } = keptOf(own);
   return { ...mergeUnion(converted, place.path), ...annotations };
+}
+
+function needsType({ path, typedPaths, isUnderRule }: Place): boolean {
+  const isRead = typedPaths.some((typed) => `${typed}.`.startsWith(`${path}.`));
+  return isUnderRule || isRead;
 }
 
 /** The server's check of an enum refuses null, so a nullable one is left to the operator's. */
@@ -100,8 +124,9 @@ function convertPlain(schema: JsonSchema, place: Place): JsonSchema {
   if (result.enum && result.type === undefined) {
     return refuse(path, "its values have different types. Use values of one type");
   }
-  if (keptFormats.has(schema.format ?? "")) result.format = schema.format;
-  if (schema.pattern !== undefined) Object.assign(result, patternFor(schema.pattern));
+  if (keptFormats.has(schema.format ?? "") && !takesShortTimes(schema))
+    result.format = schema.format;
+  if (schema.pattern !== undefined && fitsRe2(schema.pattern)) result.pattern = schema.pattern;
   if (result.type === undefined && !result["x-kubernetes-int-or-string"]) {
     return { ...freeForm, ...result };
   }
@@ -130,23 +155,23 @@ function convertMembers(schema: JsonSchema, place: Place): JsonSchema {
   return { ...(fields.length > 0 && { properties }), "x-kubernetes-preserve-unknown-fields": true };
 }
 
-/**
- * The server compiles patterns with Go's RE2. One that RE2 would refuse or read differently is
- * left to the operator's own validation, like a refinement.
- */
-function patternFor(pattern: string): JsonSchema {
-  const hasLongRepeat = [...pattern.matchAll(/\{(?:\d+,)?(\d+),?\}/g)].some(
-    ([, count]) => Number(count) > 1_000,
+/** The server's `date-time` needs seconds and a time zone. */
+function takesShortTimes({ format, pattern }: JsonSchema): boolean {
+  const samples = ["T10:00Z", "T10:00", "T10:00:00", "T10:00:00.000"].map(
+    (time) => `2020-01-01${time}`,
   );
-  const withoutEscapes = pattern.replace(/\\[dDwWsSbBfnrtv\W_]|\\x[\da-fA-F]{2}/g, "e");
-  const isBeyondRe2 = /\(\?[^:]|\\|\[\^?\]|\[:|\}\)+\{/.test(withoutEscapes);
-  return hasLongRepeat || isBeyondRe2 ? {} : { pattern };
+  return (
+    format === "date-time" &&
+    pattern !== undefined &&
+    samples.some((sample) => new RegExp(pattern).test(sample))
+  );
 }
 
 function keptOf(schema: JsonSchema): JsonSchema {
   const kept: JsonSchema = Object.fromEntries(
     Object.entries(schema).filter(
-      ([keyword]) => keptKeywords.has(keyword) || keyword.startsWith("x-kubernetes-"),
+      ([keyword, value]) =>
+        value !== undefined && (keptKeywords.has(keyword) || keyword.startsWith("x-kubernetes-")),
     ),
   );
   // OpenAPI 3.0 has a flag beside the bound where later JSON Schema has a number.
@@ -158,5 +183,5 @@ function keptOf(schema: JsonSchema): JsonSchema {
       Object.assign(kept, { [bound]: kept[exclusive], [exclusive]: true });
     }
   }
-  return kept;
+  return withSoundBounds(kept);
 }

@@ -2,6 +2,7 @@ import {
   LogLimiter,
   messageOf,
   onAbort,
+  retryAfterOf,
   settlesWithin,
   sleep,
   withJitter,
@@ -74,7 +75,10 @@ export class Candidate {
       // A claim that was aborted in flight may have been stored, and must then be released at the stop.
       this.#mayHold = isHeld || (signal.aborted && this.problem === undefined);
       if (isHeld && clock.now() < deadline) return this.#begin(deadline);
-      await sleep(withJitter(retryPeriodMs, 1.2), { clock, signal });
+      await sleep(Math.max(withJitter(retryPeriodMs, 1.2), retryAfterOf(this.problem)), {
+        clock,
+        signal,
+      });
     }
     return undefined;
   }

@@ -1,5 +1,5 @@
 import { LogLimiter, messageOf, type Clock, type Logger, type Metrics } from "../base/index.ts";
-import { isApiError } from "../client/index.ts";
+import { isApiError, isNamespaceTerminating } from "../client/index.ts";
 import { formatKey } from "../resource/index.ts";
 import { namespaceOf, type RecordedEvent } from "./event.ts";
 import type { SkipCause } from "./recorder.ts";
@@ -52,6 +52,13 @@ export class EventCounts {
 
   drop(cause: DropCause, { calls = 1, event, error }: Drop): void {
     this.#droppedBy[cause] += calls;
+    // Whoever deletes a namespace does not miss its Events.
+    if (event && isNamespaceTerminating(error, namespaceOf(event))) {
+      return this.#logger.debug(
+        { cause },
+        "An Event was dropped, as its namespace is being deleted",
+      );
+    }
     const allowed = this.#limiter.allow(cause);
     if (allowed === undefined) return;
     const subject = event && { reason: event.reason, subject: formatKey(event.regarding) };

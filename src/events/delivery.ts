@@ -1,6 +1,7 @@
 import {
   backoffDelay,
   deferred,
+  retryAfterOf,
   settlesWithin,
   sharedAbortController,
   type Clock,
@@ -124,6 +125,7 @@ export class Delivery {
     const { write, counts, clock } = this.#options;
     const { calls } = series;
     if (calls === series.settled) return undefined;
+    if (series.notBefore > clock.now()) return series.notBefore - clock.now();
     this.#writing.add(series);
     try {
       await write(series, { calls, signal: this.#aborting.signal });
@@ -143,6 +145,7 @@ export class Delivery {
 
   #afterFailure(series: Series, error: unknown): number | undefined {
     if (this.#aborting.signal.aborted) return undefined;
+    series.notBefore = this.#options.clock.now() + retryAfterOf(error);
     if (!isTransient(error)) this.#drop(series, causeOfRejection(error), error);
     else if (this.#isAwaited(series)) return hurriedRetryMs;
     else if (++series.failures > this.#options.retries)

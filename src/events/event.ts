@@ -76,7 +76,7 @@ export function normalize(
   if (known.type !== "Normal" && known.type !== "Warning") {
     throw new TypeError('its type must be "Normal" or "Warning"');
   }
-  const relatedReference = related && referenceTo(related);
+  const relatedReference = related && relatedTo(related);
   const event: { -readonly [K in keyof RecordedEvent]: RecordedEvent[K] } = {
     component: known.component,
     regarding: known.regarding,
@@ -88,6 +88,15 @@ export function normalize(
   if (relatedReference) event.related = relatedReference;
   if (annotations) event.annotations = validAnnotations(annotations);
   return Object.freeze(event);
+}
+
+/** The Event matters more than its `related`, so a malformed one is left out. */
+function relatedTo(related: EventSubject): ObjectReference | undefined {
+  try {
+    return referenceTo(related);
+  } catch {
+    return undefined;
+  }
 }
 
 function validAnnotations(annotations: Readonly<Record<string, string>>): Record<string, string> {

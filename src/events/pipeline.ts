@@ -1,6 +1,7 @@
 import {
   checkNumbers,
   checkOptionNames,
+  logError,
   LogLimiter,
   prometheusMetrics,
   type Clock,
@@ -9,6 +10,7 @@ import {
 } from "../base/index.ts";
 import { apiClientOf, type Client } from "../client/index.ts";
 import { formatKey } from "../resource/index.ts";
+import { Flow } from "../transport/index.ts";
 import { collectEventMetrics, EventCounts, type EventStats } from "./counts.ts";
 import { Delivery } from "./delivery.ts";
 import type { RecordedEvent } from "./event.ts";
@@ -55,7 +57,7 @@ export interface EventPipeline {
 export function createEventPipeline(options: EventPipelineOptions): EventPipeline {
   const known = "client workers retries maxBacklog series budget logger metrics clock".split(" ");
   checkOptionNames(options, { of: "createEventPipeline", known });
-  const client = apiClientOf(options.client);
+  const client = apiClientOf(options.client).with({ flow: new Flow() });
   const { clock = client.connection.clock, logger = client.connection.logger } = options;
   return pipelineOn(seriesWriter(client, clock), { ...options, clock, logger });
 }
@@ -89,7 +91,10 @@ export function pipelineOn(write: WriteSeries, settings: Settings): EventPipelin
       else delivery.add(series);
       subscribers.tell(event);
     },
-    skip(cause) {
+    skip(cause, reason) {
+      const why =
+        cause === "omitted" ? "its reason is in omitReasons" : "its subject has no name yet";
+      logger.debug({ cause, reason }, `An Event was skipped, as ${why}`);
       counts.recorded += 1;
       counts.skippedBy[cause] += 1;
     },
@@ -158,6 +163,6 @@ class Subscribers {
 
   readonly #report = (err: unknown): void => {
     const allowed = this.#limiter.allow("subscriber");
-    if (allowed) this.#logger.error({ err, ...allowed }, "A subscriber to Events failed");
+    if (allowed) logError(this.#logger, { err, ...allowed }, "A subscriber to Events failed");
   };
 }

@@ -39,7 +39,7 @@ export const findUid = Symbol("findUid");
 /** Where each `record` call ends up: in exactly one of these. */
 export interface RecorderSink {
   accept(event: RecordedEvent, find: FindUid | undefined): void;
-  skip(cause: SkipCause): void;
+  skip(cause: SkipCause, reason: string): void;
   refuse(problem: string): void;
 }
 
@@ -71,7 +71,7 @@ export function createRecorder(options: RecorderOptions, sink: RecorderSink): Ev
         } catch (error) {
           return sink.refuse(messageOf(error));
         }
-        if (typeof prepared === "string") sink.skip(prepared);
+        if (typeof prepared === "string") sink.skip(prepared, input.reason);
         else sink.accept(prepared, (subject as { [findUid]?: FindUid })[findUid]);
       },
     }),

@@ -13,6 +13,8 @@ export class Series {
   readonly startedAt: number;
   seenAt: number;
   writtenAt = -Infinity;
+  /** The end of the server's `Retry-After`. */
+  notBefore = 0;
 
   /** The calls so far, and how many of them are known to be delivered or dropped. */
   calls = 0;

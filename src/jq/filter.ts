@@ -1,32 +1,9 @@
-import {
-  MessageChannel,
-  receiveMessageOnPort,
-  Worker,
-  type MessagePort,
-} from "node:worker_threads";
+import { receiveMessageOnPort } from "node:worker_threads";
 import { deferred, freezeTree, ignore, type Clock } from "../base/index.ts";
 import { membersSeenBy } from "./members.ts";
-
-export interface JqSetup {
-  readonly filter: string;
-  readonly port: MessagePort;
-  /** Set to 1 once the first message has been posted. */
-  readonly started: Int32Array;
-}
-
-export interface JqStart {
-  readonly problem?: string;
-}
-
-interface Thread {
-  readonly worker: Worker;
-  readonly port: MessagePort;
-}
+import { startThread, startThreadNow, type Thread } from "./thread.ts";
 
 type Reply = { readonly output: string } | { readonly problem: string; readonly isTimeout?: true };
-
-const startTimeoutMs = 60_000;
-const maxFilterLength = 64 * 1024;
 
 /** A value, or why the filter gave none. */
 export type FilterResult = { readonly value: unknown } | { readonly problem: string };
@@ -47,23 +24,15 @@ export class JqFilter {
   /** Until the filter has ended for one object, each timeout makes it likelier that it never does. */
   #timeoutsLeft = 10;
 
-  /** Blocks for the moment that it takes to compile, so that a mistake fails where it was made. */
   constructor(filter: string, timing: { clock: Clock; timeoutMs: number }) {
-    if (typeof filter !== "string" || filter.length > maxFilterLength) {
-      throw new TypeError("jq must be a filter of at most 64 KiB, such as .status.phase");
-    }
     this.#filter = filter;
     this.#members = membersSeenBy(filter);
     this.#timing = timing;
-    const { worker, port, started } = this.#spawn();
-    Atomics.wait(started, 0, 0, startTimeoutMs);
-    const start = receiveMessageOnPort(port)?.message as JqStart | undefined;
-    if (start === undefined || start.problem !== undefined) {
-      void worker.terminate();
-      const problem = start?.problem?.replace(/^jq: error: | at <top-level>,/g, " ").trim();
-      throw new SyntaxError(`The jq filter is not valid: ${problem ?? "jq did not start"}`);
-    }
-    this.#thread = { worker, port };
+  }
+
+  /** Throws if the filter is not valid. Without this call, the first evaluation finds that out. */
+  compileNow(): void {
+    this.#thread = startThreadNow(this.#filter);
   }
 
   evaluate(inputs: readonly JqInput[]): Promise<FilterResult[]> {
@@ -103,12 +72,12 @@ export class JqFilter {
 
   async #run(inputs: string, timeoutMs: number): Promise<Reply> {
     const { clock } = this.#timing;
-    const { worker, port } = (this.#thread ??= await this.#restart());
+    const { worker, port } = (this.#thread ??= await this.#start());
     const { promise, resolve } = deferred<Reply>();
     const onOutput = (output: string): void => resolve({ output });
     const onExit = (): void => resolve({ problem: "jq crashed, most likely for want of memory" });
     const timer = clock.after(timeoutMs, () => {
-      // After a blocked event loop, the timer fires before an response that came in time is seen.
+      // After a blocked event loop, the timer fires before a response that came in time is seen.
       const output = receiveMessageOnPort(port)?.message as string | undefined;
       if (output !== undefined) resolve({ output });
       else resolve({ problem: `jq was stopped after ${timeoutMs} ms`, isTimeout: true });
@@ -127,29 +96,9 @@ export class JqFilter {
     return reply;
   }
 
-  async #restart(): Promise<Thread> {
+  async #start(): Promise<Thread> {
     if (this.#isClosed) throw new Error("The monitor is closed");
-    const { worker, port } = this.#spawn();
-    const { promise, resolve, reject } = deferred<JqStart>();
-    port.once("message", resolve);
-    worker.once("exit", () => reject(new Error("jq could not be started again")));
-    await promise;
-    return { worker, port };
-  }
-
-  #spawn(): Thread & { started: Int32Array } {
-    const { port1: port, port2 } = new MessageChannel();
-    const started = new Int32Array(new SharedArrayBuffer(4));
-    // The built file, also when this module runs from source.
-    const worker = new Worker(new URL("../../dist/jq/worker.js", import.meta.url), {
-      workerData: { filter: this.#filter, port: port2, started } satisfies JqSetup,
-      transferList: [port2],
-      execArgv: [],
-      resourceLimits: { maxYoungGenerationSizeMb: 4 },
-    });
-    // A crash is reported by the exit that follows it.
-    worker.on("error", ignore).unref();
-    return { worker, port, started };
+    return startThread([{ filter: this.#filter }]);
   }
 }
 

@@ -1,1 +1,2 @@
 export { JqFilter, type FilterResult } from "./filter.ts";
+export { checkJqFilters, checkJqText } from "./thread.ts";

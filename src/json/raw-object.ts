@@ -14,6 +14,10 @@ export class RawObject {
   managedStart = 0;
   managedEnd = 0;
 
+  /** The value of `metadata.annotations`. Empty if there is none. */
+  annotationsStart = 0;
+  annotationsEnd = 0;
+
   name = "";
   namespace = "";
   uid = "";
@@ -43,12 +47,10 @@ export class RawObject {
   }
 
   /** `managedFields` have many distinct keys, which makes them the slowest part of an object to parse. */
-  parseWithoutManagedFields(): unknown {
+  textWithoutManagedFields(): string {
     const { bytes, start, managedStart, managedEnd, end } = this;
-    if (managedEnd === 0) return this.parse();
-    return parseText(
-      bytes.toString("utf8", start, managedStart) + bytes.toString("utf8", managedEnd, end),
-    );
+    if (managedEnd === 0) return this.text();
+    return bytes.toString("utf8", start, managedStart) + bytes.toString("utf8", managedEnd, end);
   }
 
   #scanMembers(cursor: JsonCursor): void {
@@ -74,7 +76,11 @@ export class RawObject {
       else if (cursor.keyIs("labels")) this.labelsJson = cursor.readJson();
       else if (cursor.keyIs("ownerReferences")) this.ownersJson = cursor.readJson();
       else if (cursor.keyIs("finalizers")) this.finalizersJson = cursor.readJson();
-      else if (cursor.keyIs("managedFields")) {
+      else if (cursor.keyIs("annotations")) {
+        this.annotationsStart = cursor.position;
+        cursor.skipValue();
+        this.annotationsEnd = cursor.position;
+      } else if (cursor.keyIs("managedFields")) {
         cursor.skipValue();
         if (start === firstMemberStart) cursor.acceptComma();
         this.managedStart = start;

@@ -54,6 +54,8 @@ interface Host {
   readonly metrics: Metrics;
   /** In an operator, a monitor waits for a missing CRD or permission. On its own, it fails to start. */
   readonly waitsForAccess: boolean;
+  /** An operator checks all its jq filters when it starts. */
+  readonly hasCheckedJq?: boolean;
 }
 
 const requestBackoff = { initialMs: 200, maxMs: 10_000, jitter: 1 };
@@ -72,6 +74,7 @@ export class LiveMonitor implements Monitor {
   readonly #closing = sharedAbortController();
   #closed: Promise<void> | undefined;
   #filterErrors = 0;
+  #requestErrors = 0;
   #hasSynced = false;
   #hasConsumer = false;
 
@@ -90,6 +93,7 @@ export class LiveMonitor implements Monitor {
       jq === undefined
         ? select && selectFilter(select)
         : new JqFilter(jq, { clock: this.#clock, timeoutMs: jqTimeoutMs });
+    if (this.#filter instanceof JqFilter && !host.hasCheckedJq) this.#filter.compileNow();
     this.#metrics = monitorMetrics(host.metrics, { monitor: name, stats: () => this.stats() });
     this.#projection = new Projection({
       entries: () => this.view?.watched() ?? [],
@@ -97,7 +101,10 @@ export class LiveMonitor implements Monitor {
         keepObjects
           ? this.#evaluate(entries)
           : entries.map((entry) => entry.projected as FilterResult),
-      stillExists: (entry) => this.#stillExists(entry),
+      stillExists: (entry, lookingUp) => this.#stillExists(entry, lookingUp),
+      onSuppressed: ({ key }, why) =>
+        this.#logger.debug({ key }, `The change is suppressed: ${why}`),
+      clock,
       onProblem: (entry, problem) => this.#report(entry, problem),
       onFailure: (error) => this.#end(error),
       hasFilter: this.#filter !== undefined,
@@ -128,7 +135,7 @@ export class LiveMonitor implements Monitor {
     const totals = {
       ...counts,
       filterErrors: this.#filterErrors,
-      watchErrors: this.view?.errors ?? 0,
+      watchErrors: (this.view?.errors ?? 0) + this.#requestErrors,
     };
     for (const name of Object.keys(totals) as (keyof typeof totals)[])
       totals[name] -= since?.[name] ?? 0;
@@ -207,34 +214,43 @@ export class LiveMonitor implements Monitor {
   }
 
   /** A watch calls an object deleted also when it has only left the selectors. */
-  async #stillExists({ kind, namespace, name, uid, isDeleting }: Entry): Promise<boolean> {
+  async #stillExists(
+    { kind, namespace, name, uid, isDeleting }: Entry,
+    signal: AbortSignal,
+  ): Promise<boolean> {
     const { labels = [], fields = [] } = this.view?.selection ?? {};
     if (isDeleting || labels.length + fields.length === 0) return false;
     // A list, since that is the permission that a monitor is sure to have.
     const query = { namespace, fields: { "metadata.name": name }, metadataOnly: true };
-    const { signal } = this.#closing;
     const lookUp = () => this.#client.list(kind, { ...query, signal });
     // Consumers clean up after a deletion, so a failed look-up must not be reported as one.
-    const found = await this.#retrying(
-      lookUp,
-      (error) => !isApiError(error, "KindNotServed"),
-    ).catch(() => []);
+    const found = await this.#retrying(lookUp, {
+      signal,
+      isWorthIt: (error) => !isApiError(error, "KindNotServed"),
+    }).catch(() => []);
     return found.some(({ metadata }) => metadata.uid === uid);
   }
 
   #resolve(name: string): Promise<Kind> {
     const options = { apiVersion: this.#options.apiVersion, signal: this.#closing.signal };
-    return this.#retrying(() => this.#client.resolveKind(name, options), isTransient);
+    return this.#retrying(() => this.#client.resolveKind(name, options), {
+      signal: options.signal,
+      isWorthIt: isTransient,
+    });
   }
 
-  #retrying<T>(request: () => Promise<T>, isWorthIt: (error: unknown) => boolean): Promise<T> {
+  #retrying<T>(
+    request: () => Promise<T>,
+    { signal, isWorthIt }: { signal: AbortSignal; isWorthIt: (error: unknown) => boolean },
+  ): Promise<T> {
     const delayAfter = (error: unknown, failures: number): number | undefined => {
       if (!isWorthIt(error)) return undefined;
+      this.#requestErrors += 1;
       const allowed = this.#limiter.allow("request");
       if (allowed) this.#logger.warn(allowed, `A request will be retried. ${messageOf(error)}`);
       return backoffDelay(failures, requestBackoff);
     };
-    return retry(request, { clock: this.#clock, signal: this.#closing.signal, delayAfter });
+    return retry(request, { clock: this.#clock, signal, delayAfter });
   }
 
   #report({ kind, key }: Entry, problem: string): void {

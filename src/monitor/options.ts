@@ -1,5 +1,6 @@
 import { checkNumbers, checkOptionNames } from "../base/index.ts";
 import { parseFilter, selectionOptionNames, type Filter } from "../cache/index.ts";
+import { checkJqText } from "../jq/index.ts";
 import { checkKind, type Kind } from "../resource/index.ts";
 import type { ChangeType, MonitorOptions } from "./types.ts";
 
@@ -23,6 +24,7 @@ export function checkMonitorOptions(
   if (select !== undefined && typeof select !== "function") {
     throw new TypeError("select must be a function. For a jq filter, use the option jq");
   }
+  if (jq !== undefined) checkJqText(jq);
   if (!Array.isArray(types) || !types.every((type) => changeTypes.includes(type))) {
     throw new TypeError(`types must be a list of: ${changeTypes.join(", ")}`);
   }

@@ -1,6 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { isDeepStrictEqual } from "node:util";
-import { Fifo } from "../base/index.ts";
+import { Fifo, isSameData, settlesWithin, type Clock } from "../base/index.ts";
 import { maxBatchBytes, maxBatchEntries, type Change, type Entry } from "../cache/index.ts";
 import type { FilterResult } from "../jq/index.ts";
 import { maxBacklogBytes, Outbox } from "./outbox.ts";
@@ -10,8 +9,10 @@ export interface ProjectionOptions {
   /** What the cache holds now. */
   readonly entries: () => Entry[];
   readonly evaluate: (entries: readonly Entry[]) => Promise<FilterResult[]>;
-  /** Whether an object that the watch calls deleted still exists. It never rejects. */
-  readonly stillExists: (entry: Entry) => Promise<boolean>;
+  /** Whether an object that the watch calls deleted still exists. It never rejects, and may take for ever. */
+  readonly stillExists: (entry: Entry, signal: AbortSignal) => Promise<boolean>;
+  readonly onSuppressed: (entry: Entry, why: string) => void;
+  readonly clock: Clock;
   readonly onProblem: (entry: Entry, problem: string) => void;
   readonly onFailure: (error: unknown) => void;
   readonly hasFilter: boolean;
@@ -26,12 +27,25 @@ interface Known {
   readonly value: unknown;
 }
 
+type Cause = "deleted" | "out-of-scope";
+
+interface LookUp {
+  readonly controller: AbortController;
+  readonly done: Promise<Cause>;
+  cause?: Cause;
+}
+
+/** How long the changes behind a deletion wait for its cause. After that, they overtake it. */
+const maxLookUpWaitMs = 1_000;
+
 /** Turns a cache's changes into values, and into the updates that matter, in the same order. */
 export class Projection {
   readonly outbox: Outbox;
   readonly counts = { added: 0, modified: 0, deleted: 0, suppressed: 0, emptied: 0, overflows: 0 };
   readonly #options: ProjectionOptions;
   readonly #inbox = new Fifo<Change>();
+  /** By key, the deletions whose cause is still being looked up. */
+  readonly #overtaken = new Map<string, { entry: Entry; lookUp: AbortController }>();
   #known: Map<string, Known> | undefined;
   #inboxBytes = 0;
   #isRebuildDue = false;
@@ -77,13 +91,14 @@ export class Projection {
       return this.rebuild();
     }
     this.#inbox.push(change);
-    this.#inboxBytes += change.current?.size ?? 0;
+    this.#inboxBytes += bytesOf(change);
     void this.#work();
   }
 
   stop(error: unknown): void {
     this.#isStopped = true;
     this.#inbox.clear();
+    this.#dropLookUps();
     this.outbox.end(error);
   }
 
@@ -106,6 +121,7 @@ export class Projection {
   async #rebuild(): Promise<void> {
     // From here on changes collect again, and they follow exactly these entries.
     this.#isRebuildDue = false;
+    this.#dropLookUps();
     const rebuilt = new Map<string, Known>();
     const todo = new Fifo<Entry>();
     for (const entry of this.#options.entries()) {
@@ -128,20 +144,58 @@ export class Projection {
   }
 
   async #applyBatch(): Promise<void> {
-    const { evaluate, stillExists } = this.#options;
+    const { evaluate, clock } = this.#options;
     const batch = takeBatch(this.#inbox, (change) => change.current);
-    for (const { current } of batch) this.#inboxBytes -= current?.size ?? 0;
+    for (const change of batch) this.#inboxBytes -= bytesOf(change);
     const gone = batch.filter(({ current }) => current === undefined);
-    const [results, areOutOfScope] = await Promise.all([
+    const lookUps = gone.map((change) => this.#lookUp(change));
+    const [results] = await Promise.all([
       evaluate(batch.flatMap(({ current }) => current ?? [])),
-      Promise.all(
-        gone.map(async ({ previous, origin }) => origin === "scope" || stillExists(previous!)),
-      ),
+      lookUps.length > 0 &&
+        settlesWithin(Promise.all(lookUps.map(({ done }) => done)), {
+          timeoutMs: maxLookUpWaitMs,
+          clock,
+        }),
     ]);
     for (const { previous, current } of batch) {
       if (current !== undefined) this.#store(current, results.shift());
-      else this.#remove(previous!, areOutOfScope.shift() ? "out-of-scope" : "deleted");
+      else this.#removeWhenKnown(previous!, lookUps.shift()!);
     }
+  }
+
+  #lookUp({ previous, origin }: Change): LookUp {
+    const controller = new AbortController();
+    const exists = origin === "scope" || this.#options.stillExists(previous!, controller.signal);
+    const lookUp: LookUp = {
+      controller,
+      done: Promise.resolve(exists).then((is) => (lookUp.cause = is ? "out-of-scope" : "deleted")),
+    };
+    return lookUp;
+  }
+
+  #removeWhenKnown(entry: Entry, { cause, done, controller }: LookUp): void {
+    if (cause !== undefined) return this.#remove(entry, cause);
+    if (this.#isStopped) return controller.abort();
+    this.#overtaken.set(entry.key, { entry, lookUp: controller });
+    void done.then((found) => {
+      if (controller.signal.aborted) return;
+      this.#overtaken.delete(entry.key);
+      this.#remove(entry, found);
+    });
+  }
+
+  /** An object's own changes stay in order, and the next one tells what the look-up has not. */
+  #settleDeletionBefore({ key, uid }: Entry): void {
+    const earlier = this.#overtaken.get(key);
+    if (earlier === undefined) return;
+    this.#overtaken.delete(key);
+    earlier.lookUp.abort();
+    this.#remove(earlier.entry, earlier.entry.uid === uid ? "out-of-scope" : "deleted");
+  }
+
+  #dropLookUps(): void {
+    for (const { lookUp } of this.#overtaken.values()) lookUp.abort();
+    this.#overtaken.clear();
   }
 
   /** When the filter fails, an object keeps its last good value. One that has none is left out. */
@@ -153,6 +207,7 @@ export class Projection {
   }
 
   #store(entry: Entry, result: FilterResult | undefined): void {
+    this.#settleDeletionBefore(entry);
     const before = this.#known?.get(entry.key);
     const known = this.#withResult(entry, result);
     if (known === undefined) return;
@@ -162,14 +217,17 @@ export class Projection {
     const { hasFilter, keepObjects } = this.#options;
     const isSameVersion = before.entry.resourceVersion === entry.resourceVersion;
     const isSameValue = hasFilter
-      ? isDeepStrictEqual(before.value, known.value)
+      ? isSameData(before.value, known.value)
       : isSameVersion && (!keepObjects || before.entry.isSameAs(entry));
     if (!isSameValue) {
       this.#emit(known, { type: "modified", previous: this.#item(before).value });
-    } else if (!isSameVersion) this.counts.suppressed += 1;
+    } else if (!isSameVersion) {
+      this.counts.suppressed += 1;
+      this.#options.onSuppressed(entry, "the filter gives the same value as before");
+    }
   }
 
-  #remove({ key, uid }: Entry, cause: "deleted" | "out-of-scope"): void {
+  #remove({ key, uid }: Entry, cause: Cause): void {
     const known = this.#known?.get(key);
     if (known?.entry.uid !== uid) return;
     this.#known?.delete(key);
@@ -179,7 +237,9 @@ export class Projection {
 
   #emit(known: Known, update: { type: ChangeType; previous?: unknown; cause?: string }): void {
     this.counts[update.type] += 1;
-    if (!this.#options.types.includes(update.type)) return;
+    if (!this.#options.types.includes(update.type)) {
+      return this.#options.onSuppressed(known.entry, `types leaves out ${update.type}`);
+    }
     this.outbox.put({ ...update, item: this.#item(known) } as MonitorUpdate, known.entry.size);
   }
 
@@ -200,6 +260,11 @@ export class Projection {
       },
     };
   }
+}
+
+/** A change keeps both versions alive, but the older one is counted with the change before. */
+function bytesOf({ current, previous }: Change): number {
+  return (current ?? previous)?.size ?? 0;
 }
 
 function takeBatch<T>(queue: Fifo<T>, entryOf: (item: T) => Entry | undefined): T[] {

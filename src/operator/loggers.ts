@@ -1,6 +1,8 @@
-import { createLogger, logLevels, quote, type Logger } from "../base/index.ts";
+import { createLogger, quote, type Logger } from "../base/index.ts";
 import { LiveSettings } from "../settings/index.ts";
 import type { OperatorOptions } from "./options.ts";
+
+const pinoLevels = ["trace", "debug", "info", "warn", "error", "fatal", "silent"];
 
 /** The operator's logger and one for each controller. They are children, so the user's stay as they are. */
 export class Loggers {
@@ -22,7 +24,11 @@ export class Loggers {
 
   /** Settings that set the levels whenever they change. A level that is removed is restored. */
   following(place: { name: string; namespace?: string | undefined }): LiveSettings<unknown> {
-    const settings = new LiveSettings({ ...place, defaults: {}, parse: parseLevels });
+    const settings = new LiveSettings({
+      ...place,
+      defaults: {},
+      parse: (data) => this.#levelsIn(data),
+    });
     settings.subscribe(() => {
       for (const [key, { logger, level }] of this.#all) {
         logger.level = settings.current[key] ?? settings.current.level ?? level ?? "info";
@@ -30,18 +36,19 @@ export class Loggers {
     });
     return settings;
   }
-}
 
-function parseLevels(data: Readonly<Record<string, string>>): Record<string, string> {
-  const entries = Object.entries(data).filter(
-    ([key]) => key === "level" || key.startsWith("level."),
-  );
-  return Object.fromEntries(
-    entries.map(([key, text]) => {
-      const level = logLevels.find((each) => each === text.trim().toLowerCase());
-      if (level === undefined)
-        throw new Error(`${key} is ${quote(text)}, and must be one of: ${logLevels.join(", ")}`);
-      return [key, level];
-    }),
-  );
+  /** A value that is no level is left out, so that a slip in the map stops nothing. */
+  #levelsIn(data: Readonly<Record<string, string>>): Record<string, string> {
+    const levels: Record<string, string> = {};
+    for (const [key, text] of Object.entries(data)) {
+      if (key !== "level" && !key.startsWith("level.")) continue;
+      const level = text.trim().toLowerCase();
+      if (pinoLevels.includes(level)) levels[key] = level;
+      else
+        this.root.warn(
+          `The log-level map has ${key}: ${quote(text)}, which is ignored. The levels are: ${pinoLevels.join(", ")}`,
+        );
+    }
+    return levels;
+  }
 }

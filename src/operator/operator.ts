@@ -9,10 +9,12 @@ import {
   type Source,
 } from "../controller/index.ts";
 import { isResource, type Resource } from "../crd/index.ts";
+import { checkJqFilters } from "../jq/index.ts";
 import { checkMonitorOptions } from "../monitor/index.ts";
 import {
   checkDnsLabel,
   checkKind,
+  resourceName,
   type Kind,
   type KubeObject,
   type ObjectKey,
@@ -30,7 +32,7 @@ import {
   type OperatorOverrides,
 } from "./options.ts";
 import { grantsOf } from "./rbac/grants.ts";
-import { rbacObjects, type RbacObject } from "./rbac/objects.ts";
+import { rbacName, rbacObjects, type RbacObject } from "./rbac/objects.ts";
 import { warningsOf } from "./rbac/permission-check.ts";
 import type { Service } from "./service.ts";
 import { controllerService } from "./services/controllers.ts";
@@ -108,6 +110,7 @@ export function createOperator(options: OperatorOptions): Operator {
   const names = new Set<string>();
   const settings: LiveSettings<unknown>[] = [];
   const [controllers, others]: [Service[], Service[]] = [[], []];
+  const jqFilters: { filter: string; user: string }[] = [];
   let isRunning = false;
   let manager: Manager | undefined;
 
@@ -156,6 +159,8 @@ export function createOperator(options: OperatorOptions): Operator {
       if (typeof onUpdate !== "function")
         throw new TypeError("An operator's monitor needs a function onUpdate");
       declare(others, monitorService(kind, given as OperatorMonitorOptions));
+      const { jq: filter, name: user = resourceName(kind) } = given;
+      if (filter !== undefined) jqFilters.push({ filter, user });
     },
 
     async run({ signal, ...overrides } = {}) {
@@ -164,6 +169,8 @@ export function createOperator(options: OperatorOptions): Operator {
       const { services, ownership } = assemble(merged, [...controllers, ...others]);
       isRunning = true;
       try {
+        // Here and not in the monitors, so that a standby fails too.
+        if (jqFilters.length > 0) await checkJqFilters(jqFilters);
         await withClient(merged, (client, loggers) => {
           manager = new Manager(services, sharedResources(merged, { client, loggers, ownership }));
           return manager.run(signal);
@@ -187,7 +194,7 @@ export function createOperator(options: OperatorOptions): Operator {
       const grants = grantsOf(services, { options: merged, namespace });
       return {
         resources: [...new Set(services.flatMap(({ kinds = [] }) => kinds))].filter(isResource),
-        rbac: rbacObjects(grants, { name: options.name, subject }),
+        rbac: rbacObjects(grants, { name: rbacName(options.name, namespace), subject }),
         warnings: warningsOf(services),
         ports: { health: merged.health?.port, metrics: merged.metrics?.port },
         shutdownTimeoutMs: merged.shutdownTimeoutMs ?? defaultShutdownTimeoutMs,
@@ -201,10 +208,16 @@ async function withClient(
   options: OperatorOptions,
   work: (client: ApiClient, loggers: Loggers) => Promise<void>,
 ): Promise<void> {
-  const { name: userAgent, kubeconfig, context, clock, client: given } = options;
+  const { name: userAgent, kubeconfig, context, rateLimit, clock, client: given } = options;
   const loggers = new Loggers(options);
+  if (given && rateLimit) {
+    loggers.root.warn(
+      "rateLimit is ignored, as the operator was given a client. Pass it to connect",
+    );
+  }
   const client = apiClientOf(
-    given ?? (await connect({ kubeconfig, context, userAgent, clock, logger: loggers.root })),
+    given ??
+      (await connect({ kubeconfig, context, rateLimit, userAgent, clock, logger: loggers.root })),
   );
   try {
     await work(client, loggers);

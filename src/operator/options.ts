@@ -9,7 +9,7 @@ import {
 } from "../base/index.ts";
 import { checkNamespaces } from "../cache/index.ts";
 import type { Client } from "../client/index.ts";
-import type { ConnectOptions } from "../cluster/index.ts";
+import { checkRateLimit, type ConnectOptions } from "../cluster/index.ts";
 import type { StatsReporter } from "../controller/index.ts";
 import {
   electionOptionNames,
@@ -33,10 +33,13 @@ export interface Permission {
   readonly names?: readonly string[] | undefined;
 }
 
-export interface OperatorOptions extends Pick<ConnectOptions, "kubeconfig" | "context"> {
+export interface OperatorOptions extends Pick<
+  ConnectOptions,
+  "kubeconfig" | "context" | "rateLimit"
+> {
   /** Names the field managers, the Events' reporter, the Lease and the RBAC objects. */
   readonly name: string;
-  /** Default: one made from `kubeconfig` and `context`, and closed at the stop. */
+  /** Default: one made from `kubeconfig`, `context` and `rateLimit`, and closed at the stop. */
   readonly client?: Client | undefined;
   /** Confines every cache that lists no namespaces of its own. Default: all namespaces. */
   readonly namespaces?: readonly string[] | undefined;
@@ -96,7 +99,7 @@ export type OperatorOverrides = Partial<Omit<OperatorOptions, "name" | "health" 
 export const defaultShutdownTimeoutMs = 30_000;
 
 const known =
-  "name client kubeconfig context namespaces leaderElection logger logLevel logLevelMap metrics " +
+  "name client kubeconfig context rateLimit namespaces leaderElection logger logLevel logLevelMap metrics " +
   "health statusMap events stats permissions shutdownTimeoutMs clock";
 
 export function checkOperatorOptions(options: OperatorOptions): void {
@@ -112,6 +115,7 @@ export function checkOperatorOptions(options: OperatorOptions): void {
   } = options;
   checkDnsLabel(name, "The operator's name");
   checkNamespaces(options.namespaces);
+  checkRateLimit(options.rateLimit);
   if (!logLevels.includes(logLevel))
     throw new TypeError(`logLevel must be one of: ${logLevels.join(", ")}`);
   const nested = {

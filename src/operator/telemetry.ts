@@ -1,5 +1,6 @@
+import * as dependencies from "#dependencies";
 import type * as Otel from "@opentelemetry/api";
-import { ignore, loadDependency, noMetrics, type Logger, type Metrics } from "../base/index.ts";
+import { ignore, noMetrics, type Logger, type Metrics } from "../base/index.ts";
 import { isApiError, resourceOf, type Action } from "../client/index.ts";
 import { classOf, type RunTracer } from "../controller/index.ts";
 
@@ -22,13 +23,11 @@ export function loadTelemetry(logger: Logger): Telemetry {
 
 /** Injected instrumentation brings a copy of its own, which cannot be imported from here. */
 function loadApi(logger: Logger): typeof Otel | undefined {
-  try {
-    return loadDependency("@opentelemetry/api") as typeof Otel;
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "MODULE_NOT_FOUND") throw error;
+  const api = dependencies.openTelemetry();
+  if (api === undefined) {
     logger.warn("Runs are not traced. To trace them, install @opentelemetry/api beside keelson");
-    return undefined;
   }
+  return api as typeof Otel | undefined;
 }
 
 function runTracer(api: typeof Otel): RunTracer {

@@ -1,3 +1,5 @@
+import { maxSelectorLength } from "./label-selector.ts";
+
 /** `{ "spec.nodeName": "node-1" }`, or kubectl's text `"status.phase!=Running"`. */
 export type FieldSelector = string | Readonly<Record<string, string>>;
 
@@ -14,6 +16,11 @@ export function parseFieldSelector(selector: FieldSelector | undefined): FieldRe
     typeof selector === "string"
       ? splitTerms(selector).map(fromTerm)
       : Object.entries(selector).map(([field, value]) => ({ field, isEqual: true, value }));
+  const length = requirements.reduce(
+    (sum, { field, value }) => sum + `${field}=${value}`.length,
+    0,
+  );
+  if (length > maxSelectorLength) throw new TypeError("A selector is limited to 64 KiB");
   return requirements.map(checkRequirement).toSorted((a, b) => (a.field < b.field ? -1 : 1));
 }
 
@@ -31,7 +38,7 @@ function checkRequirement(requirement: FieldRequirement): FieldRequirement {
 }
 
 function splitTerms(text: string): string[] {
-  if (text.length > 64 * 1024) throw new TypeError("A selector is limited to 64 KiB");
+  if (text.length > maxSelectorLength) throw new TypeError("A selector is limited to 64 KiB");
   return text.match(/(?:\\.?|[^\\,])+/gs) ?? [];
 }
 

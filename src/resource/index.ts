@@ -43,6 +43,7 @@ export {
   isSubdomain,
 } from "./names.ts";
 export {
+  appliedPrefix,
   compareResourceVersions,
   controllerOf,
   formatKey,

@@ -24,12 +24,17 @@ export interface LabelRequirement {
   readonly values: readonly string[];
 }
 
-const maxSelectorLength = 64 * 1024;
+export const maxSelectorLength = 64 * 1024;
 
 /** Checks a selector and brings it to one form, in which equal selectors have equal text. */
 export function parseLabelSelector(selector: LabelSelector | undefined): LabelRequirement[] {
   if (selector === undefined) return [];
   const requirements = typeof selector === "string" ? fromText(selector) : fromObject(selector);
+  const length = requirements.reduce(
+    (sum, { key, values }) => sum + `${key}=${values.join()}`.length,
+    0,
+  );
+  if (length > maxSelectorLength) throw new TypeError("A selector is limited to 64 KiB");
   return requirements
     .map(({ key, operator, values }) => ({
       key: checkQualifiedName(key, "A label key in the selector"),

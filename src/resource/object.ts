@@ -94,3 +94,6 @@ export function compareResourceVersions(a: string, b: string): number | undefine
   if (!/^[1-9]\d*$/.test(a) || !/^[1-9]\d*$/.test(b)) return undefined;
   return a.length - b.length || (a < b ? -1 : 1);
 }
+
+/** The start of the annotation that `ctx.apply` puts on a child. It is stored in clusters. */
+export const appliedPrefix = "keelson.dev/applied-";

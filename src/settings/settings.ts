@@ -1,6 +1,11 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { isDeepStrictEqual } from "node:util";
-import { checkOptionNames, messageOf, type Logger, type Metrics } from "../base/index.ts";
+import {
+  checkOptionNames,
+  isSameData,
+  messageOf,
+  type Logger,
+  type Metrics,
+} from "../base/index.ts";
 import type { Client } from "../client/index.ts";
 import { validate, type Validation } from "../crd/index.ts";
 import type { EventRecorder } from "../events/index.ts";
@@ -113,7 +118,7 @@ export class LiveSettings<T> implements Settings<T> {
     }
     const result = await this.#parse({ ...defaults, ...(item?.value as Data | undefined) });
     if ("problem" in result) return `are not valid: ${result.problem}`;
-    if (isDeepStrictEqual(this.#good, result)) return undefined;
+    if (isSameData(this.#good, result)) return undefined;
     this.#good = result;
     for (const listener of this.#listeners) listener();
     return undefined;

@@ -8,6 +8,7 @@ import {
   onAbort,
   retry,
   systemClock as clock,
+  toJson,
   unlessStopped,
   type Logger,
 } from "../base/index.ts";
@@ -53,7 +54,7 @@ async function runOnce(
   const folder = await mkdtemp(join(tmpdir(), "keelson-hook-"));
   try {
     const path = join(folder, "binding-context.json");
-    await writeFile(path, JSON.stringify(contexts));
+    await writeFile(path, toJson(contexts));
     const child = spawn(program, {
       stdio: ["ignore", "inherit", "inherit"],
       env: { ...process.env, BINDING_CONTEXT_PATH: path },

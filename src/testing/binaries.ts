@@ -52,12 +52,23 @@ export async function findBinaries(search: BinarySearch): Promise<Binaries> {
         "Put it, or micromamba (which Keelson then uses to get it), on the PATH",
     );
   }
-  await install(conda ? fromConda : fromBundle, (folder, supervisor) => {
-    const filling = conda
-      ? installFromConda(folder, { ...search, conda, supervisor })
-      : installFromBundle(folder, { ...search, supervisor });
-    return unlessAborted(filling, search.signal).then(() => search.signal?.throwIfAborted());
-  });
+  const fill = (filling: Promise<void>): Promise<void> =>
+    unlessAborted(filling, search.signal).then(() => search.signal?.throwIfAborted());
+  const useBundle = (): Promise<void> =>
+    install(fromBundle, (folder, supervisor) =>
+      fill(installFromBundle(folder, { ...search, supervisor })),
+    );
+  if (conda === undefined) await useBundle();
+  else {
+    await install(fromConda, (folder, supervisor) =>
+      fill(installFromConda(folder, { ...search, conda, supervisor })),
+    ).catch((error: unknown) => {
+      // conda-forge has no build for some platforms.
+      if (needsControllerManager || search.signal?.aborted) throw error;
+      search.report(`${messageOf(error)}\nTrying the Kubernetes test bundles instead`);
+      return useBundle();
+    });
+  }
   const installed = find();
   if (installed !== undefined) return installed;
   throw new Error(`The install in ${cache} lacks a program. Delete that folder and try again`);

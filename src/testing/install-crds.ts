@@ -1,6 +1,6 @@
 import { sleep, systemClock } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
-import { toCrd, type Resource } from "../crd/index.ts";
+import { crdsOf, type Resource } from "../crd/index.ts";
 import { CustomResourceDefinition } from "../kinds/index.ts";
 import type { Draft } from "../resource/index.ts";
 
@@ -8,7 +8,10 @@ export type CrdSource = Resource | Draft<CustomResourceDefinition>;
 
 /** Applies the CRDs, and resolves when the server serves them. */
 export async function installCrds(client: Client, sources: readonly CrdSource[]): Promise<void> {
-  const crds = sources.map((source) => ("definition" in source ? toCrd(source) : source));
+  const given = sources.filter(
+    (source) => !("definition" in source),
+  ) as Draft<CustomResourceDefinition>[];
+  const crds = [...crdsOf(sources.filter((source) => "definition" in source)), ...given];
   await Promise.all(crds.map((crd) => install(client, crd)));
 }
 

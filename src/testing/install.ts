@@ -3,8 +3,9 @@ import { createWriteStream } from "node:fs";
 import { copyFile, readdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import type { Response } from "undici";
 import { messageOf } from "../base/index.ts";
-import { loadYaml } from "../yaml/index.ts";
+import { parseDocuments } from "../yaml/index.ts";
 import type { Supervisor } from "./supervisor.ts";
 
 export const kubernetesVersion = "1.34";
@@ -53,13 +54,15 @@ export async function installFromConda(
 }
 
 export async function installFromBundle(folder: string, installation: Installation): Promise<void> {
-  const { env, supervisor, report, signal } = installation;
-  const index = await (await download(env.KEELSON_BUNDLE_INDEX || bundleIndex, signal)).text();
+  const { env, supervisor, report } = installation;
+  const index = await (
+    await download(env.KEELSON_BUNDLE_INDEX || bundleIndex, installation)
+  ).text();
   const { name, hash, selfLink } = chooseBundle(index);
   report(`Downloading ${name} (once)`);
 
   const archive = join(supervisor.folder, "bundle.tar.gz");
-  const response = await download(selfLink, signal);
+  const response = await download(selfLink, installation);
   const actual = createHash("sha512");
   let bytes = 0;
   const inspect = async function* (chunks: AsyncIterable<Uint8Array>): AsyncIterable<Uint8Array> {
@@ -82,8 +85,15 @@ export async function installFromBundle(folder: string, installation: Installati
 }
 
 /** `fetch` gives up by itself on a connection that is silent for five minutes. */
-async function download(url: string, signal: AbortSignal | undefined): Promise<Response> {
-  const response = await fetch(url, { signal }).catch((error: Error) => {
+async function download(url: string, { env, signal }: Installation): Promise<Response> {
+  // Node's own `fetch` knows nothing of proxies.
+  const { fetch, EnvHttpProxyAgent } = await import("undici");
+  const dispatcher = new EnvHttpProxyAgent({
+    httpProxy: env.http_proxy ?? env.HTTP_PROXY ?? "",
+    httpsProxy: env.https_proxy ?? env.HTTPS_PROXY ?? "",
+    noProxy: env.no_proxy ?? env.NO_PROXY ?? "",
+  });
+  const response = await fetch(url, { signal, dispatcher }).catch((error: Error) => {
     throw new Error(`${url} cannot be reached: ${messageOf(error.cause ?? error)}`);
   });
   if (!response.ok) throw new Error(`${url} answered ${response.status}`);
@@ -93,7 +103,7 @@ async function download(url: string, signal: AbortSignal | undefined): Promise<R
 /** The newest patch release for this machine. The index is in no order. */
 function chooseBundle(index: string): { name: string; hash: string; selfLink: string } {
   type Releases = Record<string, Record<string, { hash: string; selfLink: string }>>;
-  const { releases = {} } = (loadYaml().parse(index) ?? {}) as { releases?: Releases };
+  const { releases = {} } = (parseDocuments(index)[0] ?? {}) as { releases?: Releases };
   const os = process.platform === "win32" ? "windows" : process.platform;
   const arch = { x64: "amd64", ppc64: "ppc64le" }[process.arch as string] ?? process.arch;
   const versions = Object.keys(releases)

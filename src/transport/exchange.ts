@@ -1,5 +1,5 @@
-import { request as httpRequest } from "node:http";
-import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
+import http, { type ClientRequest, type IncomingMessage, type RequestOptions } from "node:http";
+import https from "node:https";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { deferred, onAbort, type Clock, type Timer } from "../base/index.ts";
@@ -35,14 +35,17 @@ export class Exchange {
   #timer: Timer | undefined;
   #heardAt = 0;
   #sinkIsBusy: Promise<void> | undefined;
-  #isOver = false;
+  readonly #createdAt: number;
+  #queuedMs = 0;
+  isOver = false;
 
   constructor(sending: TransportRequest, options: ExchangeOptions) {
     this.#sending = sending;
     this.#options = options;
+    this.#createdAt = options.clock.now();
     this.#abandoning = options.isProxied ? new AbortController() : undefined;
     for (const signal of sending.signals) {
-      if (this.#isOver) break;
+      if (this.isOver) break;
       this.#stopListening.push(onAbort(signal, () => this.fail(signal.reason)));
     }
   }
@@ -54,7 +57,7 @@ export class Exchange {
   /** Starts the timeout, unless it runs already. */
   startTimeout(): void {
     const [{ clock }, { timeoutMs }] = [this.#options, this.#sending];
-    if (!this.#isOver) this.#timer ??= clock.after(timeoutMs, () => this.#timeOut(timeoutMs));
+    if (!this.isOver) this.#timer ??= clock.after(timeoutMs, () => this.#timeOut(timeoutMs));
   }
 
   /** Whether it has to wait for a new connection. If so, it calls back when that wait has ended. */
@@ -62,9 +65,10 @@ export class Exchange {
     // A signal ends its requests one by one, and each frees a place for one that waits. That may be
     // this one, whose own listener has not been called yet.
     for (const signal of this.#sending.signals) if (signal.aborted) this.fail(signal.reason);
+    if (this.#timer !== undefined) this.#queuedMs = this.#options.clock.now() - this.#createdAt;
     this.startTimeout();
     this.#guarded(() => this.#open());
-    if (this.#isOver || this.#request?.reusedSocket) return false;
+    if (this.isOver || this.#request?.reusedSocket) return false;
     this.#onConnected = onConnected;
     return true;
   }
@@ -84,8 +88,12 @@ export class Exchange {
     const { host, port } = agent.destination;
     const abandoned = this.#abandoning?.signal;
     const options = { agent, protocol, host, port, method, path, headers, abandoned };
-    // The agent decides between HTTP and HTTPS.
-    const request = (this.#request = httpRequest(options as unknown as RequestOptions));
+    // `request` is looked up each time, as instrumentation and mocks replace it. A mock that lets
+    // the request pass connects by itself, with the TLS settings that it finds in the options.
+    const { security } = agent.destination;
+    const request = (this.#request = (security ? https : http).request(
+      Object.assign(options, security) as unknown as RequestOptions,
+    ));
     if (this.#options.isUpgrade) {
       request.on("upgrade", ({ statusCode: code = 0 }, socket, head) => {
         socket.unshift(head);
@@ -184,7 +192,18 @@ export class Exchange {
   }
 
   #timeOut(afterMs: number): void {
-    this.#failAs("timeout", `no response for ${afterMs} ms`);
+    const queue = "in Keelson's own queue, behind this client's other requests or its rateLimit";
+    if (this.#request === undefined) {
+      return this.#failAs(
+        "queue-timeout",
+        `it was never sent, having waited ${afterMs} ms ${queue}`,
+      );
+    }
+    const wasDelayed = this.#heardAt === 0 && this.#queuedMs > afterMs / 10;
+    const waited = wasDelayed
+      ? `, of which it waited ${Math.round(this.#queuedMs)} ms ${queue}`
+      : "";
+    this.#failAs("timeout", `no response for ${afterMs} ms${waited}`);
   }
 
   #failAs(type: TransportFailure["type"], message: string): void {
@@ -193,15 +212,15 @@ export class Exchange {
 
   #guarded(action: () => void): void {
     try {
-      if (!this.#isOver) action();
+      if (!this.isOver) action();
     } catch (error) {
       this.fail(error);
     }
   }
 
   #end(): boolean {
-    if (this.#isOver) return false;
-    this.#isOver = true;
+    if (this.isOver) return false;
+    this.isOver = true;
     this.#timer?.cancel();
     for (const stop of this.#stopListening) stop();
     this.#reportConnected();

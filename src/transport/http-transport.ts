@@ -1,10 +1,15 @@
 import { isIP } from "node:net";
-import { checkServerIdentity, createSecureContext, type ConnectionOptions } from "node:tls";
+import {
+  checkServerIdentity,
+  createSecureContext,
+  type ConnectionOptions,
+  type SecureContextOptions,
+} from "node:tls";
 import type { Clock } from "../base/index.ts";
 import { hostOf, type Tls } from "../config/index.ts";
 import { dialDirectly, type Dial } from "./dial.ts";
 import { Exchange, type ExchangeOptions } from "./exchange.ts";
-import { RequestLimiter } from "./request-limiter.ts";
+import { RequestLimiter, type RateLimit } from "./request-limiter.ts";
 import type { SocketPool, SocketPoolClass } from "./socket-pool.ts";
 import type {
   BodySink,
@@ -17,6 +22,7 @@ import type {
 export interface HttpTransportOptions {
   readonly clock: Clock;
   readonly proxy: Dial | undefined;
+  readonly rateLimit: RateLimit | undefined;
   readonly Pool: SocketPoolClass;
 }
 
@@ -37,7 +43,10 @@ export class HttpTransport implements Transport {
   constructor(server: URL, options: HttpTransportOptions) {
     this.#server = server;
     this.#options = options;
-    this.#limiter = new RequestLimiter(options.clock);
+    this.#limiter = new RequestLimiter({
+      ...options,
+      hasIdleSocket: () => this.#pools.get("shared")?.hasIdleSocket ?? false,
+    });
   }
 
   request(request: TransportRequest): Promise<TransportResponse> {
@@ -67,7 +76,7 @@ export class HttpTransport implements Transport {
     const pool = (): SocketPool => this.#poolFor(request);
     const isProxied = proxy !== undefined;
     const exchange = new Exchange(request, { clock, isProxied, pool, sink, isUpgrade });
-    this.#limiter.start(exchange, request.lane);
+    this.#limiter.start(exchange, request);
     return exchange.response;
   }
 
@@ -98,7 +107,13 @@ export class HttpTransport implements Transport {
     const expectedName = serverName ?? hostOf(this.#server);
     if (this.#server.protocol === "https:") {
       this.#security = {
-        secureContext: createSecureContext({ ca, cert, key }),
+        // As in Go, a certificate authority may be an intermediate one, without its root.
+        secureContext: createSecureContext({
+          ca,
+          cert,
+          key,
+          allowPartialTrustChain: true,
+        } as SecureContextOptions),
         rejectUnauthorized: !isInsecure,
         servername: isIP(expectedName) ? "" : expectedName,
         checkServerIdentity: (_host, peer) => checkServerIdentity(expectedName, peer),

@@ -1,3 +1,4 @@
+export { Flow } from "./flow.ts";
 export { HttpTransport } from "./http-transport.ts";
 export { LeanPool } from "./lean-pool.ts";
 export { loadProxyDial } from "./proxy-dial.ts";

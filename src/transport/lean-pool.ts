@@ -39,6 +39,10 @@ export class LeanPool implements SocketPool {
     this.#dial = resumingDial(options);
   }
 
+  get hasIdleSocket(): boolean {
+    return this.#idle.length > 0;
+  }
+
   /** Node calls this for each request, with the request's options. */
   addRequest(request: ClientRequest, options: DialOptions): void {
     let pooled = this.#idle.pop();

@@ -16,6 +16,7 @@ export interface SocketPoolOptions {
 export interface SocketPool {
   readonly protocol: string;
   readonly destination: Destination;
+  readonly hasIdleSocket: boolean;
   /** Closes the sockets that have been idle since this time on the clock, or longer. */
   closeIdleSince(time: number): void;
   /** Closes the idle sockets now, and the others when their requests have ended. */
@@ -30,7 +31,8 @@ export function resumingDial({ destination, dial, keepAlive }: SocketPoolOptions
   const prepare = (socket: Socket): Socket =>
     socket
       .setNoDelay(true)
-      .setKeepAlive(keepAlive, 1_000)
+      // Probes also keep a quiet watch open through NAT and through load balancers that count packets.
+      .setKeepAlive(true, keepAlive ? 1_000 : 15_000)
       // A request hears of its socket's error by itself, and an idle socket only closes.
       .on("error", () => (session = undefined))
       .on("session", (issued: Buffer) => (session = issued));
@@ -56,6 +58,10 @@ export class NodeAgentPool extends Agent implements SocketPool {
     this.destination = options.destination;
     this.#clock = options.clock;
     this.#dial = resumingDial(options);
+  }
+
+  get hasIdleSocket(): boolean {
+    return Object.keys(this.freeSockets).length > 0;
   }
 
   override createConnection(

@@ -1,6 +1,7 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Tls } from "../config/index.ts";
+import type { Flow } from "./flow.ts";
 
 /**
  * Which connections a request uses. `shared` ones are kept alive, and limited in number. `urgent`
@@ -17,6 +18,7 @@ export interface TransportRequest {
   readonly body: string | Buffer | undefined;
   readonly tls: Tls;
   readonly lane: Lane;
+  readonly flow: Flow;
   readonly timeoutMs: number;
   /** The request rejects with the reason of the first of these to fire. */
   readonly signals: readonly AbortSignal[];
@@ -56,8 +58,11 @@ export interface Transport {
 
 /** There was no usable response. */
 export class TransportFailure extends Error {
-  /** `stale-socket`: the server had closed a kept-alive connection just as it was used again. */
-  readonly type: "timeout" | "stale-socket" | "broken" | "bad-response";
+  /**
+   * `queue-timeout`: the request waited for its turn until its time was up, and was never sent.
+   * `stale-socket`: the server had closed a kept-alive connection just as it was used again.
+   */
+  readonly type: "timeout" | "queue-timeout" | "stale-socket" | "broken" | "bad-response";
 
   constructor(type: TransportFailure["type"], cause: Error) {
     super(cause.message || (cause as NodeJS.ErrnoException).code, { cause });

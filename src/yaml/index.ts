@@ -1,2 +1,3 @@
-export { loadYaml, toYaml } from "./to-yaml.ts";
+export { parseDocuments } from "./parse.ts";
+export { toYaml } from "./to-yaml.ts";
 export { Field, maxFileBytes, parseYamlFile } from "./yaml-file.ts";

@@ -1,13 +1,12 @@
-import type { Document, LineCounter, Node } from "yaml";
-import { decodeText, isRecord } from "../base/index.ts";
-import { loadYaml } from "./to-yaml.ts";
+import { decodeText, isRecord, messageOf } from "../base/index.ts";
+import { locateDocuments, parseDocuments, type Position } from "./parse.ts";
 
 type Path = readonly (string | number)[];
 
 interface Origin {
   readonly file: string;
-  readonly document: Document;
-  readonly lines: LineCounter;
+  /** Only a mistake or a word such as `yes` needs this, so it is worked out then. */
+  readonly locate: () => Position | undefined;
 }
 
 export const maxFileBytes = 16 * 1024 * 1024;
@@ -18,36 +17,48 @@ export const maxFileBytes = 16 * 1024 * 1024;
  */
 export function parseYamlFile(bytes: Uint8Array, file: string): Field[] {
   if (bytes.length > maxFileBytes) throw new Error(`${file} is over the limit of 16 MiB`);
-  const yaml = loadYaml();
-  const lines = new yaml.LineCounter();
-  const text = decodeText(bytes).replace(/\r\n?/g, "\n");
-  const options = { lineCounter: lines, prettyErrors: false, merge: true };
-  return yaml.parseAllDocuments(text, options).flatMap((document) => {
-    const [error] = document.errors;
-    if (error !== undefined) {
-      const { line } = lines.linePos(error.pos[0]);
-      const problem =
-        pastingMistake(text.split("\n")[line - 1] ?? "") ??
-        error.code.toLowerCase().replaceAll("_", " ");
-      throw new Error(`${file}:${line}: this is not valid YAML or JSON (${problem})`);
-    }
-    const value = valueOf(document, file);
-    return value === null ? [] : [new Field(value, { file, document, lines, path: [] })];
+  const text = decodeFile(bytes, file).replace(/\r\n?/g, "\n");
+  let positions: Position[] | undefined;
+  return documentsOf(text, file).flatMap((value, index) => {
+    const locate = (): Position | undefined => (positions ??= locateDocuments(text))[index];
+    return value === null || value === undefined
+      ? []
+      : [new Field(value, { file, locate, path: [] })];
   });
+}
+
+function decodeFile(bytes: Uint8Array, file: string): string {
+  try {
+    return decodeText(bytes);
+  } catch {
+    throw new Error(`${file} is not in UTF-8, and may be in Windows-1252. Save it as UTF-8`);
+  }
+}
+
+function documentsOf(text: string, file: string): unknown[] {
+  try {
+    return parseDocuments(text);
+  } catch (error) {
+    const { mark, reason = messageOf(error) } = error as {
+      mark?: { line: number };
+      reason?: string;
+    };
+    const upToThere = text.split("\n", (mark?.line ?? 0) + 1);
+    // The parser quotes names, and a token that starts with `*` or `!` is taken for one.
+    const problem =
+      pastingMistake(upToThere.at(-1) ?? "") ??
+      reason.replace(/ ?(".*"|!<.*|(?<=characters):.*)/s, "");
+    // oxlint-disable-next-line preserve-caught-error -- The cause quotes the file.
+    throw new Error(
+      `${file}${mark ? `:${mark.line + 1}` : ""}: this is not valid YAML or JSON (${problem})`,
+    );
+  }
 }
 
 /** Names what copying from a web page leaves behind, since the parser's own error would not. */
 function pastingMistake(line: string): string | undefined {
   if (line.startsWith("```")) return "remove the Markdown fence";
   return line.includes("\u00a0") ? "replace the non-breaking space" : undefined;
-}
-
-function valueOf(document: Document, file: string): unknown {
-  try {
-    return document.toJS();
-  } catch {
-    throw new Error(`${file}: a YAML alias (*name) has no anchor, or expands too far`);
-  }
 }
 
 /** A value in a file. Reading it as the wrong type fails with the file, the line and the field. */
@@ -94,6 +105,9 @@ export class Field {
   text(): string | undefined {
     if (this.value === undefined || this.value === "") return undefined;
     if (typeof this.value === "string") return this.value;
+    // Where text belongs, `no` is a name.
+    const typed = typeof this.value === "boolean" && this.#position()?.value;
+    if (typeof typed === "string") return typed;
     return this.fail(typeof this.value === "object" ? "must be text" : "must be text: quote it");
   }
 
@@ -105,7 +119,7 @@ export class Field {
     return this.items().map((item) => item.text() ?? "");
   }
 
-  /** Also takes YAML 1.1's words, as Kubernetes' own tools do. */
+  /** YAML 1.1's words count in quotes too. */
   flag(): boolean | undefined {
     const { value } = this;
     if (value === undefined || typeof value === "boolean") return value;
@@ -117,7 +131,9 @@ export class Field {
   fail(problem: string): never {
     const { file, path } = this.#origin;
     const name = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`)).join("");
-    throw new Error(`${file}:${this.#line()}: ${name.replace(/^\./, "") || "the file"} ${problem}`);
+    throw new Error(
+      `${file}:${this.#position()?.line ?? 1}: ${name.replace(/^\./, "") || "the file"} ${problem}`,
+    );
   }
 
   #members(): Record<string, unknown> {
@@ -130,12 +146,18 @@ export class Field {
   }
 
   /** An absent field is placed at its nearest parent. */
-  #line(): number {
-    const { document, lines, path } = this.#origin;
-    for (let depth = path.length; depth >= 0; depth--) {
-      const node = document.getIn(path.slice(0, depth), true) as Node | undefined;
-      if (node?.range) return lines.linePos(node.range[0]).line;
+  #position(): Position | undefined {
+    let position = this.#origin.locate();
+    for (const step of this.#origin.path) {
+      const parts = position?.parts ?? [];
+      const at =
+        typeof step === "number"
+          ? step
+          : parts.findLastIndex(({ value }, index) => index % 2 === 0 && String(value) === step);
+      const part = parts[at];
+      if (part === undefined) break;
+      position = typeof step === "number" ? part : { ...(parts[at + 1] ?? part), line: part.line };
     }
-    return 1;
+    return position;
   }
 }

@@ -6,12 +6,12 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ConfigMap, Event, Lease } from "keelson/kinds";
+import { monitor } from "keelson";
+import { ConfigMap, Event } from "keelson/kinds";
 import { startServers } from "../../src/testing/control-plane.ts";
-import { compact } from "../support/etcd.ts";
+import { startWebhook } from "../support/admission.ts";
 import { Widget } from "../support/widget.ts";
-
-const namespace = "default";
+import { faultsOf, namespace } from "./faults.ts";
 
 /** The seed fixes what is done and in which order. Timing still differs between runs. */
 function seeded(seed) {
@@ -48,61 +48,6 @@ function startReplica({ kubeconfig, journal }) {
   });
 }
 
-function faultsOf({ plane, servers, proxy, replicas, random, count }) {
-  const during = async (lift, ms) => (await sleep(ms), lift());
-  const leader = async () => {
-    const holder = (await plane.client.get(Lease, { namespace, name: "chaos" }))?.spec
-      .holderIdentity;
-    return replicas.find(({ child }) => holder === `replica-${child.pid}`);
-  };
-  async function pause({ child }) {
-    child.send("pause");
-    await sleep(6_000);
-    // It stops itself in its next run. If that has not come yet, the pause is called off.
-    child.send("resume");
-    child.kill("SIGCONT");
-    await sleep(200);
-    child.kill("SIGCONT");
-  }
-  return {
-    cut: () => proxy.cut(),
-    freeze: () => during(proxy.freeze(), random(6_000)),
-    relist: () => during(proxy.freeze({ verb: "watch" }), 1_000).then(() => proxy.forceRelist()),
-    "miss changes": async () => (
-      proxy.freeze({ verb: "watch" }),
-      await sleep(1_000),
-      proxy.forceRelist()
-    ),
-    "delay watches": () => {
-      const lift = proxy.inject({ verb: "watch" }, { type: "delay", delayMs: random(1_500) });
-      proxy.cut({ verb: "watch" });
-      return during(lift, 2_000);
-    },
-    "lose replies": () =>
-      during(
-        proxy.inject(({ verb }) => verb !== "watch", { type: "lose-reply", times: 10 }),
-        1_000,
-      ),
-    compact: () => compact(servers),
-    "restart the API server": () => plane.restartApiServer(),
-    async "pause the leader"() {
-      for (let [tries, before] = [0, count("paused")]; count("paused") === before; tries++) {
-        assert(tries < 15, "no leader runs anything");
-        await pause((await leader()) ?? replicas[0]);
-      }
-    },
-    // The first replica lives through the whole run, which is what would show a leak. So if it
-    // leads, it is paused until the second has taken over.
-    async "kill the leader"() {
-      for (let tries = 0; (await leader()) !== replicas[1]; tries++) {
-        assert(tries < 15, "the standby does not take over");
-        await pause(replicas[0]);
-      }
-      replicas[1].child.kill("SIGKILL");
-    },
-  };
-}
-
 async function change(client, random) {
   const key = { namespace, name: `w${random(25)}` };
   const spec = { size: random(4), text: `t${random(1e6)}` };
@@ -128,7 +73,7 @@ async function change(client, random) {
   await actions[random(actions.length)]().catch(() => {});
 }
 
-async function checkSettled(client, replicas) {
+async function checkSettled(client, { replicas, orphans }) {
   const [widgets, maps] = await Promise.all(
     [Widget, ConfigMap].map((kind) => client.list(kind, { namespace })),
   );
@@ -147,11 +92,13 @@ async function checkSettled(client, replicas) {
   );
   assert.deepEqual(
     new Set(
-      maps.map(
-        ({ metadata, data }) => `${metadata.name} ${metadata.ownerReferences[0].uid} ${data.text}`,
-      ),
+      maps
+        .filter(({ metadata }) => metadata.labels?.owner)
+        .map(({ metadata: { name, ownerReferences }, data }) =>
+          ownerReferences ? `${name} ${ownerReferences[0].uid} ${data.text}` : name,
+        ),
     ),
-    new Set(wanted),
+    new Set([...wanted, ...orphans]),
     `the children are wrong. The owners: ${widgets.map(({ metadata }) => metadata.uid).join(" ")}`,
   );
 
@@ -167,7 +114,7 @@ async function checkSettled(client, replicas) {
     );
     assert.deepEqual(
       replayed,
-      byUid(maps, ({ data }) => data.text),
+      byUid(maps, ({ data }) => data.text ?? null),
       "the monitor's updates do not add up",
     );
     assert.deepEqual(
@@ -189,14 +136,21 @@ async function checkSettled(client, replicas) {
   return { widgets, load: reports[0].load, events: reports[0].events };
 }
 
-async function untilSettled(client, replicas) {
+async function untilSettled(client, expected) {
   for (const deadline = performance.now() + 90_000; ; await sleep(500)) {
     try {
-      return await checkSettled(client, replicas);
+      return await checkSettled(client, expected);
     } catch (error) {
       if (performance.now() > deadline) throw error;
     }
   }
+}
+
+/** Notes when the server deletes an object outright although it has a finalizer by then. */
+async function noteEscapes(client, escaped) {
+  const select = ({ metadata }) => metadata.finalizers !== undefined && !metadata.deletionTimestamp;
+  for await (const { type, item } of monitor(Widget, { client, select }))
+    if (type === "deleted" && item.value) escaped.set(item.ref.uid, Date.now());
 }
 
 /** Every fault occurs at least once, however short the duration. */
@@ -206,6 +160,7 @@ export async function runChaos({ seed, durationMs }) {
   writeFileSync(journal, "");
   const { plane, servers } = await startServers({
     crds: [Widget],
+    controllerManager: true,
     apiServerFlags: seed % 2 ? [] : ["--watch-cache=false"],
   });
   const proxy = await plane.startFaultProxy();
@@ -215,13 +170,41 @@ export async function runChaos({ seed, durationMs }) {
     readFileSync(journal, "utf8")
       .split("\n")
       .filter((line) => line.startsWith(word)).length;
+  const [admission, orphans, escaped] = [{ delayMs: 0 }, [], new Map()];
   let isOver = false;
+  let stopWebhook;
   try {
-    const before = await untilSettled(plane.client, replicas);
+    stopWebhook = await startWebhook(plane.client, {
+      ...servers.asUpstream(),
+      namespace,
+      kind: Widget,
+      operations: ["CREATE", "DELETE"],
+      hold: ({ operation }) => operation === "DELETE" && sleep(admission.delayMs),
+      probe: () =>
+        plane.client.create(
+          Widget,
+          { metadata: { namespace, name: "probe" }, spec: {} },
+          { dryRun: true },
+        ),
+    });
+    noteEscapes(plane.client, escaped).catch(() => {});
+    const before = await untilSettled(plane.client, { replicas, orphans });
     const changing = (async () => {
       for (; !isOver; await sleep(40)) await change(plane.client, randomChange);
     })();
-    const faults = Object.entries(faultsOf({ plane, servers, proxy, replicas, random, count }));
+    const faults = Object.entries(
+      faultsOf({
+        plane,
+        servers,
+        proxy,
+        replicas,
+        random,
+        admission,
+        orphans,
+        escaped,
+        journal: { count, add: (line) => writeFileSync(journal, `${line}\n`, { flag: "a" }) },
+      }),
+    );
     const startedAt = performance.now();
     do {
       for (const left = [...faults]; left.length > 0; await sleep(500 + random(2_500))) {
@@ -233,7 +216,7 @@ export async function runChaos({ seed, durationMs }) {
     isOver = true;
     await changing;
 
-    const { widgets, load, events } = await untilSettled(plane.client, replicas);
+    const { widgets, load, events } = await untilSettled(plane.client, { replicas, orphans });
     const lines = readFileSync(journal, "utf8").split("\n");
     const uids = (word) =>
       new Set(lines.filter((line) => line.startsWith(word)).map((line) => line.split(" ")[1]));
@@ -245,8 +228,19 @@ export async function runChaos({ seed, durationMs }) {
       lines.filter((line) => line.startsWith("violation")),
       [],
     );
+    // Only the leader's memory knows of an object that escaped, and that goes with its term.
+    const losses = lines
+      .filter((line) => line.startsWith("lost"))
+      .map((line) => Number(line.split(" ")[2]));
+    const isExcused = (uid) =>
+      losses.some((at) => at > escaped.get(uid) - 5_000 && at < escaped.get(uid) + 15_000);
+    const uncleaned = [...uids("reconciled")].filter(
+      (uid) => !present.has(uid) && !cleaned.has(uid),
+    );
     assert.deepEqual(
-      [...uids("reconciled")].filter((uid) => !present.has(uid) && !cleaned.has(uid)),
+      uncleaned
+        .filter((uid) => !isExcused(uid))
+        .map((uid) => ({ uid, escapedAt: escaped.get(uid) })),
       [],
       "a finalizer went before its clean-up",
     );
@@ -262,6 +256,8 @@ export async function runChaos({ seed, durationMs }) {
       faults: history.length,
       runs: count("reconciled"),
       cleanUps: cleaned.size,
+      escapedFinalizer: escaped.size,
+      escapedAsTheLeaderFell: uncleaned.length,
       lostLeadership: count("lost"),
       before: before.load,
       after: load,
@@ -274,6 +270,7 @@ export async function runChaos({ seed, durationMs }) {
   } finally {
     isOver = true;
     await Promise.all(replicas.map((replica) => replica.stop()));
+    await stopWebhook?.();
     await plane.stop();
     rmSync(folder, { recursive: true });
   }

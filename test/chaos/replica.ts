@@ -65,19 +65,24 @@ operator.controller(Widget, {
   backoff: { maxMs: 2_000 },
   finalizer: {
     name: "example.com/chaos",
-    cleanUp: alone(async ({ metadata: { namespace, uid } }, ctx) => {
+    cleanUp: alone(async ({ metadata: { namespace, name, uid } }, ctx) => {
       if (Math.random() < 0.3) throw new Error("clean-up failed");
-      await ctx.client.deleteAll(ConfigMap, { namespace, labels: { owner: uid } });
+      if (!name.startsWith("orphan"))
+        await ctx.client.deleteAll(ConfigMap, { namespace, labels: { owner: uid } });
       journal(`cleaned ${uid}`);
     }),
   },
   reconcile: alone(async ({ metadata: { name, uid }, spec }, ctx) => {
     journal(`reconciled ${uid}`);
     for (let index = 0; index < spec.size; index++) {
-      await ctx.apply(ConfigMap, {
-        metadata: { name: `${name}-${index}`, labels: { owner: uid } },
-        data: { text: spec.text },
-      });
+      await ctx.apply(
+        ConfigMap,
+        {
+          metadata: { name: `${name}-${index}`, labels: { owner: uid } },
+          data: { text: spec.text },
+        },
+        { adopt: name.startsWith("orphan") },
+      );
     }
     await ctx.prune(ConfigMap);
     ctx.setStatus({ note: spec.text });
@@ -163,6 +168,6 @@ for (const cache of caches)
 for (;;) {
   await operator.run().catch((error) => {
     if (!(error instanceof LeadershipLostError)) throw error;
-    journal("lost leadership");
+    journal(`lost leadership ${Date.now()}`);
   });
 }

@@ -1,4 +1,5 @@
 import type { Deferred } from "../../base/index.ts";
+import type { Entry } from "../../cache/index.ts";
 import type { Trigger } from "../context.ts";
 import type { RunRequest } from "./scheduler.ts";
 import type { Dependency } from "./tracker.ts";
@@ -49,6 +50,12 @@ export class KeyRecord {
   /** Runs in a row that are being retried. It sets the backoff. */
   retries = 0;
   failure: Failure | undefined;
+  /** The server sent `Retry-After`, so nothing runs the key before this time on the monotonic clock. */
+  notBefore = 0;
+  /** The last state of an object that vanished with our finalizer on it, until it is cleaned up. */
+  vanished: Entry | undefined;
+  /** The object may have left the scope with our finalizer, so it is worth a GET if it is not cached. */
+  mayBeOutOfScope = false;
   /** The cached reads whose change runs this key again. The `Tracker` keeps this up to date. */
   reads: Set<Dependency> | undefined;
   /** The settings whose change runs this key again. */
@@ -61,6 +68,8 @@ export class KeyRecord {
   uid: string | undefined;
   /** The children that the last run applied, by kind and key, so that an equal apply is not sent. */
   children: Map<string, AppliedChild> | undefined;
+  /** By kind, the UIDs of the object's children that somebody else made, which `prune` leaves. */
+  foreignChildren: Map<string, Set<string>> | undefined;
   /**
    * Set when the server stored another status than we sent, having pruned or defaulted a field. It
    * is a digest of both, by which the next run knows that sending the same again would be in vain.
@@ -68,6 +77,8 @@ export class KeyRecord {
   alteredStatusDigest: string | undefined;
   /** Whether Ready has been True, since the time until Ready is reported only once. */
   hasBeenReady = false;
+  /** When this replica stored our finalizer, on the monotonic clock. */
+  finalizerAddedAt: number | undefined;
   /** `cleanUp` has succeeded and our finalizer is removed, so nothing is left to do. */
   hasReleasedFinalizer = false;
   /** Since this replica took the key over, a live GET has shown that the object is not being deleted.
@@ -100,6 +111,7 @@ export class KeyRecord {
   setObject(uid: string): void {
     if (this.uid === uid) return;
     this.uid = uid;
+    this.finalizerAddedAt = this.foreignChildren = undefined;
     this.children = this.#ownWrites = this.alteredStatusDigest = undefined;
     this.hasBeenReady = this.hasReleasedFinalizer = this.isCheckedNotDeleting = false;
   }

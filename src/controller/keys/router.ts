@@ -1,15 +1,16 @@
-import { LogLimiter, type Clock, type Logger } from "../../base/index.ts";
+import { logError, LogLimiter, type Clock, type Logger } from "../../base/index.ts";
 import type { Change, Entry } from "../../cache/index.ts";
 import { checkName, formatKey, kindId, type Kind, type ObjectKey } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
 import type { Declaration, DeclaredSource } from "../declaration.ts";
+import { hasEscapedFinalizer } from "../finalizer.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { Tracker } from "./tracker.ts";
 import { hasNewSpec, isRelevant, ownerKeyOf, transitionOf } from "./triggers.ts";
 
 interface Options {
   readonly declaration: Declaration;
-  readonly scheduler: Pick<Scheduler, "request" | "abortRun" | "resetBackoff">;
+  readonly scheduler: Pick<Scheduler, "request" | "abortRun" | "record">;
   readonly tracker: Tracker;
   readonly logger: Logger;
   readonly clock: Clock;
@@ -70,7 +71,7 @@ export class Router {
   }
 
   /** Whether a change of one of the controller's own objects runs that object's key. */
-  #concernsPrimary(key: string, { previous, current }: Change): boolean {
+  #concernsPrimary(key: string, { previous, current, origin }: Change): boolean {
     const { declaration, scheduler } = this.#options;
     const { options } = declaration;
     if (previous === undefined) return true;
@@ -82,13 +83,28 @@ export class Router {
       if (isObsolete) scheduler.abortRun(key, new Error("The object has changed"));
     }
     if (current === undefined) {
-      // The key runs once more, finds no object, and drops its record.
-      scheduler.resetBackoff(key);
+      this.#noteDeletion(previous, origin);
       return true;
     }
     return (
       this.#guarded("triggerOn", key, () => isRelevant({ previous, current }, options)) ?? true
     );
+  }
+
+  /** The key runs once more after this. If nothing is left to do, that run drops its record. */
+  #noteDeletion(last: Entry, origin: Change["origin"]): void {
+    const { declaration, scheduler, clock } = this.#options;
+    const { finalizer } = declaration.options;
+    const record = scheduler.record(last.key);
+    if (record === undefined) return;
+    // A new object of this name must not inherit the backoff.
+    record.retries = 0;
+    if (finalizer === undefined) return;
+    record.mayBeOutOfScope = true;
+    const addedAt = record.uid === last.uid ? record.finalizerAddedAt : undefined;
+    const addedMsAgo = clock.now() - (addedAt ?? -Infinity);
+    if (hasEscapedFinalizer(last, { name: finalizer.name, origin, addedMsAgo }))
+      record.vanished = last;
   }
 
   #mappedKeys({ keys }: DeclaredSource, entry: Entry): string[] {
@@ -106,7 +122,7 @@ export class Router {
     } catch (err) {
       const allowed = this.#limiter.allow(option);
       if (allowed)
-        this.#options.logger.error({ key, err, ...allowed }, `The function ${option} failed`);
+        logError(this.#options.logger, { key, err, ...allowed }, `The function ${option} failed`);
       return undefined;
     }
   }

@@ -76,13 +76,13 @@ export class Scheduler {
     if (request.transition !== undefined && record.isOwnWrite(request.transition)) return;
     record.addTrigger(request.trigger);
     this.#options.onAdd();
-    this.queue.add(key, { priority: request.priority });
+    const delayMs = Math.max(0, record.notBefore - this.#options.clock.now());
+    this.queue.add(key, { delayMs, priority: request.priority });
   }
 
-  /** The key's object was deleted, and a new one of that name must not inherit its backoff. */
-  resetBackoff(key: string): void {
-    const record = this.#records.get(key);
-    if (record !== undefined) record.retries = 0;
+  /** The record of a key that this replica owns, to note something that its next run must know. */
+  record(key: string): KeyRecord | undefined {
+    return this.#options.ownership.owns(key) ? this.#recordOf(key) : undefined;
   }
 
   /** Fires the signal of the key's run, if it has one in progress. */
@@ -116,20 +116,28 @@ export class Scheduler {
   }
 
   async #work(key: string, waitedMs: number): Promise<number | undefined> {
-    const { work, onError, ownership, backoff } = this.#options;
+    const { work, onError, ownership, backoff, clock } = this.#options;
     const record = this.#recordOf(key);
     const aborting = sharedAbortController();
-    const { ended, requests } = (record.run = { aborting, ended: deferred(), requests: [] });
+    const { ended, requests } = (record.run = {
+      aborting,
+      ended: deferred(),
+      requests: [] as RunRequest[],
+    });
     try {
       const outcome = await work(record, { aborting, waitedMs }).catch((error): RunOutcome => {
         onError(error, key);
         return { type: "retry" };
       });
-      if (outcome.type === "gone" || !ownership.owns(key)) return void this.#drop(record);
+      // A deletion that came during the run may have left something to do in the record.
+      const isGone = outcome.type === "gone" && requests.length === 0;
+      const isOurs = ownership.owns(key);
+      if (isGone || !isOurs) this.#drop(record);
+      if (outcome.type === "gone" || !isOurs) return undefined;
       record.retries = outcome.type === "retry" ? record.retries + 1 : 0;
-      return outcome.type === "retry"
-        ? backoffDelay(record.retries, backoff)
-        : outcome.againAfterMs;
+      const delayMs =
+        outcome.type === "retry" ? backoffDelay(record.retries, backoff) : outcome.againAfterMs;
+      return delayMs === undefined ? undefined : Math.max(delayMs, record.notBefore - clock.now());
     } finally {
       record.run = undefined;
       ended.resolve();

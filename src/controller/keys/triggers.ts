@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { isSameData } from "../../base/index.ts";
 import type { Change, Entry } from "../../cache/index.ts";
 import { controllerOf, formatKey, groupOf, type Kind } from "../../resource/index.ts";
 import type { AnyControllerOptions } from "../declaration.ts";
@@ -14,11 +14,8 @@ export function isRelevant(
   if (typeof triggerOn === "function") return triggerOn(previous.read(), current.read());
   return triggerOn.some((aspect) => {
     if (aspect === "generation") return hasNewSpec(previous, current);
-    if (aspect === "labels") return !isDeepStrictEqual(previous.labels, current.labels);
-    return !isDeepStrictEqual(
-      previous.read().metadata.annotations,
-      current.read().metadata.annotations,
-    );
+    if (aspect === "labels") return !isSameData(previous.labels, current.labels);
+    return !isSameData(previous.read().metadata.annotations, current.read().metadata.annotations);
   });
 }
 
@@ -30,7 +27,7 @@ export function hasNewSpec(previous: Entry, current: Entry): boolean {
     metadata: undefined,
     status: undefined,
   });
-  return !isDeepStrictEqual(specOf(previous), specOf(current));
+  return !isSameData(specOf(previous), specOf(current));
 }
 
 /** The key of the child's controller, if that is of this kind, in whichever API version. */

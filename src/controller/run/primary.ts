@@ -1,4 +1,4 @@
-import { isApiError, type Client, type JsonPatchOperation } from "../../client/index.ts";
+import { isApiError, type ApiClient, type JsonPatchOperation } from "../../client/index.ts";
 import type { Kind, KubeObject } from "../../resource/index.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import { asCached } from "./reads.ts";
@@ -8,17 +8,17 @@ const maxAttempts = 8;
 /** The object under reconciliation, as the run's own writes leave it. */
 export class Primary {
   object: KubeObject;
-  readonly #options: { kind: Kind; client: Client; record: KeyRecord };
+  readonly #options: { kind: Kind; client: ApiClient; record: KeyRecord };
 
-  constructor(object: KubeObject, options: { kind: Kind; client: Client; record: KeyRecord }) {
+  constructor(object: KubeObject, options: { kind: Kind; client: ApiClient; record: KeyRecord }) {
     this.object = object;
     this.#options = options;
   }
 
-  /** Reads the object live. Returns whether it is still there. */
+  /** Reads the object live, so that the next run is not given an older one. Returns whether it is still there. */
   async refresh(): Promise<boolean> {
     const { kind, client } = this.#options;
-    const fresh = await client.get(kind, this.object.metadata);
+    const fresh = await client.refresh(kind, this.object.metadata);
     if (fresh?.metadata.uid !== this.object.metadata.uid) return false;
     this.object = asCached(fresh);
     return true;

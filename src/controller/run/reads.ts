@@ -1,4 +1,4 @@
-import { checkOptionNames, deepFreeze } from "../../base/index.ts";
+import { checkOptionNames, deepFreeze, quote } from "../../base/index.ts";
 import type { Entry, Query, Selection, View } from "../../cache/index.ts";
 import type { Client } from "../../client/index.ts";
 import {
@@ -62,14 +62,21 @@ export class Reads {
     kind: Kind,
     options: {
       namespace?: string | undefined;
+      allNamespaces?: boolean | undefined;
       labels?: LabelSelector | undefined;
       owned?: boolean | undefined;
     } = {},
   ): Promise<KubeObject[]> {
-    checkOptionNames(options, { of: "ctx.list", known: ["namespace", "labels", "owned"] });
+    checkOptionNames(options, {
+      of: "ctx.list",
+      known: ["namespace", "allNamespaces", "labels", "owned"],
+    });
+    if (options.allNamespaces && options.namespace) {
+      throw new TypeError("ctx.list takes namespace or allNamespaces, not both");
+    }
     const views = this.#readableViews(kind);
     const query = {
-      namespace: this.#namespaceFor(kind, options.namespace),
+      namespace: options.allNamespaces ? undefined : this.#namespaceFor(kind, options.namespace),
       labels: parseLabelSelector(options.labels),
       ownerUid: options.owned ? this.#options.owner.metadata.uid : undefined,
     };
@@ -115,6 +122,11 @@ export class Reads {
   }
 
   #namespaceFor(kind: Kind, given: string | undefined): string | undefined {
+    if (given && (typeof given !== "string" || /[*,]/.test(given))) {
+      throw new TypeError(
+        `A namespace is one name, not ${quote(given)}. To read across namespaces, pass { allNamespaces: true } to ctx.list`,
+      );
+    }
     return kind.scope === "Cluster" ? undefined : given || this.#options.owner.metadata.namespace;
   }
 

@@ -1,9 +1,20 @@
-import { checkNumbers, deepFreeze, timestamp, type Clock, type Logger } from "../../base/index.ts";
+import {
+  checkNumbers,
+  deepFreeze,
+  isRecord,
+  retryAfterOf,
+  timestamp,
+  type Clock,
+  type Logger,
+} from "../../base/index.ts";
 import { isApiError, isTransient, type ApiClient, type Trace } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
 import type { KeyOwnership } from "../../queue/index.ts";
 import type { KubeObject } from "../../resource/index.ts";
+import { Flow } from "../../transport/index.ts";
+import { Children, type ChildrenOptions } from "../children/children.ts";
+import { prune } from "../children/prune.ts";
 import type { Context, Source, Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
 import { TerminalError } from "../errors.ts";
@@ -12,7 +23,6 @@ import type { KeyRecord } from "../keys/key-record.ts";
 import type { Dependency, Read, Tracker } from "../keys/tracker.ts";
 import type { ReconcileResult } from "../options.ts";
 import type { Stat } from "../stats.ts";
-import { Children } from "./children.ts";
 import { Primary } from "./primary.ts";
 import { Reads, type LiveSource } from "./reads.ts";
 import { isReady, StatusUpdate } from "./status.ts";
@@ -29,26 +39,38 @@ export interface RunHost {
   readonly logger: Logger;
   readonly recorder: EventRecorder;
   readonly report: (stat: Stat) => void;
-  /** The status of a run that had failed already could not be written. */
-  readonly onStatusError: (error: unknown) => void;
+  readonly fieldManager: string;
+  readonly annotation: string;
+  /** The controller's share of the client's requests, which its runs divide among them. */
+  readonly flow: Flow;
+  /** Logs each message at most once a minute. */
+  readonly warn: (message: string, error?: unknown) => void;
 }
 
-export interface RunInput {
-  readonly id: string;
+/** The object of a run. One that is not in scope is only cleaned up, or released from our finalizer. */
+export interface Subject {
   readonly object: KubeObject;
-  readonly isInScope: boolean;
+  /** `vanished`: it was deleted past our finalizer, and this is its last state. */
+  readonly presence: "in-scope" | "out-of-scope" | "vanished";
+}
+
+export interface RunInput extends Subject {
+  readonly id: string;
   readonly record: KeyRecord;
   readonly triggers: readonly Trigger[];
   readonly signal: AbortSignal;
   readonly trace: Trace | undefined;
 }
 
+/** Without a least delay, `requeueAfterMs: 0` would spin and starve other keys. */
+const minRequeueMs = 20;
+
 /** The stored spec does not fit the schema. */
 export class InvalidSpecError extends TerminalError {}
 
 /** One pass over one object: the finalizer step, validation, the user's code, one status write. */
 export class Run {
-  /** The run failed, and writing its status failed too, in a way that a retry may mend. */
+  /** Part of the status was not written, and another run may succeed with it. */
   needsStatusRetry = false;
   readonly #host: RunHost;
   readonly #input: RunInput;
@@ -56,6 +78,7 @@ export class Run {
   readonly #status = new StatusUpdate();
   readonly #client: ApiClient;
   readonly #reads: Reads;
+  readonly #childrenOptions: ChildrenOptions;
   readonly #children: Children;
   readonly #tracked = new Set<Dependency>();
   #isOver = false;
@@ -63,7 +86,7 @@ export class Run {
   constructor(host: RunHost, input: RunInput) {
     const { object: owner, record, signal, trace } = input;
     const guard = (): void => host.ownership.assertMayWrite(record.key);
-    const guarded = host.client.with({ guard, trace });
+    const guarded = host.client.with({ guard, trace, flow: new Flow(host.flow) });
     this.#host = host;
     this.#input = input;
     // The run's signal does not apply here: a run that timed out still gets its status written.
@@ -77,13 +100,22 @@ export class Run {
       if (!this.#isOver) this.#tracked.add(host.tracker.track(record, read));
     };
     this.#reads = new Reads({ sources: host.sources, owner, client, track });
-    this.#children = new Children({
+    const {
+      fieldManager,
+      annotation,
+      declaration: { kind },
+    } = host;
+    this.#childrenOptions = {
+      kind,
       owner,
-      client: client.with({ dropsManagedFields: true }),
+      fieldManager,
+      annotation,
+      client,
       reads: this.#reads,
       record,
       track,
-    });
+    };
+    this.#children = new Children(this.#childrenOptions);
   }
 
   /** Resolves to the delay that the user's code asked for, if it did. */
@@ -93,6 +125,7 @@ export class Run {
     const { declaration, tracker, logger, recorder } = this.#host;
     const { options } = declaration;
     record.hasBeenReady ||= isReady(this.#primary.object);
+    if (this.#step() === "add-finalizer") record.finalizerAddedAt = this.#host.clock.now();
     if (!(await this.#takeFinalizerStep("add-finalizer"))) return undefined;
     if (!(await this.#confirmNotCleanedUp())) return undefined;
     if (this.#step() === "release") {
@@ -147,13 +180,19 @@ export class Run {
   }
 
   #step(object = this.#primary.object): Step {
-    return nextStep(object, { finalizer: this.#host.finalizer, isInScope: this.#input.isInScope });
+    const { presence } = this.#input;
+    if (presence === "vanished") return "clean-up";
+    return nextStep(object, {
+      finalizer: this.#host.finalizer,
+      isInScope: presence === "in-scope",
+    });
   }
 
   /** After a conflict the step is decided anew. Returns whether the object is still there. */
   #takeFinalizerStep(step: Step): Promise<boolean> {
     const { finalizer } = this.#host;
     const isWanted = step === "add-finalizer";
+    if (this.#input.presence === "vanished") return Promise.resolve(true);
     return this.#primary.patch((object) =>
       finalizer && this.#step(object) === step
         ? finalizerPatch(object, { ...finalizer, isWanted })
@@ -170,29 +209,58 @@ export class Run {
       const result = await act(object);
       // Code that swallowed the abort may have skipped any of its work.
       this.#input.signal.throwIfAborted();
-      requeueAfterMs = result?.requeueAfterMs;
-      checkNumbers({ requeueAfterMs }, { min: 0 });
+      requeueAfterMs = this.#delayOf(result);
     } catch (error) {
       await this.#writeStatus(object).catch((statusError: unknown) => {
-        this.#host.onStatusError(statusError);
-        this.needsStatusRetry = isTransient(statusError) || isApiError(statusError, "Conflict");
+        this.#host.warn("The status of a failed run was not written", statusError);
+        this.#input.record.notBefore = this.#host.clock.now() + retryAfterOf(statusError);
+        this.needsStatusRetry ||= isTransient(statusError) || isApiError(statusError, "Conflict");
       });
       throw error;
     }
     await this.#writeStatus(object);
-    return requeueAfterMs;
+    return this.needsStatusRetry ? minRequeueMs : requeueAfterMs;
   }
 
-  async #writeStatus({ metadata }: KubeObject): Promise<void> {
+  #delayOf(result: unknown): number | undefined {
+    const { requeueAfterMs } = (result ?? {}) as { requeueAfterMs?: number };
+    checkNumbers({ requeueAfterMs }, { min: 0 });
+    if (requeueAfterMs !== undefined) return Math.max(minRequeueMs, requeueAfterMs);
+    const misspelt =
+      isRecord(result) &&
+      Object.keys(result).find((name) => /^requeue/i.test(name) && result[name]);
+    if (misspelt || typeof result === "number") {
+      this.#host.warn(
+        `A run returned ${misspelt ? `{ ${misspelt} }` : "a number"}, which is ignored. To run again, return { requeueAfterMs }`,
+      );
+    }
+    return undefined;
+  }
+
+  /** The status is written when `reconcile` returns, so a later call would be lost unnoticed. */
+  #whileRunning<T>(name: string, set: (value: T) => void): (value: T) => void {
+    return (value) => {
+      if (this.#isOver)
+        this.#host.warn(
+          `ctx.${name} was called after its run had ended, and is ignored. Await everything that uses ctx`,
+        );
+      else set(value);
+    };
+  }
+
+  async #writeStatus(seen: KubeObject): Promise<void> {
     const { clock, report, declaration } = this.#host;
     const { record } = this.#input;
     const { key } = record;
     this.#isOver = true;
     const now = timestamp(clock.wallTime());
-    await this.#status.write(this.#primary, { record, generation: metadata.generation, now });
+    if (this.#input.presence === "vanished") return;
+    this.needsStatusRetry = (
+      await this.#status.write(this.#primary, { record, seen, now })
+    ).isOutdated;
     if (record.hasBeenReady || !isReady(this.#primary.object)) return;
     record.hasBeenReady = true;
-    const latencyMs = Math.max(0, clock.wallTime() - Date.parse(metadata.creationTimestamp));
+    const latencyMs = Math.max(0, clock.wallTime() - Date.parse(seen.metadata.creationTimestamp));
     report({ type: "ready", controller: declaration.name, key, latencyMs });
   }
 
@@ -218,9 +286,9 @@ export class Run {
       list: (kind, options) => this.#reads.list(kind, options) as never,
       apply: (kind, object, options) =>
         this.#children.apply(kind, object as object, options) as never,
-      prune: (kind) => this.#children.prune(kind),
-      setStatus: this.#status.setStatus,
-      setCondition: this.#status.setCondition,
+      prune: (kind) => prune(kind, { ...this.#childrenOptions, wanted: this.#children.wanted }),
+      setStatus: this.#whileRunning("setStatus", this.#status.setStatus),
+      setCondition: this.#whileRunning("setCondition", this.#status.setCondition),
       settings: (settings) => ((record.settings ??= new Set()).add(settings), settings.current),
       events: recorder.about(this.#primary.object),
       stats: {

@@ -1,7 +1,22 @@
 import { randomUUID } from "node:crypto";
-import { LogLimiter, messageOf, onAbort, TokenBucket, type Timer } from "../../base/index.ts";
-import type { Trace } from "../../client/index.ts";
-import { classOf, TerminalError, TimeoutError } from "../errors.ts";
+import {
+  isInstance,
+  logError,
+  LogLimiter,
+  messageOf,
+  onAbort,
+  retryAfterOf,
+  TokenBucket,
+  type Timer,
+} from "../../base/index.ts";
+import { isNamespaceTerminating, type Trace } from "../../client/index.ts";
+import {
+  classOf,
+  invalidFieldsOf,
+  OwnerDeletedError,
+  TerminalError,
+  TimeoutError,
+} from "../errors.ts";
 import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
 import type { ControllerMetrics, RunResult } from "../stats.ts";
 import { InvalidSpecError, Run, type RunHost, type RunInput } from "./run.ts";
@@ -20,7 +35,7 @@ export interface RunnerHost extends RunHost {
   readonly queueDepth: () => number;
 }
 
-type Job = Pick<RunInput, "object" | "isInScope" | "record" | "triggers">;
+type Job = Pick<RunInput, "object" | "presence" | "record" | "triggers">;
 type Ending = { readonly result: RunResult; readonly outcome: RunOutcome };
 
 const runEnded = new Error("The run has ended. Await everything that uses its context");
@@ -63,9 +78,14 @@ export class Runner {
         } catch (thrown) {
           const error: unknown = signal.aborted ? signal.reason : thrown;
           // Of all the reasons to abort a run, only its timeout is the run's own failure.
-          if (halted.aborted || (signal.aborted && !(error instanceof TimeoutError))) {
+          if (halted.aborted || (signal.aborted && !isInstance(error, TimeoutError))) {
             return { result: "requeue", outcome: { type: "done", againAfterMs: 0 } };
           }
+          if (isMoot(error, job)) {
+            logger.debug({ key, run: id }, `The run was given up. ${messageOf(error)}`);
+            return { result: "requeue", outcome: { type: "retry" } };
+          }
+          record.notBefore = Math.max(record.notBefore, clock.now() + retryAfterOf(error));
           fail(classOf(error));
           const ending = this.#afterError(error, { id, ...job });
           return { result: "error", outcome: run.needsStatusRetry ? { type: "retry" } : ending };
@@ -121,7 +141,7 @@ export class Runner {
     const { logger, recorder, metrics } = this.#host;
     const { record, id, triggers, object } = run;
     const [key, failures] = [record.key, record.retries + 1];
-    const isTerminal = error instanceof TerminalError;
+    const isTerminal = isInstance(error, TerminalError);
     this.lastError = classOf(error);
     record.failure = { error: this.lastError, failures, isTerminal };
     if (isTerminal) metrics.terminalError(1);
@@ -129,17 +149,25 @@ export class Runner {
     const allowed = this.#allowInLog(`${key} ${messageOf(error).slice(0, 200)}`);
     const next = isTerminal ? "waits for the next change" : "will be retried";
     if (allowed)
-      logger.error(
+      logError(
+        logger,
         { key, run: id, triggers, failures, err: error, ...allowed },
         `The run failed, and ${next}`,
       );
+    const fields = invalidFieldsOf(error).slice(0, 5).join(", ");
     recorder.about(object).record({
       type: "Warning",
-      reason: error instanceof InvalidSpecError ? "InvalidSpec" : "ReconcileFailed",
+      reason: isInstance(error, InvalidSpecError) ? "InvalidSpec" : "ReconcileFailed",
       message: isTerminal
-        ? error.message
-        : `The run failed with ${this.lastError}. The operator's log has the details`,
+        ? messageOf(error)
+        : `The run failed with ${this.lastError}${fields && ` (${fields})`}. The operator's log has the details`,
     });
     return isTerminal ? { type: "done" } : { type: "retry" };
   }
+}
+
+/** The object is about to go, and the watch will say so. A clean-up that fails always matters. */
+function isMoot(error: unknown, { object: { metadata }, presence }: Job): boolean {
+  if (metadata.deletionTimestamp !== undefined || presence === "vanished") return false;
+  return isInstance(error, OwnerDeletedError) || isNamespaceTerminating(error, metadata.namespace);
 }

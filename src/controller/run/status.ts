@@ -63,11 +63,25 @@ export class StatusUpdate {
     this.#conditions.set(type, { type, status, reason, message });
   };
 
-  /** `generation` is that of the object that the run saw, whatever has been stored since. */
+  /**
+   * Writes what differs from the stored status. `seen` is the object that the run was given. If
+   * somebody else has changed a field since then, the run's value was made from an outdated one,
+   * and is not written. Resolves to whether that happened, so that the key can run again.
+   */
   async write(
     primary: Primary,
-    { record, generation, now }: { record: KeyRecord; generation: number | undefined; now: string },
-  ): Promise<void> {
+    { record, seen, now }: { record: KeyRecord; seen: KubeObject; now: string },
+  ): Promise<{ isOutdated: boolean }> {
+    const { generation } = seen.metadata;
+    let isOutdated = false;
+    const dropOutdated = (object: KubeObject): void => {
+      for (const [name, json] of this.#fields) {
+        const [old, current] = [seen, object].map((each) => canonicalJson(statusOf(each)?.[name]));
+        if (current === old || current === (json ?? "null")) continue;
+        this.#fields.delete(name);
+        isOutdated = true;
+      }
+    };
     // The server may prune or default a value, which would then differ on every run.
     const fingerprint = (object: KubeObject): string => {
       const { conditions, ...stored } = statusOf(object) ?? {};
@@ -79,6 +93,7 @@ export class StatusUpdate {
       return digest([fields, ours, generation]);
     };
     const operationsFor = (object: KubeObject): JsonPatchOperation[] => {
+      if (object !== seen) dropOutdated(object);
       const operations = this.operations(statusOf(object), { generation, now });
       const isRepeat =
         operations.length > 0 &&
@@ -88,9 +103,10 @@ export class StatusUpdate {
     };
     const before = primary.object;
     await primary.patch(operationsFor, { subresource: "status" });
-    if (primary.object === before) return;
+    if (primary.object === before) return { isOutdated };
     const isAsAsked = this.operations(statusOf(primary.object), { generation, now }).length === 0;
     record.alteredStatusDigest = isAsAsked ? undefined : fingerprint(primary.object);
+    return { isOutdated };
   }
 
   /** The JSON patch that touches only what differs. */

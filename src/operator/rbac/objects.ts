@@ -55,3 +55,13 @@ export function subjectOf(username: string): Subject {
     ? { kind: "User", apiGroup, name: username }
     : { kind: "ServiceAccount", namespace, name };
 }
+
+/** Where `keelson manifests` deploys an operator unless it is told otherwise. */
+export function defaultNamespace(operator: string): string {
+  return `${operator.slice(0, 56)}-system`;
+}
+
+/** Two deployments of an operator on one cluster must not replace each other's roles and bindings. */
+export function rbacName(operator: string, namespace: string): string {
+  return namespace === defaultNamespace(operator) ? operator : `${operator}:${namespace}`;
+}

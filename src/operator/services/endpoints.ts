@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { messageOf } from "../../base/index.ts";
+import { logError, messageOf, type Logger } from "../../base/index.ts";
 import type { Check, Service, ServiceHost } from "../service.ts";
 
 interface Page {
@@ -15,7 +15,7 @@ type Routes = Map<string, (query: URLSearchParams) => Page | Promise<Page>>;
 export const endpointsService: Service = {
   stage: "servers",
   create(host) {
-    const endpoints = new Endpoints();
+    const endpoints = new Endpoints(host.logger);
     return {
       start: () => endpoints.open(host),
       stop: () => endpoints.close(),
@@ -28,6 +28,12 @@ export const endpointsService: Service = {
 class Endpoints {
   readonly ports: { health?: number; metrics?: number } = {};
   readonly #servers = new Map<string, { server: Server; routes: Routes }>();
+
+  readonly #logger: Logger;
+
+  constructor(logger: Logger) {
+    this.#logger = logger;
+  }
 
   async open({ options: { health, metrics }, registry, checks }: ServiceHost): Promise<void> {
     if (health !== undefined) {
@@ -61,7 +67,9 @@ class Endpoints {
     let listening = this.#servers.get(address);
     if (listening === undefined) {
       const routes: Routes = new Map();
-      const server = createServer((request, response) => void serve(routes, { request, response }));
+      const server = createServer(
+        (request, response) => void serve(routes, { request, response, logger: this.#logger }),
+      );
       await once(server.listen({ port, host }), "listening").catch((cause: unknown) => {
         throw new Error(
           `Cannot serve ${purpose}: ${messageOf(cause)}. Choose another ${purpose} port`,
@@ -77,7 +85,11 @@ class Endpoints {
 
 async function serve(
   routes: Routes,
-  { request, response }: { request: IncomingMessage; response: ServerResponse },
+  {
+    request,
+    response,
+    logger,
+  }: { request: IncomingMessage; response: ServerResponse; logger: Logger },
 ): Promise<void> {
   const [path = "", query] = (request.url ?? "").split("?");
   let page: Page = {
@@ -86,8 +98,9 @@ async function serve(
   };
   try {
     page = (await routes.get(path)?.(new URLSearchParams(query))) ?? page;
-  } catch {
-    page = { code: 500, body: "A collector of the registry failed\n" };
+  } catch (err) {
+    logError(logger, { err }, `Serving ${path} failed`);
+    page = { code: 500, body: "A collector of the registry failed. The log has its error\n" };
   }
   response
     .writeHead(page.code, { "content-type": page.contentType ?? "text/plain; charset=utf-8" })

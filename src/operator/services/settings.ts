@@ -49,6 +49,8 @@ function following(
       await settlesWithin(loaded.promise, { timeoutMs: waitMs, clock, signal: stopping });
     },
     // The user's `parse` may never return.
-    stop: async () => void (await settlesWithin(background.stop(), { timeoutMs: 1_000, clock })),
+    async stop() {
+      await settlesWithin(background.stop(), { timeoutMs: 1_000, clock });
+    },
   };
 }

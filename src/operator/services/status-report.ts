@@ -1,4 +1,11 @@
-import { LogLimiter, messageOf, settlesWithin, sleep, unlessAborted } from "../../base/index.ts";
+import {
+  LogLimiter,
+  messageOf,
+  retryAfterOf,
+  settlesWithin,
+  sleep,
+  unlessAborted,
+} from "../../base/index.ts";
 import { apiClientOf } from "../../client/index.ts";
 import { ConfigMap } from "../../kinds/index.ts";
 import { createStatusMap } from "../../status-map/index.ts";
@@ -34,15 +41,17 @@ async function report({ client, log, signal }: TaskContext, host: ServiceHost): 
     client: apiClientOf(client).with({ signal: ending.signal }),
   });
   const limiter = new LogLimiter(clock);
+  let notBefore = 0;
   const write = (): Promise<void> =>
     map.write(summaryOf(inspect())).catch((error: unknown) => {
+      notBefore = clock.now() + retryAfterOf(error);
       const allowed = !signal.aborted && limiter.allow("write");
       if (allowed)
         log.warn(allowed, `The status ConfigMap will be tried again. ${messageOf(error)}`);
     });
   while (!signal.aborted) {
     await unlessAborted(write(), signal);
-    await sleep(intervalMs, { clock, signal });
+    await sleep(Math.max(intervalMs, notBefore - clock.now()), { clock, signal });
   }
   // One last write, or the map would say "running" for ever.
   await settlesWithin(write(), { timeoutMs: lastWriteMs, clock });

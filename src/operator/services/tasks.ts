@@ -1,10 +1,11 @@
-import { isAbortOf, LogLimiter, messageOf, type Logger } from "../../base/index.ts";
+import { isAbortOf, logError, LogLimiter, messageOf, type Logger } from "../../base/index.ts";
 import { parseFilter } from "../../cache/index.ts";
 import type { Client } from "../../client/index.ts";
 import { selectionFor } from "../../controller/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
 import { LiveMonitor, type MonitorOptions, type MonitorUpdate } from "../../monitor/index.ts";
 import { resourceName, type Kind } from "../../resource/index.ts";
+import { Flow } from "../../transport/index.ts";
 import { eventNeeds, watchNeeds } from "../rbac/grants.ts";
 import {
   inBackground,
@@ -56,7 +57,7 @@ export function monitorService(kind: Kind, given: OperatorMonitorOptions): Servi
   const run = async (context: TaskContext, host: ServiceHost): Promise<void> => {
     const { client, signal, log: logger } = context;
     const namespaces = given.namespaces ?? host.options.namespaces;
-    const inside = { metrics: host.metrics, waitsForAccess: true };
+    const inside = { metrics: host.metrics, waitsForAccess: true, hasCheckedJq: true };
     const options = { ...rest, name, namespaces, client, signal, logger, host: inside };
     const monitor = new LiveMonitor(kind, options);
     if (monitor.view) host.caches.push({ user: name, view: monitor.view, isOptional: false });
@@ -66,7 +67,7 @@ export function monitorService(kind: Kind, given: OperatorMonitorOptions): Servi
         await onUpdate(update, context);
       } catch (err) {
         const allowed = !isAbortOf(err, signal) && limiter.allow(messageOf(err).slice(0, 200));
-        if (allowed) logger.error({ err, ...allowed }, "onUpdate failed");
+        if (allowed) logError(logger, { err, ...allowed }, "onUpdate failed");
       }
     }
   };
@@ -89,6 +90,7 @@ export function runningTask(task: TaskOptions, host: ServiceHost): RunningServic
   const { name } = task;
   const client = host.client.with({
     signal: host.halted,
+    flow: new Flow(),
     fieldManager: host.options.name,
     writes: host.cluster.informers,
     guard: stageOf(task) === "leader" ? () => host.ownership.assertMayWrite(name) : undefined,

@@ -14,6 +14,15 @@ test("it waits as told after each failure, and gives up with the last error", as
   expect([times, await ended]).toEqual([[0, 0, 10, 40], "Error: attempt 4"]);
 });
 
+test("a Retry-After is waited out, however long it is and however deep in the error", async () => {
+  const [clock, times] = [new ManualClock(), []];
+  const cause = new AggregateError([Object.assign(new Error(), { retryAfterMs: 86_400_000 })]);
+  const attempt = async () =>
+    times.push(clock.now()) > 1 || Promise.reject(new Error("", { cause }));
+  await Promise.all([retry(attempt, { clock, delayAfter: () => 10 }), clock.advance(1e8)]);
+  expect(times).toEqual([0, 86_400_000]);
+});
+
 test("the signal ends a wait, with its reason and no further attempt", async () => {
   const stopping = new AbortController();
   const { clock, times, ended } = failing(() => 1_000, stopping.signal);

@@ -16,7 +16,8 @@ test.for([
   // Code, reason, whether the watch had opened, earlier state; the next request, longest backoff, report.
   [410, "Expired", true, {}, "streaming-list", 30_000, "ignore"],
   [410, "Expired", true, { failures: 2, canStream: false }, "paged-list", 30_000, "unhealthy"],
-  [0, "Unreachable", true, {}, "check-for-restore", 5_000, "unhealthy"],
+  [0, "Unreachable", true, {}, "check-for-restore", 5_000, "ignore"],
+  [0, "Unreachable", true, { failures: 1 }, "check-for-restore", 5_000, "unhealthy"],
   [
     0,
     "Unreachable",
@@ -86,14 +87,13 @@ test("whatever fails, no watch resumes blindly after a broken connection, and la
       .map((args) => apiError(...args)),
     hadOpened: fc.boolean(),
     afterMs: fc.nat(2_000),
-    retryAfterMs: fc.option(fc.nat(300_000), { nil: undefined }),
   });
   await check(
     fc.property(fc.array(failure, { maxLength: 12 }), (failures) => {
       let [state, now, mayResume, unreported] = [watching, 0, true, 0];
-      for (const { error, hadOpened, afterMs, retryAfterMs } of failures) {
+      for (const { error, hadOpened, afterMs } of failures) {
         const failed = {
-          error: Object.assign(error, { retryAfterMs }),
+          error,
           hadOpened,
           now: (now += afterMs),
         };
@@ -102,10 +102,7 @@ test("whatever fails, no watch resumes blindly after a broken connection, and la
         unreported += Number(next.report !== "unhealthy");
         if (!mayResume) expect(nextRequest(next.state)).not.toBe("watch");
         expect([undefined, state.resourceVersion]).toContain(next.state.resourceVersion);
-        expect([next.state.failures, next.leastDelayMs]).toEqual([
-          state.failures + 1,
-          retryAfterMs ?? 0,
-        ]);
+        expect(next.state.failures).toBe(state.failures + 1);
         state = next.state;
       }
       expect(unreported).toBeLessThanOrEqual(3);

@@ -26,7 +26,7 @@ const ownedBy = (name, more) => ({
 });
 
 /** `change` routes one change, and resolves to the runs that it caused, as `key trigger`. */
-function routing(options = {}, work = undefined) {
+function routing(options = {}, work) {
   const [around, logs] = [schedulerOnManualClock(work), captureLogs()];
   const declaration = declareController(Widget, { reconcile() {}, ...options });
   const router = new Router({ ...around, declaration, logger: logs.logger });

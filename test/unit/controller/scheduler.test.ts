@@ -23,7 +23,7 @@ test("a new object of a deleted one's name does not inherit its backoff", async 
   }));
   request("a");
   await clock.advance(75);
-  scheduler.resetBackoff("a");
+  scheduler.record("a").retries = 0;
   request("a");
   await clock.advance(10);
   expect(times()).toEqual([0, 10, 30, 70, 75, 85]);

@@ -2,20 +2,24 @@ import fc from "fast-check";
 import { ManualClock } from "keelson/testing";
 import { expect, test } from "vitest";
 import { deferred } from "../../../src/base/waiting.ts";
+import { Flow } from "../../../src/transport/flow.ts";
 import { RequestLimiter } from "../../../src/transport/request-limiter.ts";
 import { check } from "../../support/property.ts";
 
 /** Exchanges that connect and end when the test says so. */
-function limiterOnManualClock() {
-  const clock = new ManualClock();
-  const limiter = new RequestLimiter(clock);
+function limiterOnManualClock(options = {}) {
+  const [clock, ownFlow] = [new ManualClock(), new Flow()];
+  const limiter = new RequestLimiter({ clock, hasIdleSocket: () => false, ...options });
   const all = [];
-  const add = (lane, { isReused = false } = {}) => {
+  const add = (lane, { isReused = false, flow = ownFlow } = {}) => {
     const response = deferred();
     const exchange = {
       lane,
       state: "waiting",
       response: response.promise,
+      get isOver() {
+        return exchange.state === "over";
+      },
       startTimeout() {},
       start(onConnected) {
         if (exchange.state === "over") return false;
@@ -31,7 +35,7 @@ function limiterOnManualClock() {
       },
     };
     all.push(exchange);
-    limiter.start(exchange, lane);
+    limiter.start(exchange, { lane, flow });
     return exchange;
   };
   const count = (lane, state) =>
@@ -82,4 +86,46 @@ test("in any order the bounds hold, an urgent request never waits, and no place 
       expect(clock.pendingTimers).toBe(0);
     }),
   );
+});
+
+test("behind a flow that has taken every place, another starts at once, and then they take turns", async () => {
+  const { clock, all, add } = limiterOnManualClock();
+  const [busy, quiet] = [new Flow(), new Flow()];
+  const send = (flow, count) =>
+    Array.from({ length: count }, () => add("shared", { isReused: true, flow }));
+  const started = (exchanges) => exchanges.filter(({ state }) => state !== "waiting").length;
+  const flows = [send(new Flow(busy), 500), send(new Flow(busy), 500), send(new Flow(quiet), 500)];
+  expect(flows.map(started)).toEqual([64, 1, 1]);
+  for (const exchange of all.slice(0, 42)) exchange.moveTo("over");
+  await clock.advance(0);
+  expect(flows.map(started)).toEqual([74, 11, 21]);
+});
+
+test("a request does not wait for a dial while a socket is idle", () => {
+  let isIdle = false;
+  const { add, count } = limiterOnManualClock({ hasIdleSocket: () => isIdle });
+  for (let index = 0; index < 4; index++) add("shared");
+  isIdle = true;
+  expect([count("shared", "dialling"), add("shared", { isReused: true }).state]).toEqual([
+    4,
+    "open",
+  ]);
+});
+
+test("a rate limit lets a burst through, then qps, never holds up a Lease or a watch, and leaves no timer", async () => {
+  const { clock, all, add, count } = limiterOnManualClock({ rateLimit: { qps: 10, burst: 5 } });
+  for (const lane of ["shared", "urgent", "dedicated"]) {
+    for (let index = 0; index < 30; index++) add(lane, { isReused: true });
+  }
+  const openAfter = async (ms) => (await clock.advance(ms), count("shared", "open"));
+  expect([count("urgent", "open"), count("dedicated", "open")]).toEqual([30, 30]);
+  expect([
+    await openAfter(0),
+    await openAfter(99),
+    await openAfter(1),
+    await openAfter(1_000),
+  ]).toEqual([5, 5, 6, 16]);
+  for (const exchange of all) exchange.moveTo("over");
+  await clock.advance(0);
+  expect(clock.pendingTimers).toBe(0);
 });

@@ -71,3 +71,32 @@ test.concurrent(
     ]).toEqual([0, "", 1]);
   },
 );
+
+test.concurrent(
+  "installs in two namespaces share no binding, and a kind may have one definition",
+  async ({ w }) => {
+    const source = project(w);
+    const manifests = (...flags) =>
+      keelson(w, ["manifests", "operator.ts", "--image", "a", ...flags]).ended;
+    const bindingIn = async (namespace) =>
+      parseAllDocuments((await manifests("-n", namespace)).stdout)
+        .find((document) => document.get("kind") === "ClusterRoleBinding")
+        .getIn(["metadata", "name"]);
+    expect(await Promise.all(["one", "two", `${w.ns}-system`].map(bindingIn))).toEqual([
+      `${w.ns}:one`,
+      `${w.ns}:two`,
+      w.ns,
+    ]);
+
+    w.file(
+      "operator.ts",
+      `${source}
+    const Next = defineResource({ ...Greeting.definition, apiVersion: Greeting.apiVersion.replace("v1", "v2") } as never);
+    operator.controller(Next, { name: "next", reconcile() {} });`,
+    );
+    expect(await manifests()).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/is defined twice/),
+    });
+  },
+);

@@ -22,7 +22,7 @@ test.concurrent(
     const crd = toCrd(uniqueResource(spec, { kind: "HTTPThing" }));
     crd.spec.versions.push({ ...crd.spec.versions[0], name: "v1beta1", storage: false });
     await w.applyAll([crd]);
-    const fromFile = await keelson(w, ["types", "-"], {
+    const fromFile = await keelson(w, ["types", "-", w.file("namespace.yaml", "kind: Namespace")], {
       input: `kind: Namespace\n---\n${stringify(crd)}`,
     }).ended;
     const fromCluster = await keelson(w, ["types", "--from-cluster", crd.spec.group]).ended;

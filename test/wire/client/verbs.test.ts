@@ -123,8 +123,13 @@ test.concurrent(
 test.concurrent("update refuses an integer that has been rounded", async ({ w }) => {
   const draft = deployment(w.key("a"));
   draft.spec.template.spec.terminationGracePeriodSeconds = 2 ** 60;
+  const input = JSON.stringify({ apiVersion: "apps/v1", kind: "Deployment", ...draft }).replace(
+    "847000",
+    "847001",
+  );
+  await w.kubectl(["create", "-f", "-"], { input });
   await expect(
-    w.client.update(Deployment, await w.client.create(Deployment, draft)),
+    w.client.update(Deployment, await w.client.get(Deployment, w.key("a"))),
   ).rejects.toThrow(/terminationGracePeriodSeconds is an integer beyond 2\^53/);
 });
 

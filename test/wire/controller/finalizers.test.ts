@@ -171,7 +171,10 @@ test.concurrent(
     await w.admin.delete(Widget, w.key("gone"));
     await eventually(async () => expect(await first.stored("gone")).toBeUndefined());
     await first.stop();
-    await w.idle(second.operator);
+    await eventually(() => {
+      expect(w.proxy.requests({ verb: "get", resource: "widgets" })).toHaveLength(2);
+      expect(second.operator.inspect().controllers).toMatchObject([{ queueDepth: 0, running: [] }]);
+    });
     expect(second.runs.map((run) => run.name)).toEqual(["stays"]);
   },
 );

@@ -146,7 +146,7 @@ test.concurrent(
     await eventually(() => expect(runs.length).toBeGreaterThan(8));
     await eventually(async () =>
       expect((await w.events({ type: "Warning" })).map(({ message }) => message)).toEqual([
-        expect.stringContaining("ApiError: create configmaps: Invalid."),
+        expect.stringContaining("ApiError: create configmaps: Invalid (metadata.name)."),
         expect.stringContaining("with RangeError."),
         "The size cannot shrink",
       ]),

@@ -177,11 +177,8 @@ test.concurrent(
       pending: 0,
     });
     await eventually(() => expect(w.proxy.open()).toEqual([]));
-    expect(w.logs.problems().map(({ cause }) => cause)).toEqual([
-      "rejected",
-      "backlog-full",
-      "closed",
-    ]);
+    // A namespace that is being deleted is nobody's fault, so its refusals are only counted.
+    expect(w.logs.problems().map(({ cause }) => cause)).toEqual(["backlog-full", "closed"]);
     expect(await registry.metrics()).toContain(
       'keelson_events_total{outcome="dropped",cause="closed"} 10000',
     );
@@ -249,3 +246,10 @@ test.concurrent.for(["its own", "one that it is handed"])(
     expect((await handed?.events.flush())?.delivered).toBe(handed && 8);
   },
 );
+
+test.concurrent("an Event with a malformed related object is sent without it", async ({ w }) => {
+  const { events, record } = pipeline(w);
+  record({ related: { name: 5 } });
+  expect(await events.flush()).toMatchObject({ delivered: 1, dropped: 0 });
+  expect((await w.events()).map(({ related }) => related)).toEqual([undefined]);
+});

@@ -41,3 +41,20 @@ test.concurrent(
     ]);
   },
 );
+
+test.concurrent(
+  "the log-level map takes pino's levels, and a bad value stops nothing",
+  async ({ w }) => {
+    await w.map("logging", { level: "trace", "level.other": "loud" });
+    await w.widget("a");
+    controlled(
+      w,
+      { reconcile: (_widget, { log }) => log.trace("Traced") },
+      { logLevelMap: { name: "logging" } },
+    );
+    await eventually(() => expect(w.logs.matching(/^Traced/)).toHaveLength(1));
+    expect(w.logs.problems().map(({ msg }) => msg)).toEqual([
+      expect.stringMatching(/level.other: "loud", which is ignored/),
+    ]);
+  },
+);

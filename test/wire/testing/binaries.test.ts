@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { findBinaries } from "../../../src/testing/binaries.ts";
@@ -69,6 +70,27 @@ test.concurrent(
       ["/v1.34.10", "/v1.34.10", "/v1.34.10"],
       expect.stringMatching(/^Downloading/),
     ]);
+
+    // conda has no build for this platform, and the only way out is a proxy.
+    mkdirSync(join(w.folder, "conda-only"));
+    w.file("conda-only/micromamba", "#!/bin/sh\nexit 1\n", 0o755);
+    const proxy = await listening(
+      w,
+      createServer().on("connect", (_request, socket) => {
+        socket.write("HTTP/1.1 200 OK\r\n\r\n");
+        socket
+          .pipe(connect(port, "127.0.0.1"))
+          .on("error", () => {})
+          .pipe(socket);
+      }),
+    );
+    const fallback = await find({
+      PATH: join(w.folder, "conda-only"),
+      XDG_CACHE_HOME: join(w.folder, "other"),
+      HTTP_PROXY: `http://127.0.0.1:${proxy.port}`,
+    });
+    expect(fallback.etcd).toBe(join(w.folder, "other/keelson/bundle-1.34/etcd"));
+    expect(proxy.connections).toBeGreaterThan(0);
 
     symlinkSync(programs, join(w.folder, "assets"));
     expect((await find({ PATH: programs })).etcd).toBe(join(programs, "etcd"));

@@ -1,0 +1,19 @@
+// What only some users need is loaded at its first use. This file is CommonJS, because `require` is
+// the one way to do that without waiting which a bundler can also follow.
+exports.pino = () => require("pino");
+exports.pinoPretty = () => require("pino-pretty");
+exports.promClient = () => require("prom-client");
+exports.yamlReader = () => require("js-yaml");
+exports.yamlWriter = () => require("yaml");
+exports.regexParser = () => require("@eslint-community/regexpp");
+exports.jqWorkerSource = () => require("../../dist/jq/worker-source.cjs");
+
+exports.openTelemetry = () => {
+  // It is optional, and bundlers take a `try` to mean that.
+  try {
+    return require("@opentelemetry/api");
+  } catch (error) {
+    if (error.code !== "MODULE_NOT_FOUND") throw error;
+    return undefined;
+  }
+};

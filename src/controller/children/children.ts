@@ -1,0 +1,286 @@
+import { hash } from "node:crypto";
+import type { View } from "../../cache/index.ts";
+import { isApiError, type ApiClient } from "../../client/index.ts";
+import {
+  checkName,
+  controllerOf,
+  formatKey,
+  kindId,
+  type Draft,
+  type Kind,
+  type KubeObject,
+  type ObjectKey,
+} from "../../resource/index.ts";
+import { OwnerDeletedError, OwnershipError } from "../errors.ts";
+import type { AppliedChild, KeyRecord } from "../keys/key-record.ts";
+import type { Read } from "../keys/tracker.ts";
+import { asCached, findIn, type Reads } from "../run/reads.ts";
+import { claimFields } from "./claim.ts";
+import { desiredChild, isStillApplied, withMetadata, type DesiredChild } from "./desired.ts";
+import { appliedBy, type ManagedFieldsEntry } from "./field-set.ts";
+import { removeObstacles } from "./repair.ts";
+
+export interface ChildrenOptions {
+  /** The owner's kind. */
+  readonly kind: Kind;
+  readonly owner: KubeObject;
+  readonly fieldManager: string;
+  /** The key of this field manager's annotation on a child. */
+  readonly annotation: string;
+  readonly client: ApiClient;
+  readonly reads: Reads;
+  readonly record: KeyRecord;
+  readonly track: (read: Read) => void;
+}
+
+/** A child on the server. Its `managedFields` are not known if it was read from a cache without them. */
+interface Existing {
+  readonly object: KubeObject;
+  readonly managedFields: () => readonly ManagedFieldsEntry[] | undefined;
+}
+
+/** One call of `ctx.apply`. */
+interface Applying {
+  readonly kind: Kind;
+  readonly key: ObjectKey;
+  readonly id: string;
+  readonly desired: DesiredChild;
+  readonly adopt: boolean;
+}
+
+/**
+ * Apply has no create-only form. But it ignores the resourceVersion when it creates, and no stored
+ * object has this one, so an object that the cache has not seen yet gives a conflict and is left alone.
+ */
+const createOnlyResourceVersion = "1";
+const maxAttempts = 5;
+
+/** The children that one run applies. */
+export class Children {
+  /** By kind and key. */
+  readonly wanted = new Set<string>();
+  readonly #options: ChildrenOptions;
+
+  constructor(options: ChildrenOptions) {
+    this.#options = options;
+  }
+
+  async apply(kind: Kind, draft: Draft<KubeObject>, { adopt = false } = {}): Promise<KubeObject> {
+    const { reads, record, owner, annotation } = this.#options;
+    const views = reads.ownedViews(kind);
+    const key = this.#keyOf(kind, draft);
+    const id = `${kindId(kind)} ${formatKey(key)}`;
+    this.wanted.add(id);
+    const job = {
+      kind,
+      key,
+      id,
+      adopt,
+      desired: desiredChild(kind, draft, { key, owner, annotation }),
+    };
+
+    const entry = findIn(views, key);
+    let existing: Existing | undefined = entry && {
+      object: entry.read(),
+      // Without the rest of the object, its managedFields are of no use.
+      managedFields: () => (views.some(isMetadataOnlyView) ? undefined : entry.managedFields()),
+    };
+    // A child outside the cache's selectors is never found there.
+    if (existing === undefined && record.children?.has(id)) existing = await this.#readLive(job);
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.#attempt(job, { existing, isLast: attempt === maxAttempts });
+      } catch (error) {
+        const isRace =
+          isApiError(error, "Conflict", "AlreadyExists") ||
+          (existing && isApiError(error, "NotFound"));
+        if (!isRace || attempt === maxAttempts) throw error;
+      }
+      existing = await this.#readLive(job);
+    }
+  }
+
+  async #attempt(
+    job: Applying,
+    { existing, isLast }: { existing: Existing | undefined; isLast: boolean },
+  ): Promise<KubeObject> {
+    if (existing === undefined) return this.#send(job, undefined);
+    const { fieldManager, annotation, record } = this.#options;
+    const { object } = existing;
+    const isOurs = this.#checkClaim(object, job);
+    const last = record.children?.get(job.id);
+    if (isOurs && last !== undefined && isUpToDate(object, { last, job })) return asCached(object);
+
+    const entries = existing.managedFields();
+    if (entries === undefined)
+      return this.#attempt(job, { existing: await this.#readLive(job), isLast });
+    const entry = appliedBy(entries, fieldManager);
+    if (
+      isOurs &&
+      last === undefined &&
+      isStillApplied(job.desired, { object, entry, annotation })
+    ) {
+      return this.#remember(job, asCached(object));
+    }
+    // A child that changes faster than we can write it is at last tied to its UID alone.
+    if (isOurs && isLast)
+      return this.#whileOwnerLives(job, () => this.#send(job, object, { byUid: true }));
+    const write = (): Promise<KubeObject> =>
+      this.#claimAndSend(job, { object, entries }).catch((error: unknown) =>
+        this.#repair(job, error),
+      );
+    return isOurs ? write() : this.#whileOwnerLives(job, write);
+  }
+
+  async #claimAndSend(
+    job: Applying,
+    { object, entries }: { object: KubeObject; entries: readonly ManagedFieldsEntry[] },
+  ): Promise<KubeObject> {
+    const { client, fieldManager: manager } = this.#options;
+    const claimed = claimFields(entries, { manager, body: job.desired.body, stored: object });
+    if (claimed === undefined) return this.#send(job, object);
+    const { resourceVersion } = object.metadata;
+    const merge = { metadata: { resourceVersion, managedFields: claimed as never } };
+    return this.#send(
+      job,
+      this.#noteWrite(object, await client.patch(job.kind, job.key, { merge })),
+    );
+  }
+
+  /** Passes the error on, unless fields that are not ours had made the apply invalid. */
+  async #repair(job: Applying, error: unknown): Promise<KubeObject> {
+    const { client, fieldManager: manager } = this.#options;
+    const stored = isApiError(error, "Invalid") ? await client.get(job.kind, job.key) : undefined;
+    if (stored === undefined) throw error;
+    this.#checkClaim(stored, job);
+    const repaired = await removeObstacles(job.kind, {
+      client,
+      manager,
+      body: job.desired.body,
+      stored,
+    });
+    if (repaired === undefined) throw error;
+    const entries = this.#noteWrite(stored, repaired).metadata.managedFields ?? [];
+    return this.#claimAndSend(job, { object: repaired, entries });
+  }
+
+  /** The precondition makes sure that we write to the object that was checked, or to none. */
+  async #send(
+    job: Applying,
+    checked: KubeObject | undefined,
+    { byUid = false } = {},
+  ): Promise<KubeObject> {
+    const { uid, resourceVersion = createOnlyResourceVersion } = checked?.metadata ?? {};
+    const body = withMetadata(job.desired.body, byUid ? { uid } : { resourceVersion });
+    const client = this.#options.client.with({ dropsManagedFields: true });
+    const stored = asCached(await client.apply(job.kind, body, { force: true }));
+    return this.#remember(job, byUid ? stored : this.#noteWrite(checked, stored));
+  }
+
+  /**
+   * An orphaning delete of the owner takes the owner reference off its children. If we then put it
+   * back, the garbage collector would delete what the user meant to keep. Our cache may not show
+   * that delete yet, so the server is asked before the write, and again after it.
+   */
+  async #whileOwnerLives(job: Applying, write: () => Promise<KubeObject>): Promise<KubeObject> {
+    const { client, kind, owner } = this.#options;
+    const { uid } = owner.metadata;
+    const lives = async (): Promise<boolean> => {
+      const live = await client.refresh(kind, owner.metadata);
+      return live?.metadata.uid === uid && live.metadata.deletionTimestamp === undefined;
+    };
+    if (await lives()) {
+      const stored = await write();
+      if (await lives()) return stored;
+      const index = stored.metadata.ownerReferences?.findIndex((each) => each.uid === uid);
+      const path = `/metadata/ownerReferences/${index}`;
+      const json = [
+        { op: "test", path: `${path}/uid`, value: uid },
+        { op: "remove", path },
+      ] as const;
+      // Invalid: the garbage collector has taken the reference off already.
+      await client.patch(job.kind, job.key, { json }).catch((error: unknown) => {
+        if (!isApiError(error, "Invalid", "NotFound")) throw error;
+      });
+    }
+    throw new OwnerDeletedError(
+      `${owner.kind} ${formatKey(owner.metadata)} is being deleted, so it cannot adopt ${job.kind.kind} ${formatKey(job.key)}`,
+    );
+  }
+
+  async #readLive({ kind, key }: Applying): Promise<Existing | undefined> {
+    const object = await this.#options.client.get(kind, key);
+    return object && { object, managedFields: () => object.metadata.managedFields ?? [] };
+  }
+
+  #noteWrite(before: KubeObject | undefined, after: KubeObject): KubeObject {
+    const { uid, resourceVersion: to } = after.metadata;
+    const from = before?.metadata.uid === uid ? before.metadata.resourceVersion : "";
+    this.#options.record.noteOwnWrite({ uid, from, to });
+    return after;
+  }
+
+  #remember({ id, desired }: Applying, stored: KubeObject): KubeObject {
+    const { uid, resourceVersion } = stored.metadata;
+    const applied = {
+      bodyDigest: desired.digest,
+      uid,
+      resourceVersion,
+      resultDigest: contentDigest(stored),
+    };
+    (this.#options.record.children ??= new Map()).set(id, applied);
+    return stored;
+  }
+
+  #keyOf(kind: Kind, { metadata }: Draft<KubeObject>): ObjectKey {
+    const { kind: ownerKind, metadata: owner } = this.#options.owner;
+    const name = checkName(metadata?.name, `The name of the ${kind.kind}`);
+    const namespace =
+      kind.scope === "Cluster" ? undefined : (metadata?.namespace ?? owner.namespace);
+    if (owner.namespace !== undefined && namespace !== owner.namespace) {
+      throw new OwnershipError(
+        `${ownerKind} ${formatKey(owner)} cannot own ${kind.kind} ${formatKey({ namespace, name })}: ` +
+          "Kubernetes honours a namespaced owner only within its own namespace. " +
+          "Write it through ctx.client, and delete it in a finalizer",
+      );
+    }
+    return { namespace, name };
+  }
+
+  /** Whether the object is ours already. Throws if it may not become ours. */
+  #checkClaim(existing: KubeObject, { kind, adopt }: { kind: Kind; adopt: boolean }): boolean {
+    const { owner, track } = this.#options;
+    const controller = controllerOf(existing.metadata.ownerReferences);
+    if (controller?.uid === owner.metadata.uid) return true;
+    if (controller === undefined && adopt) return false;
+    // Tracking the object that is in the way runs the owner as soon as it goes, without the backoff.
+    track({ kind, key: formatKey(existing.metadata) });
+    const cannot = `${owner.kind} ${formatKey(owner.metadata)} cannot apply ${existing.kind} ${formatKey(existing.metadata)}`;
+    throw new OwnershipError(
+      controller === undefined
+        ? `${cannot}: it exists and is not ours, and deleting the owner would delete it. ` +
+            "Use another name, or pass { adopt: true }"
+        : `${cannot}: ${controller.kind} ${controller.name} (UID ${controller.uid}) controls it. Use another name`,
+    );
+  }
+}
+
+function isMetadataOnlyView({ selection }: View): boolean {
+  return selection.metadataOnly;
+}
+
+/** The server may rewrite the values that we send, so the child is compared with its last response. */
+function isUpToDate(
+  existing: KubeObject,
+  { last, job }: { last: AppliedChild; job: Applying },
+): boolean {
+  const { uid, resourceVersion } = existing.metadata;
+  if (last.bodyDigest !== job.desired.digest || last.uid !== uid) return false;
+  return last.resourceVersion === resourceVersion || last.resultDigest === contentDigest(existing);
+}
+
+/** The server orders keys in the same way each time, so they need no sorting. */
+function contentDigest(object: KubeObject): string {
+  const content = withMetadata(object, { resourceVersion: undefined, managedFields: undefined });
+  return hash("sha256", JSON.stringify(Object.assign(content, { status: undefined })), "base64");
+}

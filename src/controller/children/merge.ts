@@ -1,0 +1,109 @@
+import { isRecord } from "../../base/index.ts";
+import type { KubeObject } from "../../resource/index.ts";
+import {
+  appliedBy,
+  isLeaf,
+  itemTest,
+  stepTo,
+  union,
+  valueAt,
+  type FieldSet,
+  type ManagedFieldsEntry,
+} from "./field-set.ts";
+
+/** The steps to a field or to an item of a list. */
+export type FieldPath = readonly (string | number)[];
+
+/** Who owns the fields at one place in an object. */
+interface Place {
+  readonly path: FieldPath;
+  readonly ours: FieldSet | undefined;
+  readonly theirs: FieldSet | undefined;
+}
+
+/**
+ * What server-side apply would make of the stored object and the body, and the paths in it that do
+ * not come from the body. The server does not show the result of an apply that it rejects. We have
+ * no schema, so which lists are merged by which keys is read from `managedFields`.
+ */
+export function mergeAsApply(
+  stored: KubeObject,
+  { body, manager }: { body: KubeObject; manager: string },
+): { merged: KubeObject; foreign: FieldPath[] } {
+  const entries = (stored.metadata.managedFields ?? []) as ManagedFieldsEntry[];
+  const own = appliedBy(entries, manager);
+  const theirs = entries
+    .flatMap((entry) => (entry === own ? [] : (entry.fieldsV1 ?? [])))
+    .reduce(union, {});
+  const foreign: FieldPath[] = [];
+
+  const below = (
+    { path, ours, theirs: others }: Place,
+    step: string,
+    at: string | number,
+  ): Place => ({
+    path: [...path, at],
+    ours: ours?.[step],
+    theirs: others?.[step],
+  });
+
+  function merge(have: unknown, want: unknown, place: Place): unknown {
+    const steps = union(place.ours ?? {}, place.theirs ?? {});
+    if (Array.isArray(have) && Array.isArray(want) && !isLeaf(steps)) {
+      return mergeItems(have, want, place);
+    }
+    if (!isRecord(have) || !isRecord(want)) return want;
+    const isAtomic =
+      (place.ours ?? place.theirs) !== undefined && isLeaf(steps) && !isLeaf(want as FieldSet);
+    if (isAtomic) return want;
+    const members = [...new Set([...Object.keys(have), ...Object.keys(want)])].map((name) => {
+      const step = `f:${name}`;
+      const [old, given, inner] = [
+        valueAt(have, step),
+        valueAt(want, step),
+        below(place, step, name),
+      ];
+      return [name, given === undefined ? leftOver(old, inner) : merge(old, given, inner)];
+    });
+    return Object.fromEntries(members);
+  }
+
+  function mergeItems(have: unknown[], want: unknown[], place: Place): unknown[] {
+    const steps = union(place.ours ?? {}, place.theirs ?? {});
+    const [items, added] = [[] as unknown[], new Set(want)];
+    for (const old of have) {
+      const step = stepTo(old, steps) ?? "";
+      const given = [...added].find(itemTest(step));
+      const inner = below(place, step, items.length);
+      added.delete(given);
+      const item = given === undefined ? leftOver(old, inner) : merge(old, given, inner);
+      if (item !== undefined) items.push(item);
+    }
+    return [...items, ...added];
+  }
+
+  /** What stays of a value that the body lacks: nothing if we alone had applied it. */
+  function leftOver(old: unknown, place: Place): unknown {
+    if (old === undefined || (place.ours !== undefined && place.theirs === undefined))
+      return undefined;
+    const isItem = typeof place.path.at(-1) === "number";
+    if (isItem && place.ours?.["."] && !place.theirs?.["."]) return undefined;
+    const count = foreign.length;
+    const rest =
+      place.ours === undefined || isItem
+        ? old
+        : merge(old, Array.isArray(old) ? [] : isRecord(old) ? {} : old, place);
+    foreign.splice(count, Infinity, place.path);
+    return rest;
+  }
+
+  const merged = merge(stored, body, { path: [], ours: own?.fieldsV1, theirs }) as KubeObject;
+  return { merged, foreign: foreign.filter(isRemovable) };
+}
+
+/** Of the metadata, only labels and annotations are ever in the way. */
+function isRemovable([member, field]: FieldPath): boolean {
+  return member === "metadata"
+    ? field === "labels" || field === "annotations"
+    : member !== "status";
+}
