@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { startControlPlane } from "keelson/testing";
 import { Widget } from "./contenders/widget.js";
+import { createTenants, measureNamespaces } from "./namespace-workload.js";
 import { measureEvents, measureIdle, measureOperators } from "./operator-workload.js";
 import {
   createPods,
@@ -33,6 +34,7 @@ const sizes: Sizes = {
   listings: scaled(200),
   updates: scaled(5_000),
   widgets: scaled(3_000),
+  namespaces: scaled(1_000),
   events: scaled(5_000),
   replayed: [1_600, 16_000, 160_000].map(scaled),
 };
@@ -58,6 +60,7 @@ const groups: { prepare?: Workload; workloads: Record<string, Workload> }[] = [
     },
   },
   { workloads: { idle: measureIdle, operator: measureOperators, events: measureEvents } },
+  { prepare: createTenants, workloads: { namespaces: measureNamespaces } },
 ];
 const names = groups.flatMap(({ workloads }) => Object.keys(workloads));
 const chosen = flags.only?.split(",") ?? names;

@@ -9,6 +9,7 @@ export interface Sizes {
   readonly listings: number;
   readonly updates: number;
   readonly widgets: number;
+  readonly namespaces: number;
   readonly events: number;
   readonly replayed: readonly number[];
 }

@@ -1,3 +1,10 @@
+export {
+  Cancellation,
+  ignore,
+  onAbort,
+  sharedAbortController,
+  type Signal,
+} from "./cancellation.ts";
 export { microTime, systemClock, timestamp, type Clock, type Timer } from "./clock.ts";
 export { Fifo, RecentMap, SetMap } from "./collections.ts";
 export {
@@ -26,19 +33,18 @@ export {
   type MetricSpec,
   type Sample,
 } from "./metrics.ts";
+export { onDemand } from "./on-demand.ts";
 export { checkNumbers, checkOptionNames } from "./options.ts";
 export { createRegistry, prometheusMetrics, type MetricsRegistry } from "./prometheus.ts";
 export { backoffDelay, retry, unlessStopped, withJitter, type Backoff } from "./retry.ts";
 export { decodeText, fitBytes, quote } from "./text.ts";
 export { TokenBucket, type Rate } from "./token-bucket.ts";
+export { isTurnSpent, laterTurn } from "./turns.ts";
 export {
   aborted,
   deferred,
-  ignore,
   isAbortOf,
-  onAbort,
   settlesWithin,
-  sharedAbortController,
   sleep,
   unlessAborted,
   type Deferred,

@@ -1,4 +1,4 @@
-import { setMaxListeners } from "node:events";
+import { ignore, onAbort } from "./cancellation.ts";
 import type { Clock } from "./clock.ts";
 import { isInstance } from "./errors.ts";
 
@@ -18,48 +18,6 @@ export function deferred<T = void>(): Deferred<T> {
   });
   promise.catch(ignore);
   return { promise, resolve, reject };
-}
-
-export function ignore(): void {}
-
-const callbacks = Symbol("callbacks");
-type SharedSignal = AbortSignal & { [callbacks]?: Set<() => void> };
-
-/**
- * A controller whose signal any number of requests may listen to. `onAbort` keeps its callbacks in
- * a set of our own, since Node walks all of a signal's listeners to add or remove one.
- */
-export function sharedAbortController(): AbortController {
-  const controller = new AbortController();
-  const signal: SharedSignal = controller.signal;
-  const waiting = (signal[callbacks] = new Set<() => void>());
-  setMaxListeners(0, signal);
-  signal.addEventListener("abort", () => {
-    for (const callback of waiting) callback();
-    waiting.clear();
-  });
-  return controller;
-}
-
-/**
- * Calls back when the signal fires, at once if it already has, and returns the way to stop
- * listening. `AbortSignal.any` is no substitute: on Node 20 it leaks under a long-lived signal.
- */
-export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
-  if (signal === undefined) return ignore;
-  if (signal.aborted) {
-    callback();
-    return ignore;
-  }
-  const waiting = (signal as SharedSignal)[callbacks];
-  if (waiting !== undefined) {
-    // A wrapper of its own, so that one function can listen twice.
-    const listener = (): void => callback();
-    waiting.add(listener);
-    return () => void waiting.delete(listener);
-  }
-  signal.addEventListener("abort", callback, { once: true });
-  return () => signal.removeEventListener("abort", callback);
 }
 
 interface Wait {

@@ -36,6 +36,10 @@ interface KeptContent {
   readonly source: EntrySource;
 }
 
+const repeatWithinReads = 1_000;
+/** Counts the reads of all entries. */
+let reads = 0;
+
 /** One resourceVersion of one object. It never changes, so a reader may hold it for as long as it likes. */
 export class Entry implements Header {
   readonly kind: Kind;
@@ -53,6 +57,8 @@ export class Entry implements Header {
   readonly #content: Content | undefined;
   readonly #managed: Content | undefined;
   readonly #source: EntrySource | undefined;
+  #shared: WeakRef<KubeObject> | undefined;
+  #lastRead = -repeatWithinReads;
 
   constructor(header: Header, kept: KeptContent | { projected: unknown }) {
     this.kind = header.kind;
@@ -93,12 +99,20 @@ export class Entry implements Header {
     return `{"apiVersion":"${apiVersion}","kind":"${kind}"${rest}`;
   }
 
-  /** Parses the object anew, and freezes it. */
+  /**
+   * The frozen object. An object that is shared with later readers outlives the young generation,
+   * so that is done only for one that is read again soon: most are read once for each change.
+   */
   read(): KubeObject {
-    const json = this.json();
-    let isRounded = false;
-    const object = freezeTree(parseText(json) as KubeObject, () => (isRounded = true));
-    if (isRounded) this.#source?.rounded.note(json);
+    const isRepeat = reads - this.#lastRead < repeatWithinReads;
+    this.#lastRead = ++reads;
+    return isRepeat ? this.share() : (this.#shared?.deref() ?? this.#parse());
+  }
+
+  /** The same object for all readers, until the collector finds that none of them holds it. */
+  share(): KubeObject {
+    let object = this.#shared?.deref();
+    if (object === undefined) this.#shared = new WeakRef((object = this.#parse()));
     return object;
   }
 
@@ -127,9 +141,26 @@ export class Entry implements Header {
     return Buffer.from(this.#bytes()).equals(other.#bytes());
   }
 
+  #parse(): KubeObject {
+    const json = this.json();
+    let isRounded = false;
+    const object = freezeTree(parseText(json) as KubeObject, () => (isRounded = true));
+    if (isRounded) this.#source?.rounded.note(json);
+    return object;
+  }
+
   /** They are valid until any entry's are asked for. */
   #bytes(): Buffer {
     if (this.#content === undefined) throw new Error(`The object ${this.key} was not kept`);
     return this.#source!.packer.unpack(this.#content);
   }
+}
+
+/** Orders by namespace and then by name. */
+export function compareEntries(
+  a: Pick<Header, "namespace" | "key">,
+  b: Pick<Header, "namespace" | "key">,
+): number {
+  if (a.namespace !== b.namespace) return (a.namespace ?? "") < (b.namespace ?? "") ? -1 : 1;
+  return a.key < b.key ? -1 : Number(a.key !== b.key);
 }

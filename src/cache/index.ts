@@ -1,4 +1,4 @@
-export { Entry } from "./entry.ts";
+export { compareEntries, Entry } from "./entry.ts";
 export { Informer, type Change } from "./informer.ts";
 export { InformerPool } from "./pool.ts";
 export { maxBatchBytes, maxBatchEntries } from "./projection-buffer.ts";

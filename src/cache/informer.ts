@@ -13,6 +13,7 @@ import {
 import { EntryFactory } from "./entry-factory.ts";
 import type { Entry } from "./entry.ts";
 import { ListWatch, type Listing } from "./list-watch.ts";
+import { NamespaceFilter } from "./namespace-filter.ts";
 import { OwnWrites, type OwnWrite } from "./own-writes.ts";
 import type { Project } from "./projection-buffer.ts";
 import { Store } from "./store.ts";
@@ -21,6 +22,8 @@ import { Store } from "./store.ts";
 export interface Target {
   readonly kind: Kind;
   readonly namespace: string | undefined;
+  /** Without `namespace`: keeps only the objects of the namespaces that have these labels. */
+  readonly namespaceLabels?: readonly LabelRequirement[] | undefined;
   readonly labels: readonly LabelRequirement[];
   readonly fields: readonly FieldRequirement[];
   readonly metadataOnly: boolean;
@@ -66,6 +69,7 @@ export class Informer {
   readonly store = new Store();
   /** The store, as this process's own writes have left it. */
   readonly latest = new OwnWrites(this.store);
+  readonly filter: NamespaceFilter | undefined;
   readonly listeners = new Set<Listener>();
   readonly counts = { lists: 0, watches: 0, errors: 0 };
   /** Whether a list has been completed. A kind that is not served has an empty one. */
@@ -81,6 +85,7 @@ export class Informer {
 
   constructor(target: Target, options: Options) {
     this.target = target;
+    this.filter = target.namespaceLabels && new NamespaceFilter();
     this.#options = options;
     this.#factory = new EntryFactory(target.kind, { ...target, rounded: options.rounded });
     this.#limiter = new LogLimiter(options.clock);
@@ -90,11 +95,14 @@ export class Informer {
     void new ListWatch({
       ...this.#options,
       signal: this.#stopping.signal,
+      filter: this.filter,
       sink: {
+        addNamespace: (namespace, entries) => this.#addNamespace(namespace, entries),
         toEntry: (raw) => this.#toEntry(raw),
         beginList: () => this.#beginList(),
         change: (key, entry, resourceVersion) => {
           this.latest.sawChange(key, resourceVersion);
+          if (entry !== undefined && !this.#holds(entry)) return;
           const previous = this.store.put(key, entry);
           this.#announce({ previous, current: entry, origin: "watch" });
           this.#keep(this.store.size);
@@ -126,6 +134,30 @@ export class Informer {
     this.#tell((listener) => listener.onState());
   }
 
+  /** Follows a change among the namespaces that `namespaceLabels` selects. */
+  followNamespace({ previous: left, current }: Change): void {
+    if (left === undefined) this.filter?.select(current!.name);
+    if (left === undefined || current !== undefined) return;
+    this.filter?.unselect(left.name);
+    for (const previous of this.store.find({ namespace: left.name })) {
+      this.store.put(previous.key, undefined);
+      this.#announce({ previous, current: undefined, origin: originOfLeaving(left) });
+    }
+  }
+
+  #addNamespace(namespace: string, entries: readonly Entry[]): void {
+    if (!this.filter?.selects(namespace)) return;
+    this.filter.noteComplete(namespace);
+    for (const current of entries) {
+      this.#announce({ previous: this.store.put(current.key, current), current, origin: "scope" });
+    }
+    this.#keep(this.store.size);
+  }
+
+  #holds({ namespace = "" }: Entry): boolean {
+    return this.filter?.holds(namespace) ?? true;
+  }
+
   /** Call before a write of this kind, and what it returns afterwards. */
   beginWrite(): (results: readonly Written[]) => void {
     const end = this.latest.begin();
@@ -136,6 +168,7 @@ export class Informer {
     const { kind, namespace: watched, labels, fields } = this.target;
     const { name, namespace } = written.type === "gone" ? written.key : written.object.metadata;
     if (watched !== undefined && namespace !== watched) return undefined;
+    if (this.filter?.selects(namespace ?? "") === false) return undefined;
     const key = kind.scope === "Cluster" ? name : formatKey({ namespace, name });
     if (written.type === "gone") return { type: "gone", key, uid: written.uid };
 
@@ -167,6 +200,7 @@ export class Informer {
   #beginList(): Listing {
     const startTick = this.latest.now();
     const listed = new Map<string, Entry>();
+    this.filter?.beginFullList();
     return {
       add: (entry) => {
         // An unchanged object keeps its entry, so a relist does not need room for two copies.
@@ -176,6 +210,10 @@ export class Informer {
         this.#keep(listed.size);
       },
       commit: (resourceVersion) => {
+        this.filter?.endFullList();
+        // A namespace may have left the filter while the list was being read.
+        for (const [key, entry] of this.filter ? listed : [])
+          if (!this.#holds(entry)) listed.delete(key);
         const before = this.store.replace(listed);
         const overruled = this.latest.sawList({
           resourceVersion: resourceVersion ?? "",
@@ -235,4 +273,9 @@ export class Informer {
     if (allowed)
       logError(this.#options.logger, { err: undefined, ...fields, ...allowed, resource }, message);
   }
+}
+
+/** A namespace goes only after its objects, although their watch may be slower to say so. */
+export function originOfLeaving(namespace: Entry): Change["origin"] {
+  return namespace.isDeleting ? "watch" : "scope";
 }

@@ -1,12 +1,14 @@
 import {
   backoffDelay,
+  Cancellation,
+  onAbort,
   retry,
   retryAfterOf,
   unlessStopped,
   type Clock,
   type Timer,
 } from "../base/index.ts";
-import { isApiError, type Collection } from "../client/index.ts";
+import { isApiError, isTransient, type Collection } from "../client/index.ts";
 import type { RawObject } from "../json/index.ts";
 import { formatKey, type KubeObject } from "../resource/index.ts";
 import type { Entry } from "./entry.ts";
@@ -19,6 +21,7 @@ import {
   watchSeconds,
   type ListWatchState,
 } from "./list-watch-state.ts";
+import type { NamespaceFilter } from "./namespace-filter.ts";
 import { ProjectionBuffer, type Project } from "./projection-buffer.ts";
 
 /** A list in progress. It shows nothing until it is committed, and may be dropped. */
@@ -33,6 +36,8 @@ export interface ListWatchSink {
   /** `undefined` for an object that cannot be handled. */
   toEntry(raw: RawObject): Entry | undefined;
   beginList(): Listing;
+  /** A namespace that has come into the filter, as it is at the resourceVersion that the watch has reached. */
+  addNamespace(namespace: string, entries: readonly Entry[]): void;
   /** An object was stored, or, without an entry, deleted. */
   change(key: string, entry: Entry | undefined, resourceVersion: string): void;
   bookmark(resourceVersion: string): void;
@@ -51,10 +56,12 @@ interface Options {
   readonly signal: AbortSignal;
   readonly watchIdleMs: number;
   readonly project?: Project | undefined;
+  readonly filter?: NamespaceFilter | undefined;
 }
 
 /** A watch that has stayed open this long works, even if no event has come. */
 const healthyAfterMs = 1_000;
+const listIsDue = new Error("The watch makes way for the list of a namespace");
 
 /**
  * Lists, then watches from the list's resourceVersion, and goes on doing so until its signal fires.
@@ -95,7 +102,11 @@ export class ListWatch {
   async #request(onOpen: () => void): Promise<void> {
     const { collection, signal } = this.#options;
     const step = nextRequest(this.#state);
-    if (step === "watch") return this.#watch(undefined, onOpen);
+    if (step === "watch") {
+      for (const namespace of this.#options.filter?.due() ?? [])
+        await this.#listNamespace(namespace);
+      return this.#watch(undefined, onOpen);
+    }
     if (step === "check-for-restore") {
       this.#state = afterRestoreCheck(this.#state, await collection.newestResourceVersion(signal));
       return;
@@ -163,9 +174,33 @@ export class ListWatch {
     this.#update({ resourceVersion });
   }
 
+  /** Between two watches, and at exactly their resourceVersion, so that no change is missed or repeated. */
+  async #listNamespace(namespace: string): Promise<void> {
+    const { collection, sink, signal } = this.#options;
+    const entries: Entry[] = [];
+    const onItem = (raw: RawObject): void => {
+      const entry = sink.toEntry(raw);
+      if (entry !== undefined) this.#buffer.put(entry, (kept) => entries.push(kept));
+    };
+    const at = { namespace, exactly: this.#state.resourceVersion };
+    try {
+      await collection.list({ signal, onItem, at, afterChunk: this.#buffer.backpressure });
+    } catch (error) {
+      if (!isTransient(error)) this.#update({ resourceVersion: undefined });
+      throw error;
+    } finally {
+      await this.#buffer.drained();
+    }
+    sink.addNamespace(namespace, entries);
+  }
+
   /** With a listing, it is a streaming list. Resolves if the watch works until the server ends it. */
   async #watch(initial: Listing | undefined, opened: () => void): Promise<void> {
-    const { collection, sink, signal, clock, watchIdleMs } = this.#options;
+    const { collection, sink, clock, watchIdleMs, filter } = this.#options;
+    const ending = new Cancellation();
+    const stopListening = onAbort(this.#options.signal, () =>
+      ending.abort(this.#options.signal.reason),
+    );
     const onOrderlyEnd = sink.beginWatch();
     const timeoutSeconds = watchSeconds(this.#state, watchIdleMs);
     const endsAt = clock.now() + timeoutSeconds * 1_000;
@@ -180,6 +215,10 @@ export class ListWatch {
     };
     const onOpen = (): void => {
       opened();
+      if (filter !== undefined && listing === undefined) {
+        filter.onListDue = () => ending.abort(listIsDue);
+        if (filter.due().length > 0) filter.onListDue();
+      }
       // Once two watches in a row have opened and then sent nothing, a 200 no longer shows that
       // the connection works. Wait for a real event before reporting the cache as healthy.
       if (listing === undefined && this.#state.silences < 2) {
@@ -203,12 +242,16 @@ export class ListWatch {
       await collection.watch({
         resourceVersion,
         timeoutSeconds,
-        signal,
+        signal: ending,
         onOpen,
         onFrame,
         afterChunk,
       });
+    } catch (error) {
+      if (error === listIsDue) return;
+      throw error;
     } finally {
+      stopListening();
       timer?.cancel();
       await this.#buffer.drained();
     }
@@ -250,6 +293,7 @@ export class ListWatch {
   }
 
   #take(raw: RawObject, apply: (entry: Entry) => void): void {
+    if (this.#options.filter?.admits(raw.namespace) === false) return;
     const entry = this.#options.sink.toEntry(raw);
     if (entry !== undefined) this.#buffer.put(entry, apply);
   }

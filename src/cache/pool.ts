@@ -1,7 +1,8 @@
-import { callAll, onAbort, SetMap } from "../base/index.ts";
+import { callAll, ignore, onAbort, SetMap } from "../base/index.ts";
 import type { ApiClient, WriteFollower } from "../client/index.ts";
+import { Namespace } from "../kinds/index.ts";
 import { formatFieldSelector, formatLabelSelector, kindId } from "../resource/index.ts";
-import { Informer, type Listener, type Target } from "./informer.ts";
+import { Informer, type Change, type Listener, type Target } from "./informer.ts";
 import type { Project } from "./projection-buffer.ts";
 
 /** One user's reference to a shared informer. */
@@ -15,13 +16,14 @@ export class InformerPool implements WriteFollower {
   readonly #client: ApiClient;
   readonly #shared = new Map<string, Informer>();
   readonly #byKind = new SetMap<string, Informer>();
-  readonly #all = new Set<Informer>();
+  /** Each with its hold on the namespaces that it follows, if it does. */
+  readonly #all = new Map<Informer, InformerHandle | undefined>();
 
   constructor(client: ApiClient) {
     this.#client = client;
     const { closed } = client.connection;
     onAbort(closed, () => {
-      for (const informer of this.#all) {
+      for (const informer of this.#all.keys()) {
         informer.stop();
         informer.setProblem(closed.reason);
       }
@@ -29,7 +31,7 @@ export class InformerPool implements WriteFollower {
   }
 
   all(): Informer[] {
-    return [...this.#all];
+    return [...this.#all.keys()];
   }
 
   /** An informer with a projection keeps no objects, so it cannot be shared. */
@@ -48,11 +50,19 @@ export class InformerPool implements WriteFollower {
     const release = (): void => {
       if (!informer.listeners.delete(listener) || informer.listeners.size > 0) return;
       informer.stop();
+      this.#all.get(informer)?.release();
       this.#all.delete(informer);
       this.#byKind.delete(kindId(target.kind), informer);
       if (project === undefined) this.#shared.delete(id);
     };
     return { informer, release };
+  }
+
+  acquireNamespaces(labels: Target["labels"], listener: Listener): InformerHandle {
+    return this.acquire(
+      { kind: Namespace, namespace: undefined, labels, fields: [], metadataOnly: true },
+      { listener },
+    );
   }
 
   isCached(kind: Target["kind"]): boolean {
@@ -79,14 +89,25 @@ export class InformerPool implements WriteFollower {
       collection,
       project,
     });
-    this.#all.add(informer);
+    const listener = {
+      onChange: (change: Change) => informer.followNamespace(change),
+      onState: ignore,
+    };
+    const namespaces =
+      target.namespaceLabels && this.acquireNamespaces(target.namespaceLabels, listener);
+    for (const { name } of namespaces?.informer.store.values() ?? []) informer.filter?.select(name);
+    this.#all.set(informer, namespaces);
     if (closed.aborted) informer.setProblem(closed.reason);
     else informer.start();
     return informer;
   }
 }
 
-function idOf({ kind, namespace, labels, fields, metadataOnly }: Target): string {
-  const selectors = [formatLabelSelector(labels), formatFieldSelector(fields)];
+function idOf({ kind, namespace, namespaceLabels, labels, fields, metadataOnly }: Target): string {
+  const selectors = [
+    formatLabelSelector(labels),
+    formatFieldSelector(fields),
+    namespaceLabels && `in ${formatLabelSelector(namespaceLabels)}`,
+  ];
   return JSON.stringify([kindId(kind), namespace, ...selectors, metadataOnly]);
 }

@@ -1,10 +1,16 @@
-import { LogLimiter, messageOf, type Clock, type Logger } from "../base/index.ts";
+import type { Clock, Logger } from "../base/index.ts";
 import { isApiError } from "../client/index.ts";
-import { Namespace } from "../kinds/index.ts";
-import { formatKey, resourceName, type ObjectKey } from "../resource/index.ts";
+import { formatKey, type ObjectKey } from "../resource/index.ts";
 import type { Entry } from "./entry.ts";
-import type { Change, Informer, Listener, Problem } from "./informer.ts";
+import {
+  originOfLeaving,
+  type Change,
+  type Informer,
+  type Listener,
+  type Problem,
+} from "./informer.ts";
 import type { InformerHandle, InformerPool } from "./pool.ts";
+import { ProblemLog } from "./problem-log.ts";
 import type { Project } from "./projection-buffer.ts";
 import type { Selection } from "./selection.ts";
 import type { Query } from "./store.ts";
@@ -20,6 +26,11 @@ export interface ViewOptions {
 }
 
 const allNamespaces = "";
+/**
+ * Each watch is a connection. So when a label selects more namespaces than this, one cluster-wide
+ * watch replaces theirs, at the price of receiving and skipping the objects of all the others.
+ */
+const maxWatchedNamespaces = 16;
 
 /**
  * One user's selection, over as many shared informers as it takes: one for each namespace and
@@ -29,40 +40,36 @@ export class View {
   readonly selection: Selection;
   readonly #options: ViewOptions;
   readonly #members = new Map<string, InformerHandle[]>();
-  readonly #limiter: LogLimiter;
+  readonly #log: ProblemLog;
   /** With thousands of watches, each state change must not walk them all. */
   readonly #loading = new Set<Informer>();
   readonly #troubled = new Set<Informer>();
   #namespaces: InformerHandle | undefined;
   #isSynced = false;
-  #loggedProblem: "none" | "unserved" | "other" = "none";
+  /** A cluster-wide watch was refused, so each namespace has its own however many there are. */
+  #mustWatchEach = false;
+  /** What the listener was last shown, while new watches take the place of the old ones. */
+  #shown: Map<string, Entry> | undefined;
   #errors = 0;
 
   constructor(selection: Selection, options: ViewOptions) {
     this.selection = selection;
     this.#options = options;
-    this.#limiter = new LogLimiter(options.clock);
+    this.#log = new ProblemLog(selection.kind, options);
   }
 
   start(): void {
     const { namespaces = [allNamespaces], namespaceLabels: labels } = this.selection;
     if (labels === undefined) for (const namespace of namespaces) this.#enter(namespace);
     else {
-      const target = {
-        kind: Namespace,
-        namespace: undefined,
-        labels,
-        fields: [],
-        metadataOnly: true,
-      };
       const onChange = ({ previous, current }: Change): void => {
-        if (previous === undefined && current !== undefined) this.#enter(current.name);
+        if (previous === undefined && current !== undefined) this.#enterLabelled(current.name);
         if (previous !== undefined && current === undefined) this.#leave(previous);
       };
       const listener = { onChange, onState: () => this.#onState(this.#namespaces?.informer) };
-      this.#namespaces = this.#options.informers.acquire(target, { listener });
+      this.#namespaces = this.#options.informers.acquireNamespaces(labels, listener);
       this.#noteState(this.#namespaces.informer);
-      for (const { name } of this.#namespaces.informer.store.values()) this.#enter(name);
+      for (const { name } of this.#namespaces.informer.store.values()) this.#enterLabelled(name);
     }
     this.#onState(undefined);
   }
@@ -70,8 +77,8 @@ export class View {
   stop(): void {
     this.#namespaces?.release();
     this.#namespaces = undefined;
-    for (const handle of [...this.#members.values()].flat()) handle.release();
-    this.#members.clear();
+    this.#shown = undefined;
+    for (const namespace of this.#members.keys()) this.#release(namespace);
     this.#loading.clear();
     this.#troubled.clear();
   }
@@ -83,7 +90,14 @@ export class View {
 
   /** A namespace that has just entered the view may still be loading. Default: any namespace. */
   isLoading(namespace?: string): boolean {
-    return this.#handlesIn(namespace).some(({ informer }) => !informer.isSynced);
+    return this.#handlesIn(namespace).some(
+      ({ informer }) => !informer.isSynced || informer.filter?.isLoading(namespace),
+    );
+  }
+
+  /** While new watches are taking the place of the old ones, `get` and `find` lack objects. */
+  get isHandingOver(): boolean {
+    return this.#shown !== undefined;
   }
 
   /** The oldest problem of any of the watches. */
@@ -111,11 +125,14 @@ export class View {
 
   /** Whether objects of the namespace can be in this view at present. */
   covers(namespace: string | undefined): boolean {
-    return this.#members.has(allNamespaces) || this.#members.has(namespace ?? allNamespaces);
+    const [everywhere] = this.#members.get(allNamespaces) ?? [];
+    if (everywhere === undefined) return this.#members.has(namespace ?? allNamespaces);
+    return everywhere.informer.filter?.selects(namespace ?? allNamespaces) ?? true;
   }
 
   /** What the watches have shown. */
   watched(): Entry[] {
+    if (this.#shown !== undefined) return [...this.#shown.values()];
     return this.#handlesIn(undefined).flatMap(({ informer }) => [...informer.store.values()]);
   }
 
@@ -135,9 +152,44 @@ export class View {
 
   #handlesIn(namespace: string | undefined): readonly InformerHandle[] {
     const everywhere = this.#members.get(allNamespaces);
-    if (everywhere !== undefined) return everywhere;
+    if (everywhere !== undefined)
+      return namespace === undefined || this.covers(namespace) ? everywhere : [];
     if (namespace !== undefined) return this.#members.get(namespace) ?? [];
     return [...this.#members.values()].flat();
+  }
+
+  #enterLabelled(namespace: string): void {
+    if (this.#members.has(allNamespaces)) return;
+    const mayWatchAll = this.selection.namespaces === undefined && !this.#mustWatchEach;
+    const count = this.#namespaces?.informer.store.size ?? 0;
+    if (mayWatchAll && count > maxWatchedNamespaces) this.#handOverTo([allNamespaces]);
+    else this.#enter(namespace);
+  }
+
+  /** Replaces all watches. The listener hears of the difference once the new ones have synced. */
+  #handOverTo(namespaces: readonly string[]): void {
+    if (this.#isSynced) this.#shown ??= new Map(this.watched().map((entry) => [entry.key, entry]));
+    for (const namespace of this.#members.keys()) this.#release(namespace);
+    for (const namespace of namespaces) this.#enter(namespace);
+    if (this.#isSynced) this.#onState(undefined);
+  }
+
+  #finishHandOver(shown: Map<string, Entry>): void {
+    this.#shown = undefined;
+    const now = new Map(this.watched().map((entry) => [entry.key, entry]));
+    for (const previous of shown.values()) {
+      if (now.get(previous.key)?.uid === previous.uid) continue;
+      shown.delete(previous.key);
+      this.#forward({
+        previous,
+        current: undefined,
+        origin: this.covers(previous.namespace) ? "relist" : "scope",
+      });
+    }
+    for (const current of now.values()) {
+      const previous = shown.get(current.key);
+      if (!previous?.isSameAs(current)) this.#forward({ previous, current, origin: "relist" });
+    }
   }
 
   #enter(namespace: string): void {
@@ -157,7 +209,15 @@ export class View {
     const { kind, labels, fields, metadataOnly } = this.selection;
     const named =
       name === undefined ? [] : [{ field: "metadata.name", isEqual: true, value: name }];
-    const target = { kind, labels, metadataOnly, namespace: namespace || undefined };
+    const namespaceLabels =
+      namespace === allNamespaces ? this.selection.namespaceLabels : undefined;
+    const target = {
+      kind,
+      labels,
+      metadataOnly,
+      namespaceLabels,
+      namespace: namespace || undefined,
+    };
     const handle: InformerHandle = this.#options.informers.acquire(
       { ...target, fields: [...fields, ...named] },
       {
@@ -174,23 +234,27 @@ export class View {
   }
 
   #leave(namespace: Entry): void {
-    const handles = this.#members.get(namespace.name) ?? [];
-    this.#members.delete(namespace.name);
-    // A namespace goes only after its objects, although their watch may be slower to say so.
-    const origin = namespace.isDeleting ? "watch" : "scope";
-    for (const handle of handles) {
-      handle.release();
-      this.#loading.delete(handle.informer);
-      this.#troubled.delete(handle.informer);
-      for (const previous of handle.informer.store.values()) {
+    const origin = originOfLeaving(namespace);
+    for (const { informer } of this.#release(namespace.name)) {
+      for (const previous of informer.store.values())
         this.#forward({ previous, current: undefined, origin });
-      }
     }
     this.#onState(undefined);
   }
 
+  #release(namespace: string): InformerHandle[] {
+    const handles = this.#members.get(namespace) ?? [];
+    this.#members.delete(namespace);
+    for (const handle of handles) {
+      handle.release();
+      this.#loading.delete(handle.informer);
+      this.#troubled.delete(handle.informer);
+    }
+    return handles;
+  }
+
   #forward(change: Change): void {
-    if (this.#isSynced) this.#options.listener.onChange(change);
+    if (this.#isSynced && !this.isHandingOver) this.#options.listener.onChange(change);
   }
 
   #noteState(informer: Informer): void {
@@ -201,35 +265,20 @@ export class View {
   }
 
   #onState(changed: Informer | undefined): void {
+    if (changed?.filter && !changed.isSynced && isApiError(changed.problem?.error, "Forbidden")) {
+      this.#mustWatchEach = true;
+      return this.#handOverTo(
+        [...this.#namespaces!.informer.store.values()].map(({ name }) => name),
+      );
+    }
     if (changed !== undefined) this.#noteState(changed);
+    if (this.#shown !== undefined && this.#loading.size === 0) this.#finishHandOver(this.#shown);
     this.#isSynced ||= this.#loading.size === 0;
     if (changed?.problem !== undefined) this.#errors += 1;
     this.#options.listener.onState();
-    this.#logProblem(changed?.problem ?? this.problem);
-  }
-
-  #logProblem(problem: Problem | undefined): void {
-    const { logger, closed } = this.#options;
     // A listener may have stopped this view because of the problem, and then it has reported it.
-    if ((this.#members.size === 0 && !this.#namespaces) || closed.aborted) return;
-    const resource = resourceName(this.selection.kind);
-    const before = this.#loggedProblem;
-    if (problem === undefined) {
-      this.#loggedProblem = "none";
-      if (before !== "none") logger.info({ resource }, `Watching ${resource}`);
-    } else if (problem.mayBeIdle) {
-      logger.debug({ resource }, `The watch of ${resource} was silent, and is opened anew`);
-    } else if (!this.isServed && isApiError(problem.error, "KindNotServed")) {
-      this.#loggedProblem = "unserved";
-      if (before !== "unserved") logger.info({ resource }, `Waiting for the CRD of ${resource}`);
-    } else {
-      const allowed = this.#limiter.allow(isApiError(problem.error) ? problem.error.reason : "");
-      if (allowed === undefined) return;
-      this.#loggedProblem = "other";
-      logger.warn(
-        { resource, ...allowed },
-        `The watch will be retried. ${messageOf(problem.error)}`,
-      );
-    }
+    const isStopped = this.#members.size === 0 && this.#namespaces === undefined;
+    if (!isStopped && !this.#options.closed.aborted)
+      this.#log.report(changed?.problem ?? this.problem, this);
   }
 }

@@ -1,3 +1,4 @@
+import type { Signal } from "../base/index.ts";
 import { ListReader, MalformedJson, WatchReader, type RawObject } from "../json/index.ts";
 import type { Kind } from "../resource/index.ts";
 import type { TransportResponse } from "../transport/index.ts";
@@ -15,7 +16,7 @@ export interface CollectionQuery {
 }
 
 interface Reading {
-  readonly signal?: AbortSignal | undefined;
+  readonly signal?: Signal | undefined;
   /** Called after each piece of the response. Reading waits for a promise that it returns. */
   readonly afterChunk?: (() => Promise<void> | void) | undefined;
 }
@@ -23,6 +24,8 @@ interface Reading {
 export interface ListReading extends Reading {
   readonly pageSize?: number | undefined;
   readonly timeoutMs?: number | undefined;
+  /** Narrows the list to one namespace, as it was at a resourceVersion. */
+  readonly at?: { namespace: string; exactly: string | undefined } | undefined;
   readonly onItem: (item: RawObject) => void;
 }
 
@@ -65,13 +68,15 @@ export function openCollection(
     reading: ListReading,
     page: CollectionQuery & { token?: string | undefined },
   ): Promise<{ resourceVersion: string; token: string | undefined }> {
-    const { pageSize: limit = 500, timeoutMs } = reading;
-    const action: Action = { verb: "list", target, namespace };
+    const { pageSize: limit = 500, timeoutMs, at } = reading;
+    const action: Action = { verb: "list", target, namespace: at?.namespace ?? namespace };
+    const version = at &&
+      !page.token && { resourceVersion: at.exactly, resourceVersionMatch: "Exact" };
     const reader = new ListReader(reading.onItem);
     const selectors = { labelSelector: page.labelSelector, fieldSelector: page.fieldSelector };
     await send({
       action,
-      query: { ...selectors, limit, continue: page.token },
+      query: { ...selectors, ...version, limit, continue: page.token },
       accept: page.metadataOnly ? acceptMetadata("PartialObjectMetadataList") : undefined,
       timeoutMs,
       signal: reading.signal,

@@ -10,6 +10,7 @@ import {
   unlessAborted,
   type Clock,
   type Logger,
+  type Signal,
 } from "../base/index.ts";
 import type { ClusterConfig, Identity } from "../config/index.ts";
 import { MalformedJson, RoundedIntegers } from "../json/index.ts";
@@ -33,7 +34,7 @@ export interface ApiRequest {
   readonly body?: unknown;
   readonly lane?: Lane | undefined;
   readonly timeoutMs?: number | undefined;
-  readonly signal?: AbortSignal | undefined;
+  readonly signal?: Signal | undefined;
   readonly sink?: BodySink | undefined;
   /** Headers that ask to switch protocols. The response then has the socket. */
   readonly upgrade?: OutgoingHttpHeaders | undefined;
@@ -58,7 +59,7 @@ interface Sending {
   readonly path: string;
   readonly lane: Lane;
   readonly flow: Flow;
-  readonly signals: readonly AbortSignal[];
+  readonly signals: readonly Signal[];
   readonly beforeSend: (() => void) | undefined;
 }
 
@@ -281,7 +282,7 @@ function retryAfterMs(
 
 /** Waits for the work, or rejects with the reason of the first of the request's signals to fire. */
 export async function untilAborted<T>(
-  signals: readonly (AbortSignal | undefined)[],
+  signals: readonly (Signal | undefined)[],
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const any = new AbortController();

@@ -1,4 +1,4 @@
-import { callAll } from "../base/index.ts";
+import { callAll, type Signal } from "../base/index.ts";
 import type { Flow, Lane } from "../transport/index.ts";
 import type { Action } from "./request.ts";
 import type { WriteFollower } from "./written.ts";
@@ -9,7 +9,7 @@ export type Trace = (action: Action) => (error?: unknown) => void;
 /** What `client.with` adds to a client's scope. */
 export interface ScopeOptions {
   /** Ends every request. */
-  readonly signal?: AbortSignal | undefined;
+  readonly signal?: Signal | undefined;
   /** Throws to prevent a write. It is called just before the first byte of each attempt. */
   readonly guard?: (() => void) | undefined;
   readonly trace?: Trace | undefined;
@@ -23,7 +23,7 @@ export interface ScopeOptions {
 
 /** What applies to every request of a client. */
 export interface ClientScope extends Omit<ScopeOptions, "signal"> {
-  readonly signals: readonly AbortSignal[];
+  readonly signals: readonly Signal[];
   readonly flow: Flow;
 }
 

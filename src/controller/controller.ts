@@ -179,7 +179,7 @@ export class Controller {
     return {
       name: this.declaration.name,
       state: stopping.aborted ? "stopped" : this.#hasCaches ? working : "waiting",
-      queueDepth: this.#queueDepth,
+      queueDepth: this.#queueDepth + this.#router.backlog,
       running: this.#scheduler.queue.running(),
       failing,
       lastError: this.#runner.lastError,
@@ -194,7 +194,8 @@ export class Controller {
 
   get #hasCaches(): boolean {
     return this.sources.every(
-      ({ view, isOptional }) => view.isSynced && (isOptional || view.isServed),
+      ({ view, isOptional }) =>
+        view.isSynced && !view.isHandingOver && (isOptional || view.isServed),
     );
   }
 

@@ -1,6 +1,12 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { Fifo, isSameData, settlesWithin, type Clock } from "../base/index.ts";
-import { maxBatchBytes, maxBatchEntries, type Change, type Entry } from "../cache/index.ts";
+import { Fifo, isSameData, onDemand, settlesWithin, type Clock } from "../base/index.ts";
+import {
+  compareEntries,
+  maxBatchBytes,
+  maxBatchEntries,
+  type Change,
+  type Entry,
+} from "../cache/index.ts";
 import type { FilterResult } from "../jq/index.ts";
 import { maxBacklogBytes, Outbox } from "./outbox.ts";
 import type { ChangeType, MonitorItem, MonitorUpdate } from "./types.ts";
@@ -71,7 +77,10 @@ export class Projection {
 
   snapshot(): MonitorItem[] | undefined {
     return (
-      this.#known && [...this.#known.values()].toSorted(byKey).map((known) => this.#item(known))
+      this.#known &&
+      [...this.#known.values()]
+        .toSorted((a, b) => compareEntries(a.entry, b.entry))
+        .map((known) => this.#item(known))
     );
   }
 
@@ -243,22 +252,12 @@ export class Projection {
     this.outbox.put({ ...update, item: this.#item(known) } as MonitorUpdate, known.entry.size);
   }
 
-  /** The object is parsed only if somebody looks at it. */
   #item({ entry, value }: Known): MonitorItem {
     const { keepObjects, hasFilter } = this.#options;
     const ref = entry.reference;
     if (!keepObjects) return { ref, value };
-    let object: object | undefined;
-    const read = (): object => (object ??= entry.read());
-    return {
-      ref,
-      get value() {
-        return hasFilter ? value : read();
-      },
-      get object() {
-        return read();
-      },
-    };
+    const content = new ItemContent(entry);
+    return hasFilter ? withObject({ ref, value }, content) : withValueAndObject({ ref }, content);
   }
 }
 
@@ -277,7 +276,23 @@ function takeBatch<T>(queue: Fifo<T>, entryOf: (item: T) => Entry | undefined): 
   return batch;
 }
 
-function byKey({ entry: a }: Known, { entry: b }: Known): number {
-  if (a.namespace !== b.namespace) return (a.namespace ?? "") < (b.namespace ?? "") ? -1 : 1;
-  return a.key < b.key ? -1 : 1;
+/** The members of an item that need its object, which is parsed only if somebody looks at it. */
+class ItemContent {
+  readonly #entry: Entry;
+  #object: object | undefined;
+
+  constructor(entry: Entry) {
+    this.#entry = entry;
+  }
+
+  get object(): object {
+    return (this.#object ??= this.#entry.read());
+  }
+
+  get value(): object {
+    return this.object;
+  }
 }
+
+const withObject = onDemand<ItemContent, "object">(["object"]);
+const withValueAndObject = onDemand<ItemContent, "value" | "object">(["value", "object"]);

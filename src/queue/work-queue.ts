@@ -1,4 +1,12 @@
-import { deferred, Fifo, type Clock, type Deferred, type Timer } from "../base/index.ts";
+import {
+  deferred,
+  Fifo,
+  isTurnSpent,
+  laterTurn,
+  type Clock,
+  type Deferred,
+  type Timer,
+} from "../base/index.ts";
 
 /** `high` goes first, but `low` gets one turn in five, so it is never starved. */
 export type Priority = "high" | "low";
@@ -50,7 +58,7 @@ export class WorkQueue<K> {
   /** How many keys of high priority in a row have started while one of low priority waited. */
   #passedOver = 0;
   #isPaused = false;
-  #isDispatchDue = false;
+  #startsDue = 0;
   #stopped: Deferred<void> | undefined;
 
   constructor(options: WorkQueueOptions<K>) {
@@ -155,21 +163,26 @@ export class WorkQueue<K> {
   }
 
   /**
-   * Work starts on a new turn of the event loop. Runs that never wait for I/O would otherwise
-   * follow each other as microtasks, and starve watches, Lease renewals and probes.
+   * Each run starts in a callback of its own, and only while the turn of the event loop has time
+   * left. Runs that never wait for I/O would otherwise starve watches, Lease renewals and probes.
    */
   #dispatchSoon(): void {
-    if (this.#isDispatchDue || !this.#canStart()) return;
-    this.#isDispatchDue = true;
-    setImmediate(() => {
-      this.#isDispatchDue = false;
-      while (this.#canStart()) void this.#run(this.#take());
-    });
+    for (; this.#startsDue < this.#startable(); this.#startsDue++) setImmediate(this.#dispatch);
   }
 
-  #canStart(): boolean {
-    const hasWorker = !this.#isPaused && this.#running.size < this.#options.concurrency;
-    return hasWorker && this.#depth.high + this.#depth.low > 0;
+  readonly #dispatch = (): void => {
+    if (this.#startable() > 0 && isTurnSpent()) void laterTurn().then(this.#start);
+    else this.#start();
+  };
+
+  readonly #start = (): void => {
+    this.#startsDue -= 1;
+    if (this.#startable() > 0) void this.#run(this.#take());
+  };
+
+  #startable(): number {
+    const workers = this.#isPaused ? 0 : this.#options.concurrency - this.#running.size;
+    return Math.min(workers, this.#depth.high + this.#depth.low);
   }
 
   #take(): Ticket<K> {

@@ -4,6 +4,7 @@ import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { deferred, onAbort, type Clock, type Timer } from "../base/index.ts";
 import { inflate } from "./inflate.ts";
+import { ReadBuffer } from "./read-buffer.ts";
 import type { SocketPool } from "./socket-pool.ts";
 import {
   TransportFailure,
@@ -87,12 +88,13 @@ export class Exchange {
     const { protocol } = agent;
     const { host, port } = agent.destination;
     const abandoned = this.#abandoning?.signal;
-    const options = { agent, protocol, host, port, method, path, headers, abandoned };
-    // `request` is looked up each time, as instrumentation and mocks replace it. A mock that lets
-    // the request pass connects by itself, with the TLS settings that it finds in the options.
+    const reads =
+      this.#sending.lane === "dedicated" && this.#options.sink ? new ReadBuffer() : undefined;
+    const options = { agent, protocol, host, port, method, path, headers, abandoned, reads };
+    // `request` is looked up each time, as instrumentation and mocks replace it.
     const { security } = agent.destination;
     const request = (this.#request = (security ? https : http).request(
-      Object.assign(options, security) as unknown as RequestOptions,
+      options as unknown as RequestOptions,
     ));
     if (this.#options.isUpgrade) {
       request.on("upgrade", ({ statusCode: code = 0 }, socket, head) => {
@@ -102,12 +104,17 @@ export class Exchange {
         else socket.destroy();
       });
     }
-    request.on("response", (response) => this.#guarded(() => this.#receive(response)));
+    request.on("response", (response) => {
+      if (reads) response.once("data", (chunk: Buffer) => reads.sawBody(chunk));
+      this.#guarded(() => this.#receive(response));
+    });
     request.on("error", (error: NodeJS.ErrnoException) => {
       const isStale = request.reusedSocket && error.code === "ECONNRESET" && this.#heardAt === 0;
       this.fail(new TransportFailure(isStale ? "stale-socket" : "broken", error));
     });
-    if (request.reusedSocket && beforeSend === undefined) this.#send();
+    // A mock replaces the agent, and its socket connects only once it has the whole request.
+    const isMocked = (request as { agent?: unknown }).agent !== agent;
+    if (isMocked || (request.reusedSocket && beforeSend === undefined)) this.#send();
     else request.on("socket", (socket) => this.#sendWhenConnected(socket));
   }
 

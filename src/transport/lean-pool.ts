@@ -1,6 +1,6 @@
-import type { ClientRequest } from "node:http";
+import { Agent, type ClientRequest } from "node:http";
 import type { Socket } from "node:net";
-import type { Clock } from "../base/index.ts";
+import { ignore, type Clock } from "../base/index.ts";
 import type { Destination, DialOptions } from "./dial.ts";
 import {
   closeOnData,
@@ -20,10 +20,10 @@ interface PooledSocket {
  * Does the work of `NodeAgentPool` for less CPU. Node's agent serves any number of destinations,
  * and works out for each request which one it means. This has only one.
  */
-export class LeanPool implements SocketPool {
+export class LeanPool extends Agent implements SocketPool {
   /** These two are read by Node. */
-  readonly protocol: string;
-  readonly keepAlive: boolean;
+  declare protocol: string;
+  declare keepAlive: boolean;
   readonly destination: Destination;
   readonly #clock: Clock;
   readonly #dial: ReturnType<typeof resumingDial>;
@@ -32,6 +32,7 @@ export class LeanPool implements SocketPool {
   #isRetired = false;
 
   constructor(options: SocketPoolOptions) {
+    super();
     this.protocol = options.destination.security ? "https:" : "http:";
     this.keepAlive = options.keepAlive;
     this.destination = options.destination;
@@ -51,6 +52,18 @@ export class LeanPool implements SocketPool {
     pooled.request = request;
     request.reusedSocket = true;
     request.onSocket(pooled.socket.off("data", closeOnData).ref());
+  }
+
+  /** A mock such as nock calls this for a request that it lets pass. */
+  override createConnection(): Socket {
+    const abandoning = new AbortController();
+    const dialled = this.#dial({ abandoned: abandoning.signal });
+    if (!(dialled instanceof Promise)) return dialled;
+    dialled.then((socket) => socket.destroy(), ignore);
+    abandoning.abort();
+    throw new Error(
+      "An HTTP mock cannot pass a request on through a proxy. Mock the request, or unset the proxy",
+    );
   }
 
   closeIdleSince(time: number): void {

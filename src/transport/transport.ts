@@ -1,5 +1,6 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import type { Duplex } from "node:stream";
+import type { Signal } from "../base/index.ts";
 import type { Tls } from "../config/index.ts";
 import type { Flow } from "./flow.ts";
 
@@ -21,7 +22,7 @@ export interface TransportRequest {
   readonly flow: Flow;
   readonly timeoutMs: number;
   /** The request rejects with the reason of the first of these to fire. */
-  readonly signals: readonly AbortSignal[];
+  readonly signals: readonly Signal[];
   /** Called at the last moment before the first byte is sent. It throws to prevent that. */
   readonly beforeSend: (() => void) | undefined;
 }

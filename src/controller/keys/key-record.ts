@@ -1,4 +1,4 @@
-import type { Deferred } from "../../base/index.ts";
+import type { Cancellation, Deferred } from "../../base/index.ts";
 import type { Entry } from "../../cache/index.ts";
 import type { Trigger } from "../context.ts";
 import type { RunRequest } from "./scheduler.ts";
@@ -27,7 +27,7 @@ export interface Failure {
 
 /** A run of a key, from when a worker takes the key until the worker is free again. */
 export interface RunInProgress {
-  readonly aborting: AbortController;
+  readonly aborting: Cancellation;
   readonly ended: Deferred<void>;
   /**
    * Requests for another run that have come meanwhile. A watch can show one of this run's writes
@@ -93,11 +93,12 @@ export class KeyRecord {
 
   /** Notes a reason for the next run. Repeats, and reasons beyond the tenth, are left out. */
   addTrigger(trigger: Trigger): void {
-    const triggers = (this.#triggers ??= []);
+    const triggers = this.#triggers ?? [];
     const isKnown = triggers.some(
       ({ type, source }) => type === trigger.type && source === trigger.source,
     );
-    if (!isKnown && triggers.length < maxTriggers) triggers.push(trigger);
+    // `push` would reserve room for sixteen more, in each of the keys that wait at the start.
+    if (!isKnown && triggers.length < maxTriggers) this.#triggers = triggers.concat(trigger);
   }
 
   /** The reasons for the run that is starting. */

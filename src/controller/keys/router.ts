@@ -1,4 +1,12 @@
-import { logError, LogLimiter, type Clock, type Logger } from "../../base/index.ts";
+import {
+  Fifo,
+  isTurnSpent,
+  laterTurn,
+  logError,
+  LogLimiter,
+  type Clock,
+  type Logger,
+} from "../../base/index.ts";
 import type { Change, Entry } from "../../cache/index.ts";
 import { checkName, formatKey, kindId, type Kind, type ObjectKey } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
@@ -30,13 +38,35 @@ export function keyFor(kind: Kind, key: ObjectKey): string {
 export class Router {
   readonly #options: Options;
   readonly #limiter: LogLimiter;
+  readonly #backlog = new Fifo<() => void>();
 
   constructor(options: Options) {
     this.#options = options;
     this.#limiter = new LogLimiter(options.clock);
   }
 
+  /** Changes that wait to be routed. */
+  get backlog(): number {
+    return this.#backlog.size;
+  }
+
+  /** A relist brings all its changes at once, and routing may parse each, so the rest can wait a turn. */
   route(source: DeclaredSource, change: Change): void {
+    const mustWait = this.#backlog.size > 0 || (change.origin !== "watch" && isTurnSpent());
+    if (!mustWait) return this.#route(source, change);
+    this.#backlog.push(() => this.#route(source, change));
+    if (this.#backlog.size === 1) void this.#workOffBacklog();
+  }
+
+  async #workOffBacklog(): Promise<void> {
+    await laterTurn();
+    while (this.#backlog.size > 0) {
+      if (isTurnSpent()) await laterTurn();
+      this.#backlog.shift()?.();
+    }
+  }
+
+  #route(source: DeclaredSource, change: Change): void {
     const { declaration, tracker } = this.#options;
     const { previous, current } = change;
     const entries = previous && current ? [previous, current] : [(previous ?? current)!];

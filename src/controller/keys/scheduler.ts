@@ -1,7 +1,7 @@
 import {
   backoffDelay,
+  Cancellation,
   deferred,
-  sharedAbortController,
   type Backoff,
   type Clock,
 } from "../../base/index.ts";
@@ -27,7 +27,7 @@ export type RunOutcome =
   | { readonly type: "gone" };
 
 export interface Attempt {
-  readonly aborting: AbortController;
+  readonly aborting: Cancellation;
   /** How long the key waited for a worker. */
   readonly waitedMs: number;
 }
@@ -118,7 +118,7 @@ export class Scheduler {
   async #work(key: string, waitedMs: number): Promise<number | undefined> {
     const { work, onError, ownership, backoff, clock } = this.#options;
     const record = this.#recordOf(key);
-    const aborting = sharedAbortController();
+    const aborting = new Cancellation();
     const { ended, requests } = (record.run = {
       aborting,
       ended: deferred(),

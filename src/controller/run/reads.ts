@@ -1,5 +1,18 @@
-import { checkOptionNames, deepFreeze, quote } from "../../base/index.ts";
-import type { Entry, Query, Selection, View } from "../../cache/index.ts";
+import {
+  checkOptionNames,
+  deepFreeze,
+  isTurnSpent,
+  laterTurn,
+  quote,
+  type Cancellation,
+} from "../../base/index.ts";
+import {
+  compareEntries,
+  type Entry,
+  type Query,
+  type Selection,
+  type View,
+} from "../../cache/index.ts";
 import type { Client } from "../../client/index.ts";
 import {
   checkKind,
@@ -9,6 +22,7 @@ import {
   formatKey,
   formatLabelSelector,
   kindId,
+  parseKey,
   parseLabelSelector,
   type Kind,
   type KubeObject,
@@ -26,6 +40,7 @@ interface Options {
   readonly sources: readonly LiveSource[];
   readonly owner: KubeObject;
   readonly client: Client;
+  readonly aborting: Cancellation;
   readonly track: (read: Read) => void;
 }
 
@@ -41,6 +56,7 @@ export class Reads {
   }
 
   async get(kind: Kind, given: ObjectKey): Promise<KubeObject | undefined> {
+    if (isTurnSpent()) await this.#giveWay();
     const views = this.#readableViews(kind);
     const name = checkName(given?.name, `The name of the ${kind.kind}`);
     const key = { namespace: this.#namespaceFor(kind, given.namespace), name };
@@ -53,7 +69,7 @@ export class Reads {
     this.#options.track({ kind, key: formatKey(key) });
     const { whole, partial } = byDepth(cached, views);
     const entry = findIn(whole, key);
-    if (entry !== undefined) return entry.read();
+    if (entry !== undefined) return entry.share();
     const asked = [...live, ...partial.filter((view) => view.get(key))];
     return (await this.#listLive(asked, { ...key, metadataOnly: isMetadataOnly(views) }))[0];
   }
@@ -74,6 +90,7 @@ export class Reads {
     if (options.allNamespaces && options.namespace) {
       throw new TypeError("ctx.list takes namespace or allNamespaces, not both");
     }
+    if (isTurnSpent()) await this.#giveWay();
     const views = this.#readableViews(kind);
     const query = {
       namespace: options.allNamespaces ? undefined : this.#namespaceFor(kind, options.namespace),
@@ -83,18 +100,22 @@ export class Reads {
     const { cached, live } = this.#split(views, query.namespace);
     this.#options.track({ kind, query });
     const { whole, partial } = byDepth(cached, views);
-    const entries = whole.flatMap((view) => view.find(query));
-    const keys = new Set(entries.map(({ key }) => key));
-    const asked = [
-      ...live,
-      ...partial.filter((view) => view.find(query).some(({ key }) => !keys.has(key))),
-    ];
-    const objects = [
-      ...entries.map((entry) => entry.read()),
-      ...(await this.#listLive(asked, { ...query, metadataOnly: isMetadataOnly(views) })),
-    ];
-    const byKey = new Map(objects.map((object) => [sortKey(object), object]));
-    return [...byKey.keys()].toSorted().map((key) => byKey.get(key)!);
+    const entries = inOrder(
+      whole.flatMap((view) => view.find(query)),
+      (entry) => entry,
+    );
+    const isMissing = ({ key }: Entry): boolean => findIn(whole, parseKey(key)) === undefined;
+    const asked = [...live, ...partial.filter((view) => view.find(query).some(isMissing))];
+    const objects: KubeObject[] = [];
+    for (const entry of entries) {
+      if (objects.push(entry.share()) % 16 === 0 && isTurnSpent()) await this.#giveWay();
+    }
+    if (asked.length === 0) return objects;
+    const fetched = await this.#listLive(asked, { ...query, metadataOnly: isMetadataOnly(views) });
+    return inOrder([...fetched, ...objects], ({ metadata }) => ({
+      namespace: metadata.namespace,
+      key: formatKey(metadata),
+    }));
   }
 
   /** The caches of an owned kind. */
@@ -102,6 +123,12 @@ export class Reads {
     const views = this.#views(kind, (source) => source.role === "owns");
     if (views.length > 0) return views;
     throw new TypeError(`${kind.kind} is not a declared child. Add it to the controller's owns`);
+  }
+
+  /** Reads never wait for I/O, so a run that only reads would not even let its own timeout fire. */
+  async #giveWay(): Promise<void> {
+    await laterTurn();
+    this.#options.aborting.throwIfAborted();
   }
 
   #views(kind: Kind, isWanted: (source: LiveSource) => boolean): View[] {
@@ -214,6 +241,10 @@ export function asCached(object: KubeObject): KubeObject {
   return deepFreeze({ ...object, metadata });
 }
 
-function sortKey({ metadata }: KubeObject): string {
-  return `${metadata.namespace ?? ""} ${metadata.name}`;
+/** Sorts by namespace and name. Of several with one key, the first stays. */
+function inOrder<T>(items: T[], placeOf: (item: T) => Pick<Entry, "namespace" | "key">): T[] {
+  items.sort((first, second) => compareEntries(placeOf(first), placeOf(second)));
+  return items.filter(
+    (item, index) => index === 0 || placeOf(items[index - 1]!).key !== placeOf(item).key,
+  );
 }

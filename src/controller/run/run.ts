@@ -2,8 +2,10 @@ import {
   checkNumbers,
   deepFreeze,
   isRecord,
+  onDemand,
   retryAfterOf,
   timestamp,
+  type Cancellation,
   type Clock,
   type Logger,
 } from "../../base/index.ts";
@@ -58,7 +60,7 @@ export interface RunInput extends Subject {
   readonly id: string;
   readonly record: KeyRecord;
   readonly triggers: readonly Trigger[];
-  readonly signal: AbortSignal;
+  readonly aborting: Cancellation;
   readonly trace: Trace | undefined;
 }
 
@@ -81,10 +83,12 @@ export class Run {
   readonly #childrenOptions: ChildrenOptions;
   readonly #children: Children;
   readonly #tracked = new Set<Dependency>();
+  #log: Logger | undefined;
+  #events: Context["events"] | undefined;
   #isOver = false;
 
   constructor(host: RunHost, input: RunInput) {
-    const { object: owner, record, signal, trace } = input;
+    const { object: owner, record, aborting: signal, trace } = input;
     const guard = (): void => host.ownership.assertMayWrite(record.key);
     const guarded = host.client.with({ guard, trace, flow: new Flow(host.flow) });
     this.#host = host;
@@ -99,7 +103,7 @@ export class Run {
     const track = (read: Read): void => {
       if (!this.#isOver) this.#tracked.add(host.tracker.track(record, read));
     };
-    this.#reads = new Reads({ sources: host.sources, owner, client, track });
+    this.#reads = new Reads({ sources: host.sources, owner, client, track, aborting: signal });
     const {
       fieldManager,
       annotation,
@@ -116,6 +120,19 @@ export class Run {
       track,
     };
     this.#children = new Children(this.#childrenOptions);
+  }
+
+  get log(): Logger {
+    const { record, id } = this.#input;
+    return (this.#log ??= this.#host.logger.child({ key: record.key, run: id }));
+  }
+
+  get signal(): AbortSignal {
+    return this.#input.aborting.signal;
+  }
+
+  get events(): Context["events"] {
+    return (this.#events ??= this.#host.recorder.about(this.#primary.object));
   }
 
   /** Resolves to the delay that the user's code asked for, if it did. */
@@ -208,7 +225,7 @@ export class Run {
     try {
       const result = await act(object);
       // Code that swallowed the abort may have skipped any of its work.
-      this.#input.signal.throwIfAborted();
+      this.#input.aborting.throwIfAborted();
       requeueAfterMs = this.#delayOf(result);
     } catch (error) {
       await this.#writeStatus(object).catch((statusError: unknown) => {
@@ -253,11 +270,13 @@ export class Run {
     const { record } = this.#input;
     const { key } = record;
     this.#isOver = true;
-    const now = timestamp(clock.wallTime());
     if (this.#input.presence === "vanished") return;
-    this.needsStatusRetry = (
-      await this.#status.write(this.#primary, { record, seen, now })
-    ).isOutdated;
+    if (!this.#status.isEmpty) {
+      const now = timestamp(clock.wallTime());
+      this.needsStatusRetry = (
+        await this.#status.write(this.#primary, { record, seen, now })
+      ).isOutdated;
+    }
     if (record.hasBeenReady || !isReady(this.#primary.object)) return;
     record.hasBeenReady = true;
     const latencyMs = Math.max(0, clock.wallTime() - Date.parse(seen.metadata.creationTimestamp));
@@ -277,11 +296,10 @@ export class Run {
   }
 
   #context(): Context<KubeObject, Source, Source> {
-    const { logger, recorder, report, declaration } = this.#host;
-    const { record, id, signal, triggers } = this.#input;
+    const { report, declaration } = this.#host;
+    const { record, triggers } = this.#input;
     const { key } = record;
-    let log: Logger | undefined;
-    return {
+    const context: Omit<Context<KubeObject, Source, Source>, "log" | "signal" | "events"> = {
       get: (kind, objectKey) => this.#reads.get(kind, objectKey) as never,
       list: (kind, options) => this.#reads.list(kind, options) as never,
       apply: (kind, object, options) =>
@@ -290,7 +308,6 @@ export class Run {
       setStatus: this.#whileRunning("setStatus", this.#status.setStatus),
       setCondition: this.#whileRunning("setCondition", this.#status.setCondition),
       settings: (settings) => ((record.settings ??= new Set()).add(settings), settings.current),
-      events: recorder.about(this.#primary.object),
       stats: {
         count(name, amount = 1) {
           checkNumbers({ amount }, { min: 0 });
@@ -298,11 +315,10 @@ export class Run {
         },
       },
       client: this.#client,
-      get log() {
-        return (log ??= logger.child({ key, run: id }));
-      },
-      signal,
       triggers,
     };
+    return withCostlyMembers(context, this);
   }
 }
+
+const withCostlyMembers = onDemand<Run, "log" | "signal" | "events">(["log", "signal", "events"]);

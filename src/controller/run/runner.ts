@@ -7,6 +7,7 @@ import {
   onAbort,
   retryAfterOf,
   TokenBucket,
+  type Cancellation,
   type Timer,
 } from "../../base/index.ts";
 import { isNamespaceTerminating, type Trace } from "../../client/index.ts";
@@ -63,22 +64,21 @@ export class Runner {
     const id = randomUUID().slice(0, 8);
     const startedAt = clock.now();
     const timer = this.#startTimeout(aborting);
-    onAbort(aborting.signal, () => timer?.cancel());
+    if (timer !== undefined) onAbort(aborting, () => timer.cancel());
 
     const { result, outcome } = await tracer(
       { controller, key },
       async ({ trace, fail }): Promise<Ending> => {
-        const { signal } = aborting;
-        const run = new Run(this.#host, { id, signal, trace, ...job });
+        const run = new Run(this.#host, { id, aborting, trace, ...job });
         try {
           const againAfterMs = await run.execute();
           record.failure = undefined;
           const asked = againAfterMs === undefined ? "success" : "requeue_after";
           return { result: asked, outcome: { type: "done", againAfterMs } };
         } catch (thrown) {
-          const error: unknown = signal.aborted ? signal.reason : thrown;
+          const error: unknown = aborting.aborted ? aborting.reason : thrown;
           // Of all the reasons to abort a run, only its timeout is the run's own failure.
-          if (halted.aborted || (signal.aborted && !isInstance(error, TimeoutError))) {
+          if (halted.aborted || (aborting.aborted && !isInstance(error, TimeoutError))) {
             return { result: "requeue", outcome: { type: "done", againAfterMs: 0 } };
           }
           if (isMoot(error, job)) {
@@ -114,7 +114,7 @@ export class Runner {
     return outcome;
   }
 
-  #startTimeout(aborting: AbortController): Timer | undefined {
+  #startTimeout(aborting: Cancellation): Timer | undefined {
     const {
       declaration: { timeoutMs },
       clock,

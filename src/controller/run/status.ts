@@ -36,6 +36,10 @@ export class StatusUpdate {
   readonly #conditions = new Map<string, ConditionUpdate>();
   #isWithdrawing = false;
 
+  get isEmpty(): boolean {
+    return this.#fields.size + this.#conditions.size === 0 && !this.#isWithdrawing;
+  }
+
   /** The spec fails its schema, so the object must not go on showing Ready from an earlier one. */
   rejectSpec(message: string): void {
     this.setCondition({ type: "Ready", status: "False", reason: "InvalidSpec", message });

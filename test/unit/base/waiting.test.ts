@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { onAbort, sharedAbortController } from "../../../src/base/waiting.ts";
+import { onAbort, sharedAbortController } from "../../../src/base/cancellation.ts";
 import { check } from "../../support/property.ts";
 
 test("a shared signal calls those that still listen, once each and in order, however often one has left", async () => {

@@ -15,6 +15,8 @@ function projected({ keepObjects, maxBacklog, filterMs }) {
     entries: () => [...source.informer.store.values()],
     evaluate: keepObjects ? evaluate : async (entries) => entries.map(({ projected }) => projected),
     stillExists: async () => false,
+    clock: source.clock,
+    onSuppressed() {},
     onProblem: expect.unreachable,
     onFailure: expect.unreachable,
     hasFilter: true,

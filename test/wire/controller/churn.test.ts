@@ -48,6 +48,6 @@ test(
       expect(after.resources).toBeLessThanOrEqual(before.resources);
       expect(after.heap - before.heap).toBeLessThan(4e6);
     });
-    expect(w.proxy.requests({ verb: "watch" }).length).toBeGreaterThan(200);
+    await eventually(() => expect(w.proxy.requests({ verb: "watch" }).length).toBeGreaterThan(200));
   },
 );

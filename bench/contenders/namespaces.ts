@@ -1,0 +1,19 @@
+import { createOperator } from "keelson";
+import { ConfigMap, Secret } from "keelson/kinds";
+import { nextCommand, progress } from "./protocol.js";
+import { Widget } from "./widget.js";
+
+const operator = createOperator({ name: "bench", logLevel: "warn" });
+const finish = progress();
+
+operator.controller(Widget, {
+  namespaceLabels: process.argv[2] === "by-label" ? { tenant: "true" } : undefined,
+  reads: [ConfigMap, Secret],
+  concurrency: 8,
+  async reconcile({ metadata: { namespace, name } }, ctx) {
+    if ((await ctx.get(ConfigMap, { name })) && (await ctx.get(Secret, { name })))
+      finish(namespace);
+  },
+});
+void operator.run();
+await nextCommand();
