@@ -6,8 +6,8 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { monitor } from "keelson";
 import { ConfigMap, Event } from "keelson/kinds";
+import { monitor } from "../../src/monitor/index.ts";
 import { startServers } from "../../src/testing/control-plane.ts";
 import { startWebhook } from "../support/admission.ts";
 import { Widget } from "../support/widget.ts";
@@ -174,20 +174,19 @@ export async function runChaos({ seed, durationMs }) {
   let isOver = false;
   let stopWebhook;
   try {
+    const probe = { namespace, name: "probe" };
+    await plane.client.create(Widget, { metadata: probe, spec: { text: "probe" } });
     stopWebhook = await startWebhook(plane.client, {
       ...servers.asUpstream(),
       namespace,
       kind: Widget,
-      operations: ["CREATE", "DELETE"],
-      hold: ({ operation }) => operation === "DELETE" && sleep(admission.delayMs),
-      probe: () =>
-        plane.client.create(
-          Widget,
-          { metadata: { namespace, name: "probe" }, spec: {} },
-          { dryRun: true },
-        ),
+      operations: ["DELETE"],
+      hold: ({ name }) => (admission.onHold?.(name), sleep(admission.delayMs)),
+      probe: () => plane.client.delete(Widget, probe, { dryRun: true }),
     });
-    noteEscapes(plane.client, escaped).catch(() => {});
+    noteEscapes(plane.client, escaped).catch((error) => {
+      if (!isOver) writeFileSync(journal, `violation: ${error}\n`, { flag: "a" });
+    });
     const before = await untilSettled(plane.client, { replicas, orphans });
     const changing = (async () => {
       for (; !isOver; await sleep(40)) await change(plane.client, randomChange);
@@ -245,6 +244,7 @@ export async function runChaos({ seed, durationMs }) {
       "a finalizer went before its clean-up",
     );
     assert(cleaned.size > 0 && events.delivered > 0, "the run did no work");
+    assert(escaped.size > 0 || durationMs < 120_000, "no object escaped its finalizer");
     const allowance = { heapMiB: 15, buffersMiB: 5, sockets: 8, timers: 8 };
     for (const [name, room] of Object.entries(allowance))
       assert(

@@ -79,6 +79,8 @@ export function faultsOf({
     async "slow admission"() {
       admission.delayMs = 500 + random(2_000);
       const lostBefore = count("lost");
+      const lift = proxy.inject({ verb: "patch", resource: "widgets" }, { type: "hold" });
+      admission.onHold = (name) => name === "slow2" && lift();
       const uids = await Promise.all(
         [0, 1, 2].map(async (index) => {
           const metadata = { namespace, name: `slow${index}` };
@@ -91,6 +93,7 @@ export function faultsOf({
         }),
       );
       admission.delayMs = 0;
+      lift();
       const isOwed = (uid) =>
         escaped.has(uid) && count(`reconciled ${uid}`) > 0 && count(`cleaned ${uid}`) === 0;
       await sleep(500);
