@@ -8,16 +8,14 @@ interface Row {
 }
 
 const { rows } = (await json(process.stdin)) as { rows: Row[] };
-const bars = rows.filter(
-  ({ contender, ratio }) => contender.startsWith("keelson") && ratio !== undefined,
-);
+const bars = rows.filter(({ contender, ratio }) => contender === "keelson" && ratio !== undefined);
 const [left, rowHeight, top] = [340, 24, 40];
 const unit = 380 / Math.max(1, ...bars.map(({ ratio = 0 }) => ratio));
 const height = top + bars.length * rowHeight + 10;
 
-const shapes = bars.map(({ measure, contender, ratio = 0 }, index) => {
+const shapes = bars.map(({ measure, ratio = 0 }, index) => {
   const y = top + index * rowHeight;
-  const label = `${measure.replace(/, (MiB|ms|us)$/, "")}${contender.replace("keelson", "").replace(/ (.+)/, " ($1)")}`;
+  const label = measure.replace(/, (MiB|ms|us)$/, "");
   const width = Math.round(ratio * unit);
   return `<text x="${left - 8}" y="${y + 13}" text-anchor="end">${label}</text>
 <rect x="${left}" y="${y}" width="${width}" height="17" fill="${ratio <= 1 ? "#2b7bba" : "#d9822b"}"/>

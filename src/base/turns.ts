@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers";
 import { Fifo } from "./collections.ts";
 
 /** Our own work gives way after this long, so that watches, probes and Lease renewals get through. */

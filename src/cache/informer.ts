@@ -74,6 +74,8 @@ export class Informer {
   readonly counts = { lists: 0, watches: 0, errors: 0 };
   /** Whether a list has been completed. A kind that is not served has an empty one. */
   isSynced = false;
+  /** Whether a watch has been opened. After a paged list, that may have to wait for a connection. */
+  hasWatched = false;
   /** False from when the kind's CRD is found to be missing until a list succeeds. */
   isServed = true;
   problem: Problem | undefined;
@@ -113,6 +115,7 @@ export class Informer {
           const startTick = this.latest.now();
           return () => this.latest.sawWatchThrough(startTick);
         },
+        watchOpened: () => void (this.hasWatched = true),
         unserved: (error) => {
           this.problem = { error, since: this.problem?.since ?? this.#options.clock.now() };
           this.#beginList().commit(undefined);

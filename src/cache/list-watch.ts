@@ -43,6 +43,7 @@ export interface ListWatchSink {
   bookmark(resourceVersion: string): void;
   /** Returns what to call if that watch works until the server closes it. */
   beginWatch(): () => void;
+  watchOpened(): void;
   /** The kind does not exist, and so neither does any object of it. */
   unserved(error: unknown): void;
   /** Without an error, the watch works. `mayBeIdle`: it was only silent, as a quiet kind can be. */
@@ -215,6 +216,7 @@ export class ListWatch {
     };
     const onOpen = (): void => {
       opened();
+      sink.watchOpened();
       if (filter !== undefined && listing === undefined) {
         filter.onListDue = () => ending.abort(listIsDue);
         if (filter.due().length > 0) filter.onListDue();

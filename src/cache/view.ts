@@ -46,6 +46,7 @@ export class View {
   readonly #troubled = new Set<Informer>();
   #namespaces: InformerHandle | undefined;
   #isSynced = false;
+  #hasOpenedWatches = false;
   /** A cluster-wide watch was refused, so each namespace has its own however many there are. */
   #mustWatchEach = false;
   /** What the listener was last shown, while new watches take the place of the old ones. */
@@ -86,6 +87,12 @@ export class View {
   /** Whether everything was listed once. It stays true from then on. */
   get isSynced(): boolean {
     return this.#isSynced;
+  }
+
+  /** Whether every watch has been open. It stays true, so a namespace that enters costs no readiness. */
+  get hasOpenedWatches(): boolean {
+    return (this.#hasOpenedWatches ||=
+      this.#isSynced && this.informers().every(({ hasWatched }) => hasWatched));
   }
 
   /** A namespace that has just entered the view may still be loading. Default: any namespace. */

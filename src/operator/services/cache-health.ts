@@ -49,10 +49,11 @@ function inspectCache(
   const informers = view
     .informers()
     .filter(({ target }) => target.kind.plural === selection.kind.plural);
+  const isLive = view.isSynced && (view.hasOpenedWatches || problem !== undefined);
   return {
     user,
     resource: resourceName(selection.kind),
-    state: !isServed ? "not-served" : view.isSynced ? synced : "syncing",
+    state: !isServed ? "not-served" : isLive ? synced : "syncing",
     objects: informers.reduce((sum, { store }) => sum + store.size, 0),
     error: problem && classOf(problem.error),
   };

@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import { deferred } from "../../../src/base/waiting.ts";
 import { controlled } from "../../support/controlled.ts";
 import { health, probe } from "../../support/probe.ts";
-import { eventually, test } from "../../support/world.ts";
+import { eventually, isResumed, isStreamingList, test } from "../../support/world.ts";
 
 test.concurrent(
   "an outage costs readiness and not liveness; a stuck worker costs liveness",
@@ -31,3 +31,14 @@ test.concurrent(
     await expectProbes(/^200/, /^200/);
   },
 );
+
+test.concurrent("after a paged list, it is ready only once the watch is open", async ({ w }) => {
+  w.proxy.inject(isStreamingList, { type: "answer", code: 400 });
+  const lift = w.proxy.inject(isResumed, { type: "hold" });
+  await w.widget("a");
+  const { operator, runs } = controlled(w);
+  await eventually(() => expect([runs.length, w.proxy.open(isResumed).length]).toEqual([1, 1]));
+  expect(operator.inspect()).toMatchObject({ isReady: false, caches: [{ state: "syncing" }] });
+  lift();
+  await eventually(() => expect(operator.inspect().isReady).toBe(true));
+});
