@@ -3,6 +3,7 @@ export { ApiError, type Client, type MetadataOf } from "./client/index.ts";
 export { connect, type ConnectOptions } from "./cluster/index.ts";
 export {
   OwnershipError,
+  RetryableError,
   TerminalError,
   type Context,
   type ControllerOptions,
@@ -41,7 +42,12 @@ export {
   type TaskContext,
 } from "./operator/index.ts";
 export {
+  compareQuantities,
   defineKind,
+  formatQuantity,
+  parseQuantity,
+  readiness,
+  withCondition,
   type Condition,
   type Draft,
   type Frozen,

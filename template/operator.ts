@@ -15,13 +15,13 @@ const operator = createOperator({ name: "my-operator" });
 
 operator.controller(Greeting, {
   owns: [ConfigMap],
+  manageReady: true,
   async reconcile({ metadata, spec, status }, ctx) {
     const text = `Hello, ${spec.who}!`;
     await ctx.apply(ConfigMap, { metadata: { name: metadata.name }, data: { text } });
 
     if (status?.text !== text) ctx.events.record({ reason: "Greeted", message: text });
     ctx.setStatus({ text });
-    ctx.setCondition({ type: "Ready", status: "True", reason: "Greeted" });
   },
 });
 

@@ -109,7 +109,10 @@ export class Informer {
           this.#announce({ previous, current: entry, origin: "watch" });
           this.#keep(this.store.size);
         },
-        bookmark: (resourceVersion) => this.latest.sawBookmark(resourceVersion),
+        bookmark: (resourceVersion) => {
+          this.latest.sawBookmark(resourceVersion);
+          this.store.dropIdleIndexes(this.#options.clock.now());
+        },
         beginWatch: () => {
           this.counts.watches += 1;
           const startTick = this.latest.now();

@@ -1,19 +1,30 @@
 import { SetMap } from "../base/index.ts";
-import { controllerOf, labelOf, matchesLabels, type LabelRequirement } from "../resource/index.ts";
+import {
+  controllerOf,
+  labelOf,
+  matchesLabels,
+  valuesAt,
+  type FieldMatch,
+  type LabelRequirement,
+} from "../resource/index.ts";
 import type { Entry } from "./entry.ts";
+import { FieldIndex } from "./field-index.ts";
 
 export interface Query {
   readonly namespace?: string | undefined;
   readonly labels?: readonly LabelRequirement[] | undefined;
+  readonly fields?: readonly FieldMatch[] | undefined;
   /** The UID of the controlling owner. */
   readonly ownerUid?: string | undefined;
 }
 
-export function matchesQuery(entry: Entry, { namespace, labels = [], ownerUid }: Query): boolean {
+export function matchesQuery(entry: Entry, query: Query): boolean {
+  const { namespace, labels = [], fields = [], ownerUid } = query;
   return (
     (namespace === undefined || entry.namespace === namespace) &&
     (ownerUid === undefined || controllerOf(entry.owners)?.uid === ownerUid) &&
-    matchesLabels(labels, entry.labels)
+    matchesLabels(labels, entry.labels) &&
+    fields.every(({ steps, value }) => valuesAt(entry.read(), steps).includes(value))
   );
 }
 
@@ -24,11 +35,13 @@ interface Index {
 }
 
 const maxIndexes = 32;
+const maxFieldIndexIdleMs = 3_600_000;
 
 /** Entries by key. An index is built when a query first needs it, and kept current from then on. */
 export class Store {
   #entries = new Map<string, Entry>();
   readonly #indexes = new Map<string, Index>();
+  readonly #fieldIndexes = new Map<string, FieldIndex>();
 
   get size(): number {
     return this.#entries.size;
@@ -47,6 +60,7 @@ export class Store {
     const previous = this.#entries.get(key);
     if (entry === undefined) this.#entries.delete(key);
     else this.#entries.set(key, entry);
+    for (const index of this.#fieldIndexes.values()) index.noteChange(key);
     if (entry !== undefined && previous?.hasSameIndexFields(entry)) return previous;
     for (const { valueOf, keys } of this.#indexes.values()) {
       const before = previous && valueOf(previous);
@@ -63,7 +77,31 @@ export class Store {
     const previous = this.#entries;
     this.#entries = entries;
     this.#indexes.clear();
+    for (const index of this.#fieldIndexes.values()) {
+      for (const key of previous.keys()) if (!entries.has(key)) index.noteChange(key);
+      for (const [key, entry] of entries) if (previous.get(key) !== entry) index.noteChange(key);
+    }
     return previous;
+  }
+
+  /** Call before a query with fields, which would otherwise parse every object. */
+  indexField({ path, steps }: FieldMatch, now: number): Promise<void> {
+    const index =
+      this.#fieldIndexes.get(path) ??
+      new FieldIndex(steps, { keys: this.#entries.keys(), entryAt: (key) => this.get(key) });
+    index.usedAt = now;
+    // The one that was used last is at the end.
+    this.#fieldIndexes.delete(path);
+    this.#fieldIndexes.set(path, index);
+    this.dropIdleIndexes(now);
+    return index.catchUp();
+  }
+
+  dropIdleIndexes(now: number): void {
+    for (const [path, { usedAt }] of this.#fieldIndexes) {
+      if (now - usedAt < maxFieldIndexIdleMs && this.#fieldIndexes.size <= maxIndexes) return;
+      this.#fieldIndexes.delete(path);
+    }
   }
 
   find(query: Query): Entry[] {
@@ -78,7 +116,7 @@ export class Store {
   }
 
   /** The fewest keys that an index can narrow the query to. */
-  #candidates({ namespace, labels = [], ownerUid }: Query): Iterable<string>[] {
+  #candidates({ namespace, labels = [], fields = [], ownerUid }: Query): Iterable<string>[] {
     if (ownerUid !== undefined) {
       return this.#lookUp("owner", [ownerUid], (entry) => controllerOf(entry.owners)?.uid);
     }
@@ -87,6 +125,10 @@ export class Store {
       .map(({ key, values }) =>
         this.#lookUp(`label ${key}`, values, (entry) => labelOf(entry.labels, key)),
       );
+    for (const { path, value } of fields) {
+      const index = this.#fieldIndexes.get(path);
+      if (index !== undefined) choices.push([index.keysWith(value)]);
+    }
     if (namespace !== undefined) {
       choices.push(this.#lookUp("namespace", [namespace], (entry) => entry.namespace));
     }

@@ -153,6 +153,13 @@ export class View {
     return undefined;
   }
 
+  /** Builds or updates the indexes that `find` needs for the query's fields. */
+  async prepare({ namespace, fields = [] }: Query): Promise<void> {
+    for (const { informer } of this.#handlesIn(namespace)) {
+      for (const field of fields) await informer.store.indexField(field, this.#options.clock.now());
+    }
+  }
+
   find(query: Query): Entry[] {
     return this.#handlesIn(query.namespace).flatMap(({ informer }) => informer.latest.find(query));
   }

@@ -1,5 +1,6 @@
 import { checkNumbers, checkOptionNames, messageOf, retry } from "../base/index.ts";
 import { JsonCursor, ListReader, parseText, RawObject } from "../json/index.ts";
+import { Pod } from "../kinds/index.ts";
 import {
   checkKind,
   formatFieldSelector,
@@ -19,9 +20,11 @@ import type {
   Client,
   DeleteOptions,
   ListOptions,
+  LogOptions,
   Patch,
   RequestOptions,
   Scale,
+  TokenOptions,
   UpdateOptions,
   WriteOptions,
 } from "./client.ts";
@@ -35,6 +38,7 @@ import { badResponse, untilAborted, type ApiRequest, type Connection } from "./c
 import type { Discovery } from "./discovery.ts";
 import type { Action, Verb } from "./request.ts";
 import { nestedScope, type ClientScope, type ScopeOptions } from "./scope.ts";
+import { evictionOf, logLines, tokenRequestOf } from "./subresources.ts";
 import { afterDelete, afterWrite, type Written } from "./written.ts";
 
 /** What all the clients of one cluster share. It is always a `Cluster`, which is a tier above. */
@@ -262,6 +266,31 @@ export class ApiClient implements Client {
       resultsOf: async () => (await this.#readBack(kind, key, options)) ?? [],
     });
     return scaleOf(response);
+  }
+
+  async evict(pod: ObjectKey, options: DeleteOptions = {}): Promise<void> {
+    await this.#write(Pod, {
+      isDryRun: options.dryRun,
+      send: () => this.#call(evictionOf(pod, options)),
+      resultsOf: async () =>
+        (await this.#readBack(Pod, pod, options)) ?? [{ type: "gone", key: pod, uid: undefined }],
+    });
+  }
+
+  logs(pod: ObjectKey, options: LogOptions = {}): AsyncIterable<string> {
+    return logLines(pod, {
+      options,
+      send: (request) => this.#send(request),
+      idleMs: this.connection.timeoutMs,
+    });
+  }
+
+  async createToken(
+    account: ObjectKey,
+    options: TokenOptions = {},
+  ): ReturnType<Client["createToken"]> {
+    const response = await this.#call(tokenRequestOf(account, options));
+    return (response as { status: Awaited<ReturnType<Client["createToken"]>> }).status;
   }
 
   resolveKind(

@@ -74,6 +74,37 @@ export interface Scale {
   readonly selector: string | undefined;
 }
 
+export interface LogOptions extends Pick<RequestOptions, "signal"> {
+  /** Needed if the Pod has several. */
+  readonly container?: string | undefined;
+  /** Goes on until the container ends. */
+  readonly follow?: boolean | undefined;
+  /** The log of the container's last run. */
+  readonly previous?: boolean | undefined;
+  readonly timestamps?: boolean | undefined;
+  readonly tailLines?: number | undefined;
+  readonly limitBytes?: number | undefined;
+  readonly sinceSeconds?: number | undefined;
+  /** In RFC 3339. The server cuts it to whole seconds. */
+  readonly sinceTime?: string | undefined;
+}
+
+export interface TokenOptions extends RequestOptions {
+  /** Default: the API server. */
+  readonly audiences?: readonly string[] | undefined;
+  /** Default: an hour. */
+  readonly expirationSeconds?: number | undefined;
+  /** A Pod, Secret or Node with which the token ends. */
+  readonly boundObjectRef?:
+    | {
+        readonly apiVersion: string;
+        readonly kind: string;
+        readonly name: string;
+        readonly uid?: string;
+      }
+    | undefined;
+}
+
 interface MetadataOnly {
   readonly metadataOnly: true;
 }
@@ -84,6 +115,8 @@ export type MetadataOf<T extends KubeObject> = Pick<T, "apiVersion" | "kind" | "
 /**
  * Live reads and writes. A failed request rejects with an `ApiError`. A write that has an integer
  * which JavaScript has rounded rejects with a `RangeError`, and is not sent.
+ *
+ * It may gain members in any release, so give a test's stand-in the type `Pick<Client, ...>`.
  */
 export interface Client {
   /** The namespace of the kubeconfig's context, or the Pod's own. */
@@ -150,6 +183,17 @@ export interface Client {
     key: ObjectKey,
     options: WriteOptions & { readonly replicas: number },
   ): Promise<Scale>;
+
+  /** Deletes a Pod if its disruption budget allows. A refusal is an `ApiError` with code 429, at once. */
+  evict(pod: ObjectKey, options?: Omit<DeleteOptions, "propagationPolicy">): Promise<void>;
+
+  /** A container's log, line by line. Leaving the loop ends the request. */
+  logs(pod: ObjectKey, options?: LogOptions): AsyncIterable<string>;
+
+  createToken(
+    serviceAccount: ObjectKey,
+    options?: TokenOptions,
+  ): Promise<{ token: string; expirationTimestamp: string }>;
 
   /** Finds a kind by its kind, plural, singular or short name, in any letter case. */
   resolveKind(

@@ -35,6 +35,8 @@ export interface ApiRequest {
   readonly lane?: Lane | undefined;
   readonly timeoutMs?: number | undefined;
   readonly signal?: Signal | undefined;
+  /** A `Retry-After` in the response goes to the caller, and is not waited out. */
+  readonly isSentOnce?: boolean | undefined;
   readonly sink?: BodySink | undefined;
   /** Headers that ask to switch protocols. The response then has the socket. */
   readonly upgrade?: OutgoingHttpHeaders | undefined;
@@ -152,7 +154,12 @@ export class Connection {
         continue;
       }
       const delayMs = retryAfterMs(response, clock);
-      if (delayMs === undefined || retries >= maxRetries || (budgetMs -= delayMs) <= 0) {
+      if (
+        delayMs === undefined ||
+        request.isSentOnce ||
+        retries >= maxRetries ||
+        (budgetMs -= delayMs) <= 0
+      ) {
         throw errorFromResponse(action, { code, body: body.toString(), retryAfterMs: delayMs });
       }
       await untilAborted(signals, (signal) => sleep(delayMs, { clock, signal }));

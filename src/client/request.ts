@@ -47,7 +47,13 @@ function resourcePath({ verb, target, namespace, name, subresource }: Action): s
     path += `/namespaces/${checkDnsLabel(namespace, `The namespace of the ${target.kind}`)}`;
   }
   path += `/${encodeURIComponent(target.plural)}`;
-  if (verb === "get" || verb === "update" || verb === "patch" || verb === "delete") {
+  if (
+    subresource !== undefined ||
+    verb === "get" ||
+    verb === "update" ||
+    verb === "patch" ||
+    verb === "delete"
+  ) {
     path += `/${encodeURIComponent(checkName(name, `The name of the ${target.kind}`))}`;
   }
   return subresource === undefined ? path : `${path}/${encodeURIComponent(subresource)}`;

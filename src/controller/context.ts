@@ -13,11 +13,22 @@ import type {
   ObjectOf,
 } from "../resource/index.ts";
 
+export type ChangeAspect = "generation" | "labels" | "annotations";
+
+/** Which modifications count. Additions and deletions always do. */
+export type TriggerOn<T> =
+  readonly ChangeAspect[] | ((previous: Frozen<T>, current: Frozen<T>) => boolean);
+
 /** A kind with the part of it to cache. Namespaces default to the controller's. */
 export interface KindSelection<K extends Kind = Kind> extends SelectionOptions {
   readonly kind: K;
   /** Caches only `metadata`, which is all that reads then give. */
   readonly metadataOnly?: boolean | undefined;
+  /** Which modifications cause a run. Default: all. */
+  readonly triggerOn?:
+    | readonly ChangeAspect[]
+    | { test(previous: Frozen<ObjectOf<K>>, current: Frozen<ObjectOf<K>>): boolean }["test"]
+    | undefined;
   /** Runs without the kind's CRD, as if there were no such objects. */
   readonly optional?: boolean | undefined;
 }
@@ -67,6 +78,8 @@ export interface Trigger {
 /**
  * What a run gets. Its members work when destructured. `Owned` and `Read` are the items of `owns`
  * and `reads`: `Context<Tenant, typeof Namespace, typeof ConfigMap>`.
+ *
+ * It may gain members in any release, so give a test's stand-in the type `Pick<Context, ...>`.
  */
 export interface Context<T extends KubeObject = KubeObject, Owned = never, Read = never> {
   /** From the cache, and never older than this operator's writes. A later change runs this again. */
@@ -83,6 +96,8 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
       /** Every namespace that the declared selection covers. */
       readonly allNamespaces?: boolean | undefined;
       readonly labels?: LabelSelector | undefined;
+      /** Paths such as `spec.plan`, each with the value that it must have. The cache indexes them. */
+      readonly fields?: Readonly<Record<string, string>> | undefined;
       /** Only this object's children. */
       readonly owned?: boolean | undefined;
     },
@@ -95,18 +110,40 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
   readonly apply: <K extends KindOf<Owned>>(
     kind: K,
     object: Draft<ObjectOf<K>>,
+    options?: {
+      readonly adopt?: boolean | undefined;
+      /** Deletes and creates the child if the server refuses the change as immutable. */
+      readonly recreate?: boolean | undefined;
+    },
+  ) => Promise<Cached<Owned, K>>;
+
+  /** Creates a missing child, and otherwise gives the stored one untouched. `prune` counts it as applied. */
+  readonly ensure: <K extends KindOf<Owned>>(
+    kind: K,
+    object: Draft<ObjectOf<K>>,
     options?: { readonly adopt?: boolean | undefined },
   ) => Promise<Cached<Owned, K>>;
+
+  /** Deletes a child, and says whether it existed. Refuses an object that this owner does not control. */
+  readonly delete: (kind: KindOf<Owned>, key: ObjectKey) => Promise<boolean>;
 
   /** Deletes the children of the kind that this controller made for the object, and this run has not applied. */
   readonly prune: (kind: KindOf<Owned>) => Promise<void>;
 
-  /** Top-level keys replace, and the rest stays. Written once after the run, if changed. */
-  readonly setStatus: (fields: StatusFields<T>) => void;
+  /**
+   * Top-level keys replace, and the rest stays. Written once after the run, if changed. A function
+   * gets the stored fields, and is called again with the newer ones after a conflict.
+   */
+  readonly setStatus: (
+    fields: StatusFields<T> | ((status: StatusFields<T>) => StatusFields<T>),
+  ) => void;
   readonly setCondition: (condition: ConditionUpdate) => void;
 
   /** The current value of `operator.settings(...)`. A change runs this again. */
   readonly settings: <V>(settings: { readonly current: V }) => V;
+
+  /** The time on the operator's clock. */
+  readonly now: () => Date;
 
   /** Events about the object. */
   readonly events: ObjectRecorder;

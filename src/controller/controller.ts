@@ -255,8 +255,17 @@ export class Controller {
     if (found === undefined) return { type: "gone" };
 
     const { object, presence } = found;
+    let failed: Subject["failed"];
+    try {
+      // An object that is being deleted may still have our finalizer, from when it passed.
+      const isAsked = presence === "in-scope" && object.metadata.deletionTimestamp === undefined;
+      const { options } = this.declaration;
+      if (isAsked && options.when && !options.when(object)) return { type: "gone" };
+    } catch (error) {
+      failed = { error };
+    }
     record.setObject(object.metadata.uid);
-    const job = { object, presence, record, triggers: record.takeTriggers() };
+    const job = { object, presence, failed, record, triggers: record.takeTriggers() };
     const outcome = await this.#runner.run(job, attempt);
     const isFinished = outcome.type === "done" && outcome.againAfterMs === undefined;
     if (!isFinished || presence === "in-scope") return outcome;

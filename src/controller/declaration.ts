@@ -16,7 +16,9 @@ import {
 import type { KindSelection, Source } from "./context.ts";
 import type { ControllerOptions, Watch } from "./options.ts";
 
-export type AnyControllerOptions = ControllerOptions<KubeObject, Source, Source, Kind[]>;
+export type AnyControllerOptions = ControllerOptions<KubeObject, Source, Source, Kind[]> & {
+  readonly metadataOnly?: boolean | undefined;
+};
 
 /** One of the caches that a controller needs. */
 export interface DeclaredSource {
@@ -24,6 +26,7 @@ export interface DeclaredSource {
   readonly kind: Kind;
   readonly filter: Filter;
   readonly isOptional: boolean;
+  readonly triggerOn?: KindSelection["triggerOn"];
   readonly keys?: Watch["keys"] | undefined;
 }
 
@@ -43,20 +46,16 @@ export interface Declaration {
 const known = [
   ...selectionOptionNames,
   ..."name owns reads watches triggerOn concurrency resyncMs timeoutMs backoff".split(" "),
-  ..."abortOnChange finalizer logger recorder stats reconcile".split(" "),
+  ..."when metadataOnly manageReady abortOnChange finalizer logger recorder stats reconcile".split(
+    " ",
+  ),
 ];
 const aspects: readonly string[] = ["generation", "labels", "annotations"];
 
 export function declareController(kind: Kind, options: AnyControllerOptions): Declaration {
   checkKind(kind);
   checkOptionNames(options, { of: "controller", known });
-  const {
-    name = kind.kind.toLowerCase(),
-    owns = [],
-    reads = [],
-    watches = [],
-    triggerOn = [],
-  } = options;
+  const { name = kind.kind.toLowerCase(), owns = [], reads = [], watches = [] } = options;
   const { concurrency = 4, resyncMs = 10 * 3_600_000, timeoutMs = 600_000, finalizer } = options;
   const { initialMs = 50, maxMs = 300_000 } = options.backoff ?? {};
   checkSubdomain(name, "The controller's name");
@@ -64,12 +63,8 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
   checkNumbers({ resyncMs, timeoutMs }, { min: 0 });
   checkNumbers({ "backoff.initialMs": initialMs, "backoff.maxMs": maxMs });
   checkFunction(options, "reconcile");
-  if (
-    typeof triggerOn !== "function" &&
-    !(Array.isArray(triggerOn) && triggerOn.every((each) => aspects.includes(each)))
-  ) {
-    throw new TypeError(`triggerOn must be a function, or a list of: ${aspects.join(", ")}`);
-  }
+  checkTriggerOn(options);
+  if (options.when !== undefined) checkFunction(options, "when");
   if (finalizer !== undefined) {
     checkFunction(finalizer, "cleanUp");
     if (!checkQualifiedName(finalizer.name, "The finalizer's name").includes("/")) {
@@ -107,11 +102,12 @@ function declareSource(
   const selection = (typeof item?.kind === "object" ? item : { kind: item }) as KindSelection &
     Partial<Watch>;
   checkKind(selection.kind);
-  const allowed = [...selectionOptionNames, "kind", "metadataOnly", "optional"];
+  const allowed = [...selectionOptionNames, "kind", "metadataOnly", "optional", "triggerOn"];
   checkOptionNames(selection, {
     of: `An item of ${role}`,
     known: role === "watches" ? [...allowed, "keys"] : allowed,
   });
+  checkTriggerOn(selection);
   const own = parseFilter(selection);
   const { namespaces, namespaceLabels } = hasOwnNamespaces(own) ? own : parent;
   const filter = { ...own, namespaces, namespaceLabels };
@@ -121,7 +117,17 @@ function declareSource(
     filter,
     isOptional: selection.optional ?? false,
     keys: selection.keys,
+    triggerOn: selection.triggerOn,
   };
+}
+
+function checkTriggerOn({ triggerOn = [] }: Pick<KindSelection, "triggerOn">): void {
+  if (
+    typeof triggerOn !== "function" &&
+    !(Array.isArray(triggerOn) && triggerOn.every((each) => aspects.includes(each)))
+  ) {
+    throw new TypeError(`triggerOn must be a function, or a list of: ${aspects.join(", ")}`);
+  }
 }
 
 function hasOwnNamespaces({ namespaces, namespaceLabels }: Filter): boolean {

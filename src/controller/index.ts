@@ -6,7 +6,7 @@ export {
   type AnyControllerOptions,
   type Declaration,
 } from "./declaration.ts";
-export { classOf, OwnershipError, TerminalError } from "./errors.ts";
+export { classOf, OwnershipError, RetryableError, TerminalError } from "./errors.ts";
 export { keyFor } from "./keys/router.ts";
 export type { ControllerOptions, ReconcileResult } from "./options.ts";
 export type { RunTracer } from "./run/runner.ts";

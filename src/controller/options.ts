@@ -2,7 +2,7 @@ import type { Logger } from "../base/index.ts";
 import type { SelectionOptions } from "../cache/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import type { Frozen, Kind, KubeObject, ObjectKey, ObjectOf } from "../resource/index.ts";
-import type { Context, KindSelection, Source } from "./context.ts";
+import type { Context, KindSelection, Source, TriggerOn } from "./context.ts";
 import type { StatsReporter } from "./stats.ts";
 
 export type ReconcileResult = void | undefined | { readonly requeueAfterMs: number };
@@ -12,8 +12,6 @@ export interface Watch<K extends Kind = Kind> extends KindSelection<K> {
   /** Asked about the object both before and after a change. */
   keys(object: Frozen<ObjectOf<K>>): readonly ObjectKey[];
 }
-
-export type ChangeAspect = "generation" | "labels" | "annotations";
 
 export interface ControllerOptions<
   T extends KubeObject = KubeObject,
@@ -29,8 +27,11 @@ export interface ControllerOptions<
   readonly reads?: readonly Read[] | undefined;
   readonly watches?: { readonly [I in keyof Watched]: Watch<Watched[I]> } | undefined;
   /** Which modifications of the object itself count. Default: all but our own status writes. */
-  readonly triggerOn?:
-    readonly ChangeAspect[] | ((previous: Frozen<T>, current: Frozen<T>) => boolean) | undefined;
+  readonly triggerOn?: TriggerOn<T> | undefined;
+  /** An object that fails this is not reconciled. If it has the finalizer already, it is still cleaned up. */
+  when?(object: Frozen<T>): boolean;
+  /** A run that does not set Ready itself sets it to True, or to False if it throws. */
+  readonly manageReady?: boolean | undefined;
   /** Runs at a time, each for another key. Default: 4. */
   readonly concurrency?: number | undefined;
   /** Runs every object again this often, give or take a tenth. 0 is never. Default: 10 h. */

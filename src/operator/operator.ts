@@ -1,5 +1,5 @@
 import { checkOptionNames } from "../base/index.ts";
-import { apiClientOf, type ApiClient } from "../client/index.ts";
+import { apiClientOf, type ApiClient, type MetadataOf } from "../client/index.ts";
 import { connect } from "../cluster/index.ts";
 import {
   declareController,
@@ -70,9 +70,18 @@ export interface Operator {
     const Owned extends Source = never,
     const Read extends Source = never,
     Watched extends readonly Kind[] = [],
+    IsMetadata extends boolean = false,
   >(
     kind: Kind<T>,
-    options: ControllerOptions<NoInfer<T>, Owned, Read, Watched>,
+    options: ControllerOptions<
+      NoInfer<[IsMetadata] extends [true] ? MetadataOf<T> : T>,
+      Owned,
+      Read,
+      Watched
+    > & {
+      /** Caches only the `metadata` of the controller's own kind, which is then all that `reconcile` gets. */
+      readonly metadataOnly?: IsMetadata | undefined;
+    },
   ): ControllerHandle;
 
   /** A value that follows a ConfigMap. It is loaded before any controller starts. */

@@ -1,3 +1,5 @@
+import { fitBytes, timestamp } from "../base/index.ts";
+
 /** An entry of `status.conditions`. */
 export interface Condition {
   type: string;
@@ -26,12 +28,32 @@ export function checkCondition({ type, status, reason }: ConditionUpdate): void 
   if (status !== "True" && status !== "False" && status !== "Unknown") {
     throw new TypeError(`The status of condition ${type} must be "True", "False" or "Unknown"`);
   }
-  if (typeof reason !== "string" || !/^[A-Za-z]([\w,:]{0,1022}\w)?$/.test(reason)) {
-    throw new TypeError(
-      `The reason of condition ${type} must be one word, such as "PlanMissing". ` +
-        "Put sentences in its message",
-    );
-  }
+  checkReason(reason, `condition ${type}`);
+}
+
+export function checkReason(reason: string, of: string): string {
+  if (typeof reason === "string" && /^[A-Za-z]([\w,:]{0,1022}\w)?$/.test(reason)) return reason;
+  throw new TypeError(
+    `The reason of ${of} must be one word, such as "PlanMissing". Put sentences in its message`,
+  );
+}
+
+/** For a list of conditions elsewhere than at `status.conditions`: what `ctx.setCondition` would make of it. */
+export function withCondition(
+  conditions: readonly Readonly<Condition>[] | undefined,
+  condition: ConditionUpdate,
+  {
+    generation,
+    now = new Date(),
+  }: { readonly generation?: number | undefined; readonly now?: Date | undefined } = {},
+): Condition[] {
+  checkCondition(condition);
+  const message = fitBytes(condition.message ?? "", maxConditionMessageBytes);
+  return mergeConditions(conditions ?? [], {
+    updates: [{ ...condition, message }],
+    generation,
+    now: timestamp(now.getTime()),
+  });
 }
 
 /**

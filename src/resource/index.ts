@@ -1,11 +1,14 @@
 export {
   checkCondition,
+  checkReason,
   conditionsSchema,
   maxConditionMessageBytes,
   mergeConditions,
+  withCondition,
   type Condition,
   type ConditionUpdate,
 } from "./conditions.ts";
+export { parseFieldMatches, parseFieldPath, valuesAt, type FieldMatch } from "./field-path.ts";
 export {
   formatFieldSelector,
   matchesFields,
@@ -58,3 +61,5 @@ export {
   type OwnerReference,
   type UnknownObject,
 } from "./object.ts";
+export { compareQuantities, formatQuantity, parseQuantity } from "./quantity.ts";
+export { readiness } from "./readiness.ts";

@@ -46,7 +46,7 @@ function documentsOf(text: string, file: string): unknown[] {
     const upToThere = text.split("\n", (mark?.line ?? 0) + 1);
     // The parser quotes names, and a token that starts with `*` or `!` is taken for one.
     const problem =
-      pastingMistake(upToThere.at(-1) ?? "") ??
+      pastingMistake(upToThere.slice(-2)) ??
       reason.replace(/ ?(".*"|!<.*|(?<=characters):.*)/s, "");
     // oxlint-disable-next-line preserve-caught-error -- The cause quotes the file.
     throw new Error(
@@ -56,9 +56,11 @@ function documentsOf(text: string, file: string): unknown[] {
 }
 
 /** Names what copying from a web page leaves behind, since the parser's own error would not. */
-function pastingMistake(line: string): string | undefined {
-  if (line.startsWith("```")) return "remove the Markdown fence";
-  return line.includes("\u00a0") ? "replace the non-breaking space" : undefined;
+function pastingMistake(lastLines: readonly string[]): string | undefined {
+  if (lastLines.some((line) => line.startsWith("```"))) return "remove the Markdown fence";
+  return lastLines.join("").includes("\u00a0")
+    ? "replace the non-breaking space on this line or the one before"
+    : undefined;
 }
 
 /** A value in a file. Reading it as the wrong type fails with the file, the line and the field. */

@@ -14,7 +14,7 @@ export async function startWebhook(
   { cert, key, namespace, kind, operations, hold, probe },
 ) {
   let isInForce = false;
-  const server = createServer({ cert, key }, async (incoming, response) => {
+  const answer = async (incoming, response) => {
     try {
       const { request, ...review } = await json(incoming);
       if (request.dryRun) isInForce = true;
@@ -24,7 +24,11 @@ export async function startWebhook(
     } catch {
       response.destroy();
     }
-  });
+  };
+  const server = createServer(
+    { cert, key },
+    (incoming, response) => void answer(incoming, response),
+  );
   await once(server.listen(0, "127.0.0.1"), "listening");
   const name = `${randomUUID()}.example.com`;
   await client.create(ValidatingWebhookConfiguration, {

@@ -1,4 +1,4 @@
-// Compiled by test/unit/project.test.ts. An expected error that does not occur is itself an error.
+// Compiled by test/unit/project/checks.test.ts. An expected error that does not occur is itself an error.
 import {
   createOperator,
   defineKind,
@@ -96,3 +96,13 @@ export function monitors(client: Client): void {
   ).toEqualTypeOf<unknown>();
   expectTypeOf(valueOf(monitor(Pod, { client })).kind).toEqualTypeOf<"Pod">();
 }
+
+createOperator({ name: "a" }).controller(Pod, {
+  metadataOnly: true,
+  when: ({ metadata }) => metadata.annotations?.backup === "true",
+  reads: [{ kind: Secret, triggerOn: ["labels"] }],
+  reconcile(pod) {
+    // @ts-expect-error -- Only the metadata is cached.
+    void pod.spec;
+  },
+});

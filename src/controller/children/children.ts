@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { checkOptionNames } from "../../base/index.ts";
 import type { View } from "../../cache/index.ts";
 import { isApiError, type ApiClient } from "../../client/index.ts";
 import {
@@ -18,6 +19,7 @@ import { asCached, findIn, type Reads } from "../run/reads.ts";
 import { claimFields } from "./claim.ts";
 import { desiredChild, isStillApplied, withMetadata, type DesiredChild } from "./desired.ts";
 import { appliedBy, type ManagedFieldsEntry } from "./field-set.ts";
+import { deleteChecked, isOnlyImmutable, removeForRecreation } from "./recreate.ts";
 import { removeObstacles } from "./repair.ts";
 
 export interface ChildrenOptions {
@@ -39,13 +41,19 @@ interface Existing {
   readonly managedFields: () => readonly ManagedFieldsEntry[] | undefined;
 }
 
-/** One call of `ctx.apply`. */
-interface Applying {
+/** Where a child is, or will be. */
+interface Place {
   readonly kind: Kind;
   readonly key: ObjectKey;
   readonly id: string;
+  readonly views: readonly View[];
+}
+
+/** One call of `ctx.apply` or `ctx.ensure`. */
+interface Applying extends Place {
   readonly desired: DesiredChild;
   readonly adopt: boolean;
+  readonly recreate: boolean;
 }
 
 /**
@@ -65,20 +73,81 @@ export class Children {
     this.#options = options;
   }
 
-  async apply(kind: Kind, draft: Draft<KubeObject>, { adopt = false } = {}): Promise<KubeObject> {
-    const { reads, record, owner, annotation } = this.#options;
-    const views = reads.ownedViews(kind);
-    const key = this.#keyOf(kind, draft);
-    const id = `${kindId(kind)} ${formatKey(key)}`;
+  async apply(
+    kind: Kind,
+    draft: Draft<KubeObject>,
+    options: { adopt?: boolean | undefined; recreate?: boolean | undefined } = {},
+  ): Promise<KubeObject> {
+    const job = this.#want(kind, draft, options);
+    return this.#againAfterRaces(job, (existing, isLast) =>
+      this.#attempt(job, { existing, isLast }),
+    );
+  }
+
+  async ensure(
+    kind: Kind,
+    draft: Draft<KubeObject>,
+    options: { adopt?: boolean | undefined } = {},
+  ): Promise<KubeObject> {
+    checkOptionNames(options, { of: "ctx.ensure", known: ["adopt"] });
+    const job = this.#want(kind, draft, options);
+    return this.#againAfterRaces(job, async (existing) => {
+      if (existing === undefined) return this.#send(job, undefined);
+      if (this.#checkClaim(existing.object, job)) return asCached(existing.object);
+      // A patch, as an apply of the reference alone would remove what we once applied to an orphan.
+      const { resourceVersion, ownerReferences: others = [] } = existing.object.metadata;
+      const ours = controllerOf(job.desired.body.metadata.ownerReferences)!;
+      const ownerReferences = [...others.filter(({ uid }) => uid !== ours.uid), ours];
+      const merge = { metadata: { resourceVersion, ownerReferences } };
+      return this.#whileOwnerLives(job, async () =>
+        asCached(await this.#options.client.patch(kind, job.key, { merge })),
+      );
+    });
+  }
+
+  async delete(kind: Kind, given: ObjectKey): Promise<boolean> {
+    const { client, owner } = this.#options;
+    const job = this.#placeOf(kind, given);
+    this.wanted.delete(job.id);
+    return this.#againAfterRaces(job, async (existing) => {
+      // A child outside the cache's selectors is never found there.
+      const { object } = existing ?? (await this.#readLive(job)) ?? {};
+      if (object === undefined) return false;
+      if (controllerOf(object.metadata.ownerReferences)?.uid === owner.metadata.uid)
+        return deleteChecked(kind, { client, object });
+      throw new OwnershipError(
+        `${owner.kind} ${formatKey(owner.metadata)} does not control ${kind.kind} ${formatKey(job.key)}. To delete it all the same, use ctx.client`,
+      );
+    });
+  }
+
+  #placeOf(kind: Kind, given: Partial<ObjectKey> | undefined): Place {
+    const views = this.#options.reads.ownedViews(kind);
+    const key = this.#keyOf(kind, given);
+    return { kind, key, views, id: `${kindId(kind)} ${formatKey(key)}` };
+  }
+
+  #want(kind: Kind, draft: Draft<KubeObject>, { adopt = false, recreate = false }): Applying {
+    const { owner, annotation } = this.#options;
+    const { key, views, id } = this.#placeOf(kind, draft.metadata);
     this.wanted.add(id);
-    const job = {
+    return {
       kind,
       key,
+      views,
       id,
       adopt,
+      recreate,
       desired: desiredChild(kind, draft, { key, owner, annotation }),
     };
+  }
 
+  /** Acts on the cached child, and after a conflict on the server's. */
+  async #againAfterRaces<T>(
+    place: Place,
+    act: (existing: Existing | undefined, isLast: boolean) => Promise<T>,
+  ): Promise<T> {
+    const { views, key, id } = place;
     const entry = findIn(views, key);
     let existing: Existing | undefined = entry && {
       object: entry.read(),
@@ -86,17 +155,18 @@ export class Children {
       managedFields: () => (views.some(isMetadataOnlyView) ? undefined : entry.managedFields()),
     };
     // A child outside the cache's selectors is never found there.
-    if (existing === undefined && record.children?.has(id)) existing = await this.#readLive(job);
+    if (existing === undefined && this.#options.record.children?.has(id))
+      existing = await this.#readLive(place);
     for (let attempt = 1; ; attempt++) {
       try {
-        return await this.#attempt(job, { existing, isLast: attempt === maxAttempts });
+        return await act(existing, attempt === maxAttempts);
       } catch (error) {
         const isRace =
           isApiError(error, "Conflict", "AlreadyExists") ||
           (existing && isApiError(error, "NotFound"));
         if (!isRace || attempt === maxAttempts) throw error;
       }
-      existing = await this.#readLive(job);
+      existing = await this.#readLive(place);
     }
   }
 
@@ -147,19 +217,27 @@ export class Children {
     );
   }
 
-  /** Passes the error on, unless fields that are not ours had made the apply invalid. */
+  /** Passes the error on, unless fields that are not ours had made the apply invalid, or `recreate` helps. */
   async #repair(job: Applying, error: unknown): Promise<KubeObject> {
     const { client, fieldManager: manager } = this.#options;
     const stored = isApiError(error, "Invalid") ? await client.get(job.kind, job.key) : undefined;
     if (stored === undefined) throw error;
-    this.#checkClaim(stored, job);
+    const isOurs = this.#checkClaim(stored, job);
     const repaired = await removeObstacles(job.kind, {
       client,
       manager,
       body: job.desired.body,
       stored,
     });
-    if (repaired === undefined) throw error;
+    if (repaired === undefined) {
+      const mayRecreate =
+        job.recreate &&
+        isOurs &&
+        (await isOnlyImmutable(job.kind, { client, body: job.desired.body }));
+      if (!mayRecreate) throw error;
+      await removeForRecreation(job.kind, { client, object: stored });
+      return this.#send(job, undefined);
+    }
     const entries = this.#noteWrite(stored, repaired).metadata.managedFields ?? [];
     return this.#claimAndSend(job, { object: repaired, entries });
   }
@@ -208,7 +286,7 @@ export class Children {
     );
   }
 
-  async #readLive({ kind, key }: Applying): Promise<Existing | undefined> {
+  async #readLive({ kind, key }: Place): Promise<Existing | undefined> {
     const object = await this.#options.client.get(kind, key);
     return object && { object, managedFields: () => object.metadata.managedFields ?? [] };
   }
@@ -232,7 +310,7 @@ export class Children {
     return stored;
   }
 
-  #keyOf(kind: Kind, { metadata }: Draft<KubeObject>): ObjectKey {
+  #keyOf(kind: Kind, metadata: Partial<ObjectKey> | undefined): ObjectKey {
     const { kind: ownerKind, metadata: owner } = this.#options.owner;
     const name = checkName(metadata?.name, `The name of the ${kind.kind}`);
     const namespace =

@@ -7,6 +7,10 @@ export class PathIndex<T> {
     return this.#values;
   }
 
+  get branches(): ReadonlyMap<string, PathIndex<T>> | undefined {
+    return this.#branches;
+  }
+
   /** How many branches lead on from here. */
   get width(): number {
     return this.#branches?.size ?? 0;

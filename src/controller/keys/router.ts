@@ -71,6 +71,12 @@ export class Router {
     const { previous, current } = change;
     const entries = previous && current ? [previous, current] : [(previous ?? current)!];
     const changedKey = entries[0]!.key;
+    if (source.triggerOn !== undefined && previous && current) {
+      const counts = this.#guarded("triggerOn", changedKey, () =>
+        isRelevant({ previous, current }, source),
+      );
+      if (counts === false) return;
+    }
     if (source.role === "primary" && this.#concernsPrimary(changedKey, change)) {
       this.#request([changedKey], { type: previous === undefined ? "added" : "modified", change });
     } else if (source.role === "owns") {

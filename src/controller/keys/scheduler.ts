@@ -21,8 +21,8 @@ export interface RunRequest {
 export type RunOutcome =
   /** The backoff is reset. The key runs again after the delay, if one is given. */
   | { readonly type: "done"; readonly againAfterMs?: number | undefined }
-  /** The key runs again after its backoff. */
-  | { readonly type: "retry" }
+  /** The key runs again after this delay, or else after its backoff. */
+  | { readonly type: "retry"; readonly afterMs?: number | undefined }
   /** There is no object to serve, so the key's record is dropped. */
   | { readonly type: "gone" };
 
@@ -135,8 +135,11 @@ export class Scheduler {
       if (isGone || !isOurs) this.#drop(record);
       if (outcome.type === "gone" || !isOurs) return undefined;
       record.retries = outcome.type === "retry" ? record.retries + 1 : 0;
-      const delayMs =
-        outcome.type === "retry" ? backoffDelay(record.retries, backoff) : outcome.againAfterMs;
+      const retryDelay = (askedMs: number | undefined): number =>
+        askedMs === undefined
+          ? backoffDelay(record.retries, backoff)
+          : Math.max(askedMs, backoff.initialMs);
+      const delayMs = outcome.type === "retry" ? retryDelay(outcome.afterMs) : outcome.againAfterMs;
       return delayMs === undefined ? undefined : Math.max(delayMs, record.notBefore - clock.now());
     } finally {
       record.run = undefined;

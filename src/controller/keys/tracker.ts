@@ -1,6 +1,12 @@
 import type { Clock } from "../../base/index.ts";
 import { matchesQuery, type Entry, type Query } from "../../cache/index.ts";
-import { formatLabelSelector, kindId, type Kind } from "../../resource/index.ts";
+import {
+  formatLabelSelector,
+  kindId,
+  parseFieldPath,
+  valuesAt,
+  type Kind,
+} from "../../resource/index.ts";
 import type { KeyRecord } from "./key-record.ts";
 import { PathIndex } from "./path-index.ts";
 
@@ -10,12 +16,13 @@ export type Read =
 
 /**
  * Where a read stands in the index: the kind's apiVersion and plural, and then either the object's
- * key, or a namespace followed by nothing, an owner's UID, a label, or a label and its value.
+ * key, or a namespace followed by nothing, an owner's UID, a label, a label and its value, or a
+ * field's path and its value.
  */
 type IndexPath = readonly string[];
 
 // Steps of a path that cannot be mistaken for a namespace or a label, as those have no colon.
-const [byKey, everywhere, byOwner] = [":key", ":all", ":owner"];
+const [byKey, everywhere, byOwner, byField] = [":key", ":all", ":owner", ":field"];
 
 /** One read, and all the keys whose runs made it. */
 export interface Dependency {
@@ -35,6 +42,8 @@ export class Tracker {
   readonly #leaseMs: number;
   readonly #dependencies = new Map<string, Dependency>();
   readonly #index = new PathIndex<Dependency>();
+  /** How many of the reads select by a field, which any change of an object may alter. */
+  #fieldQueries = 0;
 
   constructor({ clock, leaseMs }: { clock: Clock; leaseMs: number }) {
     this.#clock = clock;
@@ -54,6 +63,7 @@ export class Tracker {
       const paths = this.#pathsFor(read);
       dependency = { id, paths, query, readers: new Map() };
       this.#dependencies.set(id, dependency);
+      if (query?.fields?.length) this.#fieldQueries += 1;
       for (const path of paths) this.#index.add(path, dependency);
     }
     dependency.readers.set(reader, this.#clock.now() + this.#leaseMs);
@@ -75,7 +85,7 @@ export class Tracker {
     const now = this.#clock.now();
     let last: Entry | undefined;
     for (const entry of entries) {
-      if (last?.hasSameIndexFields(entry)) continue;
+      if (this.#fieldQueries === 0 && last?.hasSameIndexFields(entry)) continue;
       last = entry;
       for (const dependency of this.#dependenciesNear(entry)) {
         if (dependency.query !== undefined && !matchesQuery(entry, dependency.query)) continue;
@@ -89,7 +99,8 @@ export class Tracker {
   }
 
   /** The reads that may match the object, found by its key, namespace, owners and labels. */
-  #dependenciesNear({ kind, key, namespace, labels, owners }: Entry): Dependency[] {
+  #dependenciesNear(entry: Entry): Dependency[] {
+    const { kind, key, namespace, labels, owners } = entry;
     const found: Dependency[] = [];
     const take = (tree: PathIndex<Dependency> | undefined): void => {
       if (tree?.values !== undefined) for (const dependency of tree.values) found.push(dependency);
@@ -101,6 +112,10 @@ export class Tracker {
       if (place === undefined) continue;
       take(place);
       for (const { uid } of owners ?? []) take(place.branch(byOwner)?.branch(uid));
+      for (const [path, byValue] of place.branch(byField)?.branches ?? []) {
+        for (const value of valuesAt(entry.read(), parseFieldPath(path)))
+          take(byValue.branch(value));
+      }
       for (const label in labels) {
         const labelled = place.branch(label);
         take(labelled);
@@ -114,7 +129,8 @@ export class Tracker {
     reader.reads?.delete(dependency);
     dependency.readers.delete(reader);
     if (dependency.readers.size > 0) return;
-    this.#dependencies.delete(dependency.id);
+    const wasKnown = this.#dependencies.delete(dependency.id);
+    if (wasKnown && dependency.query?.fields?.length) this.#fieldQueries -= 1;
     for (const path of dependency.paths) this.#index.delete(path, dependency);
   }
 
@@ -122,19 +138,24 @@ export class Tracker {
   #pathsFor(read: Read): IndexPath[] {
     const { apiVersion, plural } = read.kind;
     if ("key" in read) return [[apiVersion, plural, byKey, read.key]];
-    const { namespace = everywhere, labels = [], ownerUid } = read.query;
+    const { namespace = everywhere, labels = [], fields = [], ownerUid } = read.query;
     const place = [apiVersion, plural, namespace];
     if (ownerUid !== undefined) return [[...place, byOwner, ownerUid]];
     const choices = labels.flatMap(({ key, operator, values }) => {
       if (operator === "In") return [values.map((value) => [...place, key, value])];
       return operator === "NotIn" || operator === "DoesNotExist" ? [] : [[[...place, key]]];
     });
+    for (const { path, value } of fields) choices.push([[...place, byField, path, value]]);
     const load = (paths: IndexPath[]): number =>
       paths.reduce((sum, path) => sum + this.#index.count(path), 0);
     return choices.toSorted((a, b) => load(a) - load(b))[0] ?? [place];
   }
 }
 
-function queryId(kind: Kind, { namespace = "*", labels = [], ownerUid = "" }: Query): string {
-  return `${kindId(kind)} ${namespace} @${ownerUid} ${formatLabelSelector(labels)}`;
+function queryId(
+  kind: Kind,
+  { namespace = "*", labels = [], fields = [], ownerUid = "" }: Query,
+): string {
+  const matches = fields.length > 0 ? JSON.stringify(fields) : "";
+  return `${kindId(kind)} ${namespace} @${ownerUid} ${formatLabelSelector(labels)} ${matches}`;
 }

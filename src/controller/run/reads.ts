@@ -22,8 +22,11 @@ import {
   formatKey,
   formatLabelSelector,
   kindId,
+  parseFieldMatches,
   parseKey,
   parseLabelSelector,
+  valuesAt,
+  type FieldMatch,
   type Kind,
   type KubeObject,
   type LabelSelector,
@@ -80,12 +83,13 @@ export class Reads {
       namespace?: string | undefined;
       allNamespaces?: boolean | undefined;
       labels?: LabelSelector | undefined;
+      fields?: Readonly<Record<string, string>> | undefined;
       owned?: boolean | undefined;
     } = {},
   ): Promise<KubeObject[]> {
     checkOptionNames(options, {
       of: "ctx.list",
-      known: ["namespace", "allNamespaces", "labels", "owned"],
+      known: ["namespace", "allNamespaces", "labels", "fields", "owned"],
     });
     if (options.allNamespaces && options.namespace) {
       throw new TypeError("ctx.list takes namespace or allNamespaces, not both");
@@ -95,8 +99,13 @@ export class Reads {
     const query = {
       namespace: options.allNamespaces ? undefined : this.#namespaceFor(kind, options.namespace),
       labels: parseLabelSelector(options.labels),
+      fields: parseFieldMatches(options.fields),
       ownerUid: options.owned ? this.#options.owner.metadata.uid : undefined,
     };
+    if (query.fields.length > 0) {
+      checkFieldsAreCached(query.fields, views);
+      for (const view of views) await view.prepare(query);
+    }
     const { cached, live } = this.#split(views, query.namespace);
     this.#options.track({ kind, query });
     const { whole, partial } = byDepth(cached, views);
@@ -186,15 +195,32 @@ export class Reads {
         client: this.#options.client,
       });
       found.push(
-        ...objects.filter(({ metadata }) => {
+        ...objects.filter((object) => {
+          const { metadata } = object;
           const isOwned =
             !query.ownerUid || controllerOf(metadata.ownerReferences)?.uid === query.ownerUid;
-          return isOwned && (query.namespace !== undefined || view.covers(metadata.namespace));
+          const hasFields = (query.fields ?? []).every(({ steps, value }) =>
+            valuesAt(object, steps).includes(value),
+          );
+          return (
+            isOwned &&
+            hasFields &&
+            (query.namespace !== undefined || view.covers(metadata.namespace))
+          );
         }),
       );
     }
     return found.map(asCached);
   }
+}
+
+function checkFieldsAreCached(fields: readonly FieldMatch[], views: readonly View[]): void {
+  const partial = views.find((view) => view.selection.metadataOnly);
+  const beyond = fields.find(({ steps }) => steps[0] !== "metadata");
+  if (partial === undefined || beyond === undefined) return;
+  throw new TypeError(
+    `${partial.selection.kind.kind} is declared with metadataOnly, so its cache has no ${beyond.path}. Remove that option, or select by a label`,
+  );
 }
 
 function isMetadataOnly(views: readonly View[]): boolean {

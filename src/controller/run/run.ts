@@ -13,13 +13,13 @@ import { isApiError, isTransient, type ApiClient, type Trace } from "../../clien
 import { isResource, validate } from "../../crd/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
 import type { KeyOwnership } from "../../queue/index.ts";
-import type { KubeObject } from "../../resource/index.ts";
+import type { ConditionUpdate, KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import { Children, type ChildrenOptions } from "../children/children.ts";
 import { prune } from "../children/prune.ts";
 import type { Context, Source, Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
-import { TerminalError } from "../errors.ts";
+import { describeFailure, InvalidSpecError } from "../errors.ts";
 import { finalizerPatch, nextStep, type Finalizer, type Step } from "../finalizer.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Dependency, Read, Tracker } from "../keys/tracker.ts";
@@ -54,6 +54,8 @@ export interface Subject {
   readonly object: KubeObject;
   /** `vanished`: it was deleted past our finalizer, and this is its last state. */
   readonly presence: "in-scope" | "out-of-scope" | "vanished";
+  /** `when` has thrown for it, which fails the run. */
+  readonly failed?: { readonly error: unknown } | undefined;
 }
 
 export interface RunInput extends Subject {
@@ -66,9 +68,6 @@ export interface RunInput extends Subject {
 
 /** Without a least delay, `requeueAfterMs: 0` would spin and starve other keys. */
 const minRequeueMs = 20;
-
-/** The stored spec does not fit the schema. */
-export class InvalidSpecError extends TerminalError {}
 
 /** One pass over one object: the finalizer step, validation, the user's code, one status write. */
 export class Run {
@@ -141,6 +140,7 @@ export class Run {
     const { key } = record;
     const { declaration, tracker, logger, recorder } = this.#host;
     const { options } = declaration;
+    if (this.#input.failed) throw this.#input.failed.error;
     record.hasBeenReady ||= isReady(this.#primary.object);
     if (this.#step() === "add-finalizer") record.finalizerAddedAt = this.#host.clock.now();
     if (!(await this.#takeFinalizerStep("add-finalizer"))) return undefined;
@@ -157,9 +157,7 @@ export class Run {
     }
     let againAfterMs: number | undefined;
     if (this.#step() === "reconcile") {
-      againAfterMs = await this.#withStatus(async (object) =>
-        options.reconcile(await this.#validated(object), this.#context()),
-      );
+      againAfterMs = await this.#withStatus((object) => this.#reconcile(object));
       // A read went to the server as its cache was still loading. If that object is deleted before
       // the cache has listed it, no event will run this key, so it runs again shortly.
       if (this.#reads.hasMetLoadingCache) againAfterMs = Math.min(againAfterMs ?? Infinity, 1_000);
@@ -217,6 +215,21 @@ export class Run {
     );
   }
 
+  async #reconcile(object: KubeObject): Promise<ReconcileResult> {
+    const { options } = this.#host.declaration;
+    const settle = (ready: Omit<ConditionUpdate, "type">): void => {
+      if (options.manageReady && !this.#input.aborting.aborted) this.#status.defaultReady(ready);
+    };
+    try {
+      const result = await options.reconcile(await this.#validated(object), this.#context());
+      settle({ status: "True", reason: "Reconciled" });
+      return result;
+    } catch (error) {
+      settle({ status: "False", ...describeFailure(error) });
+      throw error;
+    }
+  }
+
   async #withStatus(
     act: (object: KubeObject) => ReconcileResult | Promise<ReconcileResult>,
   ): Promise<number | undefined> {
@@ -272,6 +285,11 @@ export class Run {
     this.#isOver = true;
     if (this.#input.presence === "vanished") return;
     if (!this.#status.isEmpty) {
+      // A cache of metadata does not show the status, which the patch must be made against.
+      if (declaration.options.metadataOnly) {
+        if (!(await this.#primary.refresh())) return;
+        seen = { ...this.#primary.object, metadata: seen.metadata };
+      }
       const now = timestamp(clock.wallTime());
       this.needsStatusRetry = (
         await this.#status.write(this.#primary, { record, seen, now })
@@ -284,8 +302,8 @@ export class Run {
   }
 
   async #validated(object: KubeObject & { spec?: unknown }): Promise<KubeObject> {
-    const { kind } = this.#host.declaration;
-    if (!isResource(kind)) return object;
+    const { kind, options } = this.#host.declaration;
+    if (!isResource(kind) || options.metadataOnly) return object;
     const result = await validate(kind.definition.spec, { value: object.spec ?? {}, path: "spec" });
     if ("problem" in result) {
       this.#status.rejectSpec(result.problem);
@@ -296,7 +314,7 @@ export class Run {
   }
 
   #context(): Context<KubeObject, Source, Source> {
-    const { report, declaration } = this.#host;
+    const { report, declaration, clock } = this.#host;
     const { record, triggers } = this.#input;
     const { key } = record;
     const context: Omit<Context<KubeObject, Source, Source>, "log" | "signal" | "events"> = {
@@ -304,6 +322,10 @@ export class Run {
       list: (kind, options) => this.#reads.list(kind, options) as never,
       apply: (kind, object, options) =>
         this.#children.apply(kind, object as object, options) as never,
+      ensure: (kind, object, options) =>
+        this.#children.ensure(kind, object as object, options) as never,
+      delete: (kind, objectKey) => this.#children.delete(kind, objectKey),
+      now: () => new Date(clock.wallTime()),
       prune: (kind) => prune(kind, { ...this.#childrenOptions, wanted: this.#children.wanted }),
       setStatus: this.#whileRunning("setStatus", this.#status.setStatus),
       setCondition: this.#whileRunning("setCondition", this.#status.setCondition),

@@ -13,14 +13,15 @@ import {
 import { isNamespaceTerminating, type Trace } from "../../client/index.ts";
 import {
   classOf,
-  invalidFieldsOf,
+  describeFailure,
   OwnerDeletedError,
+  RetryableError,
   TerminalError,
   TimeoutError,
 } from "../errors.ts";
 import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
 import type { ControllerMetrics, RunResult } from "../stats.ts";
-import { InvalidSpecError, Run, type RunHost, type RunInput } from "./run.ts";
+import { Run, type RunHost, type RunInput } from "./run.ts";
 
 /** Wraps each run in a span. `fail` takes the class of an error, never its text. */
 export type RunTracer = <T>(
@@ -36,7 +37,7 @@ export interface RunnerHost extends RunHost {
   readonly queueDepth: () => number;
 }
 
-type Job = Pick<RunInput, "object" | "presence" | "record" | "triggers">;
+type Job = Pick<RunInput, "object" | "presence" | "failed" | "record" | "triggers">;
 type Ending = { readonly result: RunResult; readonly outcome: RunOutcome };
 
 const runEnded = new Error("The run has ended. Await everything that uses its context");
@@ -85,7 +86,8 @@ export class Runner {
             logger.debug({ key, run: id }, `The run was given up. ${messageOf(error)}`);
             return { result: "requeue", outcome: { type: "retry" } };
           }
-          record.notBefore = Math.max(record.notBefore, clock.now() + retryAfterOf(error));
+          const serverWaitMs = isInstance(error, RetryableError) ? 0 : retryAfterOf(error);
+          record.notBefore = Math.max(record.notBefore, clock.now() + serverWaitMs);
           fail(classOf(error));
           const ending = this.#afterError(error, { id, ...job });
           return { result: "error", outcome: run.needsStatusRetry ? { type: "retry" } : ending };
@@ -154,15 +156,12 @@ export class Runner {
         { key, run: id, triggers, failures, err: error, ...allowed },
         `The run failed, and ${next}`,
       );
-    const fields = invalidFieldsOf(error).slice(0, 5).join(", ");
-    recorder.about(object).record({
-      type: "Warning",
-      reason: isInstance(error, InvalidSpecError) ? "InvalidSpec" : "ReconcileFailed",
-      message: isTerminal
-        ? messageOf(error)
-        : `The run failed with ${this.lastError}${fields && ` (${fields})`}. The operator's log has the details`,
-    });
-    return isTerminal ? { type: "done" } : { type: "retry" };
+    recorder.about(object).record({ type: "Warning", ...describeFailure(error) });
+    if (isTerminal) return { type: "done" };
+    return {
+      type: "retry",
+      afterMs: isInstance(error, RetryableError) ? error.retryAfterMs : undefined,
+    };
   }
 }
 

@@ -1,4 +1,4 @@
-import { canonicalJson, digest, fitBytes, isRecord } from "../../base/index.ts";
+import { canonicalJson, deepFreeze, digest, fitBytes, isRecord } from "../../base/index.ts";
 import type { JsonPatchOperation } from "../../client/index.ts";
 import {
   checkCondition,
@@ -12,6 +12,9 @@ import type { KeyRecord } from "../keys/key-record.ts";
 import type { Primary } from "./primary.ts";
 
 type Status = Record<string, unknown> & { conditions?: Condition[] };
+
+/** As JSON, so that a later change to the caller's value has no effect. */
+type Fields = Map<string, string | undefined>;
 
 export function statusOf(object: KubeObject): Status | undefined {
   return (object as { status?: Status | null }).status ?? undefined;
@@ -31,13 +34,15 @@ function isInvalidSpec({ type, reason }: Condition): boolean {
 
 /** What one run says about the status, to be written once at its end. */
 export class StatusUpdate {
-  /** As JSON, so that a later change to the caller's value has no effect. */
-  readonly #fields = new Map<string, string | undefined>();
+  /** The calls of `setStatus`, in order. */
+  readonly #calls: (Fields | ((status: Status) => unknown))[] = [];
+  /** What they come to for the stored status. */
+  #fields: Fields = new Map();
   readonly #conditions = new Map<string, ConditionUpdate>();
   #isWithdrawing = false;
 
   get isEmpty(): boolean {
-    return this.#fields.size + this.#conditions.size === 0 && !this.#isWithdrawing;
+    return this.#calls.length + this.#conditions.size === 0 && !this.#isWithdrawing;
   }
 
   /** The spec fails its schema, so the object must not go on showing Ready from an earlier one. */
@@ -50,14 +55,15 @@ export class StatusUpdate {
     this.#isWithdrawing = statusOf(object)?.conditions?.some(isInvalidSpec) ?? false;
   }
 
-  readonly setStatus = (fields: unknown): void => {
-    if (!isRecord(fields)) throw new TypeError("ctx.setStatus takes an object of status fields");
-    if (fields.conditions !== undefined)
-      throw new TypeError("Set conditions through ctx.setCondition");
-    for (const [name, value] of Object.entries(fields)) {
-      if (name !== "conditions")
-        this.#fields.set(name, value === undefined ? value : canonicalJson(value));
-    }
+  /** Sets Ready, unless the run has done so itself. */
+  defaultReady(ready: Omit<ConditionUpdate, "type">): void {
+    if (!this.#conditions.has("Ready")) this.setCondition({ type: "Ready", ...ready });
+  }
+
+  readonly setStatus = (given: unknown): void => {
+    this.#calls.push(
+      typeof given === "function" ? (given as (status: Status) => unknown) : fieldsOf(given),
+    );
   };
 
   readonly setCondition = (condition: ConditionUpdate): void => {
@@ -78,14 +84,6 @@ export class StatusUpdate {
   ): Promise<{ isOutdated: boolean }> {
     const { generation } = seen.metadata;
     let isOutdated = false;
-    const dropOutdated = (object: KubeObject): void => {
-      for (const [name, json] of this.#fields) {
-        const [old, current] = [seen, object].map((each) => canonicalJson(statusOf(each)?.[name]));
-        if (current === old || current === (json ?? "null")) continue;
-        this.#fields.delete(name);
-        isOutdated = true;
-      }
-    };
     // The server may prune or default a value, which would then differ on every run.
     const fingerprint = (object: KubeObject): string => {
       const { conditions, ...stored } = statusOf(object) ?? {};
@@ -97,7 +95,7 @@ export class StatusUpdate {
       return digest([fields, ours, generation]);
     };
     const operationsFor = (object: KubeObject): JsonPatchOperation[] => {
-      if (object !== seen) dropOutdated(object);
+      ({ fields: this.#fields, isOutdated } = this.#resolve(object, seen));
       const operations = this.operations(statusOf(object), { generation, now });
       const isRepeat =
         operations.length > 0 &&
@@ -111,6 +109,26 @@ export class StatusUpdate {
     const isAsAsked = this.operations(statusOf(primary.object), { generation, now }).length === 0;
     record.alteredStatusDigest = isAsAsked ? undefined : fingerprint(primary.object);
     return { isOutdated };
+  }
+
+  /** A function is asked anew for each stored status, so only a plain value can be outdated. */
+  #resolve(object: KubeObject, seen: KubeObject): { fields: Fields; isOutdated: boolean } {
+    const fields: Fields = new Map();
+    const outdated = new Set<string>();
+    const stored = statusOf(object);
+    const hasChanged = (name: string, json: string | undefined): boolean => {
+      const current = canonicalJson(stored?.[name]);
+      return current !== canonicalJson(statusOf(seen)?.[name]) && current !== (json ?? "null");
+    };
+    for (const call of this.#calls) {
+      const isFunction = typeof call === "function";
+      for (const [name, json] of isFunction ? fieldsOf(call(withFields(stored, fields))) : call) {
+        if (!isFunction && object !== seen && hasChanged(name, json)) outdated.add(name);
+        else fields.set(name, json);
+      }
+    }
+    for (const name of outdated) fields.delete(name);
+    return { fields, isOutdated: outdated.size > 0 };
   }
 
   /** The JSON patch that touches only what differs. */
@@ -139,4 +157,26 @@ export class StatusUpdate {
     if (stored !== undefined || operations.length === 0) return operations;
     return [{ op: "add", path: "/status", value: {} }, ...operations];
   }
+}
+
+function fieldsOf(given: unknown): Fields {
+  if (!isRecord(given) || given instanceof Promise) {
+    throw new TypeError(
+      "ctx.setStatus takes an object of status fields, or a function that returns one at once",
+    );
+  }
+  if (given.conditions !== undefined)
+    throw new TypeError("Set conditions through ctx.setCondition");
+  const fields: Fields = new Map();
+  for (const [name, value] of Object.entries(given)) {
+    if (name !== "conditions") fields.set(name, value === undefined ? value : canonicalJson(value));
+  }
+  return fields;
+}
+
+/** Without the conditions, so that a function may return `{ ...status }`. */
+function withFields(stored: Status | undefined, fields: Fields): Status {
+  const { conditions: _conditions, ...status } = stored ?? {};
+  for (const [name, json] of fields) status[name] = json === undefined ? json : JSON.parse(json);
+  return deepFreeze(status);
 }

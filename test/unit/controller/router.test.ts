@@ -39,7 +39,7 @@ function routing(options = {}, work) {
     await around.clock.advance(0);
     return around.runs
       .splice(0)
-      .map(({ key, triggers }) => `${key} ${triggers.map(({ type }) => type).join()}`);
+      .map(({ key, triggers }) => [key, triggers.map(({ type }) => type).join()].join(" "));
   };
   return { ...around, change, logs };
 }

@@ -1,0 +1,82 @@
+import { PassThrough } from "node:stream";
+import { Cancellation, checkOptionNames, ignore, onAbort } from "../base/index.ts";
+import { Pod, ServiceAccount } from "../kinds/index.ts";
+import type { ObjectKey } from "../resource/index.ts";
+import type { DeleteOptions, LogOptions, TokenOptions } from "./client.ts";
+import type { ApiRequest } from "./connection.ts";
+
+type Send = (request: ApiRequest) => Promise<unknown>;
+
+const maxLineLength = 1024 * 1024;
+const logOptionNames =
+  "container follow previous timestamps tailLines limitBytes sinceSeconds sinceTime signal".split(
+    " ",
+  );
+
+export function evictionOf({ namespace, name }: ObjectKey, options: DeleteOptions): ApiRequest {
+  const { gracePeriodSeconds, preconditions, dryRun, signal, timeoutMs } = options;
+  const deleteOptions = { gracePeriodSeconds, preconditions, dryRun: dryRun ? ["All"] : undefined };
+  return {
+    action: { verb: "create", target: Pod, namespace, name, subresource: "eviction" },
+    body: {
+      apiVersion: "policy/v1",
+      kind: "Eviction",
+      metadata: { namespace, name },
+      deleteOptions,
+    },
+    // A budget's refusal may have `Retry-After`, and the caller will rather try another Pod.
+    isSentOnce: true,
+    signal,
+    timeoutMs,
+  };
+}
+
+export function tokenRequestOf({ namespace, name }: ObjectKey, options: TokenOptions): ApiRequest {
+  const { audiences, expirationSeconds, boundObjectRef, signal, timeoutMs } = options;
+  return {
+    action: { verb: "create", target: ServiceAccount, namespace, name, subresource: "token" },
+    body: { spec: { audiences, expirationSeconds, boundObjectRef } },
+    signal,
+    timeoutMs,
+  };
+}
+
+/** The response is read only as fast as its lines are taken. */
+export async function* logLines(
+  { namespace, name }: ObjectKey,
+  { options, send, idleMs }: { options: LogOptions; send: Send; idleMs: number },
+): AsyncGenerator<string> {
+  checkOptionNames(options, { of: "logs", known: logOptionNames });
+  const { signal, ...query } = options;
+  const ending = new Cancellation();
+  const stopListening = onAbort(signal, () => ending.abort(signal?.reason));
+  const text = new PassThrough({ encoding: "utf8" });
+  const onChunk = (chunk: Buffer): Promise<void> | undefined =>
+    text.write(chunk) ? undefined : new Promise((resolve) => text.once("drain", resolve));
+  const sent = send({
+    action: { verb: "get", target: Pod, namespace, name, subresource: "log" },
+    query,
+    accept: "*/*",
+    lane: "dedicated",
+    signal: ending,
+    // A container may be silent for any time.
+    sink: { idleMs: options.follow ? Infinity : idleMs, onChunk },
+  });
+  // What has arrived is passed on before a failure is.
+  void sent.catch(ignore).finally(() => text.end());
+  try {
+    let rest = "";
+    for await (const piece of text) {
+      const lines = (rest + (piece as string)).split("\n");
+      rest = lines.pop()!;
+      yield* lines;
+      for (; rest.length > maxLineLength; rest = rest.slice(maxLineLength))
+        yield rest.slice(0, maxLineLength);
+    }
+    await sent;
+    if (rest !== "") yield rest;
+  } finally {
+    stopListening();
+    ending.abort(new Error("The log is no longer read"));
+  }
+}

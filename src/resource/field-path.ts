@@ -1,0 +1,45 @@
+import { isRecord, quote } from "../base/index.ts";
+
+/** A field that must have a value. Where the path leads through a list, any item may have it. */
+export interface FieldMatch {
+  /** As it was written. */
+  readonly path: string;
+  readonly steps: readonly string[];
+  readonly value: string;
+}
+
+const step = /(?:^|\.)([^.[\]'"\s]+)|\['([^']+)'\]|\["([^"]+)"\]/gy;
+
+export function parseFieldMatches(
+  fields: Readonly<Record<string, string>> | undefined,
+): FieldMatch[] {
+  if (fields === undefined) return [];
+  if (!isRecord(fields))
+    throw new TypeError('fields must be an object, such as { "spec.plan": "gold" }');
+  return Object.entries(fields).map(([path, value]) => {
+    if (typeof value !== "string")
+      throw new TypeError(`The value for ${quote(path)} in fields must be text`);
+    return { path, steps: parseFieldPath(path), value };
+  });
+}
+
+export function parseFieldPath(path: string): string[] {
+  const found = path.length > 1_024 ? [] : [...path.matchAll(step)];
+  if (path === "" || found.map(([whole]) => whole).join("") !== path) {
+    throw new TypeError(
+      `${quote(path)} is not a path like spec.plan or metadata.annotations['example.com/x']`,
+    );
+  }
+  return found.map(([, plain, single, double]) => (plain ?? single ?? double)!);
+}
+
+/** The distinct strings, numbers and booleans at the path, as text. */
+export function valuesAt(object: unknown, steps: readonly string[]): string[] {
+  let values = [object];
+  for (const name of steps) {
+    values = values.flatMap((value) =>
+      isRecord(value) && Object.hasOwn(value, name) ? value[name] : [],
+    );
+  }
+  return [...new Set(values.filter((value) => typeof value !== "object").map(String))];
+}
