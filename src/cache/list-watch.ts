@@ -192,6 +192,8 @@ export class ListWatch {
     } finally {
       await this.#buffer.drained();
     }
+    // Skipped changes have not told the store how far the watch has got, and own writes go by that.
+    sink.bookmark(at.exactly ?? "");
     sink.addNamespace(namespace, entries);
   }
 

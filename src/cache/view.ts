@@ -185,7 +185,7 @@ export class View {
     if (this.#isSynced) this.#shown ??= new Map(this.watched().map((entry) => [entry.key, entry]));
     for (const namespace of this.#members.keys()) this.#release(namespace);
     for (const namespace of namespaces) this.#enter(namespace);
-    if (this.#isSynced) this.#onState(undefined);
+    this.#onState(undefined);
   }
 
   #finishHandOver(shown: Map<string, Entry>): void {

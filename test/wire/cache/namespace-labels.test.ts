@@ -102,7 +102,7 @@ test.concurrent.for([true, false])(
 test.concurrent(
   "if the cluster-wide watch is forbidden, each namespace gets its own",
   async ({ w }) => {
-    const { add, start, converges } = await tenants(w, { selected: 16 });
+    const { labels, add, start, converges } = await tenants(w, { selected: 16, keepObjects: true });
     w.proxy.inject(({ url }) => url.pathname === "/api/v1/configmaps", {
       type: "answer",
       code: 403,
@@ -112,6 +112,9 @@ test.concurrent(
     await add(true);
     await converges();
     await eventually(() => expect(watches(w)).toHaveLength(17));
+    const second = monitor(ConfigMap, { client: w.client, labels, namespaceLabels: labels });
+    await eventually(() => expect(second.snapshot()).toHaveLength(17));
+    await second.close();
   },
 );
 
