@@ -11,6 +11,25 @@ async function until(failure, isDone) {
     assert(performance.now() < deadline, failure);
 }
 
+/**
+ * The garbage collector orphans only the children that its own cache has, and later deletes any
+ * other. After a restart of the API server that cache lags, so this waits until it has collected a
+ * ConfigMap that is newer than the children.
+ */
+async function untilCollectorHasCaughtUp(client) {
+  const ownerReferences = [
+    { apiVersion: "v1", kind: "ConfigMap", name: "missing", uid: "missing" },
+  ];
+  const { metadata } = await client.create(ConfigMap, {
+    metadata: { namespace, generateName: "canary-", ownerReferences },
+    data: { text: "" },
+  });
+  await until(
+    "the garbage collector does not work",
+    async () => !(await client.get(ConfigMap, metadata)),
+  );
+}
+
 export function faultsOf({
   plane,
   servers,
@@ -110,6 +129,7 @@ export function faultsOf({
       await until("the owner got no children", () =>
         plane.client.get(ConfigMap, { namespace, name: children[1] }),
       );
+      await untilCollectorHasCaughtUp(plane.client);
       const lift = proxy.inject({ verb: "patch", resource: "configmaps" }, { type: "hold" });
       await plane.client.patch(Widget, key, { merge: { spec: { text: "second" } } });
       await sleep(random(200));
