@@ -103,6 +103,6 @@ createOperator({ name: "a" }).controller(Pod, {
   reads: [{ kind: Secret, triggerOn: ["labels"] }],
   reconcile(pod) {
     // @ts-expect-error -- Only the metadata is cached.
-    void pod.spec;
+    console.log(pod.spec);
   },
 });
