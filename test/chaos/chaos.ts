@@ -73,7 +73,7 @@ async function change(client, random) {
   await actions[random(actions.length)]().catch(() => {});
 }
 
-async function checkSettled(client, { replicas, orphans }) {
+async function checkSettled(client, { replicas, orphans, before }) {
   const [widgets, maps] = await Promise.all(
     [Widget, ConfigMap].map((kind) => client.list(kind, { namespace })),
   );
@@ -133,7 +133,15 @@ async function checkSettled(client, { replicas, orphans }) {
       `the server counts ${counted} of ${JSON.stringify(events)}`,
     );
   }
-  return { widgets, load: reports[0].load, events: reports[0].events };
+  // Requests in flight have timers and sockets too. Unlike a leak, they are gone at a later check.
+  const { load } = reports[0];
+  const allowance = { heapMiB: 15, buffersMiB: 5, sockets: 8, timers: 8 };
+  for (const [name, room] of Object.entries(before ? allowance : {}))
+    assert(
+      load[name] <= before.load[name] + room,
+      `${name} grew from ${before.load[name]} to ${load[name]}`,
+    );
+  return { widgets, load, events: reports[0].events };
 }
 
 async function untilSettled(client, expected) {
@@ -215,7 +223,11 @@ export async function runChaos({ seed, durationMs }) {
     isOver = true;
     await changing;
 
-    const { widgets, load, events } = await untilSettled(plane.client, { replicas, orphans });
+    const { widgets, load, events } = await untilSettled(plane.client, {
+      replicas,
+      orphans,
+      before,
+    });
     const lines = readFileSync(journal, "utf8").split("\n");
     const uids = (word) =>
       new Set(lines.filter((line) => line.startsWith(word)).map((line) => line.split(" ")[1]));
@@ -245,12 +257,6 @@ export async function runChaos({ seed, durationMs }) {
     );
     assert(cleaned.size > 0 && events.delivered > 0, "the run did no work");
     assert(escaped.size > 0 || durationMs < 120_000, "no object escaped its finalizer");
-    const allowance = { heapMiB: 15, buffersMiB: 5, sockets: 8, timers: 8 };
-    for (const [name, room] of Object.entries(allowance))
-      assert(
-        load[name] <= before.load[name] + room,
-        `${name} grew from ${before.load[name]} to ${load[name]}`,
-      );
     return {
       seed,
       faults: history.length,
