@@ -232,6 +232,8 @@ test("the leader stays leader through a stalled renewal, a lost reply, 5,000 que
     w.proxy.inject({ verb: "patch", resource: "leases" }, { type, times: 1 });
     await renewals(w, 4);
   }
+  // Their connections are made four at a time.
+  await eventually(() => expect(w.proxy.open({ verb: "create" }).length).toBeGreaterThan(63));
   expect([
     operator.inspect().leader.isLeader,
     (await leaseOf(w)).leaseTransitions,
