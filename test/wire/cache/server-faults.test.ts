@@ -19,7 +19,8 @@ function withServer(flags, tests) {
   });
 }
 
-withServer(["--watch-cache=false"], {
+// Kubernetes 1.30 streams lists only when it is asked to.
+withServer(["--watch-cache=false", "--feature-gates=WatchList=true"], {
   async "a streaming list goes on as the watch, shows nothing before its end, and follows a compaction"(
     w,
   ) {
