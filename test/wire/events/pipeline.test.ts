@@ -253,3 +253,10 @@ test.concurrent("an Event with a malformed related object is sent without it", a
   expect(await events.flush()).toMatchObject({ delivered: 1, dropped: 0 });
   expect((await w.events()).map(({ related }) => related)).toEqual([undefined]);
 });
+
+test.concurrent("the debug log says why an Event was skipped", async ({ w }) => {
+  pipeline(w, { omitReasons: ["Done"] }).record();
+  expect(w.logs.matching(/skipped, as its reason is in omitReasons/)).toMatchObject([
+    { level: "debug", reason: "Done" },
+  ]);
+});
