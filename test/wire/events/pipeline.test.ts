@@ -255,7 +255,9 @@ test.concurrent("an Event with a malformed related object is sent without it", a
 });
 
 test.concurrent("the debug log says why an Event was skipped", async ({ w }) => {
-  pipeline(w, { omitReasons: ["Done"] }).record();
+  const { events, pod } = pipeline(w);
+  const recorder = events.recorder({ component: "example.com/test", omitReasons: ["Done"] });
+  recorder.about(pod("a")).record({ reason: "Done", message: "text" });
   expect(w.logs.matching(/skipped, as its reason is in omitReasons/)).toMatchObject([
     { level: "debug", reason: "Done" },
   ]);
