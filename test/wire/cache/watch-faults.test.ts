@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { ConfigMap } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
 import { expect } from "vitest";
+import { clusterOf } from "../../../src/cluster/cluster.ts";
 import { controlled } from "../../support/controlled.ts";
 import { follow } from "../../support/follow.ts";
 import { health } from "../../support/probe.ts";
@@ -61,7 +62,8 @@ test.concurrent(
     const client = await w.open({ kubeconfig: w.proxy.kubeconfigPath, watchIdleMs: 4_000 });
     const { monitor, expectLines } = follow(w, ConfigMap, { client, names: ["a"] });
     await expectLines("snapshot");
-    await watching(w);
+    // A watch that is frozen before its response has begun is a real fault.
+    await eventually(() => expect(clusterOf(client).informers.all()[0].hasWatched).toBe(true));
     w.proxy.freeze({ verb: "watch" });
     // The third watch follows one that ran its course.
     await eventually(() => expect(w.proxy.requests(w.isWatch).length).toBeGreaterThan(2));
