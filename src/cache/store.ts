@@ -1,9 +1,9 @@
 import { SetMap } from "../base/index.ts";
 import {
   controllerOf,
+  hasFieldValues,
   labelOf,
   matchesLabels,
-  valuesAt,
   type FieldMatch,
   type LabelRequirement,
 } from "../resource/index.ts";
@@ -24,7 +24,7 @@ export function matchesQuery(entry: Entry, query: Query): boolean {
     (namespace === undefined || entry.namespace === namespace) &&
     (ownerUid === undefined || controllerOf(entry.owners)?.uid === ownerUid) &&
     matchesLabels(labels, entry.labels) &&
-    fields.every(({ steps, value }) => valuesAt(entry.read(), steps).includes(value))
+    (fields.length === 0 || hasFieldValues(entry.read(), fields))
   );
 }
 

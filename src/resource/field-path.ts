@@ -43,3 +43,7 @@ export function valuesAt(object: unknown, steps: readonly string[]): string[] {
   }
   return [...new Set(values.filter((value) => typeof value !== "object").map(String))];
 }
+
+export function hasFieldValues(object: unknown, fields: readonly FieldMatch[]): boolean {
+  return fields.every(({ steps, value }) => valuesAt(object, steps).includes(value));
+}

@@ -8,7 +8,13 @@ export {
   type Condition,
   type ConditionUpdate,
 } from "./conditions.ts";
-export { parseFieldMatches, parseFieldPath, valuesAt, type FieldMatch } from "./field-path.ts";
+export {
+  hasFieldValues,
+  parseFieldMatches,
+  parseFieldPath,
+  valuesAt,
+  type FieldMatch,
+} from "./field-path.ts";
 export {
   formatFieldSelector,
   matchesFields,

@@ -11,6 +11,7 @@ import {
 import { findIn } from "../run/reads.ts";
 import type { ChildrenOptions } from "./children.ts";
 import { stepTo, type ManagedFieldsEntry } from "./field-set.ts";
+import { deleteChecked } from "./recreate.ts";
 
 const maxAttempts = 5;
 
@@ -66,9 +67,8 @@ async function deleteIfOurs(
     if (!child || controllerOf(child.metadata.ownerReferences)?.uid !== owner.metadata.uid)
       return "done";
     if (isMadeByAnother(child, { ownerUid: owner.metadata.uid, fieldManager })) return "foreign";
-    const { uid, resourceVersion } = child.metadata;
     try {
-      await client.delete(kind, key, { preconditions: { uid, resourceVersion } });
+      await deleteChecked(kind, { client, object: child });
       return "done";
     } catch (error) {
       if (!isApiError(error, "Conflict") || attempt === maxAttempts) throw error;

@@ -21,11 +21,11 @@ import {
   formatFieldSelector,
   formatKey,
   formatLabelSelector,
+  hasFieldValues,
   kindId,
   parseFieldMatches,
   parseKey,
   parseLabelSelector,
-  valuesAt,
   type FieldMatch,
   type Kind,
   type KubeObject,
@@ -199,9 +199,7 @@ export class Reads {
           const { metadata } = object;
           const isOwned =
             !query.ownerUid || controllerOf(metadata.ownerReferences)?.uid === query.ownerUid;
-          const hasFields = (query.fields ?? []).every(({ steps, value }) =>
-            valuesAt(object, steps).includes(value),
-          );
+          const hasFields = hasFieldValues(object, query.fields ?? []);
           return (
             isOwned &&
             hasFields &&
