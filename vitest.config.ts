@@ -15,6 +15,7 @@ export default defineConfig({
   resolve: {
     alias: {
       "keelson/kinds": source("kinds/"),
+      "keelson/zod": source("zod/"),
       "keelson/testing": source("testing/"),
       keelson: source(""),
     },

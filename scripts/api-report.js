@@ -59,6 +59,7 @@ const reports = {
   "kinds.txt": Object.entries(kinds)
     .map(([name, { apiVersion, plural }]) => `${name}: ${apiVersion} ${plural}`)
     .join("\n"),
+  "zod.txt": Object.keys(await import("keelson/zod")).join("\n"),
   // Their fields are reviewed in src/kinds/generated. This makes sure that somebody does.
   "kinds.sha256": hash(
     "sha256",

@@ -9,6 +9,7 @@ const root = new URL("..", import.meta.url);
 const entries = [
   "index",
   "kinds/index",
+  "zod/index",
   "testing/index",
   "cli/main",
   // Each of these is started by its path.

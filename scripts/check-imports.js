@@ -6,7 +6,7 @@ const tiers = [
   ["base"],
   ["resource", "json", "yaml", "queue", "jq"],
   ["crd", "kinds", "config"],
-  ["transport"],
+  ["transport", "zod"],
   ["client"],
   ["cache", "events"],
   ["cluster"],

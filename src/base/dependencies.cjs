@@ -6,6 +6,7 @@ exports.promClient = () => require("prom-client");
 exports.yamlReader = () => require("js-yaml");
 exports.yamlWriter = () => require("yaml");
 exports.regexParser = () => require("@eslint-community/regexpp");
+exports.webSocket = () => require("ws");
 exports.jqWorkerSource = () => require("../../dist/jq/worker-source.cjs");
 
 exports.openTelemetry = () => {

@@ -3,6 +3,7 @@ import { JsonCursor, parseText, RawObject, RoundedIntegers } from "../json/index
 import {
   appliedPrefix,
   isConfidential,
+  ownerLabel,
   type Kind,
   type KubeObject,
   type Labels,
@@ -73,7 +74,8 @@ export class EntryFactory {
 
   #managedOf(raw: RawObject): Content | undefined {
     const { bytes, managedStart: contentStart, managedEnd: end } = raw;
-    if (end === 0 || raw.ownersJson === undefined) return undefined;
+    const isChild = raw.ownersJson !== undefined || raw.labelsJson?.includes(ownerLabel);
+    if (end === 0 || !isChild) return undefined;
     const annotations = bytes.toString("latin1", raw.annotationsStart, raw.annotationsEnd);
     if (!annotations.includes(appliedPrefix)) return undefined;
     return this.#source.packer.pack({ bytes, contentStart, managedStart: 0, managedEnd: 0, end });

@@ -1,7 +1,18 @@
-import { logError, LogLimiter, messageOf, type Clock, type Logger } from "../base/index.ts";
-import type { Collection, Written } from "../client/index.ts";
+import {
+  deferred,
+  logError,
+  LogLimiter,
+  messageOf,
+  onAbort,
+  sharedAbortController,
+  unlessAborted,
+  type Clock,
+  type Logger,
+} from "../base/index.ts";
+import { isApiError, type Collection, type Written } from "../client/index.ts";
 import type { RawObject, RoundedIntegers } from "../json/index.ts";
 import {
+  compareResourceVersions,
   formatKey,
   matchesFields,
   matchesLabels,
@@ -10,6 +21,7 @@ import {
   type Kind,
   type LabelRequirement,
 } from "../resource/index.ts";
+import { awaitServerState } from "./catch-up.ts";
 import { EntryFactory } from "./entry-factory.ts";
 import type { Entry } from "./entry.ts";
 import { ListWatch, type Listing } from "./list-watch.ts";
@@ -56,6 +68,8 @@ export interface Problem {
 
 interface Options {
   readonly collection: Collection;
+  /** The same objects as metadata. */
+  readonly metadata: Collection;
   readonly clock: Clock;
   readonly logger: Logger;
   readonly watchIdleMs: number;
@@ -83,7 +97,13 @@ export class Informer {
   readonly #options: Options;
   readonly #factory: EntryFactory;
   readonly #limiter: LogLimiter;
-  readonly #stopping = new AbortController();
+  readonly #stopping = sharedAbortController();
+  readonly #observers = new Set<(key: string) => void>();
+  /** Callers of `catchUp` that wait for the next list to begin, and then to be committed. */
+  readonly #awaitingList = new Set<() => void>();
+  #listWatch: ListWatch | undefined;
+  /** The store already shows the outcome of the watch events up to this resourceVersion. */
+  #skipThrough: string | undefined;
 
   constructor(target: Target, options: Options) {
     this.target = target;
@@ -94,7 +114,7 @@ export class Informer {
   }
 
   start(): void {
-    void new ListWatch({
+    this.#listWatch = new ListWatch({
       ...this.#options,
       signal: this.#stopping.signal,
       filter: this.filter,
@@ -103,14 +123,16 @@ export class Informer {
         toEntry: (raw) => this.#toEntry(raw),
         beginList: () => this.#beginList(),
         change: (key, entry, resourceVersion) => {
+          if (this.#isSkipped(resourceVersion)) return;
           this.latest.sawChange(key, resourceVersion);
           if (entry !== undefined && !this.#holds(entry)) return;
           const previous = this.store.put(key, entry);
           this.#announce({ previous, current: entry, origin: "watch" });
           this.#keep(this.store.size);
+          for (const observer of this.#observers) observer(key);
         },
         bookmark: (resourceVersion) => {
-          this.latest.sawBookmark(resourceVersion);
+          if (!this.#isSkipped(resourceVersion)) this.latest.sawBookmark(resourceVersion);
           this.store.dropIdleIndexes(this.#options.clock.now());
         },
         beginWatch: () => {
@@ -125,11 +147,63 @@ export class Informer {
         },
         health: (error, options) => this.setProblem(error, options),
       },
-    }).run();
+    });
+    void this.#listWatch.run();
   }
 
   stop(): void {
     this.#stopping.abort();
+  }
+
+  /** Resolves when the store is at least as new as the server was at the call, or on a stop. */
+  async catchUp(signal: AbortSignal): Promise<void> {
+    // A filter's store holds only part of what a list gives, and that part changes.
+    const canCompare = this.isSynced && this.filter === undefined;
+    if ((canCompare && (await this.#compareWithServer(signal))) || signal.aborted) return;
+
+    const listed = deferred();
+    const stopListening = onAbort(this.#stopping.signal, listed.resolve);
+    this.#awaitingList.add(listed.resolve);
+    this.#listWatch?.relist();
+    await unlessAborted(listed.promise, signal);
+    this.#awaitingList.delete(listed.resolve);
+    stopListening();
+  }
+
+  async #compareWithServer(signal: AbortSignal): Promise<boolean> {
+    const { metadata: collection, clock } = this.#options;
+    const [startTick, lists] = [this.latest.now(), this.counts.lists];
+    // The watch may still bring an object that has come and gone, which must not be reconciled.
+    const skipTo = (resourceVersion: string): void => {
+      this.#skipThrough = resourceVersion;
+      for (const previous of this.latest.sawList({ resourceVersion, startTick })) {
+        const current = this.store.get(previous.key);
+        if (current?.uid !== previous.uid) this.#announce({ previous, current, origin: "relist" });
+      }
+    };
+    const position = (): string => (this.counts.lists === lists ? this.latest.position : "");
+    try {
+      const observers = this.#observers;
+      return await awaitServerState({
+        collection,
+        store: this.store,
+        clock,
+        signal,
+        position,
+        observers,
+        skipTo,
+      });
+    } catch (error) {
+      // After any other error comes a relist, which is retried and reports its own errors.
+      return isApiError(error, "KindNotServed") && !this.isServed;
+    }
+  }
+
+  #isSkipped(resourceVersion: string): boolean {
+    if (this.#skipThrough === undefined) return false;
+    if ((compareResourceVersions(resourceVersion, this.#skipThrough) ?? 1) <= 0) return true;
+    this.#skipThrough = undefined;
+    return false;
   }
 
   setProblem(error: unknown, { mayBeIdle = false } = {}): void {
@@ -206,6 +280,7 @@ export class Informer {
   #beginList(): Listing {
     const startTick = this.latest.now();
     const listed = new Map<string, Entry>();
+    const waiting = [...this.#awaitingList];
     this.filter?.beginFullList();
     return {
       add: (entry) => {
@@ -217,6 +292,8 @@ export class Informer {
       },
       commit: (resourceVersion) => {
         this.filter?.endFullList();
+        this.#skipThrough = undefined;
+        for (const resume of waiting) resume();
         // A namespace may have left the filter while the list was being read.
         for (const [key, entry] of this.filter ? listed : [])
           if (!this.#holds(entry)) listed.delete(key);

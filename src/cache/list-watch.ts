@@ -62,7 +62,7 @@ interface Options {
 
 /** A watch that has stayed open this long works, even if no event has come. */
 const healthyAfterMs = 1_000;
-const listIsDue = new Error("The watch makes way for the list of a namespace");
+const listIsDue = new Error("The watch makes way for a list");
 
 /**
  * Lists, then watches from the list's resourceVersion, and goes on doing so until its signal fires.
@@ -72,6 +72,8 @@ export class ListWatch {
   readonly #options: Options;
   readonly #buffer: ProjectionBuffer;
   #state = initialState;
+  #isRelistDue = false;
+  #watching: Cancellation | undefined;
 
   constructor(options: Options) {
     this.#options = options;
@@ -96,12 +98,20 @@ export class ListWatch {
     await retry(follow, { clock, signal, delayAfter }).catch(unlessStopped(signal));
   }
 
+  /** Makes the next request a list, and ends a watch that is in its way. */
+  relist(): void {
+    this.#isRelistDue = true;
+    this.#watching?.abort(listIsDue);
+  }
+
   #update(change: Partial<ListWatchState>): void {
     this.#state = { ...this.#state, ...change };
   }
 
   async #request(onOpen: () => void): Promise<void> {
     const { collection, signal } = this.#options;
+    if (this.#isRelistDue) this.#update({ resourceVersion: undefined });
+    this.#isRelistDue = false;
     const step = nextRequest(this.#state);
     if (step === "watch") {
       for (const namespace of this.#options.filter?.due() ?? [])
@@ -200,7 +210,8 @@ export class ListWatch {
   /** With a listing, it is a streaming list. Resolves if the watch works until the server ends it. */
   async #watch(initial: Listing | undefined, opened: () => void): Promise<void> {
     const { collection, sink, clock, watchIdleMs, filter } = this.#options;
-    const ending = new Cancellation();
+    if (this.#isRelistDue) return;
+    const ending = (this.#watching = new Cancellation());
     const stopListening = onAbort(this.#options.signal, () =>
       ending.abort(this.#options.signal.reason),
     );

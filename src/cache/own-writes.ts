@@ -43,6 +43,11 @@ export class OwnWrites {
     return this.#stored.size + this.#gone.size;
   }
 
+  /** The resourceVersion that the watch has reached. */
+  get position(): string {
+    return this.#resourceVersion;
+  }
+
   /** Marks a moment, so that what was written before it can be told from what came after. */
   now(): number {
     return ++this.#tick;

@@ -76,17 +76,18 @@ export class InformerPool implements WriteFollower {
 
   #start(target: Target, project: Project | undefined): Informer {
     const { clock, logger, watchIdleMs, rounded, closed } = this.#client.connection;
-    const collection = this.#client.collection({
+    const query = {
       ...target,
       labelSelector: formatLabelSelector(target.labels),
       fieldSelector: formatFieldSelector(target.fields),
-    });
+    };
     const informer = new Informer(target, {
       clock,
       logger,
       watchIdleMs,
       rounded,
-      collection,
+      collection: this.#client.collection(query),
+      metadata: this.#client.collection({ ...query, metadataOnly: true }),
       project,
     });
     const listener = {

@@ -130,6 +130,12 @@ export class View {
     );
   }
 
+  /** Resolves when the view is at least as new as the server was at the call. */
+  async catchUp(signal: AbortSignal): Promise<void> {
+    await this.#namespaces?.informer.catchUp(signal);
+    await Promise.all(this.#handlesIn(undefined).map(({ informer }) => informer.catchUp(signal)));
+  }
+
   /** Whether objects of the namespace can be in this view at present. */
   covers(namespace: string | undefined): boolean {
     const [everywhere] = this.#members.get(allNamespaces) ?? [];

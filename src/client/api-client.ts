@@ -1,12 +1,9 @@
+import type { Duplex } from "node:stream";
 import { checkNumbers, checkOptionNames, messageOf, retry } from "../base/index.ts";
 import { JsonCursor, ListReader, parseText, RawObject } from "../json/index.ts";
 import { Pod } from "../kinds/index.ts";
 import {
   checkKind,
-  formatFieldSelector,
-  formatLabelSelector,
-  parseFieldSelector,
-  parseLabelSelector,
   type Draft,
   type Kind,
   type KubeObject,
@@ -16,6 +13,16 @@ import {
 import type { TransportResponse } from "../transport/index.ts";
 import { isApiError } from "./api-error.ts";
 import { bodyOf, patchBodyOf, scaleOf, typed } from "./bodies.ts";
+import {
+  actionOn,
+  deletion,
+  evictionOf,
+  rawRequestOf,
+  selectorsOf,
+  tokenRequestOf,
+  unlessNotFound,
+  type RawRequest,
+} from "./calls.ts";
 import type {
   Client,
   DeleteOptions,
@@ -36,9 +43,11 @@ import {
 } from "./collection.ts";
 import { badResponse, untilAborted, type ApiRequest, type Connection } from "./connection.ts";
 import type { Discovery } from "./discovery.ts";
-import type { Action, Verb } from "./request.ts";
 import { nestedScope, type ClientScope, type ScopeOptions } from "./scope.ts";
-import { evictionOf, logLines, tokenRequestOf } from "./subresources.ts";
+import type { StreamAccess } from "./streams/channels.ts";
+import { exec, type ExecOptions, type ExecResult } from "./streams/exec.ts";
+import { logLines } from "./streams/logs.ts";
+import { portForward, type PortForwardOptions } from "./streams/port-forward.ts";
 import { afterDelete, afterWrite, type Written } from "./written.ts";
 
 /** What all the clients of one cluster share. It is always a `Cluster`, which is a tier above. */
@@ -285,6 +294,33 @@ export class ApiClient implements Client {
     });
   }
 
+  exec(pod: ObjectKey, options: ExecOptions): Promise<ExecResult> {
+    return exec(pod, options, this.#streamAccess);
+  }
+
+  portForward(pod: ObjectKey, options: PortForwardOptions): Promise<Duplex> {
+    return portForward(pod, options, this.#streamAccess);
+  }
+
+  get #streamAccess(): StreamAccess {
+    return {
+      send: (request) => this.#send(request),
+      signals: this.#scope.signals,
+      clock: this.connection.clock,
+    };
+  }
+
+  async request<T = unknown>(options: RawRequest): Promise<T> {
+    const request = rawRequestOf(options);
+    const { body, contentType = "" } = await this.#send(request);
+    const isJson = body.length > 0 && /^application\/(.+\+)?json\b/.test(contentType);
+    try {
+      return (isJson ? this.#parse(body.toString()) : body.toString()) as T;
+    } catch (error) {
+      throw badResponse(request.action, error);
+    }
+  }
+
   async createToken(
     account: ObjectKey,
     options: TokenOptions = {},
@@ -395,29 +431,4 @@ export class ApiClient implements Client {
   #send(request: ApiRequest): Promise<TransportResponse> {
     return this.connection.send(request, this.#scope);
   }
-}
-
-function actionOn(kind: Kind, verb: Verb, key: Partial<ObjectKey> | undefined): Action {
-  checkKind(kind);
-  return { verb, target: kind, namespace: key?.namespace, name: key?.name };
-}
-
-function selectorsOf({ labels, fields }: ListOptions): Record<string, string> {
-  return {
-    labelSelector: formatLabelSelector(parseLabelSelector(labels)),
-    fieldSelector: formatFieldSelector(parseFieldSelector(fields)),
-  };
-}
-
-function deletion(action: Action, options: DeleteOptions): ApiRequest {
-  // Left to the server, Jobs and ReplicationControllers would orphan their Pods.
-  const { propagationPolicy = "Background", gracePeriodSeconds, preconditions } = options;
-  const dryRun = options.dryRun ? ["All"] : undefined;
-  const body = { propagationPolicy, gracePeriodSeconds, preconditions, dryRun };
-  return { action, body, signal: options.signal, timeoutMs: options.timeoutMs };
-}
-
-function unlessNotFound(error: unknown): undefined {
-  if (isApiError(error, "NotFound")) return undefined;
-  throw error;
 }

@@ -76,7 +76,9 @@ export function actionFailed(
 }
 
 export function isAboutSecrets({ target }: Action): boolean {
-  return typeof target !== "string" && isConfidential(target);
+  return typeof target === "string"
+    ? /^\/api\/v1\/(.*\/)?secrets\b/.test(target)
+    : isConfidential(target);
 }
 
 const reasonsByCode: Readonly<Record<number, string>> = {

@@ -1,3 +1,4 @@
+import type { Duplex } from "node:stream";
 import type {
   Draft,
   FieldSelector,
@@ -7,6 +8,9 @@ import type {
   ObjectKey,
   UnknownObject,
 } from "../resource/index.ts";
+import type { RawRequest } from "./calls.ts";
+import type { ExecOptions, ExecResult } from "./streams/exec.ts";
+import type { PortForwardOptions } from "./streams/port-forward.ts";
 
 export interface RequestOptions {
   readonly signal?: AbortSignal | undefined;
@@ -190,6 +194,12 @@ export interface Client {
   /** A container's log, line by line. Leaving the loop ends the request. */
   logs(pod: ObjectKey, options?: LogOptions): AsyncIterable<string>;
 
+  /** Runs a command in a container. An exit code other than 0 is a result, and not an error. */
+  exec(pod: ObjectKey, options: ExecOptions): Promise<ExecResult>;
+  /** One connection to a port of a Pod. Listen for its `error`, and call `destroy` to close it. */
+  portForward(pod: ObjectKey, options: PortForwardOptions): Promise<Duplex>;
+  /** Any other request. It gives parsed JSON, or else text. Caches show its writes only by their watch. */
+  request<T = unknown>(options: RawRequest): Promise<T>;
   createToken(
     serviceAccount: ObjectKey,
     options?: TokenOptions,

@@ -38,7 +38,7 @@ export interface ApiRequest {
   /** A `Retry-After` in the response goes to the caller, and is not waited out. */
   readonly isSentOnce?: boolean | undefined;
   readonly sink?: BodySink | undefined;
-  /** Headers that ask to switch protocols. The response then has the socket. */
+  /** Headers that ask to switch protocols. The response then has the socket. It counts as a write. */
   readonly upgrade?: OutgoingHttpHeaders | undefined;
 }
 
@@ -123,7 +123,7 @@ export class Connection {
     const { action } = request;
     const { clock, config } = this;
     const method = methods[action.verb];
-    const beforeSend = method === "GET" ? undefined : scope.guard;
+    const beforeSend = method === "GET" && !request.upgrade ? undefined : scope.guard;
     beforeSend?.();
     const path = this.#pathPrefix + pathOf(action, request.query);
     const lane = request.lane ?? scope.lane ?? "shared";
@@ -196,7 +196,7 @@ export class Connection {
   }
 
   #encode(body: unknown): string | Buffer | undefined {
-    if (body === undefined) return undefined;
+    if (body === undefined || Buffer.isBuffer(body)) return body;
     const json = toJson(body);
     this.rounded.check(body, json);
     return Buffer.byteLength(json) === json.length ? json : Buffer.from(json);

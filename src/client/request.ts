@@ -13,7 +13,9 @@ export interface Action {
   readonly subresource?: string | undefined;
 }
 
-export type Query = Readonly<Record<string, string | number | boolean | undefined>>;
+export type Query = Readonly<
+  Record<string, string | number | boolean | readonly string[] | undefined>
+>;
 
 export const methods: Readonly<Record<Verb, string>> = {
   get: "GET",
@@ -29,12 +31,14 @@ export const methods: Readonly<Record<Verb, string>> = {
 /** The path and query. Whatever a name or value holds, it stays within its own segment. */
 export function pathOf(action: Action, query: Query = {}): string {
   let path = resourcePath(action);
-  let separator = "?";
+  let separator = path.includes("?") ? "&" : "?";
   for (const name in query) {
     const value = query[name];
     if (value === undefined || value === "") continue;
-    path += `${separator}${name}=${encodeURIComponent(value)}`;
-    separator = "&";
+    for (const each of typeof value === "object" ? value : [value]) {
+      path += `${separator}${encodeURIComponent(name)}=${encodeURIComponent(each)}`;
+      separator = "&";
+    }
   }
   return path;
 }
@@ -61,7 +65,7 @@ function resourcePath({ verb, target, namespace, name, subresource }: Action): s
 
 /** `pods`, `deployments.apps/scale`, or a fixed path. */
 export function resourceOf({ target, subresource }: Action): string {
-  if (typeof target === "string") return target;
+  if (typeof target === "string") return target.split("?")[0]!;
   return resourceName(target) + (subresource === undefined ? "" : `/${subresource}`);
 }
 

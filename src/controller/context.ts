@@ -31,12 +31,25 @@ export interface KindSelection<K extends Kind = Kind> extends SelectionOptions {
     | undefined;
   /** Runs without the kind's CRD, as if there were no such objects. */
   readonly optional?: boolean | undefined;
+  /**
+   * In `owns` only. `label` is for children that an owner reference cannot reach: cluster-scoped, or
+   * in another namespace. A finalizer that Keelson adds deletes them. Default: `reference`.
+   */
+  readonly ownedBy?: "reference" | "label" | undefined;
 }
 
 /** An item of `owns` or `reads`. */
 export type Source = Kind | KindSelection;
 
 type KindOf<S> = S extends { readonly kind: infer K extends Kind } ? K : S & Kind;
+
+/** Nothing is of this type. It puts the remedy into the compiler's message about an undeclared kind. */
+interface Undeclared<Remedy> extends Kind<never> {
+  readonly remedy: Remedy;
+}
+type Declared<Remedy, S> = Undeclared<Remedy> | KindOf<S>;
+type ToRead = "add the kind to owns or reads";
+type ToOwn = "add the kind to owns, as reads is not enough";
 
 /** What a read gives: the whole object, unless the kind is declared only as metadata. */
 type Cached<S, K> = Frozen<
@@ -83,13 +96,13 @@ export interface Trigger {
  */
 export interface Context<T extends KubeObject = KubeObject, Owned = never, Read = never> {
   /** From the cache, and never older than this operator's writes. A later change runs this again. */
-  readonly get: <K extends KindOf<Owned | Read | Kind<T>>>(
+  readonly get: <K extends Declared<ToRead, Owned | Read | Kind<T>>>(
     kind: K,
     key: ObjectKey,
   ) => Promise<Cached<Owned | Read | Kind<T>, K> | undefined>;
 
   /** Like `get`, sorted by namespace and name. The namespace defaults to the object's own. */
-  readonly list: <K extends KindOf<Owned | Read | Kind<T>>>(
+  readonly list: <K extends Declared<ToRead, Owned | Read | Kind<T>>>(
     kind: K,
     options?: {
       readonly namespace?: string | undefined;
@@ -107,7 +120,7 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
    * Makes a child look like this, by server-side apply. Refuses an existing object that is not this
    * owner's, unless `adopt` is set and it has no controller. Sends nothing if nothing has changed.
    */
-  readonly apply: <K extends KindOf<Owned>>(
+  readonly apply: <K extends Declared<ToOwn, Owned>>(
     kind: K,
     object: Draft<ObjectOf<K>>,
     options?: {
@@ -118,17 +131,25 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
   ) => Promise<Cached<Owned, K>>;
 
   /** Creates a missing child, and otherwise gives the stored one untouched. `prune` counts it as applied. */
-  readonly ensure: <K extends KindOf<Owned>>(
+  readonly ensure: <K extends Declared<ToOwn, Owned>>(
     kind: K,
     object: Draft<ObjectOf<K>>,
     options?: { readonly adopt?: boolean | undefined },
   ) => Promise<Cached<Owned, K>>;
 
+  /**
+   * Always creates, so list first. It takes `generateName`. After a response is lost, the next run
+   * sees the child if it was created. `prune` spares it.
+   */
+  readonly create: <K extends Declared<ToOwn, Owned>>(
+    kind: K,
+    object: Draft<ObjectOf<K>>,
+  ) => Promise<Cached<Owned, K>>;
   /** Deletes a child, and says whether it existed. Refuses an object that this owner does not control. */
-  readonly delete: (kind: KindOf<Owned>, key: ObjectKey) => Promise<boolean>;
+  readonly delete: (kind: Declared<ToOwn, Owned>, key: ObjectKey) => Promise<boolean>;
 
   /** Deletes the children of the kind that this controller made for the object, and this run has not applied. */
-  readonly prune: (kind: KindOf<Owned>) => Promise<void>;
+  readonly prune: (kind: Declared<ToOwn, Owned>) => Promise<void>;
 
   /**
    * Top-level keys replace, and the rest stays. Written once after the run, if changed. A function

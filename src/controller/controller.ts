@@ -21,10 +21,11 @@ import { Flow } from "../transport/index.ts";
 import { appliedAnnotation } from "./children/desired.ts";
 import type { Trigger } from "./context.ts";
 import { selectionFor, type Declaration, type DeclaredSource } from "./declaration.ts";
-import { finalizerFor } from "./finalizer.ts";
+import { finalizerFor, finalizerNames } from "./finalizer.ts";
 import type { Failure, KeyRecord } from "./keys/key-record.ts";
 import { Router } from "./keys/router.ts";
 import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
+import { Takeovers } from "./keys/takeover.ts";
 import { Tracker } from "./keys/tracker.ts";
 import { OutOfScopeObjects } from "./out-of-scope.ts";
 import type { LiveSource } from "./run/reads.ts";
@@ -76,6 +77,7 @@ export class Controller {
   readonly #host: ControllerHost;
   readonly #primary: View;
   readonly #scheduler: Scheduler;
+  readonly #takeovers: Takeovers;
   readonly #tracker: Tracker;
   readonly #router: Router;
   readonly #runner: Runner;
@@ -96,17 +98,20 @@ export class Controller {
     this.#limiter = new LogLimiter(clock);
     this.sources = declaration.sources.map((source) => ({ ...source, view: this.#viewOf(source) }));
     this.#primary = this.sources[0]!.view;
-    const { finalizer: given } = declaration.options;
-    const finalizer = given && finalizerFor(given.name, this.#primary.selection);
+    const names = finalizerNames(declaration, fieldManager);
+    const finalizer = names.length > 0 ? finalizerFor(names, this.#primary.selection) : undefined;
     this.#outOfScope =
       finalizer?.scopeAnnotation &&
       new OutOfScopeObjects(this.#primary, { ...host, finalizer, signal: host.stopping });
     const tracker = (this.#tracker = new Tracker({ clock, leaseMs: 3 * resyncMs || Infinity }));
+    this.#takeovers = new Takeovers(ownership, () =>
+      Promise.all(this.sources.map(({ view }) => view.catchUp(host.stopping))),
+    );
     const scheduler = (this.#scheduler = new Scheduler({
       clock,
       concurrency,
       backoff,
-      ownership,
+      ownership: this.#takeovers,
       tracker,
       work: (record, attempt) => this.#work(record, attempt),
       onError: (error) => this.#warn("A run could not be completed, and will be retried", error),
@@ -114,7 +119,7 @@ export class Controller {
     }));
     const { queue } = scheduler;
     this.#metrics = new ControllerMetrics(host.metrics, { controller, concurrency, queue });
-    this.#router = new Router({ declaration, scheduler, tracker, logger, clock });
+    this.#router = new Router({ declaration, finalizer, scheduler, tracker, logger, clock });
     this.#runner = new Runner({
       ...host,
       declaration,
@@ -139,7 +144,10 @@ export class Controller {
   start(): Promise<void> {
     const { ownership, stopping, halted } = this.#host;
     this.#unsubscribe = ownership.subscribe({
-      onWon: (keys) => (this.#isFollowing ? this.#runAll("start", keys) : this.#onState()),
+      onWon: (keys) =>
+        this.#takeovers.begin(keys, () =>
+          this.#isFollowing ? this.#runAll("start", keys) : this.#onState(),
+        ),
       onLost: (keys, reason) => this.#scheduler.release(keys, reason),
     });
     onAbort(stopping, () => {
@@ -172,13 +180,14 @@ export class Controller {
   inspect(): ControllerInspection {
     const { ownership, stopping } = this.#host;
     const working = ownership.ownsAny ? "running" : "standby";
+    const isWaiting = !this.#hasCaches || this.#takeovers.isPending;
     const failing: (Failure & { key: string })[] = [];
     for (const { key, failure } of this.#scheduler.records()) {
       if (failure !== undefined) failing.push({ key, ...failure });
     }
     return {
       name: this.declaration.name,
-      state: stopping.aborted ? "stopped" : this.#hasCaches ? working : "waiting",
+      state: stopping.aborted ? "stopped" : isWaiting ? "waiting" : working,
       queueDepth: this.#queueDepth + this.#router.backlog,
       running: this.#scheduler.queue.running(),
       failing,
@@ -215,7 +224,8 @@ export class Controller {
     if (this.sources.every(({ view }) => view.isSynced || view.problem)) {
       this.#cachesTried.resolve();
     }
-    if (this.#isFollowing || !hasCaches || !ownership.ownsAny || stopping.aborted) return;
+    const mayRun = hasCaches && ownership.ownsAny && !this.#takeovers.isPending;
+    if (this.#isFollowing || !mayRun || stopping.aborted) return;
     this.#isFollowing = true;
     this.#runAll("start");
     this.#scheduleResync();

@@ -26,6 +26,7 @@ export interface DeclaredSource {
   readonly kind: Kind;
   readonly filter: Filter;
   readonly isOptional: boolean;
+  readonly isOwnedByLabel?: boolean;
   readonly triggerOn?: KindSelection["triggerOn"];
   readonly keys?: Watch["keys"] | undefined;
 }
@@ -105,8 +106,10 @@ function declareSource(
   const allowed = [...selectionOptionNames, "kind", "metadataOnly", "optional", "triggerOn"];
   checkOptionNames(selection, {
     of: `An item of ${role}`,
-    known: role === "watches" ? [...allowed, "keys"] : allowed,
+    known: allowed.concat(role === "watches" ? "keys" : role === "owns" ? "ownedBy" : []),
   });
+  if (![undefined, "reference", "label"].includes(selection.ownedBy))
+    throw new TypeError('ownedBy must be "reference" or "label"');
   checkTriggerOn(selection);
   const own = parseFilter(selection);
   const { namespaces, namespaceLabels } = hasOwnNamespaces(own) ? own : parent;
@@ -116,6 +119,7 @@ function declareSource(
     kind: selection.kind,
     filter,
     isOptional: selection.optional ?? false,
+    isOwnedByLabel: selection.ownedBy === "label",
     keys: selection.keys,
     triggerOn: selection.triggerOn,
   };

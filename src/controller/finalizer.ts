@@ -2,11 +2,13 @@ import { hash } from "node:crypto";
 import { canLeave, type Change, type Entry, type Selection } from "../cache/index.ts";
 import type { JsonPatchOperation } from "../client/index.ts";
 import { formatFieldSelector, formatLabelSelector, type KubeObject } from "../resource/index.ts";
+import type { Declaration } from "./declaration.ts";
 
 export type Step = "add-finalizer" | "reconcile" | "clean-up" | "release" | "skip";
 
 export interface Finalizer {
-  readonly name: string;
+  /** The user's, the one for children that are owned by label, or both in this order. */
+  readonly names: readonly string[];
   /**
    * Under selectors, an annotation that says which scope holds the finalizer. Without it, two
    * deployments that split a kind by label would each release the other's objects. Its key and
@@ -15,8 +17,36 @@ export interface Finalizer {
   readonly scopeAnnotation: { readonly key: string; readonly value: string } | undefined;
 }
 
-export function finalizerFor(name: string, selection: Selection): Finalizer {
-  const short = (text: string): string => hash("sha256", text).slice(0, 12);
+function short(text: string): string {
+  return hash("sha256", text).slice(0, 12);
+}
+
+export function childrenFinalizer(fieldManager: string): string {
+  return `keelson.dev/children-${short(fieldManager)}`;
+}
+
+export function finalizerNames({ options, sources }: Declaration, fieldManager: string): string[] {
+  return [
+    ...(options.finalizer ? [options.finalizer.name] : []),
+    ...(sources.some((source) => source.isOwnedByLabel) ? [childrenFinalizer(fieldManager)] : []),
+  ];
+}
+
+export function hasAnyOf(
+  { names }: Pick<Finalizer, "names">,
+  finalizers: readonly string[] | undefined,
+): boolean {
+  return names.some((name) => finalizers?.includes(name));
+}
+
+export function hasAllOf(
+  { names }: Pick<Finalizer, "names">,
+  finalizers: readonly string[] | undefined,
+): boolean {
+  return names.every((name) => finalizers?.includes(name));
+}
+
+export function finalizerFor(names: readonly string[], selection: Selection): Finalizer {
   const { labels, fields, namespaceLabels } = selection;
   const scope = [
     formatLabelSelector(labels),
@@ -24,10 +54,10 @@ export function finalizerFor(name: string, selection: Selection): Finalizer {
     namespaceLabels && formatLabelSelector(namespaceLabels),
   ];
   const scopeAnnotation = {
-    key: `keelson.dev/scope-${short(name)}`,
+    key: `keelson.dev/scope-${short(names[0]!)}`,
     value: short(JSON.stringify(scope)),
   };
-  return { name, scopeAnnotation: canLeave(selection) ? scopeAnnotation : undefined };
+  return { names, scopeAnnotation: canLeave(selection) ? scopeAnnotation : undefined };
 }
 
 /** Whether the annotation names this scope. Without selectors there is none to have. */
@@ -47,10 +77,7 @@ export function isHeldByThisScope(object: KubeObject, finalizer: Finalizer): boo
   const isClaimed =
     finalizer.scopeAnnotation !== undefined &&
     annotations?.[finalizer.scopeAnnotation.key] !== undefined;
-  return (
-    (!isClaimed || hasScopeAnnotation(object, finalizer)) &&
-    (finalizers?.includes(finalizer.name) ?? false)
-  );
+  return (!isClaimed || hasScopeAnnotation(object, finalizer)) && hasAnyOf(finalizer, finalizers);
 }
 
 export function nextStep(
@@ -60,13 +87,14 @@ export function nextStep(
   const { deletionTimestamp, finalizers } = object.metadata;
   const isHeld =
     finalizer !== undefined &&
-    (isInScope ? finalizers?.includes(finalizer.name) : isHeldByThisScope(object, finalizer));
+    (isInScope ? hasAnyOf(finalizer, finalizers) : isHeldByThisScope(object, finalizer));
   if (deletionTimestamp !== undefined) return isHeld ? "clean-up" : "skip";
   // We no longer watch it, so we would miss its deletion, and our finalizer would hold it for ever.
   if (!isInScope) return isHeld ? "release" : "skip";
   // The finalizer is stored first: otherwise a delete during the first reconcile would orphan
   // whatever that reconcile created.
-  return finalizer === undefined || (isHeld && hasScopeAnnotation(object, finalizer))
+  return finalizer === undefined ||
+    (hasAllOf(finalizer, finalizers) && hasScopeAnnotation(object, finalizer))
     ? "reconcile"
     : "add-finalizer";
 }
@@ -85,22 +113,24 @@ const escapeWindowMs = 5 * 60_000;
  */
 export function hasEscapedFinalizer(
   last: Entry,
-  { name, origin, addedMsAgo }: { name: string; origin: Change["origin"]; addedMsAgo: number },
+  {
+    names,
+    origin,
+    addedMsAgo,
+  }: { names: readonly string[]; origin: Change["origin"]; addedMsAgo: number },
 ): boolean {
   if (last.isDeleting || origin === "scope") return false;
-  return origin === "watch"
-    ? (last.finalizers?.includes(name) ?? false)
-    : addedMsAgo < escapeWindowMs;
+  return origin === "watch" ? hasAnyOf({ names }, last.finalizers) : addedMsAgo < escapeWindowMs;
 }
 
 /** The patch that adds or removes our finalizer, and leaves the others as they are. */
 export function finalizerPatch(
   { metadata }: KubeObject,
-  { name, scopeAnnotation, isWanted }: Finalizer & { isWanted: boolean },
+  { names, scopeAnnotation, isWanted }: Finalizer & { isWanted: boolean },
 ): JsonPatchOperation[] {
   const { finalizers = [], annotations = {} } = metadata;
-  const others = finalizers.filter((other) => other !== name);
-  const kept = finalizers.includes(name) ? finalizers : [...others, name];
+  const others = finalizers.filter((other) => !names.includes(other));
+  const kept = [...new Set([...finalizers, ...names])];
   const operations: JsonPatchOperation[] = [
     { op: "add", path: "/metadata/finalizers", value: isWanted ? kept : others },
   ];

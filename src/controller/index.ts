@@ -1,3 +1,4 @@
+export { witnessKind } from "./children/by-label.ts";
 export type { Context, Source, Trigger } from "./context.ts";
 export { Controller, type ControllerInspection } from "./controller.ts";
 export {

@@ -85,7 +85,9 @@ export class OutOfScopeObjects {
     const foreign: string[] = [];
     const onItem = (raw: RawObject): void => {
       const key = formatKey(raw);
-      const isHeld = raw.finalizersJson?.includes(JSON.stringify(finalizer.name));
+      const isHeld = finalizer.names.some((name) =>
+        raw.finalizersJson?.includes(JSON.stringify(name)),
+      );
       if (!isHeld || this.#view.get(parseKey(key)) !== undefined) return;
       if (hasScopeAnnotation(raw.parse() as KubeObject, finalizer)) onFound(key);
       else foreign.push(key);
@@ -96,7 +98,7 @@ export class OutOfScopeObjects {
     if (foreign.length === 0) return;
     logger.warn(
       { count: foreign.length, keys: foreign.slice(0, 10) },
-      `Objects outside this scope have ${finalizer.name} from another scope, and are left alone. ` +
+      `Objects outside this scope have ${finalizer.names.join(" or ")} from another scope, and are left alone. ` +
         "If no other deployment serves them, remove it by hand, or they can never be deleted",
     );
   }

@@ -14,7 +14,7 @@ import { toStructuralSchema } from "./structural-schema.ts";
 export interface Crd {
   apiVersion: "apiextensions.k8s.io/v1";
   kind: "CustomResourceDefinition";
-  metadata: { name: string };
+  metadata: { name: string; labels?: Record<string, string>; annotations?: Record<string, string> };
   spec: {
     group: string;
     scope: Scope;
@@ -60,7 +60,11 @@ export function toCrd(resource: Resource): Crd {
   const crd: Crd = {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
-    metadata: { name: resourceName(resource) },
+    metadata: {
+      name: resourceName(resource),
+      labels: definition.labels,
+      annotations: definition.annotations,
+    },
     spec: { group, scope, names, versions: [version] },
   };
   // Drops the options that were not given, and shares nothing with the definition.
@@ -69,9 +73,13 @@ export function toCrd(resource: Resource): Crd {
 
 function rootSchema({ kind, definition }: Resource): JsonSchema & { type: string } {
   const typedPaths = pathsOf(definition).map((path) => `${kind}${path}`);
-  const spec = objectSchema(definition.spec, { path: `${kind}.spec`, typedPaths });
+  const rules = definition.validations?.length
+    ? definition.validations.map((rule) => ({ ...rule }))
+    : undefined;
+  const place = { typedPaths, isUnderRule: rules !== undefined };
+  const spec = objectSchema(definition.spec, { ...place, path: `${kind}.spec` });
   const status =
-    definition.status && objectSchema(definition.status, { path: `${kind}.status`, typedPaths });
+    definition.status && objectSchema(definition.status, { ...place, path: `${kind}.status` });
   if (status?.properties?.conditions !== undefined) {
     refuse(`${kind}.status.conditions`, "it is built in. Remove it, and use ctx.setCondition");
   }
@@ -84,6 +92,7 @@ function rootSchema({ kind, definition }: Resource): JsonSchema & { type: string
   return {
     type: "object",
     description: definition.description,
+    "x-kubernetes-validations": rules,
     required: mayBeEmpty || spec.default !== undefined ? undefined : ["spec"],
     properties: {
       apiVersion: { type: "string" },
@@ -109,7 +118,10 @@ function pathsOf({ scale, selectableFields = [] }: ResourceDefinition): string[]
   return [...Object.values(scale ?? {}), ...selectableFields].filter((path) => path !== undefined);
 }
 
-function objectSchema(schema: Schema, place: { path: string; typedPaths: string[] }): JsonSchema {
+function objectSchema(
+  schema: Schema,
+  place: { path: string; typedPaths: string[]; isUnderRule: boolean },
+): JsonSchema {
   const { path } = place;
   const structural = toStructuralSchema(toJsonSchema(schema, path), place);
   return structural.type === "object" ? structural : refuse(path, "it must be an object");

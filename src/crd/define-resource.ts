@@ -44,6 +44,18 @@ export interface ResourceDefinition<Spec = unknown, Status = unknown> {
   readonly printerColumns?: readonly PrinterColumn[];
   /** Paths such as `.spec.plan` that field selectors may use. */
   readonly selectableFields?: readonly string[];
+  /** CEL rules on the whole object. Of the metadata, they can read only `name` and `generateName`. */
+  readonly validations?: readonly {
+    readonly rule: string;
+    readonly message?: string;
+    readonly messageExpression?: string;
+    readonly fieldPath?: string;
+    readonly reason?: string;
+    readonly optionalOldSelf?: boolean;
+  }[];
+  /** The labels and annotations of the CRD itself. */
+  readonly labels?: Readonly<Record<string, string>>;
+  readonly annotations?: Readonly<Record<string, string>>;
   /** Turns on `kubectl scale` and autoscalers. */
   readonly scale?: {
     readonly specReplicasPath: string;

@@ -29,14 +29,14 @@ const keptFormats = new Set("int32 int64 byte date date-time uuid ipv4 ipv6".spl
  */
 export function toStructuralSchema(
   root: JsonSchema,
-  { path, typedPaths }: Pick<Place, "path" | "typedPaths">,
+  { path, typedPaths, isUnderRule }: Pick<Place, "path" | "typedPaths" | "isUnderRule">,
 ): JsonSchema {
   return convert(root, {
     path,
     typedPaths: [path, ...typedPaths],
     root,
     references: [],
-    isUnderRule: false,
+    isUnderRule,
   });
 }
 
@@ -55,7 +55,8 @@ function convert(schema: JsonSchema, outer: Place): JsonSchema {
   if (branches.length === 1 && !anyOf && !oneOf) return convertPlain(own, place);
   const converted = branches.map((branch) => convert(branch, place));
   const { type: _type, ...annotations } = keptOf(own);
-  return { ...mergeUnion(converted, place.path), ...annotations };
+  const pattern = own.pattern !== undefined && fitsRe2(own.pattern) && { pattern: own.pattern };
+  return { ...mergeUnion(converted, place.path), ...annotations, ...pattern };
 }
 
 function needsType({ path, typedPaths, isUnderRule }: Place): boolean {

@@ -1,1 +1,2 @@
 export * from "./generated/kinds.ts";
+export type * from "./generated/nested.ts";

@@ -56,6 +56,8 @@ export {
   compareResourceVersions,
   controllerOf,
   formatKey,
+  ownerAnnotation,
+  ownerLabel,
   parseKey,
   type Draft,
   type Frozen,

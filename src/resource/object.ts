@@ -97,3 +97,7 @@ export function compareResourceVersions(a: string, b: string): number | undefine
 
 /** The start of the annotation that `ctx.apply` puts on a child. It is stored in clusters. */
 export const appliedPrefix = "keelson.dev/applied-";
+
+/** On a child that is owned by label: its owner's UID, and its owner's kind and key. Both are stored in clusters. */
+export const ownerLabel = "keelson.dev/owner-uid";
+export const ownerAnnotation = "keelson.dev/owner";

@@ -2,7 +2,8 @@ import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { Agent, createServer, request as httpsRequest } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
-import type { Duplex } from "node:stream";
+import { pipeline, type Duplex } from "node:stream";
+import { connect } from "node:tls";
 import { setImmediate as nextTurn, setTimeout as wait } from "node:timers/promises";
 import { deferred, ignore, sharedAbortController } from "../base/index.ts";
 import {
@@ -78,6 +79,7 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
   const stopping = sharedAbortController();
   const rules = new Set<Rule>();
   const passages = new Set<Passage>();
+  const upgraded = new Map<Duplex, ProxiedRequest>();
   const sockets = new Set<Socket>();
   /** Also those that are still shaking hands, which the server would not close by itself. */
   const connections = new Set<Duplex>();
@@ -101,6 +103,20 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
       );
     },
   );
+  // An exec or a port-forward is passed on as it is. Of the faults, only `cut` applies to it.
+  server.on("upgrade", (incoming, socket, head) => {
+    const request = describeRequest(incoming);
+    const { hostname: host, port } = new URL(upstream.url);
+    const outgoing = connect({ host, port: Number(port), ca: cert });
+    const headers = Object.entries(incoming.headers).map(
+      ([name, value]) => `${name}: ${String(value)}\r\n`,
+    );
+    log.push(request);
+    upgraded.set(socket, request);
+    outgoing.write(`${incoming.method} ${incoming.url} HTTP/1.1\r\n${headers.join("")}\r\n`);
+    socket.unshift(head);
+    pipeline(socket, outgoing, socket, () => upgraded.delete(socket));
+  });
   server.on("connection", (socket) => {
     connections.add(socket.on("close", () => connections.delete(socket)));
   });
@@ -123,7 +139,10 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
       rules.add(rule);
       return () => (rules.delete(rule), resolve());
     },
-    cut: (match) => matching(match).forEach(({ response }) => response.destroy()),
+    cut(match = {}) {
+      for (const { response } of matching(match)) response.destroy();
+      for (const [socket, request] of upgraded) if (matches(request, match)) socket.destroy();
+    },
     freeze(match) {
       const { promise, resolve } = deferred();
       for (const socket of match ? matching(match).map(({ incoming }) => incoming.socket) : sockets)

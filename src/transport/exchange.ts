@@ -157,7 +157,14 @@ export class Exchange {
     source.on("end", () => {
       const body = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
       const finish = (): void => {
-        if (this.#end()) this.#outcome.resolve({ code, retryAfter, warnings, body });
+        if (this.#end())
+          this.#outcome.resolve({
+            code,
+            retryAfter,
+            warnings,
+            contentType: headers["content-type"]?.[0],
+            body,
+          });
       };
       if (this.#sinkIsBusy === undefined) finish();
       else void this.#sinkIsBusy.then(finish);

@@ -31,6 +31,7 @@ export interface TransportResponse {
   readonly code: number;
   readonly retryAfter: string | undefined;
   readonly warnings: readonly string[];
+  readonly contentType?: string | undefined;
   /** Empty when it went to a `BodySink`. */
   readonly body: Buffer;
   /** The connection itself, after a 101 to an `upgrade`. The caller closes it. */

@@ -86,11 +86,12 @@ export function scriptedInformer({ project, labels = [] } = {}) {
       for (const object of source.selected()) onItem(rawOf(object));
       return String(version);
     },
-    async watch({ resourceVersion, timeoutSeconds, onOpen, onFrame }) {
+    async watch({ resourceVersion, timeoutSeconds, onOpen, onFrame, signal }) {
       if (resourceVersion === undefined) throw apiError(422, "Invalid");
       call("watch");
       source.timeoutSeconds = timeoutSeconds;
       onOpen();
+      signal.listen(() => source.end(signal.reason));
       await new Promise(
         (resolve, reject) =>
           (watch = {
@@ -107,6 +108,7 @@ export function scriptedInformer({ project, labels = [] } = {}) {
   return Object.assign(source, {
     informer: new Informer(target, {
       collection,
+      metadata: collection,
       clock,
       logger: logs.logger,
       project,

@@ -3,8 +3,6 @@ import { checkOptionNames } from "../../base/index.ts";
 import type { View } from "../../cache/index.ts";
 import { isApiError, type ApiClient } from "../../client/index.ts";
 import {
-  checkName,
-  controllerOf,
   formatKey,
   kindId,
   type Draft,
@@ -12,13 +10,15 @@ import {
   type KubeObject,
   type ObjectKey,
 } from "../../resource/index.ts";
-import { OwnerDeletedError, OwnershipError } from "../errors.ts";
+import { OwnershipError } from "../errors.ts";
 import type { AppliedChild, KeyRecord } from "../keys/key-record.ts";
 import type { Read } from "../keys/tracker.ts";
 import { asCached, findIn, type Reads } from "../run/reads.ts";
+import { whileOwnerLives } from "./adopt.ts";
 import { claimFields } from "./claim.ts";
 import { desiredChild, isStillApplied, withMetadata, type DesiredChild } from "./desired.ts";
 import { appliedBy, type ManagedFieldsEntry } from "./field-set.ts";
+import type { Link } from "./link.ts";
 import { deleteChecked, isOnlyImmutable, removeForRecreation } from "./recreate.ts";
 import { removeObstacles } from "./repair.ts";
 
@@ -47,6 +47,7 @@ interface Place {
   readonly key: ObjectKey;
   readonly id: string;
   readonly views: readonly View[];
+  readonly link: Link;
 }
 
 /** One call of `ctx.apply` or `ctx.ensure`. */
@@ -95,10 +96,8 @@ export class Children {
       if (existing === undefined) return this.#send(job, undefined);
       if (this.#checkClaim(existing.object, job)) return asCached(existing.object);
       // A patch, as an apply of the reference alone would remove what we once applied to an orphan.
-      const { resourceVersion, ownerReferences: others = [] } = existing.object.metadata;
-      const ours = controllerOf(job.desired.body.metadata.ownerReferences)!;
-      const ownerReferences = [...others.filter(({ uid }) => uid !== ours.uid), ours];
-      const merge = { metadata: { resourceVersion, ownerReferences } };
+      const { resourceVersion } = existing.object.metadata;
+      const merge = { metadata: { resourceVersion, ...job.link.marks(existing.object.metadata) } };
       return this.#whileOwnerLives(job, async () =>
         asCached(await this.#options.client.patch(kind, job.key, { merge })),
       );
@@ -113,8 +112,7 @@ export class Children {
       // A child outside the cache's selectors is never found there.
       const { object } = existing ?? (await this.#readLive(job)) ?? {};
       if (object === undefined) return false;
-      if (controllerOf(object.metadata.ownerReferences)?.uid === owner.metadata.uid)
-        return deleteChecked(kind, { client, object });
+      if (job.link.holds(object.metadata)) return deleteChecked(kind, { client, object });
       throw new OwnershipError(
         `${owner.kind} ${formatKey(owner.metadata)} does not control ${kind.kind} ${formatKey(job.key)}. To delete it all the same, use ctx.client`,
       );
@@ -123,22 +121,24 @@ export class Children {
 
   #placeOf(kind: Kind, given: Partial<ObjectKey> | undefined): Place {
     const views = this.#options.reads.ownedViews(kind);
-    const key = this.#keyOf(kind, given);
-    return { kind, key, views, id: `${kindId(kind)} ${formatKey(key)}` };
+    const link = this.#options.reads.linkTo(kind);
+    const key = link.keyOf(given);
+    return { kind, key, views, link, id: `${kindId(kind)} ${formatKey(key)}` };
   }
 
   #want(kind: Kind, draft: Draft<KubeObject>, { adopt = false, recreate = false }): Applying {
-    const { owner, annotation } = this.#options;
-    const { key, views, id } = this.#placeOf(kind, draft.metadata);
+    const { annotation } = this.#options;
+    const { key, views, id, link } = this.#placeOf(kind, draft.metadata);
     this.wanted.add(id);
     return {
       kind,
       key,
       views,
       id,
+      link,
       adopt,
       recreate,
-      desired: desiredChild(kind, draft, { key, owner, annotation }),
+      desired: desiredChild(kind, draft, { key, link, annotation }),
     };
   }
 
@@ -255,35 +255,9 @@ export class Children {
     return this.#remember(job, byUid ? stored : this.#noteWrite(checked, stored));
   }
 
-  /**
-   * An orphaning delete of the owner takes the owner reference off its children. If we then put it
-   * back, the garbage collector would delete what the user meant to keep. Our cache may not show
-   * that delete yet, so the server is asked before the write, and again after it.
-   */
-  async #whileOwnerLives(job: Applying, write: () => Promise<KubeObject>): Promise<KubeObject> {
-    const { client, kind, owner } = this.#options;
-    const { uid } = owner.metadata;
-    const lives = async (): Promise<boolean> => {
-      const live = await client.refresh(kind, owner.metadata);
-      return live?.metadata.uid === uid && live.metadata.deletionTimestamp === undefined;
-    };
-    if (await lives()) {
-      const stored = await write();
-      if (await lives()) return stored;
-      const index = stored.metadata.ownerReferences?.findIndex((each) => each.uid === uid);
-      const path = `/metadata/ownerReferences/${index}`;
-      const json = [
-        { op: "test", path: `${path}/uid`, value: uid },
-        { op: "remove", path },
-      ] as const;
-      // Invalid: the garbage collector has taken the reference off already.
-      await client.patch(job.kind, job.key, { json }).catch((error: unknown) => {
-        if (!isApiError(error, "Invalid", "NotFound")) throw error;
-      });
-    }
-    throw new OwnerDeletedError(
-      `${owner.kind} ${formatKey(owner.metadata)} is being deleted, so it cannot adopt ${job.kind.kind} ${formatKey(job.key)}`,
-    );
+  #whileOwnerLives(job: Applying, write: () => Promise<KubeObject>): Promise<KubeObject> {
+    // Our finalizer holds an owner by label until we have seen how it was deleted.
+    return job.link.isByLabel ? write() : whileOwnerLives(write, { ...this.#options, child: job });
   }
 
   async #readLive({ kind, key }: Place): Promise<Existing | undefined> {
@@ -310,26 +284,11 @@ export class Children {
     return stored;
   }
 
-  #keyOf(kind: Kind, metadata: Partial<ObjectKey> | undefined): ObjectKey {
-    const { kind: ownerKind, metadata: owner } = this.#options.owner;
-    const name = checkName(metadata?.name, `The name of the ${kind.kind}`);
-    const namespace =
-      kind.scope === "Cluster" ? undefined : (metadata?.namespace ?? owner.namespace);
-    if (owner.namespace !== undefined && namespace !== owner.namespace) {
-      throw new OwnershipError(
-        `${ownerKind} ${formatKey(owner)} cannot own ${kind.kind} ${formatKey({ namespace, name })}: ` +
-          "Kubernetes honours a namespaced owner only within its own namespace. " +
-          "Write it through ctx.client, and delete it in a finalizer",
-      );
-    }
-    return { namespace, name };
-  }
-
   /** Whether the object is ours already. Throws if it may not become ours. */
-  #checkClaim(existing: KubeObject, { kind, adopt }: { kind: Kind; adopt: boolean }): boolean {
+  #checkClaim(existing: KubeObject, { kind, adopt, link }: Applying): boolean {
     const { owner, track } = this.#options;
-    const controller = controllerOf(existing.metadata.ownerReferences);
-    if (controller?.uid === owner.metadata.uid) return true;
+    if (link.holds(existing.metadata)) return true;
+    const controller = link.rivalFor(existing.metadata);
     if (controller === undefined && adopt) return false;
     // Tracking the object that is in the way runs the owner as soon as it goes, without the backoff.
     track({ kind, key: formatKey(existing.metadata) });
@@ -338,7 +297,7 @@ export class Children {
       controller === undefined
         ? `${cannot}: it exists and is not ours, and deleting the owner would delete it. ` +
             "Use another name, or pass { adopt: true }"
-        : `${cannot}: ${controller.kind} ${controller.name} (UID ${controller.uid}) controls it. Use another name`,
+        : `${cannot}: ${controller} controls it. Use another name`,
     );
   }
 }

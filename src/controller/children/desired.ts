@@ -10,6 +10,7 @@ import {
   type ObjectKey,
 } from "../../resource/index.ts";
 import { covers, type ManagedFieldsEntry } from "./field-set.ts";
+import type { Link } from "./link.ts";
 
 /** A child as it is to be applied. */
 export interface DesiredChild {
@@ -26,7 +27,7 @@ export function appliedAnnotation(fieldManager: string): string {
 type Secret = KubeObject & { data?: Record<string, string> | undefined };
 
 /**
- * Adds the owner reference, and an annotation with the digest of the body. By that, a process that
+ * Adds the owner's mark, and an annotation with the digest of the body. By that, a process that
  * has just started knows what the last one applied. It lies on the child itself and not in a Pod
  * template, so it rolls no Pods. A digest of a password could be used to guess it, so a Secret's
  * covers the keys of its data and not their values.
@@ -34,20 +35,10 @@ type Secret = KubeObject & { data?: Record<string, string> | undefined };
 export function desiredChild(
   kind: Kind,
   draft: Draft<KubeObject>,
-  { key, owner, annotation }: { key: ObjectKey; owner: KubeObject; annotation: string },
+  { key, link, annotation }: { key: ObjectKey; link: Link; annotation: string },
 ): DesiredChild {
-  const { name, uid } = owner.metadata;
-  const { apiVersion } = owner;
-  const ours = {
-    apiVersion,
-    kind: owner.kind,
-    name,
-    uid,
-    controller: true,
-    blockOwnerDeletion: true,
-  };
-  const others = draft.metadata?.ownerReferences?.filter((each) => each.uid !== uid) ?? [];
-  const annotations = Object.assign({}, draft.metadata?.annotations, {
+  const marks = link.marks(draft.metadata);
+  const annotations = Object.assign({}, marks.annotations ?? draft.metadata?.annotations, {
     [annotation]: undefined as string | undefined,
   });
   const body = withMetadata(bodyOf(kind, draft), {
@@ -57,7 +48,8 @@ export function desiredChild(
     resourceVersion: undefined,
     managedFields: undefined,
     annotations,
-    ownerReferences: [...others, ours],
+    labels: marks.labels ?? draft.metadata?.labels,
+    ownerReferences: marks.ownerReferences ?? draft.metadata?.ownerReferences,
   });
   const isSecret = isConfidential(kind);
   if (isSecret) encodeStringData(body);

@@ -1,7 +1,6 @@
 import type { Entry } from "../../cache/index.ts";
 import { isApiError } from "../../client/index.ts";
 import {
-  controllerOf,
   kindId,
   parseKey,
   type Kind,
@@ -10,7 +9,9 @@ import {
 } from "../../resource/index.ts";
 import { findIn } from "../run/reads.ts";
 import type { ChildrenOptions } from "./children.ts";
-import { stepTo, type ManagedFieldsEntry } from "./field-set.ts";
+import { createdMark } from "./create.ts";
+import type { ManagedFieldsEntry } from "./field-set.ts";
+import type { Link } from "./link.ts";
 import { deleteChecked } from "./recreate.ts";
 
 const maxAttempts = 5;
@@ -25,7 +26,7 @@ export async function prune(
   // The owner is being deleted with `--cascade=orphan`, so its children are to stay.
   if (owner.metadata.finalizers?.includes("orphan")) return;
   const prefix = `${kindId(kind)} `;
-  const query = { namespace: owner.metadata.namespace, ownerUid: owner.metadata.uid };
+  const { query } = reads.linkTo(kind);
   const candidates = new Map<string, Entry | undefined>();
   // A child outside the cache's selectors is known only from having been applied.
   for (const id of record.children?.keys() ?? []) {
@@ -38,7 +39,10 @@ export async function prune(
   for (const [key, entry] of candidates) {
     if (wanted.has(prefix + key) || entry?.isDeleting) continue;
     const cached = entry?.read();
-    const isMarked = cached?.metadata.annotations?.[annotation] !== undefined;
+    const mark = cached?.metadata.annotations?.[annotation];
+    if (mark === createdMark) continue;
+    // A copy of a child has its labels and annotations too, so there only the server's managedFields count.
+    const isMarked = mark !== undefined && query.ownerUid !== undefined;
     const isForeign =
       (!isMarked && entry !== undefined && record.foreignChildren?.get(prefix)?.has(entry.uid)) ||
       (await deleteIfOurs(kind, {
@@ -56,17 +60,17 @@ export async function prune(
  * The delete demands the resourceVersion that was checked. A child that has been orphaned or handed
  * to another owner since then has the same UID, and must not be deleted.
  */
-async function deleteIfOurs(
+export async function deleteIfOurs(
   kind: Kind,
   options: ChildrenOptions & { readonly key: ObjectKey; readonly known: KubeObject | undefined },
 ): Promise<"done" | "foreign"> {
-  const { client, key, owner, fieldManager } = options;
+  const { client, key, reads, fieldManager } = options;
+  const link = reads.linkTo(kind);
   let child = options.known;
   for (let attempt = 1; ; attempt++, child = undefined) {
     child ??= await client.get(kind, key, { metadataOnly: true });
-    if (!child || controllerOf(child.metadata.ownerReferences)?.uid !== owner.metadata.uid)
-      return "done";
-    if (isMadeByAnother(child, { ownerUid: owner.metadata.uid, fieldManager })) return "foreign";
+    if (!child || !link.holds(child.metadata)) return "done";
+    if (isMadeByAnother(child, { link, fieldManager })) return "foreign";
     try {
       await deleteChecked(kind, { client, object: child });
       return "done";
@@ -76,13 +80,13 @@ async function deleteIfOurs(
   }
 }
 
-/** Several controllers can serve one owner. A child belongs to those that set its owner reference. */
-function isMadeByAnother(
+/** Several controllers can serve one owner. A child belongs to those that set its owner's mark. */
+export function isMadeByAnother(
   { metadata }: KubeObject,
-  { ownerUid, fieldManager }: { ownerUid: string; fieldManager: string },
+  { link, fieldManager }: { link: Link; fieldManager: string },
 ): boolean {
   const makers = ((metadata.managedFields ?? []) as ManagedFieldsEntry[]).filter(({ fieldsV1 }) =>
-    stepTo({ uid: ownerUid }, fieldsV1?.["f:metadata"]?.["f:ownerReferences"] ?? {}),
+    link.isMarkedIn(fieldsV1),
   );
   return makers.length > 0 && !makers.some(({ manager }) => manager === fieldManager);
 }

@@ -1,5 +1,6 @@
 import type { Cancellation, Deferred } from "../../base/index.ts";
 import type { Entry } from "../../cache/index.ts";
+import type { Kind, ObjectKey } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
 import type { RunRequest } from "./scheduler.ts";
 import type { Dependency } from "./tracker.ts";
@@ -14,6 +15,14 @@ export interface AppliedChild {
   readonly resourceVersion: string;
   /** The digest of the response without its status, which other controllers go on changing. */
   readonly resultDigest: string;
+}
+
+export interface UnsureCreate {
+  readonly kind: Kind;
+  readonly key: ObjectKey;
+  readonly generateName: string | undefined;
+  /** Until this time on the monotonic clock, the request may still land. */
+  readonly until: number;
 }
 
 /** How a key's last run failed. */
@@ -81,9 +90,8 @@ export class KeyRecord {
   finalizerAddedAt: number | undefined;
   /** `cleanUp` has succeeded and our finalizer is removed, so nothing is left to do. */
   hasReleasedFinalizer = false;
-  /** Since this replica took the key over, a live GET has shown that the object is not being deleted.
-   * Until then our cache might still show an object that the last leader has cleaned up. */
-  isCheckedNotDeleting = false;
+  /** Calls of `ctx.create` that may or may not have created their child. */
+  unsureCreates: UnsureCreate[] | undefined;
   /** By the UID of the object or of a child, the latest writes of our own as `<from> <to>`. */
   #ownWrites: Map<string, string[]> | undefined;
 
@@ -112,9 +120,9 @@ export class KeyRecord {
   setObject(uid: string): void {
     if (this.uid === uid) return;
     this.uid = uid;
-    this.finalizerAddedAt = this.foreignChildren = undefined;
+    this.finalizerAddedAt = this.foreignChildren = this.unsureCreates = undefined;
     this.children = this.#ownWrites = this.alteredStatusDigest = undefined;
-    this.hasBeenReady = this.hasReleasedFinalizer = this.isCheckedNotDeleting = false;
+    this.hasBeenReady = this.hasReleasedFinalizer = false;
   }
 
   /**

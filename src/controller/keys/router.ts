@@ -11,13 +11,20 @@ import type { Change, Entry } from "../../cache/index.ts";
 import { checkName, formatKey, kindId, type Kind, type ObjectKey } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
 import type { Declaration, DeclaredSource } from "../declaration.ts";
-import { hasEscapedFinalizer } from "../finalizer.ts";
+import { hasEscapedFinalizer, type Finalizer } from "../finalizer.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { Tracker } from "./tracker.ts";
-import { hasNewSpec, isRelevant, ownerKeyOf, transitionOf } from "./triggers.ts";
+import {
+  hasNewSpec,
+  isRelevant,
+  labelledOwnerKeyOf,
+  ownerKeyOf,
+  transitionOf,
+} from "./triggers.ts";
 
 interface Options {
   readonly declaration: Declaration;
+  readonly finalizer: Finalizer | undefined;
   readonly scheduler: Pick<Scheduler, "request" | "abortRun" | "record">;
   readonly tracker: Tracker;
   readonly logger: Logger;
@@ -80,7 +87,10 @@ export class Router {
     if (source.role === "primary" && this.#concernsPrimary(changedKey, change)) {
       this.#request([changedKey], { type: previous === undefined ? "added" : "modified", change });
     } else if (source.role === "owns") {
-      const owners = entries.flatMap((entry) => ownerKeyOf(entry, declaration.kind) ?? []);
+      const owners = entries.flatMap(
+        (entry) =>
+          (source.isOwnedByLabel ? labelledOwnerKeyOf : ownerKeyOf)(entry, declaration.kind) ?? [],
+      );
       this.#request(new Set(owners), { type: "owned", change });
     } else if (source.role === "watches") {
       const mapped = entries.flatMap((entry) => this.#mappedKeys(source, entry));
@@ -108,7 +118,7 @@ export class Router {
 
   /** Whether a change of one of the controller's own objects runs that object's key. */
   #concernsPrimary(key: string, { previous, current, origin }: Change): boolean {
-    const { declaration, scheduler } = this.#options;
+    const { declaration, finalizer, scheduler } = this.#options;
     const { options } = declaration;
     if (previous === undefined) return true;
     if (options.abortOnChange) {
@@ -123,14 +133,15 @@ export class Router {
       return true;
     }
     return (
-      this.#guarded("triggerOn", key, () => isRelevant({ previous, current }, options)) ?? true
+      this.#guarded("triggerOn", key, () =>
+        isRelevant({ previous, current }, { triggerOn: options.triggerOn, finalizer }),
+      ) ?? true
     );
   }
 
   /** The key runs once more after this. If nothing is left to do, that run drops its record. */
   #noteDeletion(last: Entry, origin: Change["origin"]): void {
-    const { declaration, scheduler, clock } = this.#options;
-    const { finalizer } = declaration.options;
+    const { finalizer, scheduler, clock } = this.#options;
     const record = scheduler.record(last.key);
     if (record === undefined) return;
     // A new object of this name must not inherit the backoff.
@@ -139,7 +150,7 @@ export class Router {
     record.mayBeOutOfScope = true;
     const addedAt = record.uid === last.uid ? record.finalizerAddedAt : undefined;
     const addedMsAgo = clock.now() - (addedAt ?? -Infinity);
-    if (hasEscapedFinalizer(last, { name: finalizer.name, origin, addedMsAgo }))
+    if (hasEscapedFinalizer(last, { names: finalizer.names, origin, addedMsAgo }))
       record.vanished = last;
   }
 

@@ -97,7 +97,7 @@ export class Scheduler {
       if (!keys(record.key)) continue;
       if (record.run === undefined) this.#drop(record);
       else running.push(record.run.ended.promise);
-      record.isCheckedNotDeleting = false;
+
       if (reason !== undefined) this.abortRun(record.key, reason);
     }
     await Promise.all(running);

@@ -1,16 +1,29 @@
 import { isSameData } from "../../base/index.ts";
 import type { Change, Entry } from "../../cache/index.ts";
-import { controllerOf, formatKey, groupOf, type Kind } from "../../resource/index.ts";
+import {
+  controllerOf,
+  formatKey,
+  groupOf,
+  isSubdomain,
+  ownerAnnotation,
+  ownerLabel,
+  type Kind,
+} from "../../resource/index.ts";
+import { identityOf } from "../children/link.ts";
 import type { AnyControllerOptions } from "../declaration.ts";
+import { hasAllOf, type Finalizer } from "../finalizer.ts";
 
 /** Whether a modification of the controller's own object calls for a run. */
 export function isRelevant(
   { previous, current }: { previous: Entry; current: Entry },
-  { triggerOn, finalizer }: Pick<AnyControllerOptions, "triggerOn" | "finalizer">,
+  {
+    triggerOn,
+    finalizer,
+  }: Pick<AnyControllerOptions, "triggerOn"> & { finalizer?: Finalizer | undefined },
 ): boolean {
   // No filter may hide a deletion, or the loss of our finalizer.
   if (triggerOn === undefined || current.isDeleting) return true;
-  if (finalizer !== undefined && !current.finalizers?.includes(finalizer.name)) return true;
+  if (finalizer !== undefined && !hasAllOf(finalizer, current.finalizers)) return true;
   if (typeof triggerOn === "function") return triggerOn(previous.read(), current.read());
   return triggerOn.some((aspect) => {
     if (aspect === "generation") return hasNewSpec(previous, current);
@@ -36,6 +49,18 @@ export function ownerKeyOf(child: Entry, ownerKind: Kind): string | undefined {
   if (owner?.kind !== ownerKind.kind || groupOf(owner) !== groupOf(ownerKind)) return undefined;
   const namespace = ownerKind.scope === "Namespaced" ? child.namespace : undefined;
   return formatKey({ namespace, name: owner.name });
+}
+
+export function labelledOwnerKeyOf(child: Entry, ownerKind: Kind): string | undefined {
+  if (child.labels?.[ownerLabel] === undefined) return undefined;
+  const identity = child.read().metadata.annotations?.[ownerAnnotation];
+  const prefix = identityOf(ownerKind, "");
+  const key = identity?.startsWith(prefix) ? identity.slice(prefix.length) : "";
+  // Anybody who can write the child can write this text, and a key ends up in requests.
+  return key.split("/", 3).length === (ownerKind.scope === "Cluster" ? 1 : 2) &&
+    key.split("/").every(isSubdomain)
+    ? key
+    : undefined;
 }
 
 /** The step of one object from one resourceVersion to the very next. */

@@ -32,6 +32,7 @@ import {
   type LabelSelector,
   type ObjectKey,
 } from "../../resource/index.ts";
+import { Link } from "../children/link.ts";
 import type { DeclaredSource } from "../declaration.ts";
 import type { Read } from "../keys/tracker.ts";
 
@@ -96,11 +97,13 @@ export class Reads {
     }
     if (isTurnSpent()) await this.#giveWay();
     const views = this.#readableViews(kind);
+    const ofOwner = options.owned ? this.linkTo(kind) : undefined;
+    const isEverywhere = options.allNamespaces || (ofOwner?.isByLabel && !options.namespace);
     const query = {
-      namespace: options.allNamespaces ? undefined : this.#namespaceFor(kind, options.namespace),
-      labels: parseLabelSelector(options.labels),
+      namespace: isEverywhere ? undefined : this.#namespaceFor(kind, options.namespace),
+      labels: parseLabelSelector(options.labels).concat(ofOwner?.query.labels ?? []),
       fields: parseFieldMatches(options.fields),
-      ownerUid: options.owned ? this.#options.owner.metadata.uid : undefined,
+      ownerUid: ofOwner?.query.ownerUid,
     };
     if (query.fields.length > 0) {
       checkFieldsAreCached(query.fields, views);
@@ -132,6 +135,12 @@ export class Reads {
     const views = this.#views(kind, (source) => source.role === "owns");
     if (views.length > 0) return views;
     throw new TypeError(`${kind.kind} is not a declared child. Add it to the controller's owns`);
+  }
+
+  linkTo(kind: Kind): Link {
+    const labelled = this.#views(kind, (source) => source.isOwnedByLabel === true);
+    const byLabel = labelled.length > 0 ? { namespaces: namespacesOf(labelled) } : undefined;
+    return new Link({ owner: this.#options.owner, kind, byLabel });
   }
 
   /** Reads never wait for I/O, so a run that only reads would not even let its own timeout fire. */
@@ -219,6 +228,12 @@ function checkFieldsAreCached(fields: readonly FieldMatch[], views: readonly Vie
   throw new TypeError(
     `${partial.selection.kind.kind} is declared with metadataOnly, so its cache has no ${beyond.path}. Remove that option, or select by a label`,
   );
+}
+
+/** `undefined` if any of the views may reach all namespaces. */
+export function namespacesOf(views: readonly View[]): string[] | undefined {
+  const lists = views.map(({ selection }) => selection.namespaces);
+  return lists.includes(undefined) ? undefined : [...new Set(lists.flatMap((list) => list ?? []))];
 }
 
 function isMetadataOnly(views: readonly View[]): boolean {

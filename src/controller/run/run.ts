@@ -16,15 +16,17 @@ import type { KeyOwnership } from "../../queue/index.ts";
 import type { ConditionUpdate, KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import { Children, type ChildrenOptions } from "../children/children.ts";
+import { createChild, settleCreates } from "../children/create.ts";
 import { prune } from "../children/prune.ts";
 import type { Context, Source, Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
 import { describeFailure, InvalidSpecError } from "../errors.ts";
-import { finalizerPatch, nextStep, type Finalizer, type Step } from "../finalizer.ts";
+import type { Finalizer } from "../finalizer.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Dependency, Read, Tracker } from "../keys/tracker.ts";
 import type { ReconcileResult } from "../options.ts";
 import type { Stat } from "../stats.ts";
+import { Finalizing } from "./finalizing.ts";
 import { Primary } from "./primary.ts";
 import { Reads, type LiveSource } from "./reads.ts";
 import { isReady, StatusUpdate } from "./status.ts";
@@ -81,6 +83,7 @@ export class Run {
   readonly #reads: Reads;
   readonly #childrenOptions: ChildrenOptions;
   readonly #children: Children;
+  readonly #finalizing: Finalizing;
   readonly #tracked = new Set<Dependency>();
   #log: Logger | undefined;
   #events: Context["events"] | undefined;
@@ -119,6 +122,11 @@ export class Run {
       track,
     };
     this.#children = new Children(this.#childrenOptions);
+    this.#finalizing = new Finalizing(this.#primary, {
+      host,
+      presence: input.presence,
+      children: this.#childrenOptions,
+    });
   }
 
   get log(): Logger {
@@ -137,82 +145,30 @@ export class Run {
   /** Resolves to the delay that the user's code asked for, if it did. */
   async execute(): Promise<number | undefined> {
     const { record } = this.#input;
-    const { key } = record;
-    const { declaration, tracker, logger, recorder } = this.#host;
+    const { declaration, tracker } = this.#host;
     const { options } = declaration;
     if (this.#input.failed) throw this.#input.failed.error;
     record.hasBeenReady ||= isReady(this.#primary.object);
-    if (this.#step() === "add-finalizer") record.finalizerAddedAt = this.#host.clock.now();
-    if (!(await this.#takeFinalizerStep("add-finalizer"))) return undefined;
-    if (!(await this.#confirmNotCleanedUp())) return undefined;
-    if (this.#step() === "release") {
-      if (!(await this.#takeFinalizerStep("release"))) return undefined;
-      if (this.#step() === "skip") {
-        const message = `Removed ${options.finalizer?.name} without a clean-up: the object has left the controller's scope`;
-        logger.warn({ key }, message);
-        recorder
-          .about(this.#primary.object)
-          .record({ type: "Warning", reason: "FinalizerReleased", message });
-      }
-    }
+    if (record.unsureCreates?.length) await settleCreates(this.#childrenOptions);
+    if (!(await this.#finalizing.prepare())) return undefined;
+
     let againAfterMs: number | undefined;
-    if (this.#step() === "reconcile") {
+    if (this.#finalizing.step() === "reconcile") {
       againAfterMs = await this.#withStatus((object) => this.#reconcile(object));
       // A read went to the server as its cache was still loading. If that object is deleted before
       // the cache has listed it, no event will run this key, so it runs again shortly.
       if (this.#reads.hasMetLoadingCache) againAfterMs = Math.min(againAfterMs ?? Infinity, 1_000);
-    } else if (this.#step() === "clean-up") {
-      againAfterMs = await this.#withStatus((object) =>
-        options.finalizer?.cleanUp(object, this.#context()),
-      );
-      if (againAfterMs === undefined) await this.#takeFinalizerStep("clean-up");
+    } else if (this.#finalizing.step() === "clean-up") {
+      const own = this.#finalizing.isHeldBy(options.finalizer?.name)
+        ? options.finalizer
+        : undefined;
+      againAfterMs = await this.#withStatus((object) => own?.cleanUp(object, this.#context()));
+      if (againAfterMs === undefined) await this.#finalizing.finish("clean-up");
       record.hasReleasedFinalizer = againAfterMs === undefined;
     }
     tracker.forgetReads(record, this.#tracked);
     record.keepChildren(this.#children.wanted);
     return againAfterMs;
-  }
-
-  /**
-   * A standby's cache may lag when it takes over, and show an object that the last leader has
-   * cleaned up. Reconciling that would make things that nobody will ever remove. So the server is
-   * asked once for each object. Returns whether it is still there.
-   */
-  async #confirmNotCleanedUp(): Promise<boolean> {
-    const { record, object } = this.#input;
-    const { ownership, finalizer } = this.#host;
-    if (
-      !ownership.isShared ||
-      !finalizer ||
-      record.isCheckedNotDeleting ||
-      this.#step() !== "reconcile"
-    )
-      return true;
-    const hasJustBeenWritten = this.#primary.object !== object;
-    if (!hasJustBeenWritten && !(await this.#primary.refresh())) return false;
-    record.isCheckedNotDeleting = this.#step() === "reconcile";
-    return true;
-  }
-
-  #step(object = this.#primary.object): Step {
-    const { presence } = this.#input;
-    if (presence === "vanished") return "clean-up";
-    return nextStep(object, {
-      finalizer: this.#host.finalizer,
-      isInScope: presence === "in-scope",
-    });
-  }
-
-  /** After a conflict the step is decided anew. Returns whether the object is still there. */
-  #takeFinalizerStep(step: Step): Promise<boolean> {
-    const { finalizer } = this.#host;
-    const isWanted = step === "add-finalizer";
-    if (this.#input.presence === "vanished") return Promise.resolve(true);
-    return this.#primary.patch((object) =>
-      finalizer && this.#step(object) === step
-        ? finalizerPatch(object, { ...finalizer, isWanted })
-        : [],
-    );
   }
 
   async #reconcile(object: KubeObject): Promise<ReconcileResult> {
@@ -324,6 +280,8 @@ export class Run {
         this.#children.apply(kind, object as object, options) as never,
       ensure: (kind, object, options) =>
         this.#children.ensure(kind, object as object, options) as never,
+      create: (kind, draft) =>
+        createChild(kind, { ...this.#childrenOptions, draft: draft as object }) as never,
       delete: (kind, objectKey) => this.#children.delete(kind, objectKey),
       now: () => new Date(clock.wallTime()),
       prune: (kind) => prune(kind, { ...this.#childrenOptions, wanted: this.#children.wanted }),

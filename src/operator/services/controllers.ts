@@ -1,6 +1,6 @@
 import * as builtIn from "../../kinds/index.ts";
 import { callAll } from "../../base/index.ts";
-import { Controller, selectionFor, type Declaration } from "../../controller/index.ts";
+import { Controller, selectionFor, witnessKind, type Declaration } from "../../controller/index.ts";
 import { groupOf, kindId } from "../../resource/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";
 import type { Permission } from "../options.ts";
@@ -78,10 +78,18 @@ function controllerNeeds(
 ): Permission[] {
   const { kind, sources, options } = controller;
   const { namespaces } = selectionFor(sources[0], operatorNamespaces);
+  const hasChildrenByLabel = sources.some((source) => source.isOwnedByLabel);
+  const home = kind.scope === "Cluster" ? ["default"] : namespaces;
   const needs: Permission[] = [
-    { kind, namespaces, verbs: options.finalizer ? ["get", "patch"] : ["get"] },
-    eventNeeds(kind.scope === "Cluster" ? ["default"] : namespaces),
+    {
+      kind,
+      namespaces,
+      verbs: options.finalizer || hasChildrenByLabel ? ["get", "patch"] : ["get"],
+    },
+    eventNeeds(home),
   ];
+  if (hasChildrenByLabel)
+    needs.push({ kind: witnessKind, namespaces: home, verbs: ["create", "delete", "get"] });
   // The status of a built-in kind belongs to Kubernetes' own controllers.
   if (!Object.values(builtIn).some((each) => kindId(each) === kindId(kind))) {
     needs.push({ kind, namespaces, subresource: "status", verbs: ["patch"] });
@@ -90,15 +98,14 @@ function controllerNeeds(
     const selection = selectionFor(source, operatorNamespaces);
     needs.push(...watchNeeds(selection));
     if (source.role !== "owns") continue;
-    needs.push(
-      {
-        kind: source.kind,
-        namespaces: selection.namespaces,
-        verbs: ["create", "delete", "get", "patch"],
-      },
-      // Some clusters demand this of whoever sets blockOwnerDeletion.
-      { kind, namespaces, subresource: "finalizers", verbs: ["update"] },
-    );
+    needs.push({
+      kind: source.kind,
+      namespaces: selection.namespaces,
+      verbs: ["create", "delete", "get", "patch"],
+    });
+    // Some clusters demand this of whoever sets blockOwnerDeletion.
+    if (!source.isOwnedByLabel)
+      needs.push({ kind, namespaces, subresource: "finalizers", verbs: ["update"] });
   }
   return needs;
 }

@@ -31,7 +31,7 @@ test("nothing that was known of an object applies to a new one of its name", () 
     children: new Map(),
     alteredStatusDigest: "x",
     hasBeenReady: true,
-    isCheckedNotDeleting: true,
+    unsureCreates: [],
   });
   record.noteOwnWrite(step("old", 1));
   record.setObject("old");

@@ -29,7 +29,12 @@ const ownedBy = (name, more) => ({
 function routing(options = {}, work) {
   const [around, logs] = [schedulerOnManualClock(work), captureLogs()];
   const declaration = declareController(Widget, { reconcile() {}, ...options });
-  const router = new Router({ ...around, declaration, logger: logs.logger });
+  const router = new Router({
+    ...around,
+    declaration,
+    finalizer: declaration.options.finalizer && { names: [declaration.options.finalizer.name] },
+    logger: logs.logger,
+  });
   const change = async (kind, before, after) => {
     const [previous, current] = [before, after].map(
       (metadata) => metadata && entry(kind, metadata),

@@ -11,6 +11,25 @@ test("the type tests and the examples compile", async () => {
   });
 });
 
+test("an undeclared kind gives a short type error that names owns and reads", async () => {
+  const file = `${root}test/types/undeclared.tmp.mts`;
+  onTestFinished(() => rmSync(file));
+  writeFileSync(
+    file,
+    `import { createOperator } from "keelson";
+    import { ConfigMap, Deployment, Pod, Secret, Service } from "keelson/kinds";
+    createOperator({ name: "a" }).controller(Pod, {
+      owns: [Deployment, Service], reads: [ConfigMap],
+      async reconcile(_pod, ctx) { await ctx.get(Secret, { name: "a" }); },
+    });`,
+  );
+  const flags =
+    "--ignoreConfig --noEmit --strict --skipLibCheck --module nodenext --types node".split(" ");
+  const { stdout } = await launch([`${root}node_modules/.bin/tsc`, ...flags, file]).ended;
+  expect(stdout.split("\n")[0]).toContain('"add the kind to owns or reads"');
+  expect(stdout.length, stdout).toBeLessThan(600);
+});
+
 test("the import check catches each kind of breach", async () => {
   const folder = mkdtempSync(join(tmpdir(), "keelson-test-"));
   onTestFinished(() => rmSync(folder, { recursive: true }));

@@ -209,3 +209,31 @@ test.concurrent.for([false, true])(
     );
   },
 );
+
+test("a reader that stalls under 260 changes of 1 MB costs a bounded heap, and then gets the newest state", async ({
+  w,
+}) => {
+  const binding = (name) => ({
+    name,
+    kind: "ConfigMap",
+    namespace: { nameSelector: { matchNames: [w.ns] } },
+  });
+  const file = w.file(
+    "bindings",
+    JSON.stringify({ configVersion: "v1", kubernetes: [binding("a"), binding("b")] }),
+  );
+  const run = watch(w, ["-f", file], { env: { NODE_OPTIONS: "--max-old-space-size=220" } });
+  await eventually(() => expect(run.json()).toHaveLength(2));
+  run.child.stdout.pause();
+  for (let index = 0; index < 260; index++)
+    await w.map("large", { text: String(index).padEnd(1_000_000, "x") });
+  await w.map("large", { text: "the last one" });
+  let sawLast = false;
+  run.child.stdout
+    .removeAllListeners("data")
+    .on("data", (text) => (sawLast ||= text.includes("the last one")))
+    .resume();
+  await eventually(() =>
+    expect([sawLast, run.child.exitCode, run.stderr.includes("heap")]).toEqual([true, null, false]),
+  );
+});

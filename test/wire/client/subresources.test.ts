@@ -1,14 +1,12 @@
-import { createServer } from "node:https";
-import { Node, Pod, PodDisruptionBudget } from "keelson/kinds";
+import { ConfigMap, Pod, PodDisruptionBudget } from "keelson/kinds";
 import { expect } from "vitest";
-import { listening } from "../../support/tunnels.ts";
-import { eventually, test } from "../../support/world.ts";
+import { test } from "../../support/world.ts";
 
-async function pod(w, spec = {}) {
+async function pod(w) {
   await w.token("default");
   await w.admin.create(Pod, {
     metadata: { ...w.key("a"), labels: { app: "a" } },
-    spec: { containers: [{ name: "a", image: "a" }], ...spec },
+    spec: { containers: [{ name: "a", image: "a" }] },
   });
 }
 
@@ -52,40 +50,53 @@ test.concurrent("createToken gives a token for the audience", async ({ w }) => {
 });
 
 test.concurrent(
-  "logs come line by line through the API server, and leaving the loop ends the request",
+  "request sends any request, and refuses a path that could leave the server",
   async ({ w }) => {
-    const kubelet = await listening(
-      w,
-      createServer({ cert: w.plane.cert, key: w.plane.key }, ({ url }, response) => {
-        const bytes = Buffer.from(`${url}\né\n${"x".repeat(1_500_000)}\nlast`);
-        const middle = bytes.indexOf("é") + 1;
-        response.write(bytes.subarray(0, middle), () =>
-          response[url.includes("follow") ? "write" : "end"](bytes.subarray(middle)),
-        );
-      }),
-    );
-    const status = {
-      addresses: [{ type: "InternalIP", address: "127.0.0.1" }],
-      daemonEndpoints: { kubeletEndpoint: { Port: kubelet.port } },
+    const path = `/api/v1/namespaces/${w.ns}/configmaps`;
+    expect(await w.client.request({ method: "GET", path: "/version" })).toMatchObject({
+      major: "1",
+    });
+    expect(await w.client.request({ method: "GET", path: "/livez" })).toBe("ok");
+    await w.client.request({
+      method: "POST",
+      path,
+      body: "metadata: { name: a }",
+      contentType: "application/yaml",
+    });
+    await w.client.request({
+      method: "PATCH",
+      path: `${path}/a`,
+      query: { fieldManager: "a&dryRun=All" },
+      body: { data: { a: "é" } },
+    });
+    expect((await w.admin.get(ConfigMap, w.key("a"))).data).toEqual({ a: "é" });
+    await expect(w.client.request({ method: "GET", path: `${path}/b` })).rejects.toMatchObject({
+      reason: "NotFound",
+    });
+    const secret = {
+      method: "POST",
+      path: path.replace("configmaps", "secrets"),
+      body: { metadata: { name: "hunter2!" } },
     };
-    await w.admin.create(Node, { metadata: { name: w.ns }, status });
-    w.defer(() => w.admin.delete(Node, { name: w.ns }));
-    await pod(w, { nodeName: w.ns });
-    const read = async (options, count) => {
-      const lines = [];
-      for await (const line of w.client.logs(w.key("a"), options))
-        if (lines.push(line.length > 999 ? line.length : line) === count) break;
-      return lines;
-    };
-    expect(await read({ tailLines: 0 })).toEqual([
-      `/containerLogs/${w.ns}/a/a?tailLines=0`,
-      "é",
-      2 ** 20,
-      1_500_000 - 2 ** 20,
-      "last",
-    ]);
-    expect(await read({ follow: true }, 2)).toHaveLength(2);
-    await eventually(() => expect(w.proxy.open()).toEqual([]));
-    await expect(read({ container: "b&follow=true" })).rejects.toMatchObject({ code: 400 });
+    await expect(w.client.request(secret)).rejects.not.toThrow("hunter2");
+
+    const sent = w.proxy.requests().length;
+    for (const bad of [
+      "version",
+      "https://127.0.0.1/",
+      "//127.0.0.1/",
+      "/a/../b",
+      "/a/%2E%2e",
+      "/a/..%2fb",
+      "/\\a",
+      "/a b",
+      "/a#b",
+      "/a\r\nb: c",
+      undefined,
+    ])
+      await expect(w.client.request({ method: "GET", path: bad })).rejects.toThrow(
+        "is not a path on the API server",
+      );
+    expect(w.proxy.requests()).toHaveLength(sent);
   },
 );

@@ -2,19 +2,8 @@ import { ConfigMap, Deployment, Event, Namespace, ResourceQuota, Service } from 
 import { expect } from "vitest";
 import tenantOperator, { Tenant } from "../../../examples/tenant/operator.ts";
 import webAppOperator, { WebApp } from "../../../examples/webapp/operator.ts";
+import { runConfined } from "../../support/confined.ts";
 import { eventually, test } from "../../support/world.ts";
-
-/** Runs with a ServiceAccount that has the derived rules and nothing else. */
-async function runConfined(w, operator, options = {}) {
-  const token = await w.token(operator.name);
-  await w.applyAll(operator.requirements({ namespace: w.ns, ...options }).rbac);
-  const client = await w.open({ kubeconfig: w.kubeconfig({ user: { token } }) });
-  const running = w.run(operator, { client, logger: w.logs.logger, ...options });
-  await eventually(() =>
-    expect(operator.inspect()).toMatchObject({ isReady: true, phase: "running" }),
-  );
-  return running;
-}
 
 test.concurrent(
   "the Tenant example works under exactly its derived rules, and never takes a namespace over",

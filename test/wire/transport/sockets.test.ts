@@ -1,5 +1,6 @@
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { ConfigMap } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
@@ -128,4 +129,24 @@ test("responses that span many reads arrive whole", async ({ w }) => {
     const stored = await client.create(ConfigMap, { metadata: w.key(`m${index}`), data: { text } });
     expect(stored.data.text === text).toBe(true);
   });
+});
+
+test("a quiet watch has TCP keep-alive, which load balancers that count packets need", async ({
+  w,
+}) => {
+  const { tunnel, client } = await tunnelled(w);
+  await follow(w, ConfigMap, { client }).expectLines("snapshot");
+  const port = tunnel.port.toString(16).toUpperCase().padStart(4, "0");
+  // The kernel lists each connection's timer: 02 is keep-alive, followed by the hundredths of a second left.
+  const timers = () =>
+    readFileSync("/proc/net/tcp", "utf8")
+      .split("\n")
+      .map((line) => line.trim().split(/ +/))
+      .filter(([, , remote, state]) => remote?.endsWith(`:${port}`) && state === "01")
+      .map((fields) => fields[5]);
+  await eventually(() =>
+    expect(
+      timers().some((timer) => timer.startsWith("02:") && parseInt(timer.slice(3), 16) > 200),
+    ).toBe(true),
+  );
 });

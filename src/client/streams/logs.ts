@@ -1,9 +1,9 @@
 import { PassThrough } from "node:stream";
-import { Cancellation, checkOptionNames, ignore, onAbort } from "../base/index.ts";
-import { Pod, ServiceAccount } from "../kinds/index.ts";
-import type { ObjectKey } from "../resource/index.ts";
-import type { DeleteOptions, LogOptions, TokenOptions } from "./client.ts";
-import type { ApiRequest } from "./connection.ts";
+import { Cancellation, checkOptionNames, ignore, onAbort } from "../../base/index.ts";
+import { Pod } from "../../kinds/index.ts";
+import type { ObjectKey } from "../../resource/index.ts";
+import type { LogOptions } from "../client.ts";
+import type { ApiRequest } from "../connection.ts";
 
 type Send = (request: ApiRequest) => Promise<unknown>;
 
@@ -12,34 +12,6 @@ const logOptionNames =
   "container follow previous timestamps tailLines limitBytes sinceSeconds sinceTime signal".split(
     " ",
   );
-
-export function evictionOf({ namespace, name }: ObjectKey, options: DeleteOptions): ApiRequest {
-  const { gracePeriodSeconds, preconditions, dryRun, signal, timeoutMs } = options;
-  const deleteOptions = { gracePeriodSeconds, preconditions, dryRun: dryRun ? ["All"] : undefined };
-  return {
-    action: { verb: "create", target: Pod, namespace, name, subresource: "eviction" },
-    body: {
-      apiVersion: "policy/v1",
-      kind: "Eviction",
-      metadata: { namespace, name },
-      deleteOptions,
-    },
-    // A budget's refusal may have `Retry-After`, and the caller will rather try another Pod.
-    isSentOnce: true,
-    signal,
-    timeoutMs,
-  };
-}
-
-export function tokenRequestOf({ namespace, name }: ObjectKey, options: TokenOptions): ApiRequest {
-  const { audiences, expirationSeconds, boundObjectRef, signal, timeoutMs } = options;
-  return {
-    action: { verb: "create", target: ServiceAccount, namespace, name, subresource: "token" },
-    body: { spec: { audiences, expirationSeconds, boundObjectRef } },
-    signal,
-    timeoutMs,
-  };
-}
 
 /** The response is read only as fast as its lines are taken. */
 export async function* logLines(

@@ -1,0 +1,60 @@
+import { Duplex } from "node:stream";
+import { checkNumbers, checkOptionNames, fitBytes } from "../../base/index.ts";
+import { Pod } from "../../kinds/index.ts";
+import type { ObjectKey } from "../../resource/index.ts";
+import { actionFailed } from "../api-error.ts";
+import type { RequestOptions } from "../client.ts";
+import type { Action } from "../request.ts";
+import { openChannels, type StreamAccess } from "./channels.ts";
+
+export interface PortForwardOptions extends RequestOptions {
+  readonly port: number;
+}
+
+const [dataChannel, errorChannel] = [0, 1];
+
+export async function portForward(
+  { namespace, name }: ObjectKey,
+  options: PortForwardOptions,
+  access: StreamAccess,
+): Promise<Duplex> {
+  checkOptionNames(options, { of: "portForward", known: ["port", "timeoutMs", "signal"] });
+  const { port, timeoutMs, signal } = options;
+  checkNumbers({ port: port ?? NaN }, { max: 65_535, isInteger: true });
+  const action: Action = { verb: "get", target: Pod, namespace, name, subresource: "portforward" };
+  const channels = await openChannels(
+    { action, query: { ports: port }, signal, timeoutMs },
+    { ...access, protocol: "v4.channel.k8s.io" },
+  );
+
+  // The protocol cannot close one direction alone, so `end()` sends nothing, and reading goes on.
+  const stream = new Duplex({
+    allowHalfOpen: false,
+    read: () => channels.resume(),
+    write: (chunk: Buffer, _encoding, done) => channels.send(dataChannel, chunk, done),
+    destroy: (error, done) => (channels.close(), done(error)),
+  });
+  // Each channel begins with the port's number, in two bytes.
+  const toSkip = [2, 2];
+  const listener = {
+    onMessage(channel: number, message: Buffer): void {
+      const data = message.subarray(toSkip[channel] ?? Infinity);
+      toSkip[channel] = Math.max(0, (toSkip[channel] ?? 0) - message.length);
+      if (data.length === 0) return;
+      if (channel === dataChannel && !stream.push(data)) channels.pause();
+      if (channel === errorChannel)
+        stream.destroy(
+          actionFailed(action, {
+            code: 500,
+            reason: "InternalError",
+            text: fitBytes(data.toString(), 4_096),
+          }),
+        );
+    },
+    onEnd: (error: unknown): void =>
+      void (error === undefined ? stream.push(null) : stream.destroy(error as Error)),
+  };
+  // An error that is already there must wait until the caller has the stream, and can listen for it.
+  setImmediate(() => channels.listen(listener));
+  return stream;
+}

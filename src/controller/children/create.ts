@@ -1,0 +1,82 @@
+import { randomInt } from "node:crypto";
+import { isApiError } from "../../client/index.ts";
+import { kindId, type Draft, type Kind, type KubeObject } from "../../resource/index.ts";
+import { asCached, findIn } from "../run/reads.ts";
+import type { ChildrenOptions } from "./children.ts";
+import { desiredChild } from "./desired.ts";
+
+/** In place of a digest, in the annotation of a child that `ctx.create` made. It is stored in clusters. */
+export const createdMark = "created";
+
+/** The server gives up on a request after a minute. */
+const lateLandingMs = 120_000;
+
+/** As the server generates one. We do so ourselves, to know the name when the response is lost. */
+function generatedName(prefix: string): string {
+  const letters = "bcdfghjklmnpqrstvwxz2456789";
+  return (
+    prefix.slice(0, 58) +
+    Array.from({ length: 5 }, () => letters[randomInt(letters.length)]).join("")
+  );
+}
+
+export async function createChild(
+  kind: Kind,
+  options: ChildrenOptions & { readonly draft: Draft<KubeObject> },
+): Promise<KubeObject> {
+  const { reads, record, client, annotation, draft } = options;
+  const views = reads.ownedViews(kind);
+  const link = reads.linkTo(kind);
+  const { name: given, namespace } = draft.metadata ?? {};
+  const generateName = given ? undefined : draft.metadata?.generateName;
+  const fresh = link.keyOf({ namespace, name: generateName ? generatedName(generateName) : given });
+
+  // An earlier request may still land. If this one has the same name, only one of them can succeed.
+  const earlier = record.unsureCreates?.find(
+    (each) =>
+      kindId(each.kind) === kindId(kind) &&
+      each.key.namespace === fresh.namespace &&
+      (generateName ? each.generateName === generateName : each.key.name === given) &&
+      findIn(views, each.key) === undefined,
+  );
+  const key = earlier?.key ?? fresh;
+  const { body } = desiredChild(kind, draft, { key, link, annotation });
+  body.metadata.annotations![annotation] = createdMark;
+  record.unsureCreates = record.unsureCreates?.filter((each) => each !== earlier);
+
+  try {
+    const stored = await client.with({ dropsManagedFields: true }).create(kind, body);
+    record.noteOwnWrite({
+      uid: stored.metadata.uid,
+      from: "",
+      to: stored.metadata.resourceVersion,
+    });
+    return asCached(stored);
+  } catch (error) {
+    const isRefused =
+      isApiError(error) &&
+      error.code >= 400 &&
+      error.code < 500 &&
+      error.reason !== "AlreadyExists";
+    if (!isRefused || earlier)
+      (record.unsureCreates ??= []).push({
+        kind,
+        key,
+        generateName,
+        until: client.connection.clock.now() + lateLandingMs,
+      });
+    throw error;
+  }
+}
+
+/** Reads the children of creates whose outcome is unknown, so that cached reads show those that exist. */
+export async function settleCreates({
+  record,
+  client,
+}: Pick<ChildrenOptions, "record" | "client">): Promise<void> {
+  for (const unsure of record.unsureCreates ?? []) {
+    const isLastLook = client.connection.clock.now() >= unsure.until;
+    if ((await client.refresh(unsure.kind, unsure.key)) || isLastLook)
+      record.unsureCreates = record.unsureCreates?.filter((each) => each !== unsure);
+  }
+}

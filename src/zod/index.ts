@@ -1,0 +1,2 @@
+export * from "./generated/schemas.ts";
+export { IntOrString, Quantity } from "./parts.ts";

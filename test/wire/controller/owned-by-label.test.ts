@@ -1,0 +1,141 @@
+import { ClusterRole, ConfigMap, ControllerRevision } from "keelson/kinds";
+import { expect } from "vitest";
+import { runConfined } from "../../support/confined.ts";
+import { controlled } from "../../support/controlled.ts";
+import { Widget } from "../../support/widget.ts";
+import { eventually, isWrite, test } from "../../support/world.ts";
+
+async function setUp(w, more = {}) {
+  const namespace = await w.namespace();
+  const options = {
+    owns: [
+      { kind: ConfigMap, ownedBy: "label", namespaces: [namespace] },
+      { kind: ClusterRole, ownedBy: "label" },
+    ],
+    async reconcile({ spec }, ctx) {
+      await ctx.apply(ClusterRole, { metadata: { name: w.ns } });
+      for (let index = 0; index < spec.size; index++)
+        await ctx.apply(ConfigMap, {
+          metadata: { namespace, name: `m${index}` },
+          data: { a: "1" },
+        });
+      await ctx.prune(ConfigMap);
+      ctx.setStatus({ size: (await ctx.list(ConfigMap, { owned: true })).length });
+    },
+    ...more,
+  };
+  const names = async () =>
+    [
+      ...(await w.admin.list(ConfigMap, { namespace })),
+      await w.admin.get(ClusterRole, { name: w.ns }),
+    ].flatMap((each) => each?.metadata.name ?? []);
+  const has = (...expected) => eventually(async () => expect(await names()).toEqual(expected));
+  const isGone = (name) =>
+    eventually(async () => expect(await w.admin.get(Widget, w.key(name))).toBeUndefined());
+  return { namespace, options, has, isGone };
+}
+
+test.concurrent(
+  "children of an owner with the longest name are repaired, pruned and deleted under the derived rules",
+  async ({ w }) => {
+    const { namespace, options, has, isGone } = await setUp(w);
+    const operator = w.operator({ name: w.ns });
+    operator.controller(Widget, options);
+    await runConfined(w, operator);
+    const name = "w".repeat(253);
+    await w.widget(name, { size: 2 });
+    await has("m0", "m1", w.ns);
+    await w.admin.delete(ConfigMap, { namespace, name: "m0" });
+    await has("m0", "m1", w.ns);
+    const { labels, annotations } = (await w.admin.get(ConfigMap, { namespace, name: "m0" }))
+      .metadata;
+    await w.edit(Widget, name, { spec: { size: 1 } });
+    await has("m0", w.ns);
+    await eventually(async () =>
+      expect((await w.admin.get(Widget, w.key(name))).status.size).toBe(1),
+    );
+
+    await w.admin.create(ConfigMap, { metadata: { namespace, name: "copy", labels, annotations } });
+    await w.admin.delete(Widget, w.key(name));
+    await isGone(name);
+    await has("copy");
+    expect(await w.admin.list(ControllerRevision, { namespace: w.ns })).toEqual([]);
+  },
+);
+
+test.concurrent.for(["Background", "Foreground", "Orphan"])(
+  "a delete with %s while the operator is down is honoured",
+  async (propagationPolicy, { w }) => {
+    const { namespace, options, has, isGone } = await setUp(w);
+    await w.widget("a");
+    for (let start = 0; start < 2; start++) {
+      const writes = w.proxy.requests(isWrite).length;
+      const { operator, stop, runs } = controlled(w, options);
+      await eventually(() => expect(runs).not.toEqual([]));
+      await w.idle(operator);
+      await stop();
+      expect(w.proxy.requests(isWrite).length > writes).toBe(start === 0);
+    }
+    await w.admin.delete(Widget, w.key("a"), { propagationPolicy });
+    await eventually(async () =>
+      expect((await w.admin.get(Widget, w.key("a"))).metadata.finalizers).toHaveLength(1),
+    );
+    controlled(w, options);
+    await isGone("a");
+    if (propagationPolicy !== "Orphan") return has();
+    await has("m0", w.ns);
+    expect(
+      (await w.admin.get(ConfigMap, { namespace, name: "m0" })).metadata.labels,
+    ).toBeUndefined();
+  },
+);
+
+test.concurrent(
+  "an owner that leaves the selectors takes its children along, and is not cleaned up",
+  async ({ w }) => {
+    const cleaned = [];
+    const finalizer = {
+      name: "example.com/a",
+      cleanUp: ({ metadata }) => void cleaned.push(metadata.name),
+    };
+    const { options, has, isGone } = await setUp(w, { labels: { on: "1" }, finalizer });
+    controlled(w, options);
+    await w.widget("a", {}, { labels: { on: "1" } });
+    await has("m0", w.ns);
+    await w.edit(Widget, "a", { metadata: { labels: null } });
+    await has();
+    await eventually(async () =>
+      expect((await w.admin.get(Widget, w.key("a"))).metadata.finalizers).toBeUndefined(),
+    );
+    await w.widget("b", {}, { labels: { on: "1" } });
+    await has("m0", w.ns);
+    await w.admin.delete(Widget, w.key("b"));
+    await isGone("b");
+    await has();
+    expect(cleaned).toEqual(["b"]);
+  },
+);
+
+test.concurrent(
+  "another owner's child, and a namespace that is not watched, are refused",
+  async ({ w }) => {
+    const errors = new Set();
+    const { options, has } = await setUp(w);
+    controlled(w, {
+      ...options,
+      async reconcile(widget, ctx) {
+        const note = (error) => errors.add(error.message);
+        await options.reconcile(widget, ctx).catch(note);
+        await ctx.apply(ConfigMap, { metadata: { name: "here" } }).catch(note);
+      },
+    });
+    await w.widget("a");
+    await has("m0", w.ns);
+    await w.widget("b");
+    await eventually(() =>
+      expect([...errors].join()).toMatch(
+        new RegExp(`Add its namespace.*Widget.test.example.com/${w.ns}/a controls it`),
+      ),
+    );
+  },
+);
