@@ -21,17 +21,21 @@ export async function measureIdle(setting: Setting): Promise<void> {
   }
 }
 
+export async function createWidgets({ client, sizes }: Setting, namespace: string): Promise<void> {
+  await inParallel(sizes.widgets, (index) =>
+    client.create(Widget, {
+      metadata: { namespace, name: `widget-${index}` },
+      spec: { text: `text ${index}` },
+    }),
+  );
+}
+
 /** An operator's first start on new objects, and then its restart with nothing to do. */
 export async function measureOperators(setting: Setting): Promise<void> {
   const { client, kubeconfig, sizes, record } = setting;
   for (const [name, program] of inTurn(setting, operators)) {
     const namespace = await freshNamespace(client);
-    await inParallel(sizes.widgets, (index) =>
-      client.create(Widget, {
-        metadata: { namespace, name: `widget-${index}` },
-        spec: { text: `text ${index}` },
-      }),
-    );
+    await createWidgets(setting, namespace);
     const env = { KUBECONFIG: kubeconfig, NAMESPACE: namespace, COUNT: sizes.widgets };
     for (const work of ["First start", "Restart"]) {
       const writesBefore = await countWrites(setting);

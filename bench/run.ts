@@ -15,6 +15,7 @@ import {
 import { buildPeers, checkout } from "./programs.js";
 import { measureGrowth } from "./replay-workload.js";
 import type { Setting, Sizes } from "./setting.js";
+import { measureMutators } from "./webhook-workload.js";
 
 const flag = { type: "boolean", default: false } as const;
 const { values: flags } = parseArgs({
@@ -60,6 +61,7 @@ const groups: { prepare?: Workload; workloads: Record<string, Workload> }[] = [
     },
   },
   { workloads: { idle: measureIdle, operator: measureOperators, events: measureEvents } },
+  { workloads: { webhooks: measureMutators } },
   { prepare: createTenants, workloads: { namespaces: measureNamespaces } },
 ];
 const names = groups.flatMap(({ workloads }) => Object.keys(workloads));

@@ -11,14 +11,14 @@ const tiers = [
   ["cache", "events"],
   ["cluster"],
   ["monitor", "controller", "election", "status-map"],
-  ["settings"],
+  ["settings", "webhook"],
   ["operator"],
   ["shell", "testing"],
   ["cli"],
 ];
 const network = /^node:(https?|http2|net|tls)$/;
 // Besides the transport, some take types or checks from these modules, and some run servers.
-const mayUseNetwork = new Set(["transport", "config", "client", "operator", "testing"]);
+const mayUseNetwork = new Set(["transport", "config", "client", "webhook", "operator", "testing"]);
 const tierOf = (folder) => tiers.findIndex((folders) => folders.includes(folder));
 
 function problemWith(file, specifier) {

@@ -12,7 +12,7 @@ export {
   type StatsReporter,
   type Trigger,
 } from "./controller/index.ts";
-export { defineResource, toCrd, type Resource } from "./crd/index.ts";
+export { defineResource, toCrd, withVersion, type Resource } from "./crd/index.ts";
 export { LeadershipLostError, runAsLeader } from "./election/index.ts";
 export {
   createEventPipeline,
@@ -59,3 +59,4 @@ export {
 } from "./resource/index.ts";
 export type { Settings } from "./settings/index.ts";
 export { createStatusMap, type StatusMap, type StatusMapOptions } from "./status-map/index.ts";
+export type { AdmissionContext } from "./webhook/index.ts";

@@ -91,5 +91,6 @@ func main() {
 		"monitor":  runMonitor,
 		"operator": runOperator,
 		"events":   runEvents,
+		"mutator":  runMutator,
 	}[os.Args[1]]()
 }

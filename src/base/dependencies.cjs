@@ -7,6 +7,7 @@ exports.yamlReader = () => require("js-yaml");
 exports.yamlWriter = () => require("yaml");
 exports.regexParser = () => require("@eslint-community/regexpp");
 exports.webSocket = () => require("ws");
+exports.x509 = () => (require("reflect-metadata"), require("@peculiar/x509"));
 exports.jqWorkerSource = () => require("../../dist/jq/worker-source.cjs");
 
 exports.openTelemetry = () => {

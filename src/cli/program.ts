@@ -56,6 +56,20 @@ export function createProgram(): Command {
         .env("KEELSON_METRICS_PORT")
         .argParser(parsePort),
     )
+    .addOption(
+      new Option(
+        "--webhook-port <port>",
+        "for validators, mutators and conversions (default: 9443)",
+      )
+        .env("KEELSON_WEBHOOK_PORT")
+        .argParser(parsePort),
+    )
+    .addOption(
+      new Option(
+        "--webhook-cert-dir <folder>",
+        "with tls.crt and tls.key (default: its own, in a Secret)",
+      ).env("KEELSON_WEBHOOK_CERT_DIR"),
+    )
     .action(async (file, flags) => (await import("./run.ts")).run(file, flags));
 
   command("manifests <operator>", "Print the CRDs, RBAC and Deployment. No cluster is needed.", [
@@ -67,6 +81,7 @@ export function createProgram(): Command {
       "an existing namespace to deploy to (default: a new one, <operator>-system)",
     )
     .addOption(namespacesOption())
+    .option("--cert-manager", "take the webhooks' certificate from cert-manager")
     .action(async (file, flags) => (await import("./manifests.ts")).manifests(file, flags));
 
   withCluster(

@@ -13,6 +13,8 @@ interface Flags {
   readonly logLevel?: LogLevel;
   readonly healthPort?: number | "off";
   readonly metricsPort?: number | "off";
+  readonly webhookPort?: number | "off";
+  readonly webhookCertDir?: string;
 }
 
 function electionFromEnvironment(): boolean | undefined {
@@ -28,8 +30,14 @@ export async function run(file: string, flags: Flags): Promise<void> {
     healthPort,
     metricsPort,
     namespaces,
+    webhookPort,
+    webhookCertDir,
     ...rest
   } = flags;
+  if (webhookPort === "off")
+    throw new UsageError(
+      "--webhook-port cannot be off, as the API server would still call the webhooks",
+    );
   const signal = shutdownSignal();
   const operator = await loadOperator(file);
   const { ports } = operator.requirements({ namespace: "default" });
@@ -40,6 +48,10 @@ export async function run(file: string, flags: Flags): Promise<void> {
     leaderElection,
     // A variable that is set but empty means no limit, as it does for other operators.
     namespaces: namespaces?.length ? namespaces : undefined,
+    webhooks: {
+      ...(webhookPort !== undefined && { port: webhookPort }),
+      ...(webhookCertDir && { certDir: webhookCertDir }),
+    },
     health: listenOn(healthPort ?? ports.health ?? defaultPorts.health),
     metrics: listenOn(metricsPort ?? ports.metrics ?? defaultPorts.metrics),
   });

@@ -123,7 +123,8 @@ export class Connection {
     const { action } = request;
     const { clock, config } = this;
     const method = methods[action.verb];
-    const beforeSend = method === "GET" && !request.upgrade ? undefined : scope.guard;
+    const guard = method === "GET" && !request.upgrade ? undefined : scope.guard;
+    const beforeSend = guard && (() => guard(request));
     beforeSend?.();
     const path = this.#pathPrefix + pathOf(action, request.query);
     const lane = request.lane ?? scope.lane ?? "shared";

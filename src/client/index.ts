@@ -3,7 +3,7 @@ export { ApiError, isApiError, isNamespaceTerminating, isTransient } from "./api
 export { bodyOf } from "./bodies.ts";
 export type { Client, JsonPatchOperation, MetadataOf } from "./client.ts";
 export type { Collection } from "./collection.ts";
-export { Connection } from "./connection.ts";
+export { Connection, type ApiRequest } from "./connection.ts";
 export { Discovery } from "./discovery.ts";
 export { resourceOf, type Action } from "./request.ts";
 export type { Trace } from "./scope.ts";

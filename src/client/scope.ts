@@ -1,5 +1,6 @@
 import { callAll, type Signal } from "../base/index.ts";
 import type { Flow, Lane } from "../transport/index.ts";
+import type { ApiRequest } from "./connection.ts";
 import type { Action } from "./request.ts";
 import type { WriteFollower } from "./written.ts";
 
@@ -11,7 +12,7 @@ export interface ScopeOptions {
   /** Ends every request. */
   readonly signal?: Signal | undefined;
   /** Throws to prevent a write. It is called just before the first byte of each attempt. */
-  readonly guard?: (() => void) | undefined;
+  readonly guard?: ((request: ApiRequest) => void) | undefined;
   readonly trace?: Trace | undefined;
   readonly fieldManager?: string | undefined;
   readonly lane?: Lane | undefined;

@@ -47,12 +47,12 @@ type KindOf<S> = S extends { readonly kind: infer K extends Kind } ? K : S & Kin
 interface Undeclared<Remedy> extends Kind<never> {
   readonly remedy: Remedy;
 }
-type Declared<Remedy, S> = Undeclared<Remedy> | KindOf<S>;
+export type Declared<Remedy, S> = Undeclared<Remedy> | KindOf<S>;
 type ToRead = "add the kind to owns or reads";
 type ToOwn = "add the kind to owns, as reads is not enough";
 
 /** What a read gives: the whole object, unless the kind is declared only as metadata. */
-type Cached<S, K> = Frozen<
+export type Cached<S, K> = Frozen<
   K extends KindOf<Exclude<S, { readonly metadataOnly: true }>>
     ? ObjectOf<K>
     : MetadataOf<ObjectOf<K>>
@@ -69,6 +69,15 @@ export type StatusFields<T> = "status" extends keyof T
   : string extends keyof T
     ? Readonly<Record<string, unknown>>
     : never;
+
+export interface CachedListOptions {
+  readonly namespace?: string | undefined;
+  /** Every namespace that the declared selection covers. */
+  readonly allNamespaces?: boolean | undefined;
+  readonly labels?: LabelSelector | undefined;
+  /** Paths such as `spec.plan`, each with the value that it must have. The cache indexes them. */
+  readonly fields?: Readonly<Record<string, string>> | undefined;
+}
 
 /** One reason for a run. It is a diagnostic: a reconciler must do the same whatever the reason. */
 export interface Trigger {
@@ -104,18 +113,11 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
   /** Like `get`, sorted by namespace and name. The namespace defaults to the object's own. */
   readonly list: <K extends Declared<ToRead, Owned | Read | Kind<T>>>(
     kind: K,
-    options?: {
-      readonly namespace?: string | undefined;
-      /** Every namespace that the declared selection covers. */
-      readonly allNamespaces?: boolean | undefined;
-      readonly labels?: LabelSelector | undefined;
-      /** Paths such as `spec.plan`, each with the value that it must have. The cache indexes them. */
-      readonly fields?: Readonly<Record<string, string>> | undefined;
+    options?: CachedListOptions & {
       /** Only this object's children. */
       readonly owned?: boolean | undefined;
     },
   ) => Promise<Cached<Owned | Read | Kind<T>, K>[]>;
-
   /**
    * Makes a child look like this, by server-side apply. Refuses an existing object that is not this
    * owner's, unless `adopt` is set and it has no controller. Sends nothing if nothing has changed.

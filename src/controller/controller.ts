@@ -28,7 +28,7 @@ import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
 import { Takeovers } from "./keys/takeover.ts";
 import { Tracker } from "./keys/tracker.ts";
 import { OutOfScopeObjects } from "./out-of-scope.ts";
-import type { LiveSource } from "./run/reads.ts";
+import { isUsable, type LiveSource } from "./run/reads.ts";
 import type { Subject } from "./run/run.ts";
 import { Runner, type RunTracer } from "./run/runner.ts";
 import { ControllerMetrics, type Stat, type StatsReporter } from "./stats.ts";
@@ -202,10 +202,7 @@ export class Controller {
   }
 
   get #hasCaches(): boolean {
-    return this.sources.every(
-      ({ view, isOptional }) =>
-        view.isSynced && !view.isHandingOver && (isOptional || view.isServed),
-    );
+    return this.sources.every(isUsable);
   }
 
   #viewOf(source: DeclaredSource): View {

@@ -96,7 +96,7 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
   };
 }
 
-function declareSource(
+export function declareSource(
   item: Source,
   { role, parent }: { role: DeclaredSource["role"]; parent: Filter },
 ): DeclaredSource {

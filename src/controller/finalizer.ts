@@ -17,6 +17,8 @@ export interface Finalizer {
   readonly scopeAnnotation: { readonly key: string; readonly value: string } | undefined;
 }
 
+export const scopePrefix = "keelson.dev/scope-";
+
 function short(text: string): string {
   return hash("sha256", text).slice(0, 12);
 }
@@ -54,7 +56,7 @@ export function finalizerFor(names: readonly string[], selection: Selection): Fi
     namespaceLabels && formatLabelSelector(namespaceLabels),
   ];
   const scopeAnnotation = {
-    key: `keelson.dev/scope-${short(names[0]!)}`,
+    key: scopePrefix + short(names[0]!),
     value: short(JSON.stringify(scope)),
   };
   return { names, scopeAnnotation: canLeave(selection) ? scopeAnnotation : undefined };

@@ -1,14 +1,20 @@
 export { witnessKind } from "./children/by-label.ts";
-export type { Context, Source, Trigger } from "./context.ts";
+export type { ManagedFieldsEntry } from "./children/field-set.ts";
+export { deleteChecked } from "./children/recreate.ts";
+export type { Cached, CachedListOptions, Context, Declared, Source, Trigger } from "./context.ts";
 export { Controller, type ControllerInspection } from "./controller.ts";
 export {
   declareController,
+  declareSource,
   selectionFor,
   type AnyControllerOptions,
   type Declaration,
+  type DeclaredSource,
 } from "./declaration.ts";
-export { classOf, OwnershipError, RetryableError, TerminalError } from "./errors.ts";
+export { classOf, OwnershipError, RetryableError, TerminalError, TimeoutError } from "./errors.ts";
+export { scopePrefix } from "./finalizer.ts";
 export { keyFor } from "./keys/router.ts";
 export type { ControllerOptions, ReconcileResult } from "./options.ts";
+export { isUsable, Reads, type LiveSource } from "./run/reads.ts";
 export type { RunTracer } from "./run/runner.ts";
 export type { Stat, StatsReporter } from "./stats.ts";

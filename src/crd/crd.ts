@@ -9,6 +9,7 @@ import {
 } from "./define-resource.ts";
 import { refuse, toJsonSchema, type JsonSchema } from "./json-schema.ts";
 import { toStructuralSchema } from "./structural-schema.ts";
+import { otherVersionsOf, type VersionOptions } from "./versions/with-version.ts";
 
 /** A CustomResourceDefinition, ready for `client.apply` or to be printed as YAML. */
 export interface Crd {
@@ -39,24 +40,13 @@ const builtInColumns: readonly PrinterColumn[] = [
 export function toCrd(resource: Resource): Crd {
   if (!isResource(resource)) throw new TypeError("toCrd needs the result of defineResource");
   const { kind, plural, scope, definition } = resource;
-  const { singular = kind.toLowerCase(), shortNames, categories, scale } = definition;
-  const { printerColumns = [], selectableFields } = definition;
-  const isFree = ({ name }: PrinterColumn): boolean =>
-    !printerColumns.some((column) => column.name.toLowerCase() === name.toLowerCase());
-
+  const { singular = kind.toLowerCase(), shortNames, categories } = definition;
   const group = groupOf(resource);
-  const openAPIV3Schema = rootSchema(resource);
-  checkPaths(resource, openAPIV3Schema);
   const names = { kind, listKind: `${kind}List`, plural, singular, shortNames, categories };
-  const version = {
-    name: resource.apiVersion.slice(group.length + 1),
-    served: true,
-    storage: true,
-    additionalPrinterColumns: [...printerColumns, ...builtInColumns.filter(isFree)],
-    selectableFields: selectableFields?.map((jsonPath) => ({ jsonPath })),
-    subresources: { status: {}, scale },
-    schema: { openAPIV3Schema },
-  };
+  const others = otherVersionsOf(resource);
+  const versions = [{ resource, storage: !others.some(({ storage }) => storage) }, ...others].map(
+    versionOf,
+  );
   const crd: Crd = {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
@@ -65,10 +55,34 @@ export function toCrd(resource: Resource): Crd {
       labels: definition.labels,
       annotations: definition.annotations,
     },
-    spec: { group, scope, names, versions: [version] },
+    spec: { group, scope, names, versions },
   };
   // Drops the options that were not given, and shares nothing with the definition.
   return JSON.parse(JSON.stringify(crd)) as Crd;
+}
+
+function versionOf({
+  resource,
+  served = true,
+  storage = false,
+  deprecationWarning,
+}: VersionOptions): Crd["spec"]["versions"][number] {
+  const { printerColumns = [], selectableFields, scale } = resource.definition;
+  const isFree = ({ name }: PrinterColumn): boolean =>
+    !printerColumns.some((column) => column.name.toLowerCase() === name.toLowerCase());
+  const openAPIV3Schema = rootSchema(resource);
+  checkPaths(resource, openAPIV3Schema);
+  const version = {
+    name: resource.apiVersion.slice(groupOf(resource).length + 1),
+    served,
+    storage,
+    ...(deprecationWarning && { deprecated: true, deprecationWarning }),
+    additionalPrinterColumns: [...printerColumns, ...builtInColumns.filter(isFree)],
+    selectableFields: selectableFields?.map((jsonPath) => ({ jsonPath })),
+    subresources: { status: {}, scale },
+    schema: { openAPIV3Schema },
+  };
+  return version;
 }
 
 function rootSchema({ kind, definition }: Resource): JsonSchema & { type: string } {
@@ -142,14 +156,25 @@ function checkPaths({ kind, definition }: Resource, root: JsonSchema): void {
 /** One CRD for each kind, by name. Of two with one name, applying the second would undo the first. */
 export function crdsOf(resources: readonly Resource[]): Crd[] {
   const byName = new Map<string, Crd>();
-  for (const crd of resources.map(toCrd)) {
+  const isPartOfAnother = ({ definition }: Resource): boolean =>
+    resources.some(
+      (other) =>
+        otherVersionsOf(other).length > 0 &&
+        [other, ...otherVersionsOf(other).map((each) => each.resource)].some(
+          (each) => each.definition === definition,
+        ),
+    );
+  const whole = resources.filter(
+    (each) => otherVersionsOf(each).length > 0 || !isPartOfAnother(each),
+  );
+  for (const crd of whole.map(toCrd)) {
     const { name } = crd.metadata;
     const other = byName.get(name) ?? crd;
     if (!isSameData(other, crd)) {
       const versions = [other, crd].map(({ spec }) => spec.versions[0]?.name).join(" and ");
       throw new TypeError(
         `${name} is defined twice (${versions}), and a cluster has one CRD of that name. ` +
-          "Keep one defineResource, and declare the other with defineKind",
+          "Join them with withVersion, or declare one with defineKind",
       );
     }
     byName.set(name, crd);

@@ -126,6 +126,11 @@ export function isResource(kind: Kind): kind is Resource {
 
 export type Validation<T> = { readonly value: T } | { readonly problem: string };
 
+export interface FieldProblem {
+  readonly field: string | undefined;
+  readonly message: string;
+}
+
 /** The schema's output, or what is wrong, by field path. */
 export async function validate<T>(
   schema: StandardSchemaV1<unknown, T>,
@@ -133,9 +138,16 @@ export async function validate<T>(
 ): Promise<Validation<T>> {
   const result = await schema["~standard"].validate(value);
   if (result.issues === undefined) return { value: result.value };
-  const problems = result.issues.slice(0, 10).map((issue) => {
-    const steps = (issue.path ?? []).map((step) => (typeof step === "object" ? step.key : step));
-    return `${[path, ...steps.map(String)].join(".")}: ${issue.message}`;
+  const problems = problemsOf(result.issues.slice(0, 10), path);
+  return { problem: problems.map(({ field, message }) => `${field}: ${message}`).join("; ") };
+}
+
+export function problemsOf(
+  issues: readonly StandardSchemaV1.Issue[],
+  path: string,
+): FieldProblem[] {
+  return issues.map(({ message, path: inner = [] }) => {
+    const steps = inner.map((step) => String(typeof step === "object" ? step.key : step));
+    return { field: [path, ...steps].join("."), message };
   });
-  return { problem: problems.join("; ") };
 }

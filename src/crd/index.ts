@@ -1,8 +1,14 @@
-export { crdsOf, toCrd } from "./crd.ts";
+export { crdsOf, toCrd, type Crd } from "./crd.ts";
 export {
   defineResource,
   isResource,
+  problemsOf,
   validate,
+  type FieldProblem,
   type Resource,
+  type Schema,
   type Validation,
 } from "./define-resource.ts";
+export { Converter, UnknownVersionError } from "./versions/converter.ts";
+export type { JsonCodec } from "./versions/saved.ts";
+export { otherVersionsOf, withVersion } from "./versions/with-version.ts";

@@ -20,7 +20,11 @@ export interface Inspection {
   readonly missingPermissions: readonly string[];
   readonly events: EventStats | undefined;
   /** Where the endpoints listen, which tells what port 0 became. */
-  readonly ports: { readonly health?: number; readonly metrics?: number };
+  readonly ports: {
+    readonly health?: number;
+    readonly metrics?: number;
+    readonly webhooks?: number;
+  };
 }
 
 export function startedCheck(phase: Inspection["phase"]): Check {
@@ -30,7 +34,7 @@ export function startedCheck(phase: Inspection["phase"]): Check {
   };
 }
 
-/** Lists are joined. Any other field is that of the last part that has it. */
+/** Lists and ports are joined. Any other field is that of the last part that has it. */
 export function joinInspections(
   phase: Inspection["phase"],
   parts: readonly Partial<Inspection>[],
@@ -48,7 +52,8 @@ export function joinInspections(
   } satisfies Inspection;
   for (const [field, value] of parts.flatMap((part) => Object.entries(part))) {
     const earlier = joined[field];
-    joined[field] = Array.isArray(earlier) ? earlier.concat(value) : value;
+    if (field === "ports") Object.assign(earlier as object, value);
+    else joined[field] = Array.isArray(earlier) ? earlier.concat(value) : value;
   }
   return joined as unknown as Inspection;
 }

@@ -31,6 +31,7 @@ export class Manager {
   readonly #stopping = sharedAbortController();
   readonly #halting = sharedAbortController();
   #phase: Inspection["phase"] = "starting";
+  #stage: Stage | undefined;
   #failure: { error: unknown } | undefined;
 
   constructor(services: readonly Service[], shared: SharedResources) {
@@ -69,7 +70,9 @@ export class Manager {
   }
 
   #checks(probe: "liveness" | "readiness"): Check[] {
-    const own = probe === "readiness" ? [startedCheck(this.#phase)] : [];
+    const isConverting =
+      this.#phase === "starting" && this.#stage === "caches" && this.#shared.converted.size > 0;
+    const own = probe === "readiness" ? [startedCheck(isConverting ? "standby" : this.#phase)] : [];
     return [...own, ...this.#services.flatMap(({ running }) => running.checks?.(probe) ?? [])];
   }
 
@@ -81,6 +84,7 @@ export class Manager {
   async #start(): Promise<void> {
     for (const stage of stages) {
       if (this.#stopping.signal.aborted) return;
+      this.#stage = stage;
       if (stage === "replica") this.#phase = "standby";
       if (stage === "leader") this.#phase = "running";
       const starts = this.#inStage(stage).map(async (service) => service.start?.());

@@ -1,117 +1,31 @@
 import { checkOptionNames } from "../base/index.ts";
-import { apiClientOf, type ApiClient, type MetadataOf } from "../client/index.ts";
+import { apiClientOf, type ApiClient } from "../client/index.ts";
 import { connect } from "../cluster/index.ts";
-import {
-  declareController,
-  keyFor,
-  type AnyControllerOptions,
-  type ControllerOptions,
-  type Source,
-} from "../controller/index.ts";
-import { isResource, type Resource } from "../crd/index.ts";
+import { declareController, keyFor, type AnyControllerOptions } from "../controller/index.ts";
+import { isResource, otherVersionsOf, type Resource } from "../crd/index.ts";
 import { checkJqFilters } from "../jq/index.ts";
 import { checkMonitorOptions } from "../monitor/index.ts";
+import { checkDnsLabel, checkKind, resourceName, type Kind } from "../resource/index.ts";
+import { LiveSettings } from "../settings/index.ts";
 import {
-  checkDnsLabel,
-  checkKind,
-  resourceName,
-  type Kind,
-  type KubeObject,
-  type ObjectKey,
-} from "../resource/index.ts";
-import { LiveSettings, type Settings, type SettingsOptions } from "../settings/index.ts";
+  conversionOf,
+  declareAdmission,
+  type AdmissionWebhook,
+  type Webhooks,
+} from "../webhook/index.ts";
 import { assemble } from "./built-in.ts";
-import { joinInspections, startedCheck, type Inspection } from "./inspection.ts";
+import { joinInspections, startedCheck } from "./inspection.ts";
+import type { Operator } from "./interface.ts";
 import { Loggers } from "./loggers.ts";
 import { Manager } from "./manager.ts";
-import {
-  checkOperatorOptions,
-  defaultShutdownTimeoutMs,
-  withOverrides,
-  type OperatorOptions,
-  type OperatorOverrides,
-} from "./options.ts";
-import { grantsOf } from "./rbac/grants.ts";
-import { rbacName, rbacObjects, type RbacObject } from "./rbac/objects.ts";
-import { warningsOf } from "./rbac/permission-check.ts";
+import { checkOperatorOptions, withOverrides, type OperatorOptions } from "./options.ts";
+import { requirementsOf } from "./requirements.ts";
 import type { Service } from "./service.ts";
 import { controllerService } from "./services/controllers.ts";
 import { settingsService } from "./services/settings.ts";
-import {
-  monitorService,
-  taskService,
-  type OperatorMonitorOptions,
-  type TaskOptions,
-} from "./services/tasks.ts";
+import { monitorService, taskService, type OperatorMonitorOptions } from "./services/tasks.ts";
+import { migrationService, webhookService } from "./services/webhooks.ts";
 import { sharedResources } from "./shared-resources.ts";
-
-export interface ControllerHandle {
-  /** Runs the key soon. On a standby it does nothing, as a new leader runs every key. */
-  enqueue(key: ObjectKey): void;
-}
-
-/** What must be installed for an operator to run. */
-export interface Requirements {
-  /** The kinds that it uses and that were made by `defineResource`. */
-  readonly resources: readonly Resource[];
-  /** Roles and bindings with the least privilege, for the ServiceAccount. */
-  readonly rbac: readonly RbacObject[];
-  readonly warnings: readonly string[];
-  /** The ports that the operator's own options name. */
-  readonly ports: { readonly health?: number | undefined; readonly metrics?: number | undefined };
-  readonly shutdownTimeoutMs: number;
-}
-
-export interface Operator {
-  readonly name: string;
-
-  controller<
-    T extends KubeObject,
-    const Owned extends Source = never,
-    const Read extends Source = never,
-    Watched extends readonly Kind[] = [],
-    IsMetadata extends boolean = false,
-  >(
-    kind: Kind<T>,
-    options: ControllerOptions<
-      NoInfer<[IsMetadata] extends [true] ? MetadataOf<T> : T>,
-      Owned,
-      Read,
-      Watched
-    > & {
-      /** Caches only the `metadata` of the controller's own kind, which is then all that `reconcile` gets. */
-      readonly metadataOnly?: IsMetadata | undefined;
-    },
-  ): ControllerHandle;
-
-  /** A value that follows a ConfigMap. It is loaded before any controller starts. */
-  settings<T>(options: SettingsOptions<T>): Settings<T>;
-
-  /** Background work that starts and stops with the operator. */
-  task(options: TaskOptions): void;
-
-  /** A monitor that starts and stops with the operator, and whose permissions are derived. */
-  monitor<T extends KubeObject, V = unknown>(
-    kind: Kind<T>,
-    options: OperatorMonitorOptions<NoInfer<T>, V>,
-  ): void;
-
-  /**
-   * Runs until the signal fires. It resolves after the stop, and rejects on a fatal error or lost
-   * leadership. Other options replace those of `createOperator` for this run.
-   */
-  run(options?: OperatorOverrides & { readonly signal?: AbortSignal | undefined }): Promise<void>;
-
-  inspect(): Inspection;
-
-  /** For a deployment in `namespace`. The ServiceAccount's name defaults to the operator's. */
-  requirements(
-    options: OperatorOverrides & {
-      readonly namespace: string;
-      readonly serviceAccount?: string | undefined;
-    },
-  ): Requirements;
-}
 
 /** Does no I/O, so a tool can import an operator to learn what it needs. */
 export function createOperator(options: OperatorOptions): Operator {
@@ -123,7 +37,35 @@ export function createOperator(options: OperatorOptions): Operator {
   let isRunning = false;
   let manager: Manager | undefined;
 
-  const declare = (list: Service[], service: Service): void => {
+  const admission: AdmissionWebhook[] = [];
+  /** The resources with several versions that it controls or admits, by name. */
+  const versioned = new Map<string, Resource>();
+  const noteVersions = (kind: Kind): void => {
+    if (isResource(kind) && otherVersionsOf(kind).length > 0)
+      versioned.set(resourceName(kind), kind);
+  };
+  const webhooks = (): Webhooks => ({
+    admission,
+    conversion: [...versioned.values()].map(conversionOf),
+  });
+  const declared = (): Service[] => [
+    ...(admission.length + versioned.size > 0 ? [webhookService(webhooks())] : []),
+    ...controllers,
+    ...others,
+    ...[...versioned.values()].map(migrationService),
+  ];
+  const admit =
+    (type: AdmissionWebhook["type"]) =>
+    (kind: Kind, given: object = {}): void => {
+      const webhook = declareAdmission(kind, { type, operator: options.name, options: given });
+      if (admission.some(({ path }) => path === webhook.path))
+        throw new TypeError(
+          `There is already a webhook at ${webhook.path}. Give one of them another name`,
+        );
+      declare(admission, webhook);
+      noteVersions(kind);
+    };
+  const declare = <T>(list: T[], service: T): void => {
     if (isRunning) throw new Error("The operator is running. Declare everything before `run`");
     list.push(service);
   };
@@ -144,8 +86,12 @@ export function createOperator(options: OperatorOptions): Operator {
       const service = controllerService(declaration, settings);
       declare(controllers, service);
       names.add(name);
+      noteVersions(kind);
       return { enqueue: (key) => service.enqueue(keyFor(kind, key)) };
     },
+
+    validator: admit("validate"),
+    mutator: admit("mutate"),
 
     settings(given) {
       const live = new LiveSettings(given);
@@ -175,7 +121,7 @@ export function createOperator(options: OperatorOptions): Operator {
     async run({ signal, ...overrides } = {}) {
       if (isRunning) throw new Error("The operator is running already");
       const merged = withOverrides(options, overrides);
-      const { services, ownership } = assemble(merged, [...controllers, ...others]);
+      const { services, ownership } = assemble(merged, declared());
       isRunning = true;
       try {
         // Here and not in the monitors, so that a standby fails too.
@@ -198,16 +144,11 @@ export function createOperator(options: OperatorOptions): Operator {
     requirements({ namespace, serviceAccount = options.name, ...overrides }) {
       checkDnsLabel(namespace, "The operator's namespace");
       const merged = withOverrides(options, overrides);
-      const { services } = assemble(merged, [...controllers, ...others]);
-      const subject = { kind: "ServiceAccount", name: serviceAccount, namespace };
-      const grants = grantsOf(services, { options: merged, namespace });
-      return {
-        resources: [...new Set(services.flatMap(({ kinds = [] }) => kinds))].filter(isResource),
-        rbac: rbacObjects(grants, { name: rbacName(options.name, namespace), subject }),
-        warnings: warningsOf(services),
-        ports: { health: merged.health?.port, metrics: merged.metrics?.port },
-        shutdownTimeoutMs: merged.shutdownTimeoutMs ?? defaultShutdownTimeoutMs,
-      };
+      const { services } = assemble(merged, declared());
+      return requirementsOf(
+        { services, webhooks: webhooks() },
+        { options: merged, namespace, serviceAccount },
+      );
     },
   };
 }

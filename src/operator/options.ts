@@ -20,6 +20,7 @@ import {
 import type { EventPipeline } from "../events/index.ts";
 import { checkDnsLabel, checkKind, type Kind } from "../resource/index.ts";
 import { checkPlace, type StatusMapPlace } from "../status-map/index.ts";
+import { checkWebhookOptions, type WebhookOptions } from "../webhook/index.ts";
 
 /** A permission beyond those that Keelson derives, for what `ctx.client` and tasks do. */
 export interface Permission {
@@ -71,6 +72,8 @@ export interface OperatorOptions extends Pick<
         readonly stuckAfterMs?: number | undefined;
       }
     | undefined;
+  /** How validators, mutators and conversions are served. Without any of those, no port is opened. */
+  readonly webhooks?: WebhookOptions | undefined;
   /** The leader keeps a ConfigMap that tells how the operator is doing. Default: off. */
   readonly statusMap?:
     | boolean
@@ -100,7 +103,7 @@ export const defaultShutdownTimeoutMs = 30_000;
 
 const known =
   "name client kubeconfig context rateLimit namespaces leaderElection logger logLevel logLevelMap metrics " +
-  "health statusMap events stats permissions shutdownTimeoutMs clock";
+  "health webhooks statusMap events stats permissions shutdownTimeoutMs clock";
 
 export function checkOperatorOptions(options: OperatorOptions): void {
   checkOptionNames(options, { of: "createOperator", known: known.split(" ") });
@@ -116,6 +119,7 @@ export function checkOperatorOptions(options: OperatorOptions): void {
   checkDnsLabel(name, "The operator's name");
   checkNamespaces(options.namespaces);
   checkRateLimit(options.rateLimit);
+  checkWebhookOptions(options.webhooks ?? {});
   if (!logLevels.includes(logLevel))
     throw new TypeError(`logLevel must be one of: ${logLevels.join(", ")}`);
   const nested = {
@@ -150,7 +154,7 @@ export function withOverrides(
   overrides: OperatorOverrides,
 ): OperatorOptions {
   const given = Object.entries(overrides).filter(([, value]) => value !== undefined);
-  const { metrics, health, leaderElection } = overrides;
+  const { metrics, health, webhooks, leaderElection } = overrides;
   const registry = options.metrics?.registry;
   const merged: OperatorOptions = {
     ...options,
@@ -159,6 +163,7 @@ export function withOverrides(
     ...Object.fromEntries(given),
     ...(metrics && { metrics: { ...options.metrics, ...metrics } }),
     ...(health && { health: { ...options.health, ...health } }),
+    ...(webhooks && { webhooks: { ...options.webhooks, ...webhooks } }),
     ...(metrics === false && { metrics: registry && { registry } }),
     ...(health === false && { health: undefined }),
     ...(leaderElection === true && { leaderElection: options.leaderElection || true }),

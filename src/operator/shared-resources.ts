@@ -33,6 +33,11 @@ export interface SharedResources {
   readonly ownership: KeyOwnership;
   /** Services add their caches here, which puts them into readiness, metrics and `inspect()`. */
   readonly caches: UsedView[];
+  /**
+   * The resources whose conversion this operator serves. A Pod that is not ready gets no calls, and
+   * without them these cannot be listed. So readiness must not wait for their caches.
+   */
+  readonly converted: Set<string>;
 }
 
 export function sharedResources(
@@ -49,5 +54,5 @@ export function sharedResources(
   const events = options.events ?? createEventPipeline({ client, clock, logger });
   const recorder = events.recorder({ component: options.name });
   const reporting = { logger, registry, metrics, telemetry, events, recorder };
-  return { ...given, ...reporting, options, cluster, clock, caches: [] };
+  return { ...given, ...reporting, options, cluster, clock, caches: [], converted: new Set() };
 }

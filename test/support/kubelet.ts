@@ -55,7 +55,7 @@ function serveExec(socket, url, run) {
 }
 
 /** A Node on loopback, and on it the Pod `a`. `forward` gets the WebSocket of a port-forward. */
-export async function podOnKubelet(w, { logs = undefined, exec = undefined, forward = undefined }) {
+export async function podOnKubelet(w, { logs, exec, forward }) {
   const server = createServer({ cert: w.plane.cert, key: w.plane.key }, logs);
   const webSockets = new WebSocketServer({ noServer: true });
   server.on("upgrade", (request, socket, head) => {

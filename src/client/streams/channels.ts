@@ -105,7 +105,9 @@ export async function openChannels(
         done,
       ),
     pause: () => void socket.pause(),
-    resume: () => void (onEnd && socket.resume()),
+    resume() {
+      if (onEnd !== undefined) socket.resume();
+    },
     close: () => end(undefined),
   };
 }

@@ -51,8 +51,10 @@ export async function portForward(
           }),
         );
     },
-    onEnd: (error: unknown): void =>
-      void (error === undefined ? stream.push(null) : stream.destroy(error as Error)),
+    onEnd(error: unknown): void {
+      if (error === undefined) stream.push(null);
+      else stream.destroy(error as Error);
+    },
   };
   // An error that is already there must wait until the caller has the stream, and can listen for it.
   setImmediate(() => channels.listen(listener));

@@ -1,4 +1,4 @@
-import { isApiError, type ApiClient } from "../../client/index.ts";
+import { isApiError, type ApiClient, type Client } from "../../client/index.ts";
 import { formatKey, type Kind, type KubeObject } from "../../resource/index.ts";
 import { RetryableError } from "../errors.ts";
 
@@ -22,7 +22,7 @@ export async function isOnlyImmutable(
 /** Deletes exactly the object that was looked at. After any change to it, this gets a conflict. */
 export function deleteChecked(
   kind: Kind,
-  { client, object: { metadata } }: { client: ApiClient; object: KubeObject },
+  { client, object: { metadata } }: { client: Client; object: KubeObject },
 ): Promise<boolean> {
   const { uid, resourceVersion } = metadata;
   return client.delete(kind, metadata, { preconditions: { uid, resourceVersion } });

@@ -40,8 +40,14 @@ export interface LiveSource extends DeclaredSource {
   readonly view: View;
 }
 
+/** Whether a read of the source gives a true result. */
+export function isUsable({ view, isOptional }: LiveSource): boolean {
+  return view.isSynced && !view.isHandingOver && (isOptional || view.isServed);
+}
+
 interface Options {
   readonly sources: readonly LiveSource[];
+  /** The object that the reads are for. Its namespace is their default. */
   readonly owner: KubeObject;
   readonly client: Client;
   readonly aborting: Cancellation;

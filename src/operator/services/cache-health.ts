@@ -24,14 +24,18 @@ export interface CacheInspection {
 /** Reports on the caches of all the other services. */
 export const cacheHealthService: Service = {
   stage: "servers",
-  create({ caches, clock, options }) {
+  create({ caches, converted, clock, options }) {
     const { staleAfterMs = 30_000 } = options.health ?? {};
     const inspect = (cache: UsedView): CacheInspection =>
       inspectCache(cache, { now: clock.now(), staleAfterMs });
     return {
       checks: (probe) =>
         probe === "readiness"
-          ? caches.map((each) => cacheCheck(inspect(each), each.isOptional))
+          ? caches
+              .filter(
+                ({ view }) => !view.isServed || !converted.has(resourceName(view.selection.kind)),
+              )
+              .map((each) => cacheCheck(inspect(each), each.isOptional))
           : [],
       inspect: () => ({ caches: caches.map(inspect) }),
     };

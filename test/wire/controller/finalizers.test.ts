@@ -172,7 +172,7 @@ test.concurrent(
     await eventually(async () => expect(await first.stored("gone")).toBeUndefined());
     await first.stop();
     await eventually(() => {
-      expect(w.proxy.requests({ verb: "get", resource: "widgets" })).toHaveLength(2);
+      expect(second.runs).not.toEqual([]);
       expect(second.operator.inspect().controllers).toMatchObject([{ queueDepth: 0, running: [] }]);
     });
     expect(second.runs.map((run) => run.name)).toEqual(["stays"]);

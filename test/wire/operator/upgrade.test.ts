@@ -1,9 +1,8 @@
-import { execFileSync } from "node:child_process";
-import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { ConfigMap, Lease, Secret } from "keelson/kinds";
 import { expect } from "vitest";
-import { launch, root, script } from "../../support/processes.ts";
+import { root, script } from "../../support/processes.ts";
+import { buildRelease } from "../../support/release.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, test } from "../../support/world.ts";
 
@@ -30,15 +29,6 @@ const program = `
   await operator.run({ signal: shutdownSignal() });
 `;
 
-async function build(commit, folder) {
-  mkdirSync(folder);
-  const input = execFileSync("git", ["archive", commit], { cwd: root, maxBuffer: 2 ** 27 });
-  execFileSync("tar", ["-x", "-C", folder], { input });
-  symlinkSync(`${root}node_modules`, join(folder, "node_modules"));
-  expect(await launch(["npm", "run", "build"], { cwd: folder }).ended).toMatchObject({ code: 0 });
-  return folder;
-}
-
 test.for(releases)("what %s stored is repaired, pruned and cleaned up", async (commit, { w }) => {
   const start = (cwd) => w.launch(script(program), { cwd, env: { NS: w.ns } });
   const notes = (expected) =>
@@ -48,7 +38,7 @@ test.for(releases)("what %s stored is repaired, pruned and cleaned up", async (c
       ).toEqual(expected),
     );
   for (const name of ["a", "b"]) await w.widget(name, { size: 2, text: "kept,old" });
-  const old = start(await build(commit, join(w.folder, "release")));
+  const old = start(await buildRelease(commit, join(w.folder, "release")));
   await notes(["kept,old", "kept,old"]);
   old.child.kill("SIGTERM");
   expect((await old.ended).code).toBe(0);

@@ -1,0 +1,118 @@
+import type { MetadataOf } from "../client/index.ts";
+import type { ControllerOptions, Source } from "../controller/index.ts";
+import type { Crd, Resource } from "../crd/index.ts";
+import type { Draft, Kind, KubeObject, ObjectKey } from "../resource/index.ts";
+import type { Settings, SettingsOptions } from "../settings/index.ts";
+import type {
+  Configuration,
+  MutatorOptions,
+  Operation,
+  ValidatorOptions,
+} from "../webhook/index.ts";
+import type { Inspection } from "./inspection.ts";
+import type { OperatorOverrides } from "./options.ts";
+import type { RbacObject } from "./rbac/objects.ts";
+import type { OperatorMonitorOptions, TaskOptions } from "./services/tasks.ts";
+
+export interface ControllerHandle {
+  /** Runs the key soon. On a standby it does nothing, as a new leader runs every key. */
+  enqueue(key: ObjectKey): void;
+}
+
+/** What must be installed for an operator to run. */
+export interface Requirements {
+  /** The kinds that it uses and that were made by `defineResource`. */
+  readonly resources: readonly Resource[];
+  /** Roles and bindings with the least privilege, for the ServiceAccount. */
+  readonly rbac: readonly RbacObject[];
+  readonly warnings: readonly string[];
+  /** The ports that the operator's own options name. */
+  readonly ports: { readonly health?: number | undefined; readonly metrics?: number | undefined };
+  readonly shutdownTimeoutMs: number;
+  /** The CRDs of `resources`, with the conversion webhook of those that it converts. */
+  readonly crds: readonly Crd[];
+  /** If it has validators, mutators or conversions. */
+  readonly webhooks?:
+    | {
+        readonly port: number;
+        readonly service: {
+          readonly name: string;
+          readonly namespace: string;
+          readonly port: number;
+        };
+        /** The mutating and the validating configuration, where it has such webhooks. */
+        readonly configurations: readonly Draft<Configuration>[];
+      }
+    | undefined;
+}
+
+export interface Operator {
+  readonly name: string;
+
+  controller<
+    T extends KubeObject,
+    const Owned extends Source = never,
+    const Read extends Source = never,
+    Watched extends readonly Kind[] = [],
+    IsMetadata extends boolean = false,
+  >(
+    kind: Kind<T>,
+    options: ControllerOptions<
+      NoInfer<[IsMetadata] extends [true] ? MetadataOf<T> : T>,
+      Owned,
+      Read,
+      Watched
+    > & {
+      /** Caches only the `metadata` of the controller's own kind, which is then all that `reconcile` gets. */
+      readonly metadataOnly?: IsMetadata | undefined;
+    },
+  ): ControllerHandle;
+
+  /** Accepts or rejects writes of the kind. For one from `defineResource`, it enforces the whole schema first. */
+  validator<
+    K extends Kind,
+    const Read extends Source = never,
+    const Op extends Operation = "CREATE" | "UPDATE",
+    const Subresource extends string | undefined = undefined,
+  >(
+    kind: K,
+    options?: ValidatorOptions<K, Read, Op, Subresource>,
+  ): void;
+  /** Edits objects of the kind before they are stored. */
+  mutator<
+    K extends Kind,
+    const Read extends Source = never,
+    const Op extends "CREATE" | "UPDATE" = "CREATE" | "UPDATE",
+    const Subresource extends string | undefined = undefined,
+  >(
+    kind: K,
+    options: MutatorOptions<K, Read, Op, Subresource>,
+  ): void;
+  /** A value that follows a ConfigMap. It is loaded before any controller starts. */
+  settings<T>(options: SettingsOptions<T>): Settings<T>;
+
+  /** Background work that starts and stops with the operator. */
+  task(options: TaskOptions): void;
+
+  /** A monitor that starts and stops with the operator, and whose permissions are derived. */
+  monitor<T extends KubeObject, V = unknown>(
+    kind: Kind<T>,
+    options: OperatorMonitorOptions<NoInfer<T>, V>,
+  ): void;
+
+  /**
+   * Runs until the signal fires. It resolves after the stop, and rejects on a fatal error or lost
+   * leadership. Other options replace those of `createOperator` for this run.
+   */
+  run(options?: OperatorOverrides & { readonly signal?: AbortSignal | undefined }): Promise<void>;
+
+  inspect(): Inspection;
+
+  /** For a deployment in `namespace`. The ServiceAccount's name defaults to the operator's. */
+  requirements(
+    options: OperatorOverrides & {
+      readonly namespace: string;
+      readonly serviceAccount?: string | undefined;
+    },
+  ): Requirements;
+}

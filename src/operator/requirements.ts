@@ -1,0 +1,55 @@
+import { crdsOf, isResource } from "../crd/index.ts";
+import {
+  configurationsOf,
+  conversionStanza,
+  serviceAddress,
+  type Webhooks,
+} from "../webhook/index.ts";
+import type { Requirements } from "./interface.ts";
+import { defaultShutdownTimeoutMs, type OperatorOptions } from "./options.ts";
+import { grantsOf } from "./rbac/grants.ts";
+import { rbacName, rbacObjects } from "./rbac/objects.ts";
+import { warningsOf } from "./rbac/permission-check.ts";
+import type { Service } from "./service.ts";
+import { placementFor } from "./services/webhooks.ts";
+
+export function requirementsOf(
+  { services, webhooks }: { services: readonly Service[]; webhooks: Webhooks },
+  {
+    options,
+    namespace,
+    serviceAccount,
+  }: { options: OperatorOptions; namespace: string; serviceAccount: string },
+): Requirements {
+  const subject = { kind: "ServiceAccount", name: serviceAccount, namespace };
+  const resources = [...new Set(services.flatMap(({ kinds = [] }) => kinds))].filter(isResource);
+  const placement = placementFor(options, namespace);
+  const { port, service, configurationName: name } = placement;
+  const address = serviceAddress(placement);
+  const around = { namespace: service.namespace, namespaces: options.namespaces };
+  const configurations = configurationsOf(webhooks, { name, address, around }).map(
+    ({ object }) => object,
+  );
+  return {
+    resources,
+    // On demand, as `keelson run` asks for the ports of an operator whose CRDs may come from elsewhere.
+    get crds() {
+      return crdsOf(resources).map((crd) => {
+        const converter = webhooks.conversion.find(({ crdName }) => crdName === crd.metadata.name);
+        return converter
+          ? { ...crd, spec: { ...crd.spec, conversion: conversionStanza(address(converter.path)) } }
+          : crd;
+      });
+    },
+    rbac: rbacObjects(grantsOf(services, { options, namespace }), {
+      name: rbacName(options.name, namespace),
+      subject,
+    }),
+    warnings: warningsOf(services),
+    ports: { health: options.health?.port, metrics: options.metrics?.port },
+    shutdownTimeoutMs: options.shutdownTimeoutMs ?? defaultShutdownTimeoutMs,
+    ...(webhooks.admission.length + webhooks.conversion.length > 0 && {
+      webhooks: { port, service, configurations },
+    }),
+  };
+}

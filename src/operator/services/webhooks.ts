@@ -1,0 +1,127 @@
+import { apiClientOf } from "../../client/index.ts";
+import { selectionFor } from "../../controller/index.ts";
+import type { Resource } from "../../crd/index.ts";
+import { CustomResourceDefinition, Secret } from "../../kinds/index.ts";
+import { resourceName } from "../../resource/index.ts";
+import {
+  configurationKinds,
+  createWebhookRuntime,
+  keepMigrated,
+  placementOf,
+  type Placement,
+  type WebhookRuntime,
+  type Webhooks,
+} from "../../webhook/index.ts";
+import type { OperatorOptions, Permission } from "../options.ts";
+import { watchNeeds } from "../rbac/grants.ts";
+import { rbacName } from "../rbac/objects.ts";
+import type { Service } from "../service.ts";
+import { runningTask, type TaskContext } from "./tasks.ts";
+
+export function placementFor(options: OperatorOptions, namespace: string): Placement {
+  const { name } = options;
+  return placementOf(options.webhooks ?? {}, {
+    name,
+    namespace,
+    configurationName: (home) => rbacName(name, home).replace(":", "."),
+  });
+}
+
+type PlacementFor = typeof placementFor;
+
+/** Serves on every replica, and from before any cache starts, since a list may need a conversion. */
+export function webhookService(webhooks: Webhooks, place: PlacementFor = placementFor): Service {
+  const sources = webhooks.admission.flatMap((each) => each.sources);
+  return {
+    stage: "servers",
+    kinds: [
+      ...webhooks.admission.flatMap(({ kind }) => kind ?? []),
+      ...sources.map(({ kind }) => kind),
+    ],
+    permissions: ({ options, namespace }) => [
+      ...registrationNeeds(webhooks, place(options, namespace)),
+      ...sources.flatMap((source) => watchNeeds(selectionFor(source, options.namespaces))),
+    ],
+    create(host) {
+      const { options, client } = host;
+      const placement = place(options, client.namespace);
+      const around = { namespace: placement.service.namespace, namespaces: options.namespaces };
+      let runtime: WebhookRuntime | undefined;
+      for (const { crdName } of webhooks.conversion) host.converted.add(crdName);
+      return {
+        async start() {
+          runtime = await createWebhookRuntime(webhooks, {
+            ...host,
+            placement,
+            around,
+            client: client.with({ fieldManager: options.name }),
+          });
+          for (const [{ path }, caches] of runtime.caches) {
+            for (const { view, isOptional } of caches.sources)
+              host.caches.push({ user: path.slice(1), view, isOptional });
+          }
+          await runtime.start();
+        },
+        stop: () => runtime?.stop(),
+        checks: (probe) =>
+          probe === "readiness"
+            ? [{ name: "webhooks", problem: runtime ? runtime.problem : "starting" }]
+            : [],
+        inspect: () => (runtime?.port === undefined ? {} : { ports: { webhooks: runtime.port } }),
+      };
+    },
+  };
+}
+
+function registrationNeeds(
+  { admission, conversion }: Webhooks,
+  placement: Placement,
+): Permission[] {
+  const { isLocal, registersItself, files, configurationName, secretName, service } = placement;
+  const [follow, names] = [["get", "list", "watch"], [configurationName]];
+  const types = isLocal
+    ? (["mutate", "validate"] as const)
+    : [...new Set(admission.map(({ type }) => type))];
+  const needs = types.flatMap((type): Permission[] => {
+    const kind = configurationKinds[type];
+    if (!registersItself) return files ? [] : [{ kind, names, verbs: [...follow, "patch"] }];
+    return [
+      { kind, names, verbs: [...follow, "patch", "update", ...(isLocal ? ["delete"] : [])] },
+      { kind, verbs: ["create"] },
+    ];
+  });
+  if (conversion.length > 0)
+    needs.push({
+      kind: CustomResourceDefinition,
+      names: conversion.map(({ crdName }) => crdName),
+      verbs: [...follow, "patch"],
+    });
+  if (files || isLocal) return needs;
+
+  const namespaces = [service.namespace];
+  // RBAC cannot tie a creation to a name.
+  return [
+    ...needs,
+    { kind: Secret, namespaces, names: [secretName], verbs: [...follow, "update"] },
+    { kind: Secret, namespaces, verbs: ["create"] },
+  ];
+}
+
+/** The leader's task of migrating the stored objects of a resource that has several versions. */
+export function migrationService(kind: Resource): Service {
+  const name = resourceName(kind);
+  return {
+    stage: "leader",
+    permissions: ({ options: { namespaces } }) => [
+      { kind: CustomResourceDefinition, names: [name], subresource: "status", verbs: ["patch"] },
+      { kind, namespaces, verbs: ["list", "patch"] },
+      { kind, namespaces, subresource: "status", verbs: ["patch"] },
+    ],
+    create(host) {
+      const placement = placementFor(host.options, host.client.namespace);
+      const run = ({ client, signal }: TaskContext): Promise<void> =>
+        keepMigrated(kind, { ...host, placement, signal, client: apiClientOf(client) });
+      return runningTask({ name: `migration/${name}`, run }, host);
+    },
+  };
+}

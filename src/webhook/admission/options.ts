@@ -1,0 +1,131 @@
+import type { Logger } from "../../base/index.ts";
+import type { Client } from "../../client/index.ts";
+import type { Cached, CachedListOptions, Declared, Source } from "../../controller/index.ts";
+import type {
+  Frozen,
+  KubeObject,
+  LabelSelector,
+  ObjectKey,
+  ObjectOf,
+  UnknownObject,
+} from "../../resource/index.ts";
+
+export type Operation = "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
+
+type ScaleObject = KubeObject & {
+  spec?: { replicas?: number };
+  status?: { replicas: number; selector?: string };
+};
+
+/** What the server sends for a subresource. Most are objects of another kind, such as an Eviction. */
+export type Admitted<T, Subresource> = Subresource extends
+  undefined | "status" | "resize" | "ephemeralcontainers"
+  ? T
+  : Subresource extends "scale"
+    ? ScaleObject
+    : UnknownObject;
+
+type ToRead = "add the kind to reads";
+
+/**
+ * What a validator or a mutator gets. Its members work when destructured. It may gain members in
+ * any release, so give a test's stand-in the type `Pick<AdmissionContext, ...>`.
+ */
+export interface AdmissionContext<
+  T = KubeObject,
+  Read = never,
+  Op extends Operation = "CREATE" | "UPDATE",
+> {
+  readonly operation: Op;
+  /** The stored object, for an UPDATE or a DELETE. */
+  readonly previous: Op extends "UPDATE" | "DELETE" ? Frozen<T> : undefined;
+  /** Who made the request. */
+  readonly user: {
+    readonly username: string;
+    readonly uid?: string;
+    readonly groups: readonly string[];
+    readonly extra?: Readonly<Record<string, readonly string[]>>;
+  };
+  /** Nothing will be stored, so have no side effect. `client` refuses writes. */
+  readonly dryRun: boolean;
+  readonly namespace: string | undefined;
+  /** Rejects the request with this message. It returns, so that one response can list every problem. */
+  readonly deny: (message: string, options?: { readonly field?: string | undefined }) => void;
+  /** Shown to the user, whether or not the request is allowed. */
+  readonly warn: (message: string) => void;
+  /** From the cache, which can lag. The namespace defaults to the request's. */
+  readonly get: <K extends Declared<ToRead, Read>>(
+    kind: K,
+    key: ObjectKey,
+  ) => Promise<Cached<Read, K> | undefined>;
+  readonly list: <K extends Declared<ToRead, Read>>(
+    kind: K,
+    options?: CachedListOptions,
+  ) => Promise<Cached<Read, K>[]>;
+  readonly settings: <V>(settings: { readonly current: V }) => V;
+  readonly client: Client;
+  readonly log: Logger;
+  /** Fires on the timeout, and when the response has been sent. */
+  readonly signal: AbortSignal;
+}
+
+export interface AdmissionOptions<
+  Read extends Source = Source,
+  Op extends Operation = Operation,
+  Subresource extends string | undefined = string | undefined,
+> {
+  /** Part of the webhook's name and path. Default: the kind in lowercase, and any subresource. */
+  readonly name?: string | undefined;
+  /** Default: CREATE and UPDATE, and CREATE alone for a mutator of Pods. */
+  readonly operations?: readonly Op[] | undefined;
+  /** Such as `status` or `scale`. The webhook then gets that alone. */
+  readonly subresource?: Subresource;
+  readonly labels?: LabelSelector | undefined;
+  /** Default: the operator's. For a built-in kind, that leaves out its own namespace and `kube-system`. */
+  readonly namespaces?: readonly string[] | undefined;
+  readonly namespaceLabels?: LabelSelector | undefined;
+  /** CEL expressions that the API server checks before it calls. */
+  readonly matchConditions?:
+    readonly { readonly name: string; readonly expression: string }[] | undefined;
+  /** What the server does when the handler throws, is too slow or cannot be reached. Default: `Fail`. */
+  readonly failurePolicy?: "Fail" | "Ignore" | undefined;
+  /** At most 30 s. Default: 10 s. */
+  readonly timeoutMs?: number | undefined;
+  /** Kinds that `ctx.get` and `ctx.list` may read, besides its own if that is from `defineResource`. */
+  readonly reads?: readonly Read[] | undefined;
+}
+
+/** A webhook's own kind is cached only if it comes from `defineResource`. */
+type ContextFor<K, Read, Op extends Operation, Subresource> = NoInfer<
+  AdmissionContext<
+    Admitted<ObjectOf<K>, Subresource>,
+    Read | (K extends { readonly definition: object } ? K : never),
+    Op
+  >
+>;
+
+export interface ValidatorOptions<
+  K,
+  Read extends Source,
+  Op extends Operation,
+  Subresource extends string | undefined,
+> extends AdmissionOptions<Read, Op, Subresource> {
+  /** Call `ctx.deny` to reject the request. A throw is a failed call. For a DELETE it gets the object that is being deleted. */
+  validate?(
+    object: NoInfer<Frozen<Admitted<ObjectOf<K>, Subresource>>>,
+    ctx: ContextFor<K, Read, Op, Subresource>,
+  ): unknown;
+}
+
+export interface MutatorOptions<
+  K,
+  Read extends Source,
+  Op extends Operation,
+  Subresource extends string | undefined,
+> extends AdmissionOptions<Read, Op, Subresource> {
+  /** Edits its argument. The server has not validated that yet, so required fields may be missing. */
+  mutate(
+    object: NoInfer<Admitted<ObjectOf<K>, Subresource>>,
+    ctx: ContextFor<K, Read, Op, Subresource>,
+  ): unknown;
+}

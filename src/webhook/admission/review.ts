@@ -1,0 +1,230 @@
+import jsonPatch from "fast-json-patch";
+import {
+  deepFreeze,
+  fitBytes,
+  ignore,
+  isRecord,
+  isSameData,
+  onDemand,
+  toJson,
+  type Logger,
+} from "../../base/index.ts";
+import type { ApiRequest, Client } from "../../client/index.ts";
+import { Reads, scopePrefix } from "../../controller/index.ts";
+import { problemsOf, type FieldProblem, type Schema } from "../../crd/index.ts";
+import {
+  checkKind,
+  formatKey,
+  groupOf,
+  kindId,
+  type Kind,
+  type KubeObject,
+} from "../../resource/index.ts";
+import type { AdmissionRequest, AdmissionResponse, Call } from "../declarations.ts";
+import type { Admission, Handler } from "./declare.ts";
+
+type WithSpec = KubeObject & { spec?: unknown };
+
+const maxProblems = 100;
+
+export async function review(
+  request: AdmissionRequest,
+  { admission, call }: { admission: Admission; call: Call },
+): Promise<AdmissionResponse> {
+  const { operation, oldObject: stored } = request;
+  const given = request.object ?? stored;
+  if (!isRecord(given)) throw new TypeError("The review has no object");
+  if (operation === "UPDATE" && stored && isHousekeeping(given, stored)) return { allowed: true };
+
+  const judging = new Judging(request, { kind: admission.kind, call });
+  if (admission.type === "validate") {
+    const [object, previous] = await parsed(given, { request, schema: admission.schema, judging });
+    if (judging.problems.length === 0)
+      await admission.handler?.(deepFreeze(object), judging.context(previous));
+    return judging.response();
+  }
+
+  // The copy is of the JSON as received, so that whatever the mutator does not touch stays out of the patch.
+  const copy = JSON.parse(toJson(given)) as KubeObject;
+  const result = await admission.handler?.(copy, judging.context(stored ?? undefined));
+  if (result !== copy && isRecord(result) && result.kind === given.kind && "metadata" in result)
+    throw new TypeError(
+      "mutate returned a new object, which would be ignored. Edit its argument instead",
+    );
+  const operations = judging.problems.length > 0 ? [] : jsonPatch.compare(given, copy);
+  return judging.response(
+    operations.length > 0
+      ? Buffer.from(call.json.stringify(operations)).toString("base64")
+      : undefined,
+  );
+}
+
+/**
+ * Whether an update only removes finalizers, or only prunes `managedFields`, as a migration does.
+ * Neither may be held up by an object that was invalid already, or that could never be deleted.
+ */
+function isHousekeeping(object: KubeObject, stored: KubeObject): boolean {
+  const [now, before] = [object.metadata?.finalizers ?? [], stored.metadata?.finalizers ?? []];
+  if (now.some((name) => !before.includes(name))) return false;
+  if (now.length === before.length && !hasLostManagers(object, stored)) return false;
+  const rest = ({ metadata, ...content }: KubeObject): unknown => {
+    const {
+      finalizers: _finalizers,
+      managedFields: _managed,
+      generation: _generation,
+      annotations = {},
+      ...kept
+    } = metadata;
+    return [
+      content,
+      kept,
+      Object.fromEntries(
+        Object.entries(annotations).filter(([key]) => !key.startsWith(scopePrefix)),
+      ),
+    ];
+  };
+  return isSameData(rest(object), rest(stored));
+}
+
+function hasLostManagers(object: KubeObject, stored: KubeObject): boolean {
+  const versions = new Set(object.metadata?.managedFields?.map(({ apiVersion }) => apiVersion));
+  return (
+    stored.metadata?.managedFields?.some(({ apiVersion }) => !versions.has(apiVersion)) ?? false
+  );
+}
+
+/** The object and the stored one, each with the schema's output where it has one. A changed spec must have. */
+async function parsed(
+  object: WithSpec,
+  {
+    request,
+    schema,
+    judging,
+  }: { request: AdmissionRequest; schema: Schema | undefined; judging: Judging },
+): Promise<[KubeObject, KubeObject | undefined]> {
+  const stored: WithSpec | undefined = request.oldObject ?? undefined;
+  if (schema === undefined) return [object, stored];
+
+  const parse = async (each: WithSpec, mustPass: boolean): Promise<WithSpec> => {
+    const result = await schema["~standard"].validate(each.spec ?? {});
+    if (result.issues === undefined) return Object.assign({}, each, { spec: result.value });
+    if (mustPass) judging.problems.push(...problemsOf(result.issues.slice(0, maxProblems), "spec"));
+    return each;
+  };
+  return [
+    await parse(object, !stored || !isSameData(object.spec, stored.spec)),
+    stored && (await parse(stored, false)),
+  ];
+}
+
+/** Reviews ask the server a question, and store nothing. */
+function refuseInDryRun({ action: { target }, query, body }: ApiRequest): void {
+  const isQuestion =
+    typeof target !== "string" &&
+    /^(authentication|authorization)\.k8s\.io\//.test(target.apiVersion);
+  if (isQuestion || query?.dryRun === "All" || (isRecord(body) && isSameData(body.dryRun, ["All"])))
+    return;
+  throw new Error(
+    "This request is a dry run, in which ctx.client does not write. Check ctx.dryRun first",
+  );
+}
+
+/** One request's verdict, and the context through which a handler gives it. */
+class Judging {
+  readonly problems: FieldProblem[] = [];
+  readonly #warnings: string[] = [];
+  readonly #request: AdmissionRequest;
+  readonly #kind: Kind;
+  readonly #call: Call;
+  #client: Client | undefined;
+
+  constructor(request: AdmissionRequest, { kind, call }: { kind: Kind; call: Call }) {
+    this.#request = request;
+    this.#kind = kind;
+    this.#call = call;
+  }
+
+  get client(): Client {
+    const { client, aborting: signal } = this.#call;
+    return (this.#client ??= client.with({
+      signal,
+      guard: this.#request.dryRun ? refuseInDryRun : undefined,
+    }));
+  }
+
+  get log(): Logger {
+    const { namespace, name = "" } = this.#request;
+    return this.#call.logger.child({ key: formatKey({ namespace, name }) });
+  }
+
+  get signal(): AbortSignal {
+    return this.#call.aborting.signal;
+  }
+
+  context(previous: KubeObject | undefined): Parameters<Handler>[1] {
+    const { operation, userInfo, dryRun = false } = this.#request;
+    const context: Omit<Parameters<Handler>[1], "client" | "log" | "signal"> = {
+      operation,
+      dryRun,
+      namespace: this.#namespace,
+      previous: deepFreeze(previous),
+      user: { username: "", groups: [], ...userInfo },
+      deny: (message, { field } = {}) => {
+        if (this.problems.length < maxProblems)
+          this.problems.push({ field, message: fitBytes(String(message), 4_096) });
+      },
+      // The server drops a warning that has a line break.
+      warn: (message) => {
+        if (this.#warnings.length < maxProblems)
+          this.#warnings.push(fitBytes(String(message).replace(/\p{Cc}+/gu, " "), 4_096));
+      },
+      get: async (kind, key) => (await this.#reads(kind)).get(kind, key) as never,
+      list: async (kind, options) => (await this.#reads(kind)).list(kind, options) as never,
+      settings: (settings) => settings.current,
+    };
+    return withCostlyMembers(context, this);
+  }
+
+  response(patch?: string): AdmissionResponse {
+    const { problems } = this;
+    const warnings = this.#warnings.length > 0 ? this.#warnings : undefined;
+    if (problems.length === 0) return { allowed: true, warnings, patch };
+
+    const message = problems
+      .map((each) => (each.field ? `${each.field}: ${each.message}` : each.message))
+      .join("; ");
+    if (problems.every(({ field }) => !field))
+      return { allowed: false, warnings, status: { code: 403, reason: "Forbidden", message } };
+    const causes = problems.map((each) => ({ reason: "FieldValueInvalid", ...each }));
+    const details = {
+      group: groupOf(this.#kind),
+      kind: this.#kind.kind,
+      name: this.#request.name,
+      causes,
+    };
+    return { allowed: false, warnings, status: { code: 422, reason: "Invalid", message, details } };
+  }
+
+  /** The request for a Namespace has that as its namespace. */
+  get #namespace(): string | undefined {
+    return (this.#kind.scope === "Namespaced" && this.#request.namespace) || undefined;
+  }
+
+  async #reads(kind: Kind): Promise<Reads> {
+    const { sources, synced, aborting } = this.#call;
+    checkKind(kind);
+    if (!sources.some((source) => kindId(source.kind) === kindId(kind)))
+      throw new TypeError(
+        `${kind.kind} is not cached. Add it to the webhook's reads, or read it live through ctx.client`,
+      );
+    await synced();
+    const owner = { kind: this.#kind.kind, metadata: { namespace: this.#namespace } } as KubeObject;
+    return new Reads({ sources, owner, aborting, client: this.client, track: ignore });
+  }
+}
+
+const withCostlyMembers = onDemand<Judging, "client" | "log" | "signal">([
+  "client",
+  "log",
+  "signal",
+]);

@@ -1,0 +1,95 @@
+import type { Cancellation, Logger } from "../base/index.ts";
+import type { ApiClient } from "../client/index.ts";
+import type { DeclaredSource, LiveSource } from "../controller/index.ts";
+import type { JsonCodec, Resource } from "../crd/index.ts";
+import { ValidatingWebhookConfiguration } from "../kinds/index.ts";
+import { resourceName, type Draft, type Kind, type KubeObject } from "../resource/index.ts";
+import type { Operation } from "./admission/options.ts";
+
+/** The `request` of an AdmissionReview. */
+export interface AdmissionRequest {
+  readonly uid: string;
+  readonly operation: Operation;
+  readonly kind?: { readonly group: string; readonly kind: string };
+  readonly name?: string;
+  readonly namespace?: string;
+  readonly userInfo?: { readonly username?: string; readonly groups?: readonly string[] };
+  readonly object?: KubeObject | null;
+  readonly oldObject?: KubeObject | null;
+  readonly dryRun?: boolean;
+}
+
+/** The `response` of an AdmissionReview, less its UID. */
+export interface AdmissionResponse {
+  readonly allowed: boolean;
+  readonly status?: object | undefined;
+  readonly warnings?: readonly string[] | undefined;
+  /** A JSON patch, in base64. */
+  readonly patch?: string | undefined;
+}
+
+/** What one call of a webhook has to work with. */
+export interface Call {
+  readonly aborting: Cancellation;
+  readonly json: JsonCodec;
+  readonly logger: Logger;
+  readonly client: ApiClient;
+  readonly sources: readonly LiveSource[];
+  /** Resolves when the sources have synced. */
+  readonly synced: () => Promise<void>;
+}
+
+/** Where an operator is deployed, as far as its webhooks' selectors depend on it. */
+export interface Surroundings {
+  readonly namespace: string;
+  readonly namespaces: readonly string[] | undefined;
+}
+
+export type WebhookEntry = Draft<NonNullable<ValidatingWebhookConfiguration["webhooks"]>[number]>;
+
+/** One entry of a webhook configuration, and what serves it. */
+export interface AdmissionWebhook {
+  readonly type: "validate" | "mutate";
+  readonly name: string;
+  readonly path: string;
+  readonly timeoutMs: number;
+  readonly kind?: Kind;
+  readonly sources: readonly DeclaredSource[];
+  /** All of the entry but its `clientConfig`. */
+  entry(around: Surroundings): WebhookEntry;
+  review(request: AdmissionRequest, call: Call): Promise<AdmissionResponse>;
+}
+
+/** The `request` of a ConversionReview. */
+export interface ConversionRequest {
+  readonly uid: string;
+  readonly desiredAPIVersion: string;
+  readonly objects: readonly KubeObject[];
+}
+
+/** The conversion of one CRD. */
+export interface ConversionWebhook {
+  readonly crdName: string;
+  readonly path: string;
+  /** An error's text stays in the log. */
+  convert(request: ConversionRequest, call: Call): Promise<readonly unknown[]>;
+}
+
+/** All that one server answers. */
+export interface Webhooks {
+  readonly admission: readonly AdmissionWebhook[];
+  readonly conversion: readonly ConversionWebhook[];
+}
+
+export function conversionOf(resource: Resource): ConversionWebhook {
+  const crdName = resourceName(resource);
+  let convert: ConversionWebhook["convert"] | undefined;
+  return {
+    crdName,
+    path: `/convert/${crdName}`,
+    async convert(request, call) {
+      convert ??= (await import("./conversion.ts")).convertAll(resource);
+      return convert(request, call);
+    },
+  };
+}

@@ -1,0 +1,88 @@
+import { checkNumbers, checkOptionNames } from "../base/index.ts";
+import { checkDnsLabel } from "../resource/index.ts";
+
+export interface WebhookOptions {
+  /** Default: 9443, and any free one with `local`. */
+  readonly port?: number | undefined;
+  /** Default: all interfaces. */
+  readonly host?: string | undefined;
+  /** Through which the API server calls. Default: `<operator>-webhook`, port 443, in the operator's namespace. */
+  readonly service?:
+    | {
+        readonly name: string;
+        readonly namespace?: string | undefined;
+        readonly port?: number | undefined;
+      }
+    | undefined;
+  /** A folder with `tls.crt` and `tls.key`, which are reloaded. Default: Keelson keeps its own in a Secret. */
+  readonly certDir?: string | undefined;
+  /** A CA as PEM text, or its file. Only clients with a certificate that it has signed can connect. */
+  readonly clientCa?: string | undefined;
+  /** For an API server on loopback: listens there too, and registers that URL. */
+  readonly local?: boolean | undefined;
+}
+
+export interface CertificateFiles {
+  readonly cert: string;
+  readonly key: string;
+  readonly ca: string;
+}
+
+/** Where a webhook server is, and what its objects in the cluster are called. */
+export interface Placement {
+  readonly port: number;
+  readonly host: string | undefined;
+  readonly service: { readonly name: string; readonly namespace: string; readonly port: number };
+  /** Of both the validating and the mutating configuration. */
+  readonly configurationName: string;
+  readonly secretName: string;
+  readonly files: CertificateFiles | undefined;
+  readonly clientCa: string | undefined;
+  readonly isLocal: boolean;
+  /** Whether the server creates its configurations. Otherwise they are installed with the operator. */
+  readonly registersItself: boolean;
+}
+
+export function checkWebhookOptions(options: WebhookOptions): void {
+  checkOptionNames(options, {
+    of: "webhooks",
+    known: ["port", "host", "service", "certDir", "clientCa", "local"],
+  });
+  const { port, service } = options;
+  checkNumbers({ "webhooks.port": port }, { min: 0, max: 65_535, isInteger: true });
+  if (service === undefined) return;
+  checkOptionNames(service, { of: "webhooks.service", known: ["name", "namespace", "port"] });
+  checkDnsLabel(service.name, "The name of the webhooks' Service");
+  checkDnsLabel(service.namespace ?? "default", "The namespace of the webhooks' Service");
+  checkNumbers({ "webhooks.service.port": service.port }, { max: 65_535, isInteger: true });
+}
+
+export function webhookServiceName(operator: string): string {
+  return `${operator.slice(0, 55)}-webhook`;
+}
+
+/** Webhook configurations are cluster-scoped, so `configurationName` tells installs apart. */
+export function placementOf(
+  { port, host, service, certDir, clientCa, local = false }: WebhookOptions,
+  install: { name: string; namespace: string; configurationName: (namespace: string) => string },
+): Placement {
+  const namespace = service?.namespace ?? install.namespace;
+  return {
+    port: port ?? (local ? 0 : 9443),
+    host: local ? "127.0.0.1" : host,
+    service: {
+      name: service?.name ?? webhookServiceName(install.name),
+      namespace,
+      port: service?.port ?? 443,
+    },
+    configurationName: install.configurationName(namespace),
+    secretName: `${install.name}-webhook`,
+    files:
+      certDir === undefined
+        ? undefined
+        : { cert: `${certDir}/tls.crt`, key: `${certDir}/tls.key`, ca: `${certDir}/ca.crt` },
+    clientCa,
+    isLocal: local,
+    registersItself: local,
+  };
+}

@@ -1,0 +1,232 @@
+import { isApiError, type Client, type JsonPatchOperation } from "../../client/index.ts";
+import { deleteChecked } from "../../controller/index.ts";
+import { CustomResourceDefinition } from "../../kinds/index.ts";
+import type { Draft, Kind, KubeObject } from "../../resource/index.ts";
+import type { Surroundings, Webhooks } from "../declarations.ts";
+import type { Placement } from "../placement.ts";
+import {
+  configurationKinds,
+  configurationsOf,
+  conversionStanza,
+  isConvertedElsewhere,
+  type Address,
+  type ClientConfig,
+  type Configuration,
+} from "./objects.ts";
+
+interface Options {
+  readonly webhooks: Webhooks;
+  readonly placement: Placement;
+  readonly around: Surroundings;
+  readonly address: Address;
+  readonly client: Client;
+  readonly warn: (message: string) => void;
+}
+
+/** A registration that this process must not replace, or cannot work with. Trying again does not help. */
+export class RegistrationError extends Error {}
+
+/** The configurations and CRDs as they were read. Each write is on condition that they still are. */
+export interface Registered {
+  readonly configurations: readonly {
+    kind: Kind<Configuration>;
+    wanted: Draft<Configuration> | undefined;
+    stored: Configuration | undefined;
+  }[];
+  readonly crds: readonly { path: string; stored: CustomResourceDefinition }[];
+}
+
+/** Keeps the cluster's record of where the webhooks are, and of which CA to trust. */
+export class Registrar {
+  readonly #options: Options;
+  readonly #wanted: ReturnType<typeof configurationsOf>;
+  /** What this process last stored, by kind. */
+  readonly #made = new Map<Kind<Configuration>, Configuration>();
+  /** The UIDs of the CRDs whose conversion this process has registered. */
+  readonly #claimed = new Set<string>();
+
+  constructor(options: Options) {
+    this.#options = options;
+    this.#wanted = configurationsOf(options.webhooks, {
+      ...options,
+      name: options.placement.configurationName,
+    });
+  }
+
+  /** The objects whose change calls for another look. */
+  get followed(): { kind: Kind; name: string }[] {
+    const { webhooks, placement } = this.#options;
+    return [
+      ...(placement.isLocal
+        ? []
+        : this.#configurationKinds.map((kind) => ({ kind, name: placement.configurationName }))),
+      ...webhooks.conversion.map(({ crdName: name }) => ({ kind: CustomResourceDefinition, name })),
+    ];
+  }
+
+  /** With certificates that somebody else issues, `caBundle` is theirs to keep too. */
+  get #configurationKinds(): Kind<Configuration>[] {
+    const { files, registersItself } = this.#options.placement;
+    return files !== undefined && !registersItself ? [] : this.#wanted.map(({ kind }) => kind);
+  }
+
+  async read(): Promise<Registered> {
+    const { client, webhooks, placement } = this.#options;
+    // A process that was killed may have left a configuration of a type that the code no longer has.
+    const kinds = placement.isLocal ? Object.values(configurationKinds) : this.#configurationKinds;
+    const configurations = await Promise.all(
+      kinds.map(async (kind) => ({
+        kind,
+        wanted: this.#wanted.find((each) => each.kind === kind)?.object,
+        stored: await client.get(kind, { name: placement.configurationName }),
+      })),
+    );
+    const crds: Registered["crds"][number][] = [];
+    for (const { crdName: name, path } of webhooks.conversion) {
+      const stored = await client.get(CustomResourceDefinition, { name });
+      if (stored !== undefined) crds.push({ path, stored });
+    }
+    if (placement.isLocal) refuseDeployed({ configurations, crds });
+    return { configurations, crds };
+  }
+
+  hasBundle({ configurations, crds }: Registered, caBundle: string | undefined): boolean {
+    const ours = crds.filter(
+      ({ stored }) => !isConvertedElsewhere(stored, this.#options.placement),
+    );
+    return [
+      ...configurations.flatMap(({ stored }) => stored?.webhooks ?? []),
+      ...ours.flatMap(({ stored }) => stored.spec.conversion?.webhook ?? []),
+    ].every(({ clientConfig }) => clientConfig?.caBundle === caBundle);
+  }
+
+  /** `caBundle` is in base64. */
+  async write({ configurations, crds }: Registered, caBundle: string | undefined): Promise<void> {
+    for (const each of configurations) await this.#writeConfiguration(each, caBundle);
+    for (const each of crds) await this.#writeCrd(each, caBundle);
+  }
+
+  /** Deletes the configurations that point at this process. A CRD's conversion stays, as `None` would corrupt objects. */
+  async withdraw(client: Client): Promise<void> {
+    for (const [kind, object] of this.#made) {
+      await deleteChecked(kind, { client, object }).catch((error: unknown) => {
+        if (!isApiError(error, "Conflict")) throw error;
+      });
+    }
+  }
+
+  async #writeConfiguration(
+    { kind, wanted, stored }: Registered["configurations"][number],
+    caBundle: string | undefined,
+  ): Promise<void> {
+    const { client, placement, warn } = this.#options;
+    if (wanted === undefined) {
+      if (stored !== undefined) await deleteChecked(kind, { client, object: stored });
+      return;
+    }
+
+    const made = this.#made.get(kind);
+    if (placement.registersItself && (made === undefined || stored === undefined)) {
+      const webhooks = wanted.webhooks?.map((each) => ({
+        ...each,
+        clientConfig: { ...each.clientConfig, caBundle },
+      }));
+      const object = {
+        ...wanted,
+        metadata: stored?.metadata ?? wanted.metadata,
+        webhooks,
+      } as Draft<Configuration>;
+      this.#made.set(
+        kind,
+        await (stored ? client.update(kind, object) : client.create(kind, object)),
+      );
+      return;
+    }
+    if (stored === undefined) {
+      warn(
+        `There is no ${kind.kind} ${placement.configurationName}, so those webhooks are never called. Apply the output of keelson manifests`,
+      );
+      return;
+    }
+    // Another local process has taken the registration over.
+    if (placement.isLocal && stored.metadata.resourceVersion !== made?.metadata.resourceVersion)
+      return;
+
+    const json = (stored.webhooks ?? []).flatMap(({ clientConfig }, index): JsonPatchOperation[] =>
+      caBundle === undefined || clientConfig.caBundle === caBundle
+        ? []
+        : [{ op: "add", path: `/webhooks/${index}/clientConfig/caBundle`, value: caBundle }],
+    );
+    if (json.length === 0) return;
+    const patched = await client.patch(kind, stored.metadata, {
+      json: [sameVersion(stored), ...json],
+    });
+    if (made !== undefined) this.#made.set(kind, patched);
+  }
+
+  async #writeCrd(
+    { path, stored }: Registered["crds"][number],
+    caBundle: string | undefined,
+  ): Promise<void> {
+    const { client, placement, address } = this.#options;
+    const { name, uid } = stored.metadata;
+    const current = stored.spec.conversion?.webhook?.clientConfig;
+    const isClaiming = placement.registersItself && !this.#claimed.has(uid);
+    // A CRD with one version is an earlier release's, or a rollback's, and must not come to depend on us.
+    if (current === undefined && stored.spec.versions.length < 2) return;
+    if (
+      current !== undefined &&
+      !isClaiming &&
+      (caBundle === undefined || isConvertedElsewhere(stored, placement))
+    )
+      return;
+    if (
+      current?.url !== undefined &&
+      placement.isLocal &&
+      !isClaiming &&
+      current.url !== address(path).url
+    )
+      return;
+    if (caBundle === undefined) {
+      throw new RegistrationError(
+        `The CRD ${name} has several versions and no conversion webhook, so its objects would lose fields. Apply the output of keelson manifests`,
+      );
+    }
+    if (!isClaiming && current?.caBundle === caBundle) return;
+
+    const clientConfig = {
+      ...(isClaiming || current === undefined ? address(path) : current),
+      caBundle,
+    };
+    await client.patch(
+      CustomResourceDefinition,
+      { name },
+      {
+        json: [
+          sameVersion(stored),
+          { op: "add", path: "/spec/conversion", value: conversionStanza(clientConfig) },
+        ],
+      },
+    );
+    this.#claimed.add(uid);
+  }
+}
+
+function sameVersion({ metadata }: KubeObject): JsonPatchOperation {
+  return { op: "replace", path: "/metadata/resourceVersion", value: metadata.resourceVersion };
+}
+
+/** A port-forward to a real cluster is on loopback too. */
+function refuseDeployed({ configurations, crds }: Registered): void {
+  const isLive = (config: ClientConfig | undefined): boolean =>
+    Boolean(config?.service && config.caBundle);
+  const live =
+    configurations.find(({ stored }) =>
+      stored?.webhooks?.some(({ clientConfig }) => isLive(clientConfig)),
+    )?.stored ??
+    crds.find(({ stored }) => isLive(stored.spec.conversion?.webhook?.clientConfig))?.stored;
+  if (live === undefined) return;
+  throw new RegistrationError(
+    `${live.kind} ${live.metadata.name} belongs to an operator that is deployed in this cluster, and webhooks.local does not replace it. Use another cluster`,
+  );
+}

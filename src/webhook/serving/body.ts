@@ -1,0 +1,87 @@
+import type { IncomingMessage } from "node:http";
+import { onAbort, systemClock, type Cancellation, type Timer } from "../../base/index.ts";
+
+/** A request that is turned away before any handler sees it. */
+export class Refusal extends Error {
+  readonly code: number;
+
+  constructor(code: number, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/** A 3 MiB object of characters that the server escapes, beside its old self, takes 25 MB. */
+export const maxReviewBytes = 32 * 1024 * 1024;
+/** Each request may read this much without waiting. Nearly all reviews are smaller. */
+const freeBytes = 64 * 1024;
+const sharedBytes = 40 * 1024 * 1024;
+const readMs = 5_000;
+const waitMs = 25_000;
+const tooLarge = (): Refusal => new Refusal(413, "A review is limited to 32 MiB");
+
+/** Reads bodies. Large ones take turns, so that memory is bounded however many come at once. */
+export class BodyReader {
+  #taken = 0;
+  readonly #waiting = new Set<{ bytes: number; begin: () => void }>();
+
+  /** The body keeps its share of the memory until `done` fires. */
+  read(request: IncomingMessage, done: Cancellation): Promise<string> {
+    const declared = Number(request.headers["content-length"] ?? maxReviewBytes);
+    if (declared > maxReviewBytes) return Promise.reject(tooLarge());
+
+    return new Promise((resolve, reject) => {
+      let [chunks, size]: [Buffer[], number] = [[], 0];
+      let timer: Timer | undefined;
+      const fail = (error: unknown): void => {
+        chunks = [];
+        request.off("data", onData).pause();
+        reject(error);
+      };
+      const limitTo = (delayMs: number, code: number, message: string): void => {
+        timer?.cancel();
+        timer = systemClock.after(delayMs, () => fail(new Refusal(code, message)));
+      };
+      const goOn = (): void => (
+        limitTo(readMs, 408, "The review arrives too slowly"),
+        void request.resume()
+      );
+      const onData = (chunk: Buffer): void => {
+        const wasSmall = size <= freeBytes;
+        if ((size += chunk.length) > maxReviewBytes) return fail(tooLarge());
+        chunks.push(chunk);
+        if (!wasSmall || size <= freeBytes) return;
+        request.pause();
+        limitTo(waitMs, 503, "Too many large reviews at once");
+        onAbort(done, this.#reserve(declared, goOn));
+      };
+      onAbort(done, () => (timer?.cancel(), fail(done.reason)));
+      request.on("data", onData).on("end", () => {
+        timer?.cancel();
+        resolve(Buffer.concat(chunks.splice(0)).toString());
+      });
+      goOn();
+    });
+  }
+
+  /** Returns the way to give the share back, or to stop waiting for it. */
+  #reserve(bytes: number, begin: () => void): () => void {
+    const waiter = { bytes, begin };
+    this.#waiting.add(waiter);
+    this.#admit();
+    return () => {
+      if (!this.#waiting.delete(waiter)) this.#taken -= bytes;
+      this.#admit();
+    };
+  }
+
+  /** One that fits may pass one that does not, so that a huge review holds up no ordinary one. */
+  #admit(): void {
+    for (const waiter of this.#waiting) {
+      if (this.#taken + waiter.bytes > sharedBytes) continue;
+      this.#taken += waiter.bytes;
+      this.#waiting.delete(waiter);
+      waiter.begin();
+    }
+  }
+}

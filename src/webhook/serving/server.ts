@@ -1,0 +1,135 @@
+import { once } from "node:events";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { createServer, type Server } from "node:https";
+import type { AddressInfo, Socket } from "node:net";
+import {
+  Cancellation,
+  ignore,
+  isInstance,
+  logError,
+  messageOf,
+  settlesWithin,
+  systemClock,
+  type Logger,
+  type Metrics,
+} from "../../base/index.ts";
+import { BodyReader, Refusal } from "./body.ts";
+import { RouteMetrics } from "./metrics.ts";
+
+/** Answers a review with JSON, or rejects with a `Refusal`. `done` fires when the caller has gone. */
+export type Route = (body: string, done: Cancellation) => Promise<string>;
+
+interface Options {
+  readonly routes: ReadonlyMap<string, Route>;
+  readonly metrics: Metrics;
+  readonly logger: Logger;
+  readonly clientCa: string | undefined;
+}
+
+/** The API server keeps an idle connection for 90 s, and does not retry a call that meets its close. */
+const idleMs = 120_000;
+const headersMs = 5_000;
+const ended = new Error("The review has ended. Await everything that uses its context");
+
+/** HTTPS for the API server's calls. It knows nothing of what they mean. */
+export class WebhookServer {
+  readonly #options: Options;
+  readonly #server: Server;
+  readonly #bodies = new BodyReader();
+  readonly #meters: ReadonlyMap<string, RouteMetrics>;
+  readonly #sockets = new Set<Socket>();
+  #isClosing = false;
+  #inFlight = 0;
+  #onIdle = ignore;
+
+  constructor(options: Options) {
+    this.#options = options;
+    this.#meters = new Map(
+      [...options.routes.keys()].map((path) => [path, new RouteMetrics(options.metrics, path)]),
+    );
+    const asksForCertificate = options.clientCa !== undefined;
+    this.#server = createServer(
+      {
+        requestCert: asksForCertificate,
+        rejectUnauthorized: asksForCertificate,
+        handshakeTimeout: headersMs,
+        headersTimeout: headersMs,
+        connectionsCheckingInterval: 1_000,
+        keepAliveTimeout: idleMs,
+      },
+      (request, response) => void this.#serve(request, response),
+    );
+    this.#server.maxConnections = 2_000;
+    this.#server.setTimeout(idleMs);
+    this.#server.on("connection", (socket: Socket) =>
+      this.#sockets.add(socket.on("close", () => this.#sockets.delete(socket))),
+    );
+    this.#server.on("clientError", (error: NodeJS.ErrnoException, socket) => {
+      // The API server opens connections that it uses only later.
+      const isUnused =
+        error.code === "ERR_HTTP_REQUEST_TIMEOUT" && (socket as Socket).bytesRead === 0;
+      if (!isUnused) socket.destroy();
+    });
+  }
+
+  async listen(address: { port: number; host: string | undefined }): Promise<number> {
+    await once(this.#server.listen({ port: address.port, host: address.host }), "listening").catch(
+      (cause: unknown) => {
+        throw new Error(`Cannot serve webhooks: ${messageOf(cause)}. Choose another webhook port`, {
+          cause,
+        });
+      },
+    );
+    return (this.#server.address() as AddressInfo).port;
+  }
+
+  /** Open connections keep the certificate that they began with. */
+  useCertificate({ cert, key }: { cert: string; key: string }): void {
+    this.#server.setSecureContext({ cert, key, ca: this.#options.clientCa });
+  }
+
+  /** Lets the calls in progress end. Each has its own timeout. */
+  async close(): Promise<void> {
+    this.#isClosing = true;
+    const closed = new Promise((resolve) => this.#server.close(resolve));
+    const idle = new Promise<void>((resolve) => (this.#onIdle = resolve));
+    if (this.#inFlight > 0) await settlesWithin(idle, { timeoutMs: 10_000, clock: systemClock });
+    for (const socket of this.#sockets) socket.destroy();
+    await closed;
+    for (const meter of this.#meters.values()) meter.stop();
+  }
+
+  async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const path = (request.url ?? "").split("?", 1)[0]!;
+    const route = this.#options.routes.get(path);
+    const done = new Cancellation();
+    const end = this.#meters.get(path)?.begin();
+    this.#inFlight += 1;
+    response.on("close", () => {
+      done.abort(ended);
+      if (--this.#inFlight === 0) this.#onIdle();
+    });
+
+    let [code, body] = [200, "ok"];
+    try {
+      if (route === undefined && path !== "/healthz")
+        throw new Refusal(404, "There is no webhook at this path");
+      if (route !== undefined && request.method !== "POST")
+        throw new Refusal(405, "A review is sent with POST");
+      if (route !== undefined) body = await route(await this.#bodies.read(request, done), done);
+    } catch (err) {
+      const isRefusal = isInstance(err, Refusal);
+      if (!isRefusal && err !== ended)
+        logError(this.#options.logger, { err, webhook: path }, "A review could not be served");
+      [code, body] = isRefusal ? [err.code, err.message] : [500, "The review could not be served"];
+    }
+    end?.(code);
+    const headers = {
+      "content-type": code === 200 && route ? "application/json" : "text/plain",
+      "content-length": Buffer.byteLength(body),
+    };
+    if (this.#isClosing || (code !== 200 && !request.readableEnded))
+      response.setHeader("connection", "close");
+    response.writeHead(code, headers).end(body);
+  }
+}

@@ -1,0 +1,142 @@
+import fc from "fast-check";
+import { installCrds } from "keelson/testing";
+import { expect } from "vitest";
+import { z } from "zod";
+import { check } from "../../support/property.ts";
+import { hookedOperator, serve, shops } from "../../support/webhooks.ts";
+import { eventually, test } from "../../support/world.ts";
+
+async function converting(w, options) {
+  const api = shops(options);
+  await installCrds(w.admin, [api.Shop]);
+  const operator = hookedOperator(w);
+  operator.controller(api.Shop, {
+    reconcile: ({ spec }, ctx) => ctx.setStatus({ url: "a", count: spec.domains.length }),
+  });
+  await serve(w, operator);
+  await eventually(async () =>
+    expect(
+      (
+        await w.admin.create(
+          api.V1,
+          { metadata: w.key("probe"), spec: { host: "a" } },
+          { dryRun: true },
+        )
+      ).spec.host,
+    ).toBe("a"),
+  );
+  return api;
+}
+
+const word = fc.stringMatching(/^[a-z]{1,4}$/);
+const ports = fc.uniqueArray(
+  fc.record(
+    { name: word, port: fc.nat(99), tls: fc.boolean() },
+    { requiredKeys: ["name", "port"] },
+  ),
+  { selector: ({ name }) => name, minLength: 1, maxLength: 3 },
+);
+const hubSpec = fc.record(
+  { domains: fc.array(word, { minLength: 1, maxLength: 3 }), plan: word, ports },
+  { requiredKeys: ["domains"] },
+);
+
+test.concurrent.for([false, true])(
+  "an older client's update, patch or apply loses nothing (storage in v1: %s)",
+  async (storage, { w }) => {
+    const { V1, V2 } = await converting(w, { storage });
+    let count = 0;
+    const edits = fc.array(
+      fc.record({
+        by: fc.constantFrom("update", "patch", "apply"),
+        legacy: word,
+        port: fc.nat(99),
+      }),
+      { minLength: 1, maxLength: 3 },
+    );
+    await check(
+      fc.asyncProperty(hubSpec, edits, async (given, steps) => {
+        const [key, spec] = [w.key(`s${count++}`), JSON.parse(JSON.stringify(given))];
+        await w.admin.apply(V2, { metadata: key, spec }, { fieldManager: "new" });
+        await eventually(async () => expect((await w.admin.get(V2, key)).status).toBeDefined());
+        for (const { by, legacy, port } of steps) {
+          const old = await w.admin.get(V1, key);
+          const edited = old.spec.ports?.with(0, { ...old.spec.ports[0], port });
+          if (by === "update")
+            await w.admin.update(V1, { ...old, spec: { ...old.spec, legacy, ports: edited } });
+          if (by === "patch")
+            await w.admin.patch(V1, key, { merge: { spec: { legacy, ports: edited } } });
+          if (by === "apply")
+            await w.admin.apply(
+              V1,
+              { metadata: key, spec: { host: old.spec.host, legacy, ports: edited } },
+              { fieldManager: "old", force: true },
+            );
+          if (spec.ports) spec.ports[0].port = port;
+
+          const hub = await w.admin.get(V2, key);
+          expect([hub.spec, hub.status.count]).toEqual([spec, spec.domains.length]);
+          expect(hub.metadata.managedFields.map(({ manager }) => manager)).toContain(
+            `${w.ns}/shop`,
+          );
+          await w.admin.apply(V2, { metadata: key, spec }, { fieldManager: "new", force: true });
+          expect((await w.admin.get(V1, key)).spec.legacy).toBe(legacy);
+        }
+      }),
+      15,
+    );
+  },
+);
+
+test.concurrent(
+  "an edit wins, defaults are no edit, and large integers stay exact",
+  async ({ w }) => {
+    const { V1, V2 } = await converting(w, {
+      storage: true,
+      deprecationWarning: "Use v2",
+      v1: { plan: z.string().default("basic") },
+    });
+    const path = `/apis/${V2.apiVersion}/namespaces/${w.ns}/shops`;
+    const input = `{"apiVersion":"${V2.apiVersion}","kind":"Shop","metadata":{"name":"a"},"spec":{"domains":["a","b"],"free":9007199254740993}}`;
+    await w.kubectl(["create", "--raw", path, "-f", "-"], { input });
+    expect(await w.kubectl(["get", "--raw", `${path}/a`])).toContain(
+      '"spec":{"domains":["a","b"],"free":9007199254740993}',
+    );
+    await w.edit(V1, "a", { spec: { host: "c", plan: "gold", free: null } });
+    expect((await w.admin.get(V2, w.key("a"))).spec).toEqual({ domains: ["c"], plan: "gold" });
+    expect(w.logs.matching(/warns: Use v2/)).toHaveLength(1);
+  },
+);
+
+test.concurrent(
+  "an annotation that is garbled or would be too large leaves the object readable",
+  async ({ w }) => {
+    const { V1, V2 } = await converting(w, { storage: true });
+    const forged = (loss) =>
+      JSON.stringify({ hub: V2.apiVersion, lost: { [V2.apiVersion]: [loss] } });
+    for (const [index, text] of [
+      "{",
+      "AAAA",
+      '{"lost":{"a":1}}',
+      forged(null),
+      forged({ fields: { spec: { fields: { plan: { was: "", value: 5 } } } } }),
+    ].entries()) {
+      const key = w.key(`g${index}`);
+      await w.admin.create(V1, {
+        metadata: { ...key, annotations: { "keelson.dev/conversion": text } },
+        spec: { host: "a" },
+      });
+      expect((await w.admin.apply(V2, { metadata: { ...key, labels: { a: "1" } } })).spec).toEqual({
+        domains: ["a"],
+      });
+    }
+    const legacy = Array.from({ length: 20_000 }, () => crypto.randomUUID()).join();
+    await w.admin.create(V1, { metadata: w.key("large"), spec: { host: "a", legacy } });
+    expect((await w.admin.get(V2, w.key("large"))).spec).toEqual({ domains: ["a"] });
+    expect(w.logs.matching(/too large for an annotation/)).not.toEqual([]);
+
+    const plan = "compressible ".repeat(40_000);
+    await w.admin.create(V2, { metadata: w.key("packed"), spec: { domains: ["a"], plan } });
+    expect((await w.admin.get(V2, w.key("packed"))).spec.plan).toBe(plan);
+  },
+);
