@@ -16,7 +16,7 @@ export default defineConfig({
     alias: {
       "keelson/kinds": source("kinds/"),
       "keelson/zod": source("zod/"),
-      "keelson/testing": source("testing/"),
+      "keelson/testing": source("testing/").replace(/index.ts$/, "public.ts"),
       keelson: source(""),
     },
   },
@@ -33,6 +33,11 @@ export default defineConfig({
       {
         extends: true,
         test: { ...onRealServer, name: "wire", include: ["test/wire/**/*.test.ts"] },
+      },
+      {
+        // It needs Debian's chromium, so it is no part of `npm test`.
+        extends: true,
+        test: { ...onRealServer, name: "browser", include: ["test/browser/*.test.ts"] },
       },
       {
         // The tests that depend on how connections behave run on Node's own agent too.

@@ -12,7 +12,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Pod } from "keelson/kinds";
 import { withContender } from "./contender.js";
 import { createWidgets } from "./operator-workload.js";
-import { podKey } from "./pods.js";
+import { podAt } from "./pods.js";
 import { goPeer } from "./programs.js";
 import { freshNamespace, inParallel, inTurn, type Setting } from "./setting.js";
 
@@ -54,7 +54,7 @@ export async function measureMutators(setting: Setting): Promise<void> {
   execFileSync("openssl", flags.split(" "), { cwd: certDir, stdio: "ignore" });
   const bodies: string[] = [];
   await inParallel(100, async (index) => {
-    const draft = podKey(index);
+    const draft = podAt(index, sizes);
     const object = await client.create(
       Pod,
       { ...draft, metadata: { ...draft.metadata, namespace: "default" } },

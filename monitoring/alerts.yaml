@@ -35,3 +35,13 @@ groups:
         expr: increase(keelson_events_total{outcome="dropped",cause!="budget"}[15m]) > 0
         labels: { severity: info }
         annotations: { summary: "Events were dropped: {{ $labels.cause }}." }
+      - alert: KeelsonWebhookCertificateExpiring
+        expr: keelson_webhook_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 1h
+        labels: { severity: critical }
+        annotations: { summary: "The certificate of {{ $labels.service }} expires within a week." }
+      - alert: KeelsonWebhookFailing
+        expr: rate(controller_runtime_webhook_requests_total{code=~"5.."}[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "Calls of the webhook {{ $labels.webhook }} fail." }

@@ -55,7 +55,7 @@ function extract(entry) {
 
 const reports = {
   "keelson.txt": extract("dist/index.d.ts"),
-  "testing.txt": extract("dist/testing/index.d.ts"),
+  "testing.txt": extract("dist/testing/public.d.ts"),
   "kinds.txt": Object.entries(kinds)
     .map(([name, { apiVersion, plural }]) => `${name}: ${apiVersion} ${plural}`)
     .join("\n"),

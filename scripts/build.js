@@ -1,6 +1,6 @@
 // Builds dist/. The code is bundled, as Node takes a millisecond and 70 KB for each module it loads.
 import { execSync } from "node:child_process";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
@@ -10,10 +10,11 @@ const entries = [
   "index",
   "kinds/index",
   "zod/index",
-  "testing/index",
+  "testing/public",
   "cli/main",
   // Each of these is started by its path.
   "cli/dev-process",
+  "cli/check-process",
   "testing/supervisor-process",
 ];
 
@@ -46,5 +47,10 @@ const worker = await build({
 mkdirSync(new URL("dist/jq", root), { recursive: true });
 const source = `module.exports = ${JSON.stringify(worker.output[0].code)};\n`;
 writeFileSync(new URL("dist/jq/worker-source.cjs", root), source);
+
+// So are the files of the debug page.
+const page = new URL("src/operator/debug/page/", root);
+const files = readdirSync(page).map((name) => [name, readFileSync(new URL(name, page), "utf8")]);
+writeFileSync(new URL("dist/debug-page.json", root), JSON.stringify(Object.fromEntries(files)));
 
 execSync("tsc -p tsconfig.build.json", { cwd: root, stdio: "inherit" });

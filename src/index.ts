@@ -7,6 +7,7 @@ export {
   TerminalError,
   type Context,
   type ControllerOptions,
+  type Explanation,
   type ReconcileResult,
   type Stat,
   type StatsReporter,

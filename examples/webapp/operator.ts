@@ -66,7 +66,7 @@ operator.controller(WebApp, {
       await ctx.client.apply(
         ConfigMap,
         { metadata: directory, data: { [entry]: url } },
-        { fieldManager: uid },
+        { fieldManager: uid, force: true },
       );
     }
     const isUp = (status?.readyReplicas ?? 0) >= spec.replicas;

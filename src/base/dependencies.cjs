@@ -8,6 +8,7 @@ exports.yamlWriter = () => require("yaml");
 exports.regexParser = () => require("@eslint-community/regexpp");
 exports.webSocket = () => require("ws");
 exports.x509 = () => (require("reflect-metadata"), require("@peculiar/x509"));
+exports.debugPage = () => require("../../dist/debug-page.json");
 exports.jqWorkerSource = () => require("../../dist/jq/worker-source.cjs");
 
 exports.openTelemetry = () => {

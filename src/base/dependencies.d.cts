@@ -6,5 +6,6 @@ export function yamlWriter(): typeof import("yaml");
 export function regexParser(): typeof import("@eslint-community/regexpp");
 export function webSocket(): unknown;
 export function x509(): typeof import("@peculiar/x509");
+export function debugPage(): Record<string, string>;
 export function jqWorkerSource(): string;
 export function openTelemetry(): typeof import("@opentelemetry/api") | undefined;

@@ -1,17 +1,15 @@
 // The process in which `keelson dev` runs an operator.
-import { existsSync, readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
 import { messageOf } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
 import { connect } from "../cluster/index.ts";
 import type { Stat } from "../controller/index.ts";
 import { createEventPipeline, type RecordedEvent } from "../events/index.ts";
-import { shutdownSignal } from "../operator/index.ts";
+import { internalsOf, shutdownSignal } from "../operator/index.ts";
 import { formatKey, type Draft, type UnknownObject } from "../resource/index.ts";
-import { installCrds } from "../testing/index.ts";
+import { awaitAdmission, installCrds, localOverrides } from "../testing/index.ts";
 import type { Field } from "../yaml/index.ts";
 import type { DevJob } from "./dev.ts";
-import { readObjects } from "./files.ts";
+import { readObjects, sampleFiles } from "./files.ts";
 import { loadOperator } from "./load-operator.ts";
 
 function show(line: string): void {
@@ -33,19 +31,19 @@ function showEvent({ type, reason, regarding, message }: RecordedEvent): void {
 }
 
 /** A file that is refused does not hold back the others. */
-async function applySamples(client: Client, { samples, applied = [] }: DevJob): Promise<void> {
-  if (!existsSync(samples)) return;
-  const files = statSync(samples).isDirectory()
-    ? readdirSync(samples)
-        .filter((name) => /\.(ya?ml|json)$/i.test(name))
-        .toSorted()
-        .map((name) => join(samples, name))
-    : [samples];
-  for (const file of files.filter((each) => !applied.includes(each))) {
+async function applySamples(
+  client: Client,
+  { files, isDue }: { files: Set<string>; isDue: (sample: Field) => boolean },
+): Promise<void> {
+  for (const file of files) {
     try {
-      for (const sample of await readObjects(file)) await applySample(client, sample);
+      const samples = await readObjects(file);
+      if (!samples.every(isDue)) continue;
+      for (const sample of samples) await applySample(client, sample);
       process.send?.(file);
+      files.delete(file);
     } catch (error) {
+      files.delete(file);
       console.error(`keelson: ${messageOf(error)}`);
     }
   }
@@ -77,16 +75,32 @@ process.on("disconnect", () => process.exit(1));
 try {
   const operator = await loadOperator(job.file);
   const client = await connect();
-  await installCrds(client, operator.requirements({ namespace: client.namespace }).resources);
-  await applySamples(client, job);
+  const { resources, webhooks } = operator.requirements({ namespace: client.namespace });
+  await installCrds(client, resources);
+  // Samples that a webhook concerns wait for it. The others come first, as the operator may need them to start.
+  const hooked = webhooks ? internalsOf(operator).served.map(({ kind }) => kind) : [];
+  const files = new Set(sampleFiles(job.samples).filter((file) => !job.applied?.includes(file)));
+  await applySamples(client, {
+    files,
+    isDue: (sample) => !hooked.includes(String(sample.get("kind").value)),
+  });
   const events = createEventPipeline({ client });
   events.subscribe(showEvent);
+  if (files.size > 0) {
+    operator.task({
+      name: "samples",
+      run: () =>
+        awaitAdmission(client).then(() => applySamples(client, { files, isDue: () => true })),
+    });
+  }
   await operator.run({
     signal,
     client,
     events,
     stats: { report: showRun },
     leaderElection: false,
+    webhooks: localOverrides(operator).webhooks,
+    debug: job.debugPort ? { port: job.debugPort } : undefined,
     shutdownTimeoutMs: 1_000,
   });
   process.exit(0);

@@ -6,25 +6,27 @@ import { watch } from "chokidar";
 import { aborted, messageOf, systemClock as clock } from "../base/index.ts";
 import { shutdownSignal } from "../operator/index.ts";
 import { WorkQueue } from "../queue/index.ts";
-import { startControlPlane, type ControlPlane } from "../testing/index.ts";
+import { freePort, startControlPlane, type ControlPlane } from "../testing/index.ts";
+import { samplesPath } from "./files.ts";
 
 /** What the operator's process is told. It sends back the path of each sample file that it applies. */
 export interface DevJob {
   readonly file: string;
   readonly samples: string;
   readonly debug: boolean;
+  readonly debugPort: number;
   readonly applied?: readonly string[];
 }
 
 export async function dev(
   file: string,
-  flags: { readonly samples?: string; readonly debug?: boolean },
+  flags: {
+    readonly samples?: string;
+    readonly debug?: boolean;
+    readonly debugPort?: number | "off";
+  },
 ): Promise<void> {
-  for (const path of [file, flags.samples]) {
-    if (path !== undefined && !existsSync(path))
-      throw new Error(`There is no file ${path}. Check the path`);
-  }
-  const samples = resolve(flags.samples ?? join(dirname(file), "samples"));
+  const samples = samplesPath(file, flags.samples);
   const signal = shutdownSignal();
   console.log("Starting etcd and kube-apiserver on this machine...");
   const plane = await startPlane(signal).catch((error: unknown) => {
@@ -34,8 +36,10 @@ export async function dev(
   const kubectl = `"${plane.kubectlPath ?? "kubectl"}" --kubeconfig "${plane.kubeconfigPath}"`;
   console.log(`To explore, paste this into another terminal:\n  alias kubectl='${kubectl}'`);
 
+  const debugPort = flags.debugPort === "off" ? 0 : flags.debugPort || (await freePort());
+  if (debugPort) console.log(`Objects and runs: http://localhost:${debugPort}/`);
   const operator = new OperatorProcess(
-    { file, samples, debug: flags.debug ?? false },
+    { file, samples, debug: flags.debug ?? false, debugPort },
     plane.kubeconfigPath,
   );
   // One key: saves that come in a burst, or during a reload, cause one more reload.

@@ -1,4 +1,5 @@
-import { createReadStream } from "node:fs";
+import { createReadStream, existsSync, readdirSync, statSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
 import { maxFileBytes, parseYamlFile, type Field } from "../yaml/index.ts";
 
 /** The documents of a YAML or JSON file, or of standard input for `-`. */
@@ -32,4 +33,22 @@ export async function readObjects(path: string): Promise<Field[]> {
 /** Writes to standard output, and waits for a slow reader. */
 export function print(text: string): Promise<void> {
   return new Promise((resolve) => void process.stdout.write(text, () => resolve()));
+}
+
+/** Checks that the operator's file exists, and any samples that were named. By default they are beside it. */
+export function samplesPath(operatorFile: string, named: string | undefined): string {
+  for (const path of [operatorFile, named]) {
+    if (path !== undefined && !existsSync(path))
+      throw new Error(`There is no file ${path}. Check the path`);
+  }
+  return resolve(named ?? join(dirname(operatorFile), "samples"));
+}
+
+export function sampleFiles(path: string): string[] {
+  if (!existsSync(path)) return [];
+  if (!statSync(path).isDirectory()) return [path];
+  return readdirSync(path)
+    .filter((name) => /^[^.].*\.(ya?ml|json)$/i.test(name))
+    .toSorted()
+    .map((name) => join(path, name));
 }

@@ -32,9 +32,30 @@ export function createProgram(): Command {
       "--samples <path>",
       "a YAML file, or a folder of them, to apply (default: samples, beside the operator)",
     )
+    .addOption(
+      new Option(
+        "--debug-port <port|off>",
+        "for the page of objects and runs (default: any free one)",
+      ).argParser(parsePort),
+    )
     .action(async (file, flags) =>
       (await import("./dev.ts")).dev(file, { ...flags, ...program.opts() }),
     );
+
+  command(
+    "check <operator>",
+    "Run an operator's samples under faults on a local control plane, and show what goes wrong.",
+    ["keelson check operator.ts", "keelson check operator.ts --only crash:3@1"],
+  )
+    .option(
+      "--samples <path>",
+      "a YAML file, or a folder of them (default: samples, beside the operator)",
+    )
+    .option("--only <replay>", "one finding's case, or one property")
+    .option("--ignore <paths...>", "fields that are not compared, such as status.lastSync")
+    .option("--seed <number>", "chooses the edits and generated values (default: 1)", Number)
+    .option("--json", "print the findings as JSON")
+    .action(async (file, flags) => (await import("./check.ts")).check(file, flags));
 
   withCluster(
     command("run <operator>", "Run a file's default export against the current cluster.", [
@@ -62,6 +83,14 @@ export function createProgram(): Command {
         "for validators, mutators and conversions (default: 9443)",
       )
         .env("KEELSON_WEBHOOK_PORT")
+        .argParser(parsePort),
+    )
+    .addOption(
+      new Option(
+        "--debug-port <port|off>",
+        "for a page of objects and runs, on loopback (default: off)",
+      )
+        .env("KEELSON_DEBUG_PORT")
         .argParser(parsePort),
     )
     .addOption(

@@ -15,6 +15,7 @@ interface Flags {
   readonly metricsPort?: number | "off";
   readonly webhookPort?: number | "off";
   readonly webhookCertDir?: string;
+  readonly debugPort?: number | "off";
 }
 
 function electionFromEnvironment(): boolean | undefined {
@@ -32,6 +33,7 @@ export async function run(file: string, flags: Flags): Promise<void> {
     namespaces,
     webhookPort,
     webhookCertDir,
+    debugPort,
     ...rest
   } = flags;
   if (webhookPort === "off")
@@ -52,6 +54,7 @@ export async function run(file: string, flags: Flags): Promise<void> {
       ...(webhookPort !== undefined && { port: webhookPort }),
       ...(webhookCertDir && { certDir: webhookCertDir }),
     },
+    debug: typeof debugPort === "number" ? { port: debugPort } : undefined,
     health: listenOn(healthPort ?? ports.health ?? defaultPorts.health),
     metrics: listenOn(metricsPort ?? ports.metrics ?? defaultPorts.metrics),
   });

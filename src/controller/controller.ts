@@ -22,6 +22,9 @@ import { appliedAnnotation } from "./children/desired.ts";
 import type { Trigger } from "./context.ts";
 import { selectionFor, type Declaration, type DeclaredSource } from "./declaration.ts";
 import { finalizerFor, finalizerNames } from "./finalizer.ts";
+import { KeyStates } from "./history/key-states.ts";
+import { findCycle } from "./history/loops.ts";
+import type { RunLog } from "./history/run-log.ts";
 import type { Failure, KeyRecord } from "./keys/key-record.ts";
 import { Router } from "./keys/router.ts";
 import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
@@ -47,6 +50,9 @@ export interface ControllerHost {
   readonly metrics: Metrics;
   readonly stats: StatsReporter | undefined;
   readonly tracer: RunTracer;
+  readonly runLog: RunLog;
+  /** All of the operator's, this one included. */
+  readonly controllers: readonly Controller[];
   /** Fires when no more runs are to start. */
   readonly stopping: AbortSignal;
   /** Fires when the runs in progress are to be aborted. */
@@ -74,6 +80,7 @@ export interface ControllerInspection {
 export class Controller {
   readonly declaration: Declaration;
   readonly sources: readonly LiveSource[];
+  readonly keys: KeyStates;
   readonly #host: ControllerHost;
   readonly #primary: View;
   readonly #scheduler: Scheduler;
@@ -118,6 +125,7 @@ export class Controller {
       onAdd: () => this.#metrics.added(1),
     }));
     const { queue } = scheduler;
+    this.keys = new KeyStates(scheduler, { declaration, ownership });
     this.#metrics = new ControllerMetrics(host.metrics, { controller, concurrency, queue });
     this.#router = new Router({ declaration, finalizer, scheduler, tracker, logger, clock });
     this.#runner = new Runner({
@@ -127,6 +135,11 @@ export class Controller {
       tracker,
       annotation: appliedAnnotation(fieldManager),
       flow: new Flow(),
+      cycleThrough: (record) =>
+        findCycle(
+          this.keys.actorOf(record),
+          host.controllers.flatMap(({ keys }) => keys.actors()),
+        ),
       warn: (message, error) => this.#warn(message, error),
       sources: this.sources,
       client: host.client.with({ fieldManager, signal: host.halted, writes: cluster.informers }),
@@ -194,6 +207,19 @@ export class Controller {
       lastError: this.#runner.lastError,
       stateSize: this.#scheduler.size + this.#tracker.size,
     };
+  }
+
+  /** Whether it has yet to queue keys, because its caches are not ready or changes wait to be routed. */
+  get isPreparing(): boolean {
+    const { ownsAny } = this.#host.ownership;
+    const isSearching = this.#outOfScope?.isSearching ?? false;
+    return (
+      !this.#hasCaches ||
+      this.#takeovers.isPending ||
+      this.#router.backlog > 0 ||
+      isSearching ||
+      (ownsAny && !this.#isFollowing)
+    );
   }
 
   get #queueDepth(): number {

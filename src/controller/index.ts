@@ -1,5 +1,6 @@
 export { witnessKind } from "./children/by-label.ts";
-export type { ManagedFieldsEntry } from "./children/field-set.ts";
+export { valueAt, type FieldSet, type ManagedFieldsEntry } from "./children/field-set.ts";
+export { Link } from "./children/link.ts";
 export { deleteChecked } from "./children/recreate.ts";
 export type { Cached, CachedListOptions, Context, Declared, Source, Trigger } from "./context.ts";
 export { Controller, type ControllerInspection } from "./controller.ts";
@@ -13,8 +14,12 @@ export {
 } from "./declaration.ts";
 export { classOf, OwnershipError, RetryableError, TerminalError, TimeoutError } from "./errors.ts";
 export { scopePrefix } from "./finalizer.ts";
+export type { Explanation } from "./history/explain.ts";
+export type { PendingKey } from "./history/key-states.ts";
+export { changedPaths, maxRunsPerKey, objectOf, RunLog } from "./history/run-log.ts";
 export { keyFor } from "./keys/router.ts";
 export type { ControllerOptions, ReconcileResult } from "./options.ts";
 export { isUsable, Reads, type LiveSource } from "./run/reads.ts";
 export type { RunTracer } from "./run/runner.ts";
+export { statusOf } from "./run/status.ts";
 export type { Stat, StatsReporter } from "./stats.ts";

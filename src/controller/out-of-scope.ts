@@ -33,7 +33,7 @@ const searchBackoff = { initialMs: 1_000, maxMs: 300_000, jitter: 1 };
 export class OutOfScopeObjects {
   readonly #view: View;
   readonly #options: Options;
-  #isSearching = false;
+  isSearching = false;
 
   constructor(view: View, options: Options) {
     this.#view = view;
@@ -65,8 +65,8 @@ export class OutOfScopeObjects {
   /** Lists the kind to find objects that left the scope while no replica was watching. */
   search(onFound: (key: string) => void): void {
     // A search that keeps failing will find all that a later one would, once it succeeds.
-    if (this.#isSearching) return;
-    this.#isSearching = true;
+    if (this.isSearching) return;
+    this.isSearching = true;
     const { clock, logger, signal } = this.#options;
     const delayAfter = (error: unknown, failures: number): number => {
       logger.warn(
@@ -76,7 +76,7 @@ export class OutOfScopeObjects {
     };
     void retry(() => this.#searchOnce(onFound), { clock, signal, delayAfter })
       .catch(unlessStopped(signal))
-      .finally(() => (this.#isSearching = false));
+      .finally(() => (this.isSearching = false));
   }
 
   async #searchOnce(onFound: (key: string) => void): Promise<void> {

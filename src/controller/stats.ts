@@ -41,6 +41,7 @@ export class ControllerMetrics implements StatsReporter {
   readonly added: Add;
   readonly terminalError: Add;
   readonly timeout: Add;
+  readonly loop: Add;
   readonly stop: () => void;
   readonly #metrics: Metrics;
   readonly #results: Record<RunResult, Add>;
@@ -100,6 +101,10 @@ export class ControllerMetrics implements StatsReporter {
     this.timeout = counter(
       "controller_runtime_reconcile_timeouts_total",
       "Runs that passed their timeout.",
+    );
+    this.loop = counter(
+      "keelson_reconcile_loops_total",
+      "Keys that were found to keep running themselves.",
     );
     this.#duration = callAll([
       histogram("controller_runtime_reconcile_time_seconds", "How long a run took."),

@@ -9,6 +9,8 @@ export {
   type Schema,
   type Validation,
 } from "./define-resource.ts";
+export type { JsonSchema } from "./json-schema.ts";
 export { Converter, UnknownVersionError } from "./versions/converter.ts";
-export type { JsonCodec } from "./versions/saved.ts";
+export { pruned } from "./versions/prune.ts";
+export { conversionAnnotation, type JsonCodec } from "./versions/saved.ts";
 export { otherVersionsOf, withVersion } from "./versions/with-version.ts";

@@ -124,6 +124,11 @@ export class LiveMonitor implements Monitor {
     return this.#projection.isReady;
   }
 
+  /** Whether the consumer has yet to finish with a change that the cache has. */
+  get isBusy(): boolean {
+    return !this.#closing.signal.aborted && this.#projection.isBusy;
+  }
+
   snapshot(): MonitorItem[] {
     const items = this.#projection.snapshot();
     if (items !== undefined) return items;

@@ -14,6 +14,8 @@ interface Options {
  * covers every change before that moment, and the changes that follow it repeat nothing.
  */
 export class Outbox {
+  /** Whether the consumer waits for an update. */
+  isAwaited = false;
   readonly #options: Options;
   readonly #changes = new Fifo<{ update: MonitorUpdate; bytes: number }>();
   #bytes = 0;
@@ -70,7 +72,9 @@ export class Outbox {
         this.#bytes -= next.bytes;
         return next.update;
       }
+      this.isAwaited = true;
       await (this.#wake = deferred()).promise;
+      this.isAwaited = false;
     }
     if (this.#end.error !== undefined) throw this.#end.error;
     return undefined;

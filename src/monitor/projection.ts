@@ -75,6 +75,10 @@ export class Projection {
     return this.#known !== undefined;
   }
 
+  get isBusy(): boolean {
+    return this.#isWorking || this.#overtaken.size > 0 || !this.outbox.isAwaited;
+  }
+
   snapshot(): MonitorItem[] | undefined {
     return (
       this.#known &&

@@ -1,4 +1,5 @@
 import type { KeyOwnership } from "../queue/index.ts";
+import { debugService } from "./debug/service.ts";
 import { statusMapOf, type OperatorOptions } from "./options.ts";
 import { permissionService } from "./rbac/permission-check.ts";
 import type { Service } from "./service.ts";
@@ -28,6 +29,7 @@ export function assemble(
     permissionService(() => services),
     cacheHealthService,
     ...(options.logLevelMap ? [logLevelService(options.logLevelMap)] : []),
+    ...(options.debug ? [debugService(options.debug)] : []),
     ...declared,
     ...(hasStatusMap ? [statusReportService] : []),
     // Last, so that the replica's tasks have been started by the time that the campaign begins.

@@ -1,7 +1,13 @@
 export type { Inspection } from "./inspection.ts";
-export type { ControllerHandle, Operator, Requirements } from "./interface.ts";
+export {
+  internalsOf,
+  type ControllerHandle,
+  type Operator,
+  type Requirements,
+} from "./interface.ts";
 export { createOperator } from "./operator.ts";
-export type { OperatorOptions, Permission } from "./options.ts";
-export { defaultNamespace } from "./rbac/objects.ts";
+export type { OperatorOptions, OperatorOverrides, Permission } from "./options.ts";
+export { defaultNamespace, type RbacObject } from "./rbac/objects.ts";
 export type { TaskContext } from "./services/tasks.ts";
+export type { SharedResources } from "./shared-resources.ts";
 export { shutdownSignal } from "./shutdown-signal.ts";

@@ -24,6 +24,7 @@ export interface Inspection {
     readonly health?: number;
     readonly metrics?: number;
     readonly webhooks?: number;
+    readonly debug?: number;
   };
 }
 

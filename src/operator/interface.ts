@@ -1,5 +1,5 @@
 import type { MetadataOf } from "../client/index.ts";
-import type { ControllerOptions, Source } from "../controller/index.ts";
+import type { ControllerOptions, Explanation, Source } from "../controller/index.ts";
 import type { Crd, Resource } from "../crd/index.ts";
 import type { Draft, Kind, KubeObject, ObjectKey } from "../resource/index.ts";
 import type { Settings, SettingsOptions } from "../settings/index.ts";
@@ -13,6 +13,7 @@ import type { Inspection } from "./inspection.ts";
 import type { OperatorOverrides } from "./options.ts";
 import type { RbacObject } from "./rbac/objects.ts";
 import type { OperatorMonitorOptions, TaskOptions } from "./services/tasks.ts";
+import type { SharedResources } from "./shared-resources.ts";
 
 export interface ControllerHandle {
   /** Runs the key soon. On a standby it does nothing, as a new leader runs every key. */
@@ -107,6 +108,11 @@ export interface Operator {
   run(options?: OperatorOverrides & { readonly signal?: AbortSignal | undefined }): Promise<void>;
 
   inspect(): Inspection;
+  /** Why a key has run lately, and what it did. With several controllers that know the key, name one. */
+  explain(
+    key: ObjectKey | string,
+    options?: { readonly controller?: string | undefined },
+  ): Explanation;
 
   /** For a deployment in `namespace`. The ServiceAccount's name defaults to the operator's. */
   requirements(
@@ -115,4 +121,23 @@ export interface Operator {
       readonly serviceAccount?: string | undefined;
     },
   ): Requirements;
+}
+
+/** What Keelson's own tools need of an operator. */
+export interface OperatorInternals {
+  /** Of the present `run`. */
+  readonly running: SharedResources | undefined;
+  /** The kinds that it controls, admits or converts. */
+  readonly served: readonly Kind[];
+}
+
+export const internals = Symbol.for("keelson.internals");
+
+export function internalsOf(operator: Operator): OperatorInternals {
+  const found = (operator as { [internals]?: () => OperatorInternals } | undefined)?.[internals];
+  if (found === undefined)
+    throw new TypeError(
+      "The operator must be the result of createOperator, from this release of keelson",
+    );
+  return found();
 }

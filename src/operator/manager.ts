@@ -26,7 +26,7 @@ const afterHaltMs = 1_000;
  * knows the stages, which service.ts lists, and no service by name. built-in.ts lists the services.
  */
 export class Manager {
-  readonly #shared: SharedResources;
+  readonly shared: SharedResources;
   readonly #services: readonly { readonly stage: Stage; readonly running: RunningService }[];
   readonly #stopping = sharedAbortController();
   readonly #halting = sharedAbortController();
@@ -35,7 +35,7 @@ export class Manager {
   #failure: { error: unknown } | undefined;
 
   constructor(services: readonly Service[], shared: SharedResources) {
-    this.#shared = shared;
+    this.shared = shared;
     const host: ServiceHost = {
       ...shared,
       stopping: this.#stopping.signal,
@@ -50,7 +50,7 @@ export class Manager {
 
   /** Resolves when the signal has fired and all has stopped. Rejects with the first failure. */
   async run(signal: AbortSignal | undefined): Promise<void> {
-    const { closed } = this.#shared.cluster;
+    const { closed } = this.shared.cluster;
     const stopListening = callAll([
       onAbort(signal, () => this.#stopping.abort()),
       onAbort(closed, () => this.#stopping.signal.aborted || this.#fail(closed.reason)),
@@ -71,7 +71,7 @@ export class Manager {
 
   #checks(probe: "liveness" | "readiness"): Check[] {
     const isConverting =
-      this.#phase === "starting" && this.#stage === "caches" && this.#shared.converted.size > 0;
+      this.#phase === "starting" && this.#stage === "caches" && this.shared.converted.size > 0;
     const own = probe === "readiness" ? [startedCheck(isConverting ? "standby" : this.#phase)] : [];
     return [...own, ...this.#services.flatMap(({ running }) => running.checks?.(probe) ?? [])];
   }
@@ -90,7 +90,7 @@ export class Manager {
       const starts = this.#inStage(stage).map(async (service) => service.start?.());
       await Promise.all(starts.map((start) => start.catch(this.#fail)));
     }
-    this.#shared.logger.info({ ...this.inspect().ports }, "The operator has started");
+    this.shared.logger.info({ ...this.inspect().ports }, "The operator has started");
   }
 
   /** Work is drained first. Then the other services stop one by one, the last to start first. */
@@ -109,7 +109,7 @@ export class Manager {
    * share one deadline, at which whatever still runs is aborted. Returns whether all had finished.
    */
   async #drain(): Promise<boolean> {
-    const { clock, logger, options } = this.#shared;
+    const { clock, logger, options } = this.shared;
     const { shutdownTimeoutMs: timeoutMs = defaultShutdownTimeoutMs } = options;
     const { signal } = this.#halting;
     const stopAll = (stage: Stage): Promise<unknown> =>

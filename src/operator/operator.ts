@@ -1,11 +1,11 @@
-import { checkOptionNames } from "../base/index.ts";
+import { checkOptionNames, quote } from "../base/index.ts";
 import { apiClientOf, type ApiClient } from "../client/index.ts";
 import { connect } from "../cluster/index.ts";
 import { declareController, keyFor, type AnyControllerOptions } from "../controller/index.ts";
 import { isResource, otherVersionsOf, type Resource } from "../crd/index.ts";
 import { checkJqFilters } from "../jq/index.ts";
 import { checkMonitorOptions } from "../monitor/index.ts";
-import { checkDnsLabel, checkKind, resourceName, type Kind } from "../resource/index.ts";
+import { checkDnsLabel, checkKind, formatKey, resourceName, type Kind } from "../resource/index.ts";
 import { LiveSettings } from "../settings/index.ts";
 import {
   conversionOf,
@@ -15,7 +15,7 @@ import {
 } from "../webhook/index.ts";
 import { assemble } from "./built-in.ts";
 import { joinInspections, startedCheck } from "./inspection.ts";
-import type { Operator } from "./interface.ts";
+import { internals, type Operator, type OperatorInternals } from "./interface.ts";
 import { Loggers } from "./loggers.ts";
 import { Manager } from "./manager.ts";
 import { checkOperatorOptions, withOverrides, type OperatorOptions } from "./options.ts";
@@ -40,7 +40,8 @@ export function createOperator(options: OperatorOptions): Operator {
   const admission: AdmissionWebhook[] = [];
   /** The resources with several versions that it controls or admits, by name. */
   const versioned = new Map<string, Resource>();
-  const noteVersions = (kind: Kind): void => {
+  const noteServed = (kind: Kind): void => {
+    served.push(kind);
     if (isResource(kind) && otherVersionsOf(kind).length > 0)
       versioned.set(resourceName(kind), kind);
   };
@@ -63,14 +64,15 @@ export function createOperator(options: OperatorOptions): Operator {
           `There is already a webhook at ${webhook.path}. Give one of them another name`,
         );
       declare(admission, webhook);
-      noteVersions(kind);
+      noteServed(kind);
     };
   const declare = <T>(list: T[], service: T): void => {
     if (isRunning) throw new Error("The operator is running. Declare everything before `run`");
     list.push(service);
   };
 
-  return {
+  const served: Kind[] = [];
+  const operator: Operator = {
     name: options.name,
 
     controller(kind, given) {
@@ -86,7 +88,7 @@ export function createOperator(options: OperatorOptions): Operator {
       const service = controllerService(declaration, settings);
       declare(controllers, service);
       names.add(name);
-      noteVersions(kind);
+      noteServed(kind);
       return { enqueue: (key) => service.enqueue(keyFor(kind, key)) };
     },
 
@@ -141,6 +143,26 @@ export function createOperator(options: OperatorOptions): Operator {
       return manager?.inspect() ?? joinInspections(phase, [{ readiness: [startedCheck(phase)] }]);
     },
 
+    explain(key, { controller } = {}) {
+      if (controller !== undefined && !names.has(controller))
+        throw new TypeError(
+          `There is no controller named ${quote(controller)}. There are: ${[...names].join(", ")}`,
+        );
+      const found = (manager?.shared.controllers ?? [])
+        .filter(({ declaration }) => controller === undefined || declaration.name === controller)
+        .map(({ keys, declaration: { kind } }) =>
+          keys.explain(
+            typeof key === "string"
+              ? key
+              : formatKey(kind.scope === "Cluster" ? { name: key.name } : key),
+          ),
+        );
+      return (
+        found.find(({ runs }) => runs.length > 0) ??
+        found.find(({ state }) => state !== "unknown") ?? { state: "unknown", runs: [] }
+      );
+    },
+
     requirements({ namespace, serviceAccount = options.name, ...overrides }) {
       checkDnsLabel(namespace, "The operator's namespace");
       const merged = withOverrides(options, overrides);
@@ -151,6 +173,9 @@ export function createOperator(options: OperatorOptions): Operator {
       );
     },
   };
+  return Object.assign(operator, {
+    [internals]: (): OperatorInternals => ({ running: manager?.shared, served }),
+  });
 }
 
 /** A client that the user gave stays open afterwards, but keeps no idle connection. */

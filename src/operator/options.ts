@@ -72,6 +72,8 @@ export interface OperatorOptions extends Pick<
         readonly stuckAfterMs?: number | undefined;
       }
     | undefined;
+  /** Serves a read-only page of its objects and runs, on loopback. Default: off. */
+  readonly debug?: { readonly port: number } | undefined;
   /** How validators, mutators and conversions are served. Without any of those, no port is opened. */
   readonly webhooks?: WebhookOptions | undefined;
   /** The leader keeps a ConfigMap that tells how the operator is doing. Default: off. */
@@ -103,7 +105,7 @@ export const defaultShutdownTimeoutMs = 30_000;
 
 const known =
   "name client kubeconfig context rateLimit namespaces leaderElection logger logLevel logLevelMap metrics " +
-  "health webhooks statusMap events stats permissions shutdownTimeoutMs clock";
+  "health debug webhooks statusMap events stats permissions shutdownTimeoutMs clock";
 
 export function checkOperatorOptions(options: OperatorOptions): void {
   checkOptionNames(options, { of: "createOperator", known: known.split(" ") });
@@ -131,7 +133,11 @@ export function checkOperatorOptions(options: OperatorOptions): void {
   for (const [of, [value, names]] of Object.entries(nested)) {
     if (typeof value === "object") checkOptionNames(value, { of, known: names });
   }
-  const ports = { "metrics.port": metrics.port, "health.port": health && (health.port ?? NaN) };
+  const ports = {
+    "debug.port": options.debug && (options.debug.port ?? NaN),
+    "metrics.port": metrics.port,
+    "health.port": health && (health.port ?? NaN),
+  };
   checkNumbers(ports, { min: 0, max: 65_535, isInteger: true });
   const { staleAfterMs, stuckAfterMs } = health ?? {};
   checkNumbers(

@@ -9,6 +9,7 @@ import {
 } from "../base/index.ts";
 import type { ApiClient } from "../client/index.ts";
 import { clusterOf, type Cluster } from "../cluster/index.ts";
+import { RunLog, type Controller } from "../controller/index.ts";
 import { createEventPipeline, type EventPipeline, type EventRecorder } from "../events/index.ts";
 import type { KeyOwnership } from "../queue/index.ts";
 import type { Loggers } from "./loggers.ts";
@@ -33,6 +34,8 @@ export interface SharedResources {
   readonly ownership: KeyOwnership;
   /** Services add their caches here, which puts them into readiness, metrics and `inspect()`. */
   readonly caches: UsedView[];
+  readonly controllers: Controller[];
+  readonly runLog: RunLog;
   /**
    * The resources whose conversion this operator serves. A Pod that is not ready gets no calls, and
    * without them these cannot be listed. So readiness must not wait for their caches.
@@ -54,5 +57,15 @@ export function sharedResources(
   const events = options.events ?? createEventPipeline({ client, clock, logger });
   const recorder = events.recorder({ component: options.name });
   const reporting = { logger, registry, metrics, telemetry, events, recorder };
-  return { ...given, ...reporting, options, cluster, clock, caches: [], converted: new Set() };
+  return {
+    ...given,
+    ...reporting,
+    options,
+    cluster,
+    clock,
+    caches: [],
+    controllers: [],
+    runLog: new RunLog(options.debug ? 20_000 : 1_000),
+    converted: new Set(),
+  };
 }

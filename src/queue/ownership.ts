@@ -18,6 +18,8 @@ export interface KeyOwnership {
   readonly ownsAny: boolean;
   /** Whether a run of the key may start. */
   owns(key: string): boolean;
+  /** The replica that works on the key, where that differs from key to key. */
+  holderOf?(key: string): string | undefined;
   /** Throws unless a write for the key may be sent at this moment. */
   assertMayWrite(key: string): void;
   /** Returns the way to unsubscribe. */

@@ -80,6 +80,12 @@ export class WorkQueue<K> {
     return [...this.#running].map(({ key, startedAt = now }) => ({ key, forMs: now - startedAt }));
   }
 
+  /** How long it is until a waiting key is ready. `undefined` if it does not wait. */
+  dueInMs(key: K): number | undefined {
+    const ticket = this.#items.get(key)?.next;
+    return ticket && (ticket.timer ? Math.max(1, ticket.dueAt - this.#options.clock.now()) : 0);
+  }
+
   /** Work never starts inside this call. */
   add(key: K, options: { delayMs?: number; priority?: Priority } = {}): void {
     if (this.#stopped !== undefined) return;

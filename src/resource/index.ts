@@ -55,6 +55,8 @@ export {
   appliedPrefix,
   compareResourceVersions,
   controllerOf,
+  createdMark,
+  ensuredMark,
   formatKey,
   ownerAnnotation,
   ownerLabel,

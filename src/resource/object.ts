@@ -101,3 +101,7 @@ export const appliedPrefix = "keelson.dev/applied-";
 /** On a child that is owned by label: its owner's UID, and its owner's kind and key. Both are stored in clusters. */
 export const ownerLabel = "keelson.dev/owner-uid";
 export const ownerAnnotation = "keelson.dev/owner";
+
+/** In place of a digest, in that annotation on a child that `ctx.create` or `ctx.ensure` made. */
+export const createdMark = "created";
+export const ensuredMark = "ensured";

@@ -2,10 +2,13 @@ import { tmpdir } from "node:os";
 import { checkOptionNames } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
 import { connect } from "../cluster/index.ts";
-import { findBinaries } from "./binaries.ts";
+import type { Operator, OperatorOverrides } from "../operator/index.ts";
 import { startFaultProxy, type FaultProxy } from "./fault-proxy.ts";
 import { installCrds, type CrdSource } from "./install-crds.ts";
-import { Servers } from "./servers.ts";
+import { planeAccess } from "./kit/install.ts";
+import { runOperator, type RunningOperator } from "./kit/run.ts";
+import { findBinaries } from "./servers/binaries.ts";
+import { Servers } from "./servers/servers.ts";
 import { Supervisor } from "./supervisor.ts";
 
 export interface ControlPlaneOptions {
@@ -26,6 +29,14 @@ export interface ControlPlane {
   readonly kubeconfigPath: string;
   /** kubectl, if it came with the servers or is on the PATH. */
   readonly kubectlPath: string | undefined;
+  /**
+   * Runs an operator as it would be deployed: with its CRDs, only its derived and declared rights, and
+   * its webhooks. The options are those of `operator.run`. `stop` ends it too.
+   */
+  run(
+    operator: Operator,
+    options?: Omit<OperatorOverrides, "client" | "kubeconfig" | "context" | "events">,
+  ): Promise<RunningOperator>;
   /** Kills the API server, as a crash would. */
   stopApiServer(): Promise<void>;
   /** Kills the API server if it runs, and starts it on the same port with the same data. */
@@ -56,7 +67,9 @@ export async function startServers(
   const supervisor = await Supervisor.start(tmpdir());
   let client: Client | undefined;
   const proxies: FaultProxy[] = [];
+  const operators: RunningOperator[] = [];
   const stop = async (): Promise<void> => {
+    await Promise.allSettled(operators.splice(0).map((each) => each.stop()));
     await client?.close();
     await Promise.all(proxies.map((proxy) => proxy.stop()));
     await supervisor.stop();
@@ -79,7 +92,19 @@ export async function startServers(
       proxies.push(proxy);
       return proxy;
     };
-    return { plane: { ...plane, startFaultProxy: startProxy }, servers };
+    const access = { client, servers };
+    const run: ControlPlane["run"] = async (operator, given = {}) => {
+      const running = await runOperator(access, { operator, given });
+      operators.push(running);
+      return running;
+    };
+    return {
+      plane: Object.assign(
+        { ...plane, run, startFaultProxy: startProxy },
+        { [planeAccess]: access },
+      ),
+      servers,
+    };
   } catch (error) {
     await stop();
     throw error;

@@ -3,6 +3,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { Agent, createServer, request as httpsRequest } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
 import { pipeline, type Duplex } from "node:stream";
+import { text } from "node:stream/consumers";
 import { connect } from "node:tls";
 import { setImmediate as nextTurn, setTimeout as wait } from "node:timers/promises";
 import { deferred, ignore, sharedAbortController } from "../base/index.ts";
@@ -71,6 +72,12 @@ export interface Upstream {
   readonly cert: string;
   readonly key: string;
   readonly writeKubeconfig: (server: string) => string;
+  /** Called before a write is passed on. What it gives is called with the response, and says whether that is passed back. */
+  readonly onWrite?: (
+    request: ProxiedRequest,
+  ) => Promise<(response: { code: number; body: string }) => Promise<"pass" | "lose">>;
+  /** Called with a 403 to any request. */
+  readonly onForbidden?: (body: string) => void;
 }
 
 export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
@@ -98,7 +105,7 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
       passages.add(passage);
       response.on("close", () => passages.delete(passage));
       const thawed = async (): Promise<void> => frozen.get(incoming.socket);
-      relay(passage, { agent, url: upstream.url, thawed, signal: stopping.signal }).catch(() =>
+      relay(passage, { ...upstream, agent, thawed, signal: stopping.signal }).catch(() =>
         response.destroy(),
       );
     },
@@ -177,14 +184,16 @@ function statusBody(code: number): string {
   });
 }
 
-interface Route {
+interface Route extends Upstream {
   readonly agent: Agent;
-  readonly url: string;
   readonly thawed: () => Promise<void>;
   readonly signal: AbortSignal;
 }
 
-async function relay(passage: Passage, { agent, url, thawed, signal }: Route): Promise<void> {
+async function relay(
+  passage: Passage,
+  { agent, url, thawed, signal, onWrite, onForbidden }: Route,
+): Promise<void> {
   const { incoming, response, faults } = passage;
   const fault = <T extends Fault["type"]>(type: T) =>
     faults.find((each) => each.type === type) as
@@ -198,16 +207,23 @@ async function relay(passage: Passage, { agent, url, thawed, signal }: Route): P
       .writeHead(answer.code, answer.headers)
       .end(answer.body ?? statusBody(answer.code));
 
+  const afterWrite = incoming.method === "GET" ? undefined : await onWrite?.(passage.request);
   const outgoing = httpsRequest(url + incoming.url, {
     agent,
     method: incoming.method,
     headers: incoming.headers,
   });
-  response.on("close", () => outgoing.destroy());
+  if (afterWrite === undefined) response.on("close", () => outgoing.destroy());
   const [reply] = (await once(incoming.pipe(outgoing.on("error", ignore)), "response")) as [
     IncomingMessage,
   ];
   if (fault("lose-reply")) return void response.destroy();
+  if (afterWrite !== undefined || (onForbidden && reply.statusCode === 403)) {
+    const [code, body] = [reply.statusCode ?? 502, await text(reply)];
+    if (code === 403) onForbidden?.(body);
+    if ((await afterWrite?.({ code, body })) === "lose") return void response.destroy();
+    return void response.writeHead(code, reply.headers).end(body);
+  }
 
   // Each step waits for the one before, so delays overlap and the order holds.
   let steps = thawed();

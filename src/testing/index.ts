@@ -1,5 +1,7 @@
-export { captureEvents } from "./capture-events.ts";
-export { startControlPlane, type ControlPlane, type ControlPlaneOptions } from "./control-plane.ts";
-export type { Fault, FaultProxy } from "./fault-proxy.ts";
+export { runCheck, type CheckJob, type Finding } from "./check/check.ts";
+export { specimenOf, type Specimen } from "./check/specimen.ts";
+export { startControlPlane, type ControlPlane } from "./control-plane.ts";
 export { installCrds } from "./install-crds.ts";
-export { ManualClock } from "./manual-clock.ts";
+export { awaitAdmission } from "./kit/await-admission.ts";
+export { localOverrides } from "./kit/install.ts";
+export { freePort } from "./servers/servers.ts";

@@ -15,6 +15,7 @@ export { createWebhookRuntime, keepMigrated } from "./lazy.ts";
 export {
   checkWebhookOptions,
   placementOf,
+  webhookServiceName,
   type Placement,
   type WebhookOptions,
 } from "./placement.ts";

@@ -1,6 +1,3 @@
-import { Database } from "../../examples/database/operator.ts";
-import { Tenant } from "../../examples/tenant/operator.ts";
-import { WebApp } from "../../examples/webapp/operator.ts";
 import { startServers } from "../../src/testing/control-plane.ts";
 import { Widget } from "./widget.ts";
 import { streamsLists } from "./streams-lists.ts";
@@ -8,7 +5,7 @@ import { streamsLists } from "./streams-lists.ts";
 /** One control plane for all tests that do not restart it. Each of them has its own namespace. */
 export default async function setUp({ provide }) {
   const { plane, servers } = await startServers({
-    crds: [Widget, Tenant, WebApp, Database],
+    crds: [Widget],
     controllerManager: true,
     apiServerFlags: ["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"],
   });

@@ -6,7 +6,7 @@ import { defineResource, withVersion } from "keelson";
 import { Service } from "keelson/kinds";
 import { expect } from "vitest";
 import { z } from "zod";
-import { awaitAdmission } from "../../src/testing/await-admission.ts";
+import { awaitAdmission } from "../../src/testing/kit/await-admission.ts";
 import { listening } from "./tunnels.ts";
 import { eventually } from "./world.ts";
 

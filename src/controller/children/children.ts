@@ -3,6 +3,7 @@ import { checkOptionNames } from "../../base/index.ts";
 import type { View } from "../../cache/index.ts";
 import { isApiError, type ApiClient } from "../../client/index.ts";
 import {
+  ensuredMark,
   formatKey,
   kindId,
   type Draft,
@@ -11,6 +12,7 @@ import {
   type ObjectKey,
 } from "../../resource/index.ts";
 import { OwnershipError } from "../errors.ts";
+import { changedPaths, type RunNote } from "../history/run-log.ts";
 import type { AppliedChild, KeyRecord } from "../keys/key-record.ts";
 import type { Read } from "../keys/tracker.ts";
 import { asCached, findIn, type Reads } from "../run/reads.ts";
@@ -32,6 +34,7 @@ export interface ChildrenOptions {
   readonly client: ApiClient;
   readonly reads: Reads;
   readonly record: KeyRecord;
+  readonly note: RunNote;
   readonly track: (read: Read) => void;
 }
 
@@ -92,6 +95,7 @@ export class Children {
   ): Promise<KubeObject> {
     checkOptionNames(options, { of: "ctx.ensure", known: ["adopt"] });
     const job = this.#want(kind, draft, options);
+    job.desired.body.metadata.annotations![this.#options.annotation] = ensuredMark;
     return this.#againAfterRaces(job, async (existing) => {
       if (existing === undefined) return this.#send(job, undefined);
       if (this.#checkClaim(existing.object, job)) return asCached(existing.object);
@@ -251,7 +255,10 @@ export class Children {
     const { uid, resourceVersion = createOnlyResourceVersion } = checked?.metadata ?? {};
     const body = withMetadata(job.desired.body, byUid ? { uid } : { resourceVersion });
     const client = this.#options.client.with({ dropsManagedFields: true });
-    const stored = asCached(await client.apply(job.kind, body, { force: true }));
+    const applying = client.apply(job.kind, body, { force: true });
+    const write = this.#options.note.writes?.at(-1);
+    const stored = asCached(await applying);
+    if (checked && write?.action.name === job.key.name) write.paths = changedPaths(checked, stored);
     return this.#remember(job, byUid ? stored : this.#noteWrite(checked, stored));
   }
 

@@ -1,12 +1,15 @@
 import { randomInt } from "node:crypto";
 import { isApiError } from "../../client/index.ts";
-import { kindId, type Draft, type Kind, type KubeObject } from "../../resource/index.ts";
+import {
+  createdMark,
+  kindId,
+  type Draft,
+  type Kind,
+  type KubeObject,
+} from "../../resource/index.ts";
 import { asCached, findIn } from "../run/reads.ts";
 import type { ChildrenOptions } from "./children.ts";
 import { desiredChild } from "./desired.ts";
-
-/** In place of a digest, in the annotation of a child that `ctx.create` made. It is stored in clusters. */
-export const createdMark = "created";
 
 /** The server gives up on a request after a minute. */
 const lateLandingMs = 120_000;

@@ -1,6 +1,7 @@
 import type { Entry } from "../../cache/index.ts";
 import { isApiError } from "../../client/index.ts";
 import {
+  createdMark,
   kindId,
   parseKey,
   type Kind,
@@ -9,7 +10,6 @@ import {
 } from "../../resource/index.ts";
 import { findIn } from "../run/reads.ts";
 import type { ChildrenOptions } from "./children.ts";
-import { createdMark } from "./create.ts";
 import type { ManagedFieldsEntry } from "./field-set.ts";
 import type { Link } from "./link.ts";
 import { deleteChecked } from "./recreate.ts";

@@ -2,6 +2,7 @@ import type { Cancellation, Deferred } from "../../base/index.ts";
 import type { Entry } from "../../cache/index.ts";
 import type { Kind, ObjectKey } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
+import type { RunNote } from "../history/run-log.ts";
 import type { RunRequest } from "./scheduler.ts";
 import type { Dependency } from "./tracker.ts";
 import type { Transition } from "./triggers.ts";
@@ -58,6 +59,8 @@ export class KeyRecord {
   run: RunInProgress | undefined;
   /** Runs in a row that are being retried. It sets the backoff. */
   retries = 0;
+  /** The next run was asked for by a `RetryableError`, at a time of its choosing. */
+  isRetryChosen = false;
   failure: Failure | undefined;
   /** The server sent `Retry-After`, so nothing runs the key before this time on the monotonic clock. */
   notBefore = 0;
@@ -72,6 +75,10 @@ export class KeyRecord {
   /** The trigger that a run reports if none was noted: `start`, `retry` or `requeue`. */
   defaultTrigger: Trigger["type"] = "start";
   #triggers: Trigger[] | undefined;
+  /** Its recent runs, newest first. The operator's `RunLog` keeps this within bounds. */
+  history: RunNote[] | undefined;
+  /** Runs in a row that could be part of a cycle. It is -Infinity once that has been reported. */
+  suspectRuns = 0;
 
   /** The UID of the object that the last run saw. The fields below are about that object alone. */
   uid: string | undefined;

@@ -64,6 +64,10 @@ export class Scheduler {
     return this.#records.size + this.queue.size;
   }
 
+  find(key: string): KeyRecord | undefined {
+    return this.#records.get(key);
+  }
+
   records(): Iterable<KeyRecord> {
     return this.#records.values();
   }
@@ -135,6 +139,7 @@ export class Scheduler {
       if (isGone || !isOurs) this.#drop(record);
       if (outcome.type === "gone" || !isOurs) return undefined;
       record.retries = outcome.type === "retry" ? record.retries + 1 : 0;
+      record.isRetryChosen = outcome.type === "retry" && outcome.afterMs !== undefined;
       const retryDelay = (askedMs: number | undefined): number =>
         askedMs === undefined
           ? backoffDelay(record.retries, backoff)

@@ -8,6 +8,8 @@ const maxAttempts = 8;
 /** The object under reconciliation, as the run's own writes leave it. */
 export class Primary {
   object: KubeObject;
+  /** True during the call that begins a write, in which the client's guard first sees it. */
+  isWriting = false;
   readonly #options: { kind: Kind; client: ApiClient; record: KeyRecord };
 
   constructor(object: KubeObject, options: { kind: Kind; client: ApiClient; record: KeyRecord }) {
@@ -40,9 +42,13 @@ export class Primary {
       if (operations.length === 0) return true;
       try {
         const guard = { op: "replace", path: "/metadata/resourceVersion", value: from } as const;
-        this.object = asCached(
-          await client.patch(kind, metadata, { json: [guard, ...operations], subresource }),
-        );
+        this.isWriting = true;
+        const patching = client.patch(kind, metadata, {
+          json: [guard, ...operations],
+          subresource,
+        });
+        this.isWriting = false;
+        this.object = asCached(await patching);
         record.noteOwnWrite({ uid, from, to: this.object.metadata.resourceVersion });
         return true;
       } catch (error) {

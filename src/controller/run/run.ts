@@ -9,11 +9,17 @@ import {
   type Clock,
   type Logger,
 } from "../../base/index.ts";
-import { isApiError, isTransient, type ApiClient, type Trace } from "../../client/index.ts";
+import {
+  isApiError,
+  isTransient,
+  type ApiClient,
+  type ApiRequest,
+  type Trace,
+} from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
 import type { KeyOwnership } from "../../queue/index.ts";
-import type { ConditionUpdate, KubeObject } from "../../resource/index.ts";
+import { resourceName, type ConditionUpdate, type KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import { Children, type ChildrenOptions } from "../children/children.ts";
 import { createChild, settleCreates } from "../children/create.ts";
@@ -22,6 +28,7 @@ import type { Context, Source, Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
 import { describeFailure, InvalidSpecError } from "../errors.ts";
 import type { Finalizer } from "../finalizer.ts";
+import { maxNotesPerRun, noteWrite, type RunNote } from "../history/run-log.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Dependency, Read, Tracker } from "../keys/tracker.ts";
 import type { ReconcileResult } from "../options.ts";
@@ -66,6 +73,7 @@ export interface RunInput extends Subject {
   readonly triggers: readonly Trigger[];
   readonly aborting: Cancellation;
   readonly trace: Trace | undefined;
+  readonly note: RunNote;
 }
 
 /** Without a least delay, `requeueAfterMs: 0` would spin and starve other keys. */
@@ -90,8 +98,11 @@ export class Run {
   #isOver = false;
 
   constructor(host: RunHost, input: RunInput) {
-    const { object: owner, record, aborting: signal, trace } = input;
-    const guard = (): void => host.ownership.assertMayWrite(record.key);
+    const { object: owner, record, aborting: signal, trace, note } = input;
+    const guard = (request: ApiRequest): void => {
+      host.ownership.assertMayWrite(record.key);
+      noteWrite(note, { request, isOfPrimary: this.#primary.isWriting });
+    };
     const guarded = host.client.with({ guard, trace, flow: new Flow(host.flow) });
     this.#host = host;
     this.#input = input;
@@ -103,7 +114,9 @@ export class Run {
     });
     const client = (this.#client = guarded.with({ signal }));
     const track = (read: Read): void => {
-      if (!this.#isOver) this.#tracked.add(host.tracker.track(record, read));
+      if (this.#isOver) return;
+      this.#tracked.add(host.tracker.track(record, read));
+      if ((note.reads ??= []).length < maxNotesPerRun) note.reads.push(read);
     };
     this.#reads = new Reads({ sources: host.sources, owner, client, track, aborting: signal });
     const {
@@ -120,6 +133,7 @@ export class Run {
       reads: this.#reads,
       record,
       track,
+      note,
     };
     this.#children = new Children(this.#childrenOptions);
     this.#finalizing = new Finalizing(this.#primary, {
@@ -247,14 +261,26 @@ export class Run {
         seen = { ...this.#primary.object, metadata: seen.metadata };
       }
       const now = timestamp(clock.wallTime());
-      this.needsStatusRetry = (
-        await this.#status.write(this.#primary, { record, seen, now })
-      ).isOutdated;
+      const { isOutdated, dropped } = await this.#status.write(this.#primary, {
+        record,
+        seen,
+        now,
+      });
+      this.needsStatusRetry = isOutdated;
+      if (dropped.length > 0) this.#reportDropped(dropped);
     }
     if (record.hasBeenReady || !isReady(this.#primary.object)) return;
     record.hasBeenReady = true;
     const latencyMs = Math.max(0, clock.wallTime() - Date.parse(seen.metadata.creationTimestamp));
     report({ type: "ready", controller: declaration.name, key, latencyMs });
+  }
+
+  /** A reconciler that keeps an ID in such a field would create its external resource again in each run. */
+  #reportDropped(dropped: readonly string[]): void {
+    const { kind } = this.#host.declaration;
+    const message = `The API server dropped ${dropped.join(", ")}, which the installed CRD ${resourceName(kind)} lacks. Add it to the status schema if it is not there, and apply the CRD of this release`;
+    this.#host.warn(message);
+    this.events.record({ type: "Warning", reason: "StatusPruned", message });
   }
 
   async #validated(object: KubeObject & { spec?: unknown }): Promise<KubeObject> {

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import {
+  fitBytes,
   isInstance,
   logError,
   LogLimiter,
@@ -19,6 +20,9 @@ import {
   TerminalError,
   TimeoutError,
 } from "../errors.ts";
+import { mayBeInLoop, suspectAfterRuns } from "../history/loops.ts";
+import type { RunLog, RunNote } from "../history/run-log.ts";
+import type { KeyRecord } from "../keys/key-record.ts";
 import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
 import type { ControllerMetrics, RunResult } from "../stats.ts";
 import { Run, type RunHost, type RunInput } from "./run.ts";
@@ -35,6 +39,9 @@ export interface RunnerHost extends RunHost {
   /** Fires on lost leadership and at the shutdown deadline. */
   readonly halted: AbortSignal;
   readonly queueDepth: () => number;
+  readonly runLog: RunLog;
+  /** Looks for a cycle among the keys of all the operator's controllers. */
+  readonly cycleThrough: (record: KeyRecord) => string | undefined;
 }
 
 type Job = Pick<RunInput, "object" | "presence" | "failed" | "record" | "triggers">;
@@ -64,13 +71,22 @@ export class Runner {
     const controller = declaration.name;
     const id = randomUUID().slice(0, 8);
     const startedAt = clock.now();
+    const note: RunNote = {
+      startedAt: clock.wallTime(),
+      triggers,
+      reads: undefined,
+      writes: undefined,
+      result: "",
+      error: undefined,
+      durationMs: 0,
+    };
     const timer = this.#startTimeout(aborting);
     if (timer !== undefined) onAbort(aborting, () => timer.cancel());
 
     const { result, outcome } = await tracer(
       { controller, key },
       async ({ trace, fail }): Promise<Ending> => {
-        const run = new Run(this.#host, { id, aborting, trace, ...job });
+        const run = new Run(this.#host, { id, aborting, trace, note, ...job });
         try {
           const againAfterMs = await run.execute();
           record.failure = undefined;
@@ -89,6 +105,8 @@ export class Runner {
           const serverWaitMs = isInstance(error, RetryableError) ? 0 : retryAfterOf(error);
           record.notBefore = Math.max(record.notBefore, clock.now() + serverWaitMs);
           fail(classOf(error));
+          note.error = fitBytes(describeFailure(error).message, 1_000);
+          this.#host.runLog.onFailure?.({ controller, key, error });
           const ending = this.#afterError(error, { id, ...job });
           return { result: "error", outcome: run.needsStatusRetry ? { type: "retry" } : ending };
         }
@@ -98,7 +116,9 @@ export class Runner {
     aborting.abort(runEnded);
     record.defaultTrigger = result === "error" ? "retry" : "requeue";
 
-    const durationMs = clock.now() - startedAt;
+    const durationMs = (note.durationMs = clock.now() - startedAt);
+    note.result = result;
+    this.#remember(job, note);
     logger.debug(
       { key, run: id, triggers, result, durationMs: Math.round(durationMs) },
       "Reconciled",
@@ -114,6 +134,24 @@ export class Runner {
       triggers,
     });
     return outcome;
+  }
+
+  #remember({ record, object }: Job, note: RunNote): void {
+    const { runLog, cycleThrough, logger, recorder, metrics } = this.#host;
+    record.suspectRuns = mayBeInLoop(note, record.history?.[0])
+      ? record.suspectRuns + 1
+      : Math.min(0, record.suspectRuns);
+    runLog.add(record, note);
+    const cycle =
+      record.suspectRuns > 0 && record.suspectRuns % suspectAfterRuns === 0 && cycleThrough(record);
+    if (!cycle) return;
+
+    record.suspectRuns = -Infinity;
+    const message = `This object keeps running itself: ${cycle}. Write a value that stays the same from run to run, or find who changes it back`;
+    metrics.loop(1);
+    const allowed = this.#allowInLog(`${record.key} loop`);
+    if (allowed) logger.warn({ key: record.key, ...allowed }, message);
+    recorder.about(object).record({ type: "Warning", reason: "ReconcileLoop", message });
   }
 
   #startTimeout(aborting: Cancellation): Timer | undefined {

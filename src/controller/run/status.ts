@@ -81,7 +81,7 @@ export class StatusUpdate {
   async write(
     primary: Primary,
     { record, seen, now }: { record: KeyRecord; seen: KubeObject; now: string },
-  ): Promise<{ isOutdated: boolean }> {
+  ): Promise<{ isOutdated: boolean; dropped: readonly string[] }> {
     const { generation } = seen.metadata;
     let isOutdated = false;
     // The server may prune or default a value, which would then differ on every run.
@@ -105,10 +105,22 @@ export class StatusUpdate {
     };
     const before = primary.object;
     await primary.patch(operationsFor, { subresource: "status" });
-    if (primary.object === before) return { isOutdated };
+    if (primary.object === before) return { isOutdated, dropped: [] };
     const isAsAsked = this.operations(statusOf(primary.object), { generation, now }).length === 0;
     record.alteredStatusDigest = isAsAsked ? undefined : fingerprint(primary.object);
-    return { isOutdated };
+    if (isAsAsked) return { isOutdated, dropped: [] };
+
+    const sent = [...this.#fields].map(
+      ([name, json]) => [name, JSON.parse(json ?? "null") as unknown] as const,
+    );
+    const wanted = {
+      ...Object.fromEntries(sent),
+      conditions: this.#conditions.size > 0 ? [] : null,
+    };
+    return {
+      isOutdated,
+      dropped: missingPaths(wanted, statusOf(primary.object) ?? {}, "status").slice(0, 5),
+    };
   }
 
   /** A function is asked anew for each stored status, so only a plain value can be outdated. */
@@ -157,6 +169,23 @@ export class StatusUpdate {
     if (stored !== undefined || operations.length === 0) return operations;
     return [{ op: "add", path: "/status", value: {} }, ...operations];
   }
+}
+
+/** The server drops a null by right, and any other value only if its schema lacks the field. */
+function missingPaths(sent: unknown, stored: unknown, path: string): string[] {
+  if (sent === null || typeof sent !== "object" || typeof stored !== "object" || stored === null)
+    return sent !== null && stored === undefined ? [path] : [];
+  return [
+    ...new Set(
+      Object.entries(sent).flatMap(([name, value]) =>
+        missingPaths(
+          value,
+          Reflect.get(stored, name),
+          Array.isArray(sent) ? `${path}[]` : `${path}.${name}`,
+        ),
+      ),
+    ),
+  ];
 }
 
 function fieldsOf(given: unknown): Fields {

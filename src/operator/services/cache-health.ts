@@ -9,6 +9,8 @@ export interface UsedView {
   readonly user: string;
   readonly view: View;
   readonly isOptional: boolean;
+  /** Whether its user has yet to act on a change that the cache has. */
+  readonly isBusy?: () => boolean;
 }
 
 export interface CacheInspection {

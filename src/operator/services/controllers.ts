@@ -25,6 +25,7 @@ export function controllerService(
     enqueue: (key) => current?.enqueue(key, "enqueued"),
     create(host) {
       const controller = (current = createController(declaration, host));
+      host.controllers.push(controller);
       const { stuckAfterMs = 120_000 } = host.options.health ?? {};
       for (const { view, isOptional } of controller.sources) {
         host.caches.push({ user: declaration.name, view, isOptional });

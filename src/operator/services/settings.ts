@@ -40,7 +40,13 @@ function following(
   const background = inBackground(host, (signal) => {
     const { monitor, done } = settings.follow({ ...host, signal, onLoaded: loaded.resolve });
     const user = settings.options.name;
-    if (monitor.view) host.caches.push({ user, view: monitor.view, isOptional: false });
+    if (monitor.view)
+      host.caches.push({
+        user,
+        view: monitor.view,
+        isOptional: false,
+        isBusy: () => monitor.isBusy,
+      });
     return done;
   });
   return {

@@ -60,7 +60,13 @@ export function monitorService(kind: Kind, given: OperatorMonitorOptions): Servi
     const inside = { metrics: host.metrics, waitsForAccess: true, hasCheckedJq: true };
     const options = { ...rest, name, namespaces, client, signal, logger, host: inside };
     const monitor = new LiveMonitor(kind, options);
-    if (monitor.view) host.caches.push({ user: name, view: monitor.view, isOptional: false });
+    if (monitor.view)
+      host.caches.push({
+        user: name,
+        view: monitor.view,
+        isOptional: false,
+        isBusy: () => monitor.isBusy,
+      });
     const limiter = new LogLimiter(host.clock);
     for await (const update of monitor) {
       try {

@@ -3,7 +3,7 @@ import { ConfigMap, Lease } from "keelson/kinds";
 import { expect } from "vitest";
 import { systemClock } from "../../../src/base/clock.ts";
 import { aborted, deferred } from "../../../src/base/waiting.ts";
-import { findBinaries } from "../../../src/testing/binaries.ts";
+import { findBinaries } from "../../../src/testing/servers/binaries.ts";
 import { controlled } from "../../support/controlled.ts";
 import { follow } from "../../support/follow.ts";
 import { script } from "../../support/processes.ts";

@@ -1,9 +1,8 @@
 import { ClusterRoleBinding, Job, PersistentVolumeClaim, Secret, StatefulSet } from "keelson/kinds";
-import { expect } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import operator, { Database } from "../../../examples/database/operator.ts";
-import { runConfined } from "../../support/confined.ts";
+import { ownWorld } from "../../support/own-plane.ts";
 import { root } from "../../support/processes.ts";
-import { eventually, test } from "../../support/world.ts";
 
 test("the Database example lives its whole life under exactly its derived and declared rules", async ({
   w,
@@ -12,8 +11,10 @@ test("the Database example lives its whole life under exactly its derived and de
   const key = w.key("orders");
   const setStatus = (kind, name, status) =>
     w.admin.patch(kind, w.key(name), { merge: { status }, subresource: "status" });
-  const shows = (status) =>
-    eventually(async () => expect((await w.admin.get(Database, key)).status).toMatchObject(status));
+  const shows = async (status) => {
+    await settled();
+    expect((await w.admin.get(Database, key)).status).toMatchObject(status);
+  };
   const binding = () => w.admin.get(ClusterRoleBinding, { name: `database:${w.ns}:orders` });
   await w.kubectl(["apply", "-n", w.ns, "-f", `${root}examples/database/samples`]);
   await shows({ conditions: [{ status: "False", reason: "ServerNotReady" }] });
@@ -35,7 +36,7 @@ test("the Database example lives its whole life under exactly its derived and de
   expect(another).toBeUndefined();
   await setStatus(Job, job.metadata.name, { succeeded: 1 });
   await shows({ lastBackup: "first" });
-  await eventually(async () => expect(await w.admin.list(Job, { namespace: w.ns })).toEqual([]));
+  expect(await w.admin.list(Job, { namespace: w.ns })).toEqual([]);
 
   await w.edit(Database, "orders", { spec: { storage: "1000Mi" } });
   await shows({ conditions: [{ status: "False", reason: "StorageShrunk" }] });
@@ -59,7 +60,6 @@ test("the Database example lives its whole life under exactly its derived and de
 
   expect(await binding()).toBeDefined();
   await w.admin.delete(Database, key);
-  await eventually(async () =>
-    expect([await w.admin.get(Database, key), await binding()]).toEqual([undefined, undefined]),
-  );
+  await settled();
+  expect([await w.admin.get(Database, key), await binding()]).toEqual([undefined, undefined]);
 });

@@ -1,16 +1,39 @@
-import { ConfigMap, Deployment, Event, Namespace, ResourceQuota, Service } from "keelson/kinds";
-import { expect } from "vitest";
+import {
+  ConfigMap,
+  CronJob,
+  Deployment,
+  Event,
+  Namespace,
+  ResourceQuota,
+  Service,
+} from "keelson/kinds";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { ScheduledJob, ScheduledJobV1 } from "../../../examples/scheduled-job/api.ts";
+import scheduledJobOperator from "../../../examples/scheduled-job/operator.ts";
 import tenantOperator, { Tenant } from "../../../examples/tenant/operator.ts";
 import webAppOperator, { WebApp } from "../../../examples/webapp/operator.ts";
-import { runConfined } from "../../support/confined.ts";
-import { eventually, test } from "../../support/world.ts";
+import { ownWorld } from "../../support/own-plane.ts";
+import { root } from "../../support/processes.ts";
+import { eventually } from "../../support/world.ts";
+
+let w;
+beforeAll(async () => {
+  w = await ownWorld({
+    crds: [Tenant, WebApp],
+    controllerManager: true,
+    apiServerFlags: ["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"],
+  });
+});
+afterAll(() => w.end());
+const run = (operator, options = {}) =>
+  w.control.run(operator, { logger: w.logs.logger, ...options });
 
 test.concurrent(
   "the Tenant example works under exactly its derived rules, and never takes a namespace over",
-  async ({ w }) => {
+  async () => {
     const [name, squatter, plan] = [w.ns, `${w.ns}-taken`, `plan-${w.ns}`];
     await w.admin.create(Namespace, { metadata: { name: `tenant-${squatter}` } });
-    const { stop } = await runConfined(w, tenantOperator, {
+    const { stop } = await run(tenantOperator, {
       leaderElection: true,
       statusMap: true,
     });
@@ -63,8 +86,8 @@ test.concurrent(
 
 test.concurrent(
   "the WebApp example rolls out, scales and cleans up under exactly its derived rules",
-  async ({ w }) => {
-    await runConfined(w, webAppOperator);
+  async () => {
+    await run(webAppOperator);
     await w.map("settings", { COLOR: "red" });
     await w.admin.create(WebApp, {
       metadata: w.key("shop"),
@@ -96,5 +119,42 @@ test.concurrent(
         await w.admin.get(Service, w.key("shop")),
       ]).toEqual([undefined, undefined, undefined]),
     );
+  },
+);
+
+test.concurrent(
+  "the ScheduledJob example defaults, validates and converts under exactly its derived rules",
+  async () => {
+    const { settled } = await run(scheduledJobOperator);
+    const key = w.key("report");
+    await w.kubectl([
+      "apply",
+      "--server-side",
+      "-n",
+      w.ns,
+      "-f",
+      `${root}examples/scheduled-job/samples`,
+    ]);
+    await w.edit(ScheduledJobV1, "report", { spec: { schedule: "15 4 * * *" } });
+    await settled();
+    expect((await w.admin.get(CronJob, key)).spec).toMatchObject({
+      schedule: "15 4 * * *",
+      timeZone: "Europe/Berlin",
+    });
+
+    const create = (spec) =>
+      w.admin.create(ScheduledJobV1, { metadata: w.key("other"), spec: { image: "a", ...spec } });
+    await expect(create({ schedule: "61 * * * *" })).rejects.toThrow(
+      "spec.schedule.minute: may not pass 59",
+    );
+    await expect(w.edit(ScheduledJob, "report", { spec: { timeZone: "Mars" } })).rejects.toThrow(
+      "is not a time zone",
+    );
+    await create({ schedule: "0 * * * *" });
+    expect((await w.admin.get(ScheduledJob, w.key("other"))).spec).toEqual({
+      image: "a",
+      schedule: { minute: "0" },
+      timeZone: "UTC",
+    });
   },
 );

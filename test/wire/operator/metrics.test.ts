@@ -1,10 +1,12 @@
 import { readFileSync } from "node:fs";
 import { ConfigMap } from "keelson/kinds";
+import { installCrds } from "keelson/testing";
 import { Registry } from "prom-client";
 import { expect } from "vitest";
 import { parse } from "yaml";
 import { root } from "../../support/processes.ts";
 import { promtool } from "../../support/promtool.ts";
+import { shops } from "../../support/webhooks.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, test } from "../../support/world.ts";
 
@@ -27,8 +29,11 @@ test.concurrent(
         ctx.setCondition({ type: "Ready", status: "True", reason: "Done" })
       ),
     });
+    const { Shop, V1 } = shops();
+    await installCrds(w.admin, [Shop]);
+    operator.controller(Shop, { reconcile() {} });
     operator.monitor(ConfigMap, { onUpdate() {} });
-    w.run(operator);
+    w.run(operator, { webhooks: { local: true } });
     const text = await eventually(async () => {
       const scraped = await (
         await fetch(`http://127.0.0.1:${operator.inspect().ports.metrics}/metrics`)
@@ -36,6 +41,9 @@ test.concurrent(
       expect(scraped).toContain(
         'controller_runtime_reconcile_total{controller="widget",result="success"} 1',
       );
+      expect(scraped).toMatch(/^keelson_migration_pending.* 0$/m);
+      await w.admin.create(V1, { metadata: w.key("a"), spec: { host: "a" } }, { dryRun: true });
+      expect(scraped).toContain("controller_runtime_webhook_latency_seconds_bucket");
       return scraped;
     });
     for (const line of [

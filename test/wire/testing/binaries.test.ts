@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { findBinaries } from "../../../src/testing/binaries.ts";
+import { findBinaries } from "../../../src/testing/servers/binaries.ts";
 import { listening } from "../../support/tunnels.ts";
 import { test } from "../../support/world.ts";
 

@@ -3,7 +3,7 @@ import { CustomResourceDefinition, Secret, ValidatingWebhookConfiguration } from
 import { installCrds, ManualClock } from "keelson/testing";
 import { expect } from "vitest";
 import { systemClock } from "../../../src/base/clock.ts";
-import { awaitAdmission } from "../../../src/testing/await-admission.ts";
+import { awaitAdmission } from "../../../src/testing/kit/await-admission.ts";
 import { lifetimeMs } from "../../../src/webhook/certificates/rotation.ts";
 import { call, serviceTo, shops } from "../../support/webhooks.ts";
 import { eventually, test } from "../../support/world.ts";

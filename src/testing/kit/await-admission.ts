@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { sleep, systemClock } from "../base/index.ts";
-import { isApiError, type Client } from "../client/index.ts";
-import { Namespace } from "../kinds/index.ts";
-import { configurationKinds, type WebhookEntry } from "../webhook/index.ts";
+import { sleep, systemClock } from "../../base/index.ts";
+import { isApiError, type Client } from "../../client/index.ts";
+import { Namespace } from "../../kinds/index.ts";
+import { configurationKinds, type WebhookEntry } from "../../webhook/index.ts";
 
 /**
  * Resolves when the API server acts on the webhook configurations that are stored now. It learns of

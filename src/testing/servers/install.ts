@@ -4,9 +4,9 @@ import { copyFile, readdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { Response } from "undici";
-import { messageOf } from "../base/index.ts";
-import { parseDocuments } from "../yaml/index.ts";
-import type { Supervisor } from "./supervisor.ts";
+import { messageOf } from "../../base/index.ts";
+import { parseDocuments } from "../../yaml/index.ts";
+import type { Supervisor } from "../supervisor.ts";
 
 export const kubernetesVersion = "1.34";
 

@@ -3,11 +3,11 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { get } from "node:https";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { sleep, systemClock } from "../base/index.ts";
-import { toYaml } from "../yaml/index.ts";
+import { sleep, systemClock } from "../../base/index.ts";
+import { toYaml } from "../../yaml/index.ts";
+import type { Upstream } from "../fault-proxy.ts";
+import type { Supervisor } from "../supervisor.ts";
 import type { Binaries } from "./binaries.ts";
-import type { Upstream } from "./fault-proxy.ts";
-import type { Supervisor } from "./supervisor.ts";
 
 export interface ServerOptions {
   readonly binaries: Binaries;
@@ -180,7 +180,7 @@ export class Servers {
 }
 
 /** Below the range of outgoing connections, one of which could take the port during a restart. */
-async function freePort(): Promise<number> {
+export async function freePort(): Promise<number> {
   for (let attempt = 0; attempt < 1_000; attempt++) {
     const port = randomInt(15_000, 32_000);
     const server = createServer();

@@ -2,9 +2,9 @@ import { accessSync, constants, statSync } from "node:fs";
 import { mkdir, rename } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
-import { messageOf, unlessAborted } from "../base/index.ts";
+import { messageOf, unlessAborted } from "../../base/index.ts";
+import { Supervisor } from "../supervisor.ts";
 import { installFromBundle, installFromConda, kubernetesVersion } from "./install.ts";
-import { Supervisor } from "./supervisor.ts";
 
 export interface Binaries {
   readonly etcd: string;

@@ -1,0 +1,59 @@
+import { formatLabelSelector } from "../../resource/index.ts";
+import type { Trigger } from "../context.ts";
+import type { Read } from "../keys/tracker.ts";
+import { objectOf, type RunNote } from "./run-log.ts";
+
+export interface Explanation {
+  /** Today one of `running`, `queued`, `scheduled`, `failing`, `failed`, `idle`, `not-owned` and `unknown`. More may come. */
+  readonly state: string;
+  /** Newest first. The last 10 of a key, among the operator's last 1,000. */
+  readonly runs: readonly {
+    readonly startedAt: Date;
+    readonly triggers: readonly Trigger[];
+    /** Cached reads, such as `ConfigMap shop/plan`. */
+    readonly reads: readonly string[];
+    /** Those that were sent, with paths and never values. */
+    readonly writes: readonly {
+      readonly verb: string;
+      readonly object: string;
+      readonly paths: readonly string[];
+    }[];
+    /** Today one of `success`, `requeue_after`, `requeue` and `error`. More may come. */
+    readonly result: string;
+    /** What the object's Event says of a failure. */
+    readonly error?: string | undefined;
+    readonly durationMs: number;
+  }[];
+  /** With sharding, the identity of the replica that works on the key. */
+  readonly holder?: string | undefined;
+}
+
+function describeRead(read: Read): string {
+  if ("key" in read) return `${read.kind.kind} ${read.key}`;
+  const { namespace, labels = [], fields = [], ownerUid } = read.query;
+  // The value that a field is compared with may have come from a Secret.
+  const filters = [
+    ownerUid && "owned",
+    formatLabelSelector(labels),
+    ...fields.map(({ path }) => `by ${path}`),
+  ].filter(Boolean);
+  return `${read.kind.kind} ${namespace ? `${namespace}/` : ""}*${filters.length > 0 ? ` (${filters.join(", ")})` : ""}`;
+}
+
+export function explainRuns(notes: readonly RunNote[] = []): Explanation["runs"] {
+  return notes.map(
+    ({ startedAt, triggers, reads = [], writes = [], result, error, durationMs }) => ({
+      startedAt: new Date(startedAt),
+      triggers,
+      reads: [...new Set(reads.map(describeRead))],
+      writes: writes.map(({ action, paths }) => ({
+        verb: action.verb,
+        object: objectOf(action),
+        paths,
+      })),
+      result,
+      error,
+      durationMs,
+    }),
+  );
+}

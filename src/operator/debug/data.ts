@@ -1,0 +1,102 @@
+import { isRecord, RecentMap } from "../../base/index.ts";
+import { compareEntries, type Entry } from "../../cache/index.ts";
+import { Link, statusOf } from "../../controller/index.ts";
+import type { RecordedEvent } from "../../events/index.ts";
+import { formatKey, parseKey, readiness, type Condition } from "../../resource/index.ts";
+import type { ServiceHost } from "../service.ts";
+
+const pageSize = 100;
+const maxEvents = 20;
+const maxChildren = 100;
+
+type Shown = Pick<RecordedEvent, "type" | "reason" | "message"> & { readonly at: Date };
+
+function conditionsOf(entry: Entry): Pick<Condition, "type" | "status" | "reason" | "message">[] {
+  const conditions: unknown = statusOf(entry.read())?.conditions;
+  return (Array.isArray(conditions) ? conditions.filter(isRecord) : []).map(
+    ({ type, status, reason, message }) => ({ type, status, reason, message }) as Condition,
+  );
+}
+
+/** What the debug page shows. Of an object, that is its name and its conditions, and nothing else. */
+export class DebugData {
+  readonly stop: () => void;
+  readonly #host: ServiceHost;
+  readonly #events = new RecentMap<string, Shown[]>(5_000);
+
+  constructor(host: ServiceHost) {
+    this.#host = host;
+    this.stop = host.events.subscribe(({ type, reason, message, regarding }) => {
+      const id = `${regarding.kind} ${formatKey(regarding)}`;
+      const event = { type, reason, message, at: new Date(host.clock.wallTime()) };
+      this.#events.set(id, [event, ...(this.#events.get(id) ?? [])].slice(0, maxEvents));
+    });
+  }
+
+  /** Those that fail come first. Only the objects of one page are parsed. */
+  objects({ filter, page }: { filter: string; page: number }): object {
+    const words = filter.toLowerCase().split(/\s+/);
+    const rows = this.#host.controllers
+      .flatMap(({ declaration: { name: controller, kind }, sources, keys }) =>
+        sources[0]!.view
+          .watched()
+          .map((entry) => ({
+            entry,
+            controller,
+            kind: kind.kind,
+            key: entry.key,
+            state: keys.stateOf(entry.key),
+          })),
+      )
+      .filter(({ controller, kind, key, state }) =>
+        words.every((word) => `${controller} ${kind} ${key} ${state}`.toLowerCase().includes(word)),
+      )
+      .toSorted(
+        (a, b) =>
+          Number(b.state.startsWith("fail")) - Number(a.state.startsWith("fail")) ||
+          compareEntries(a.entry, b.entry),
+      );
+    const from = Math.max(0, page) * pageSize;
+    const { phase, isReady } = this.#host.inspect();
+    return {
+      operator: { name: this.#host.options.name, phase, isReady },
+      total: rows.length,
+      pageSize,
+      rows: rows
+        .slice(from, from + pageSize)
+        .map(({ entry, ...row }) => ({ ...row, conditions: conditionsOf(entry) })),
+    };
+  }
+
+  object({ controller: name, key }: { controller: string; key: string }): object | undefined {
+    const controller = this.#host.controllers.find(({ declaration }) => declaration.name === name);
+    const entry = controller?.sources[0]!.view.get(parseKey(key));
+    if (controller === undefined || entry === undefined) return undefined;
+
+    const children = controller.sources
+      .filter(({ role }) => role === "owns")
+      .flatMap(({ kind, view, isOwnedByLabel }) =>
+        view.find(
+          new Link({
+            owner: entry.read(),
+            kind,
+            byLabel: isOwnedByLabel ? { namespaces: undefined } : undefined,
+          }).query,
+        ),
+      );
+    return {
+      ...controller.keys.explain(key),
+      kind: entry.kind.kind,
+      key,
+      conditions: conditionsOf(entry),
+      childCount: children.length,
+      children: children
+        .slice(0, maxChildren)
+        .map((child) => ({
+          object: `${child.kind.kind} ${child.key}`,
+          state: readiness(child.read()).state,
+        })),
+      events: this.#events.get(`${entry.kind.kind} ${key}`) ?? [],
+    };
+  }
+}

@@ -1,0 +1,310 @@
+import { parseFieldPath } from "../../resource/index.ts";
+import { deleteNow } from "./cluster.ts";
+import { differences } from "./compare.ts";
+import { childrenOf, editChild } from "./drift.ts";
+import { currentOf, type OperatorWrite } from "./ledger.ts";
+import { seeded, shuffled } from "./random.ts";
+import {
+  beginCase,
+  deleteSamples,
+  leftovers,
+  liveThrough,
+  pluralOf,
+  type Lived,
+} from "./script.ts";
+import type { Snapshot } from "./snapshot.ts";
+import { Stuck, type PlacedSample, type Trial, type WriteFault } from "./trial.ts";
+
+/** A run without faults, and what it showed. */
+export interface Reference extends Lived {
+  readonly deleted: Snapshot;
+  readonly changes: readonly OperatorWrite[];
+  readonly hasTerminalError: boolean;
+  /** The plurals of the kinds that the operator watches. */
+  readonly watched: readonly string[];
+  readonly leftovers: readonly string[];
+}
+
+export interface CaseSetting {
+  readonly samples: readonly PlacedSample[];
+  /** It grows when a case has to be held against one more. */
+  readonly references: readonly Reference[];
+  readonly ignore: readonly string[];
+  readonly seed: number;
+}
+
+/** The lines of a diff. It is asked again if another reference is made. */
+export type Verdict = () => string[];
+
+export interface CheckCase {
+  readonly property: string;
+  /** Stable from run to run, for `only`. */
+  readonly id: string;
+  readonly fault?: WriteFault;
+  /** What was done to the operator. */
+  readonly heading: (trial: Trial) => string;
+  readonly remedy: string;
+  readonly run: (trial: Trial) => Promise<Verdict>;
+}
+
+const maxFaultPoints = 60;
+const lateMs = 150;
+
+export async function runReference(
+  trial: Trial,
+  samples: readonly PlacedSample[],
+): Promise<Reference> {
+  const lived = await liveThrough(trial, samples);
+  const { hasTerminalError } = trial;
+  const requests = trial.proxy.requests({ verb: "watch" });
+  const watched = [...new Set(requests.map(({ resource }) => resource))]
+    .filter((plural) => plural !== "customresourcedefinitions")
+    .toSorted();
+  const deleted = await deleteAll(trial, lived.final);
+  return {
+    ...lived,
+    deleted,
+    watched,
+    hasTerminalError,
+    changes: trial.ledger.changes,
+    leftovers: leftovers(trial),
+  };
+}
+
+async function deleteAll(trial: Trial, samples: readonly PlacedSample[]): Promise<Snapshot> {
+  trial.ledger.part = "deletion";
+  for (const isServed of [true, false]) {
+    await deleteSamples(trial, samples, { isServed });
+    await trial.rest();
+  }
+  return trial.snapshot();
+}
+
+function compared(
+  { references, ignore }: CaseSetting,
+  pick: (reference: Reference) => Snapshot,
+  actual: Snapshot,
+  isSameHistory = true,
+): string[] {
+  return differences(references.map(pick), actual, { ignore, isSameHistory });
+}
+
+const atEnd = (reference: Lived): Snapshot => reference.stages.at(-1)!;
+
+/** The first stage that differs, since a later edit may hide the damage. */
+function sameStages(setting: CaseSetting, { stages }: Lived): string[] {
+  return (
+    stages
+      .map((snapshot, index) => compared(setting, (each) => each.stages[index]!, snapshot))
+      .find((lines) => lines.length > 0) ?? []
+  );
+}
+
+function faultCases(setting: CaseSetting, type: WriteFault["type"]): CheckCase[] {
+  const { samples, references, seed } = setting;
+  const points = shuffled([...references[0]!.changes.entries()], seeded(seed))
+    .slice(0, maxFaultPoints)
+    .toSorted(([a], [b]) => a - b);
+  return points.map(([index, { part }]) => ({
+    property: type,
+    id: `${type}:${index + 1}`,
+    fault: { type, index },
+    heading: ({ struck }) =>
+      `${type === "crash" ? "It was killed, and started afresh," : "The response was lost"} after write ${index + 1}, which ${struck?.text ?? "never came"}`,
+    remedy:
+      type === "crash"
+        ? "Each run must work out what is left to do from what exists, and not from a flag or from memory. Do the work before you record that it is done, and make it safe to repeat"
+        : "A write that has failed may still have happened. Let the error through so that the run is retried, and look before you create. ctx.ensure and ctx.create help with that",
+    async run(trial) {
+      const lived = await liveThrough(trial, samples);
+      const deleted =
+        part === "deletion" || trial.struck === undefined
+          ? await deleteAll(trial, lived.final)
+          : undefined;
+      return () =>
+        [
+          sameStages(setting, lived),
+          deleted ? compared(setting, (each) => each.deleted, deleted) : [],
+        ].find((lines) => lines.length > 0) ?? [];
+    },
+  }));
+}
+
+function restartCase(setting: CaseSetting): CheckCase {
+  return {
+    property: "restart",
+    id: "restart",
+    heading: () => "A fresh process was started when all was at rest",
+    remedy:
+      "A run must give the same result for the same input. Keep random values and times that you have chosen once, with ctx.ensure or in the status, and nothing in memory",
+    async run(trial) {
+      const { external } = atEnd(await liveThrough(trial, setting.samples));
+      const count = trial.ledger.changes.length;
+      await trial.start();
+      await trial.rest();
+      const ignored = setting.ignore.map((path) => parseFieldPath(path).join("."));
+      const isIgnored = ({ paths }: OperatorWrite): boolean =>
+        paths.length > 0 &&
+        paths.every((path) =>
+          ignored.some((each) => `${path.replace(/\[\d+\]/g, "")}.`.startsWith(`${each}.`)),
+        );
+      const changes = trial.ledger.changes.slice(count).filter((change) => !isIgnored(change));
+      const outside = differences(
+        [{ shots: [], external }],
+        { ...(await trial.snapshot()), shots: [] },
+        { ...setting, isSameHistory: true },
+      );
+      return () => [...changes.map(({ text }) => `It ${text}`), ...outside];
+    },
+  };
+}
+
+function staleCases(setting: CaseSetting): CheckCase[] {
+  const { samples, references } = setting;
+  const remedy =
+    "A run sees only the newest state, and may see it late. Act on what exists now, and not on ctx.triggers, on what an earlier run saw, or on a write being visible in another cache";
+  return references[0]!.watched.flatMap((resource): CheckCase[] => {
+    const match = { verb: "watch", resource };
+    const late: CheckCase = {
+      property: "stale-read",
+      id: `stale-read:late:${resource}`,
+      heading: () => `The watch of ${resource} was late`,
+      remedy,
+      async run(trial) {
+        trial.staleResource = resource;
+        trial.onProxy = (proxy) => proxy.inject(match, { type: "delay", delayMs: lateMs });
+        const lived = await liveThrough(trial, samples);
+        return () => sameStages(setting, lived);
+      },
+    };
+    const folded: CheckCase = {
+      property: "stale-read",
+      id: `stale-read:folded:${resource}`,
+      heading: () => `The changes of ${resource} were folded together by a relist`,
+      remedy,
+      async run(trial) {
+        trial.staleResource = resource;
+        const whileBlind = async (act: () => Promise<unknown>): Promise<void> => {
+          const thaw = trial.proxy.freeze(match);
+          await act();
+          await trial.rest({ isLocal: true }).catch(unlessFailing);
+          trial.proxy.forceRelist(match);
+          thaw();
+          await trial.rest();
+        };
+        const [first = [], ...edits] = await beginCase(trial, samples);
+        const applyAll = async (list: readonly PlacedSample[]): Promise<void> => {
+          for (const sample of list) await trial.apply(sample);
+        };
+        await whileBlind(() => applyAll(first));
+        if (edits.length > 0) await whileBlind(() => applyAll(edits.flat()));
+        const edited = await trial.snapshot();
+        // An object without a finalizer can be replaced unseen.
+        const free = references[0]!.final.filter(
+          (each) =>
+            each.isServed &&
+            pluralOf(each) === resource &&
+            !currentOf(trial.ledger.places.get(each.id)!)?.metadata.finalizers,
+        );
+        if (free.length === 0 || references[0]!.hasTerminalError)
+          return () => compared(setting, atEnd, edited, false);
+        await whileBlind(() =>
+          deleteSamples(trial, free, { isServed: true }).then(() => applyAll(free)),
+        );
+        const replaced = await trial.snapshot();
+        return () =>
+          [edited, replaced]
+            .map((each) => compared(setting, atEnd, each, false))
+            .find((lines) => lines.length > 0) ?? [];
+      },
+    };
+    return [late, folded];
+  });
+}
+
+/** While a watch is held back, a key may fail for want of what it would bring. */
+function unlessFailing(error: unknown): void {
+  if (!(error instanceof Stuck) || !error.message.startsWith("A key keeps failing")) throw error;
+}
+
+function driftCase({ samples, seed }: CaseSetting): CheckCase {
+  return {
+    property: "drift",
+    id: "drift",
+    heading: () => "Its children were edited and deleted, one at a time",
+    remedy:
+      "Declare the kind in owns, and call ctx.apply in every run. Do not skip it because the child exists, or because the status says that it is done",
+    async run(trial) {
+      await liveThrough(trial, samples);
+      const lines: string[] = [];
+      for (const { place, name, isApplied } of childrenOf(trial)) {
+        const edit =
+          isApplied && currentOf(place)
+            ? await editChild(trial, place, seeded(`${seed} ${name}`))
+            : undefined;
+        if (edit) await trial.rest();
+        if (edit && !edit.isBack()) lines.push(`${name}: an edit of ${edit.field} was not undone`);
+        const uid = currentOf(place)?.metadata.uid;
+        const others = trial.ledger.alive.length;
+        await deleteNow(trial.ledger, place);
+        await trial.rest();
+        const now = currentOf(place);
+        // A child whose name is chosen at random may come back under another.
+        if (uid && (now ? now.metadata.uid === uid : trial.ledger.alive.length < others))
+          lines.push(`${name}: was deleted, and not made again`);
+      }
+      return () => lines;
+    },
+  };
+}
+
+function historyCases(setting: CaseSetting): CheckCase[] {
+  const { samples, references } = setting;
+  const { final, hasTerminalError } = references[0]!;
+  // The operator has refused an edit, as the server may.
+  if (hasTerminalError) return [];
+  const alone: CheckCase = {
+    property: "history",
+    id: "history:edit",
+    heading: () =>
+      "With the last form of each sample alone, the outcome is another than after the edits. What is expected below is what the edits leave",
+    remedy:
+      "Remove what an earlier spec made: call ctx.prune, set a status field to undefined when it no longer holds, and apply each child in every run",
+    async run(trial) {
+      const snapshot = atEnd(await liveThrough(trial, final));
+      return () => compared(setting, atEnd, snapshot, false);
+    },
+  };
+  const again: CheckCase = {
+    property: "history",
+    id: "history:recreate",
+    heading: () => "The samples were deleted and created again",
+    remedy:
+      "An object that has an old name is a new object. Keep nothing by name from one to the next, in memory or in the cluster, or go by its UID",
+    async run(trial) {
+      const before = atEnd(await liveThrough(trial, final));
+      await deleteSamples(trial, final, { isServed: true });
+      await trial.rest();
+      for (const sample of final.filter(({ isServed }) => isServed)) await trial.apply(sample);
+      await trial.rest();
+      const after = await trial.snapshot();
+      // If the edits leave more than the last form alone, that is the other case's finding.
+      return () =>
+        compared(setting, atEnd, before, false).length > 0
+          ? []
+          : compared(setting, atEnd, after, false);
+    },
+  };
+  return final.length < samples.length ? [alone, again] : [again];
+}
+
+export function casesOf(setting: CaseSetting): CheckCase[] {
+  return [
+    restartCase(setting),
+    driftCase(setting),
+    ...historyCases(setting),
+    ...staleCases(setting),
+    ...faultCases(setting, "lost-reply"),
+    ...faultCases(setting, "crash"),
+  ];
+}

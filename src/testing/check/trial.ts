@@ -1,0 +1,247 @@
+import { deferred, fitBytes, ignore, messageOf, sleep, systemClock } from "../../base/index.ts";
+import { isApiError } from "../../client/index.ts";
+import type { UnknownObject } from "../../resource/index.ts";
+import { configurationKinds } from "../../webhook/index.ts";
+import { startFaultProxy, type FaultProxy, type Upstream } from "../fault-proxy.ts";
+import { awaitAdmission } from "../kit/await-admission.ts";
+import type { PlaneAccess } from "../kit/install.ts";
+import type { ProxiedRequest } from "../proxied-request.ts";
+import type { CheckOptions } from "./check.ts";
+import { playCluster, undoCase } from "./cluster.ts";
+import { currentOf, kindAndKey, Ledger, type OperatorWrite } from "./ledger.ts";
+import { snapshotOf, type Snapshot } from "./snapshot.ts";
+import type { Description, Specimen } from "./specimen.ts";
+
+/** A sample, with the path at which it is applied. */
+export interface PlacedSample {
+  readonly object: UnknownObject;
+  readonly path: string;
+  readonly id: string;
+  /** The operator controls, admits or converts its kind, so it is applied only while that runs. */
+  readonly isServed: boolean;
+  /** The operator may need it to start, as it does its settings. */
+  readonly mustPrecede: boolean;
+}
+
+/** What all the cases of one check share. */
+export interface Bench extends PlaneAccess {
+  readonly token: string;
+  readonly description: Description;
+  readonly newSpecimen: () => Promise<Specimen>;
+  readonly external: CheckOptions["external"];
+  readonly signal: AbortSignal | undefined;
+}
+
+export interface WriteFault {
+  readonly type: "crash" | "lost-reply";
+  /** Which of the operator's changes, counted from 0. */
+  readonly index: number;
+}
+
+/** The operator cannot finish the case. */
+export class Stuck extends Error {
+  readonly property: "settles" | "permissions";
+
+  constructor(property: Stuck["property"], message: string) {
+    super(message);
+    this.property = property;
+  }
+}
+
+const settleMs = 60_000;
+const maxRetryRounds = 6;
+const maxChangesOfOneObject = 40;
+const maxRounds = 200;
+
+/** One case: a clean server, lives of the operator behind a proxy, and the checker's own writes. */
+export class Trial {
+  readonly ledger: Ledger;
+  /** The change that the fault followed, once it has struck. */
+  struck: OperatorWrite | undefined;
+  hasTerminalError = false;
+  /** The plural whose watch this case holds back. Its samples come after the start, so that they go through that watch. */
+  staleResource: string | undefined;
+  proxy!: FaultProxy;
+  /** Called for each life of the operator, before it starts. */
+  onProxy: (proxy: FaultProxy) => void = ignore;
+  readonly #bench: Bench;
+  readonly #fault: WriteFault | undefined;
+  readonly #writing = new Set<Promise<unknown>>();
+  #specimen: Specimen | undefined;
+  /** Fires when the present life must end: with `undefined` for a crash, and otherwise with what is wrong. */
+  #interrupted = deferred<Stuck | undefined>();
+  #isCutOff = false;
+  #restedAt = 0;
+
+  constructor(bench: Bench, fault?: WriteFault) {
+    this.#bench = bench;
+    this.#fault = fault;
+    this.ledger = new Ledger(
+      bench.client,
+      bench.description.crds.map(({ metadata }) => metadata.name),
+    );
+  }
+
+  /** Kills the operator if it runs, and starts a fresh one. */
+  async start(): Promise<void> {
+    const { servers, token, client, description, newSpecimen } = this.#bench;
+    await this.#kill();
+    const interrupted = (this.#interrupted = deferred<Stuck | undefined>());
+    this.#isCutOff = false;
+    this.proxy = await startFaultProxy({
+      ...servers.asUpstream(),
+      writeKubeconfig: (server) => servers.writeKubeconfig({ server, token }),
+      onWrite: (request) => this.#onWrite(request),
+      onForbidden(body) {
+        const { message = "" } = JSON.parse(body) as { message?: string };
+        if (/cannot \w+ (resource|path)|attempting to grant RBAC/.test(message))
+          interrupted.resolve(
+            new Stuck(
+              "permissions",
+              fitBytes(
+                message.replace(/User "[^"]+"|user "[^"]+" \(groups=.*?\)/, "the operator"),
+                500,
+              ),
+            ),
+          );
+      },
+    });
+    this.onProxy(this.proxy);
+    const specimen = (this.#specimen = await newSpecimen());
+    const started = await this.#unlessInterrupted(
+      specimen.start(this.proxy.kubeconfigPath).then(() => true),
+    );
+    if (!started) return this.start();
+    if (description.hasAdmission) await awaitAdmission(client);
+  }
+
+  /** Resolves to false if the server refuses the sample as an edit. */
+  async apply({ object, path }: PlacedSample): Promise<boolean> {
+    const place = await this.ledger.open(path);
+    const isEdit = currentOf(place) !== undefined;
+    const request = {
+      method: "PATCH",
+      contentType: "application/apply-patch+yaml",
+      query: { fieldManager: "keelson-check", force: true },
+      body: object,
+    } as const;
+    try {
+      await this.#bench.client.request({ ...request, path });
+    } catch (cause) {
+      if (isEdit && isApiError(cause) && [400, 403, 422].includes(cause.code)) return false;
+      throw new Error(`The sample ${kindAndKey(object)} cannot be applied. ${messageOf(cause)}`, {
+        cause,
+      });
+    }
+    await this.ledger.read(place, "checker");
+    return true;
+  }
+
+  /** Lets the operator and the cluster work until neither has anything left to do. Throws `Stuck` if they never get there. */
+  async rest({ isLocal = false } = {}): Promise<void> {
+    let [retries, hasHurried] = [0, false];
+    for (let round = 0; round < maxRounds; round++) {
+      this.#bench.signal?.throwIfAborted();
+      const rest = await this.#unlessInterrupted(
+        this.#specimen!.settle({ timeoutMs: settleMs, ignoresFailures: true, isLocal }),
+      );
+      if (rest === undefined) await this.start();
+      else if (await playCluster(this.ledger)) [retries, hasHurried] = [0, false];
+      else if (rest.failing.length > 0 && ++retries > maxRetryRounds)
+        throw new Stuck(
+          "settles",
+          `A key keeps failing:\n  ${rest.failing.slice(0, 3).join("\n  ")}`,
+        );
+      else if (rest.failing.length > 0 || (rest.hasDelayedKeys && !hasHurried)) {
+        // What failed may depend on time, such as a call to another system that is still starting.
+        await sleep(retries > 2 ? 50 * 2 ** (retries - 2) : 0, { clock: systemClock });
+        await this.#unlessInterrupted(this.#specimen!.hurry());
+        hasHurried = true;
+      } else {
+        this.hasTerminalError = rest.hasTerminalError;
+        this.#restedAt = this.ledger.changes.length;
+        return;
+      }
+    }
+    throw this.#loop();
+  }
+
+  async snapshot(): Promise<Snapshot> {
+    return snapshotOf(this.ledger, await this.#bench.external?.observe());
+  }
+
+  /** The operator lives on until the objects are gone, since reading them may need its conversions. */
+  async end(): Promise<void> {
+    const { client, description, external } = this.#bench;
+    this.#isCutOff = true;
+    await Promise.allSettled(this.#writing);
+    if (description.hasAdmission) {
+      for (const kind of Object.values(configurationKinds))
+        await client.delete(kind, { name: description.configurationName });
+      await awaitAdmission(client);
+    }
+    await undoCase(this.ledger).finally(() => this.#kill());
+    await external?.reset();
+  }
+
+  async #onWrite(request: ProxiedRequest): ReturnType<NonNullable<Upstream["onWrite"]>> {
+    if (this.#isCutOff) return new Promise(ignore);
+    const { promise: written, resolve } = deferred();
+    this.#writing.add(written);
+    const end = (): void => (this.#writing.delete(written), resolve());
+    // A request whose sender is killed halfway never gets a response.
+    const timer = setTimeout(end, 10_000).unref();
+    const afterWrite = await this.ledger.beforeWrite(request);
+
+    return async (response) => {
+      const change = await afterWrite(response).finally(() => (clearTimeout(timer), end()));
+      if (change === undefined) return "pass";
+      const { changes } = this.ledger;
+      const alike = changes
+        .slice(this.#restedAt)
+        .filter(
+          ({ place }) =>
+            place === change.place ||
+            (place.madeBy === "operator" &&
+              currentOf(place)?.metadata.generateName &&
+              currentOf(place)?.metadata.generateName ===
+                currentOf(change.place)?.metadata.generateName),
+        );
+      if (alike.length > maxChangesOfOneObject) this.#interrupted.resolve(this.#loop());
+      if (changes.indexOf(change) !== this.#fault?.index) return "pass";
+
+      this.struck = change;
+      if (this.#fault.type === "lost-reply") return "lose";
+      this.#isCutOff = true;
+      this.#interrupted.resolve(undefined);
+      return new Promise(ignore);
+    };
+  }
+
+  #loop(): Stuck {
+    const last = new Set(this.ledger.changes.slice(-6).map(({ text }) => text));
+    return new Stuck(
+      "settles",
+      `Its writes never stop. Again and again it has:\n  ${[...last].slice(0, 4).join("\n  ")}`,
+    );
+  }
+
+  /** Resolves to `undefined` after a crash. */
+  async #unlessInterrupted<T>(work: Promise<T>): Promise<T | undefined> {
+    const failed = (error: unknown): never => {
+      throw new Stuck("settles", messageOf(error));
+    };
+    const outcome = await Promise.race([this.#interrupted.promise, work.catch(failed)]);
+    if (outcome instanceof Stuck) throw outcome;
+    return outcome;
+  }
+
+  async #kill(): Promise<void> {
+    const specimen = this.#specimen;
+    if (specimen === undefined) return;
+    this.#specimen = undefined;
+    this.#isCutOff = true;
+    await Promise.allSettled(this.#writing);
+    await Promise.all([specimen.kill(), this.proxy.stop()]);
+  }
+}

@@ -1,0 +1,149 @@
+import {
+  fitBytes,
+  messageOf,
+  onAbort,
+  RecentMap,
+  sharedAbortController,
+  sleep,
+  systemClock,
+  unlessAborted,
+} from "../../base/index.ts";
+import { maxRunsPerKey, objectOf, type PendingKey } from "../../controller/index.ts";
+import type { Operator, SharedResources } from "../../operator/index.ts";
+
+export interface SettleOptions {
+  readonly timeoutMs: number;
+  /** The checker deals with failing keys itself. */
+  readonly ignoresFailures?: boolean | undefined;
+  /** Does not ask the server, so that a watch which is held back stays behind. */
+  readonly isLocal?: boolean | undefined;
+}
+
+/** A run that is due later than this is far ahead. */
+const horizonMs = 2_000;
+/** A key that has only requeued itself for this long, and written nothing, is polling for good. */
+const pollingMs = 3_000;
+
+function isPolling({ runs }: PendingKey): boolean {
+  const end = runs.findIndex(
+    ({ triggers, writes, result }) =>
+      writes !== undefined ||
+      result !== "requeue_after" ||
+      triggers.some(({ type }) => type !== "requeue"),
+  );
+  const quiet = end < 0 ? runs : runs.slice(0, end);
+  return (
+    quiet.length === maxRunsPerKey ||
+    (quiet.length > 1 && quiet[0]!.startedAt - quiet.at(-1)!.startedAt >= pollingMs)
+  );
+}
+
+/** Tells when a running operator has nothing left to do, and what it is doing if that never comes. */
+export class Settling {
+  readonly #operator: Operator;
+  readonly #shared: SharedResources;
+  readonly #errors = new RecentMap<string, string>(1_000);
+  #writes = 0;
+
+  constructor(operator: Operator, shared: SharedResources) {
+    this.#operator = operator;
+    this.#shared = shared;
+    shared.cluster.connection.observers.add(
+      ({ method }) => void (this.#writes += Number(method !== "GET")),
+    );
+    shared.runLog.onFailure = ({ controller, key, error }) =>
+      this.#errors.set(`${controller} ${key}`, fitBytes(messageOf(error), 1_000));
+  }
+
+  get pending(): PendingKey[] {
+    return this.#shared.controllers.flatMap(({ keys }) => keys.pending());
+  }
+
+  describe({ controller, key, state, runs: [last] }: PendingKey): string {
+    const triggers = last?.triggers
+      .map(({ type, source }) => (source ? `${type} ${source}` : type))
+      .join(", ");
+    const writes = last?.writes
+      ?.map(({ action, paths }) => [objectOf(action), paths.join(", ")].filter(Boolean).join(": "))
+      .join("; ");
+    const error =
+      last?.result === "error" && (this.#errors.get(`${controller} ${key}`) ?? last.error);
+    return [
+      `${controller} ${key} is ${state}`,
+      triggers && `triggers: ${triggers}`,
+      writes && `wrote: ${writes}`,
+      error && `error: ${error}`,
+    ]
+      .filter(Boolean)
+      .join("\n    ");
+  }
+
+  /** Rejects with what is in the way when the time is up, or with the signal's reason. */
+  async settled(options: SettleOptions, stopped: AbortSignal): Promise<void> {
+    const { caches, events } = this.#shared;
+    const ending = sharedAbortController();
+    const { signal } = ending;
+    const timer = systemClock.after(options.timeoutMs, () => ending.abort());
+    const stopListening = onAbort(stopped, () => ending.abort());
+    let obstacles: string[] = [];
+    const isIdle = (): boolean => {
+      const found = this.#obstacles(options);
+      if (found.length > 0) obstacles = found;
+      return found.length === 0;
+    };
+    try {
+      while (!signal.aborted) {
+        if (isIdle()) {
+          // A write that ends while the caches are catching up may not be in them, so then there is another round.
+          const before = this.#writes;
+          if (!options.isLocal) await Promise.all(caches.map(({ view }) => view.catchUp(signal)));
+          await unlessAborted(events.flush(), signal);
+          if (!signal.aborted && isIdle() && this.#writes === before) return;
+        }
+        await sleep(3, { clock: systemClock, signal });
+      }
+    } finally {
+      timer.cancel();
+      stopListening();
+    }
+    stopped.throwIfAborted();
+    const lines =
+      obstacles.length > 0
+        ? obstacles.slice(0, 10)
+        : ["its caches have not caught up with the server"];
+    throw new Error(
+      `The operator has not settled within ${options.timeoutMs} ms:\n${lines.map((line) => `  ${line}`).join("\n")}`,
+    );
+  }
+
+  #obstacles({ ignoresFailures }: SettleOptions): string[] {
+    const { caches, controllers } = this.#shared;
+    const blocks = (each: PendingKey): boolean => {
+      if (each.isBackingOff || each.state === "failing")
+        return (
+          each.dueInMs === 0 ||
+          (!ignoresFailures && (each.isBackingOff || each.dueInMs <= horizonMs))
+        );
+      return each.dueInMs === 0 || (each.dueInMs <= horizonMs && !isPolling(each));
+    };
+    const found = [
+      ...this.pending
+        .filter(blocks)
+        .slice(0, 10)
+        .map((each) => this.describe(each)),
+      ...caches
+        .filter(({ isBusy }) => isBusy?.())
+        .map(({ user }) => `${user} is handling an update`),
+    ];
+    const isStarting =
+      controllers.some(({ isPreparing }) => isPreparing) ||
+      (this.#shared.options.leaderElection &&
+        !this.#shared.ownership.ownsAny &&
+        !this.#operator.inspect().leader.holder);
+    if (!isStarting && caches.every(({ view }) => view.isSynced)) return found;
+    const problems = this.#operator
+      .inspect()
+      .readiness.flatMap(({ name, problem }) => (problem ? `${name}: ${problem}` : []));
+    return [...found, ...(problems.length > 0 ? problems : ["it is starting"])];
+  }
+}

@@ -1,0 +1,130 @@
+import { defineResource } from "keelson";
+import { ConfigMap, Secret } from "keelson/kinds";
+import { installCrds } from "keelson/testing";
+import { Registry } from "prom-client";
+import { expect } from "vitest";
+import { z } from "zod";
+import { controlled } from "../../support/controlled.ts";
+import { uniqueResource, Widget } from "../../support/widget.ts";
+import { eventually, test } from "../../support/world.ts";
+
+test.concurrent(
+  "explain gives triggers, reads, changed paths and results, and never a value",
+  async ({ w }) => {
+    const { operator, runs } = controlled(w, {
+      owns: [Secret],
+      reads: [ConfigMap],
+      backoff: { initialMs: 60_000 },
+      async reconcile({ spec }, ctx) {
+        await ctx.get(ConfigMap, { name: "plan" });
+        await ctx.apply(Secret, {
+          metadata: { name: "login" },
+          stringData: { same: "1", password: `hunter${spec.size}` },
+        });
+        ctx.setStatus({ note: `hunter${spec.size}` });
+        if (spec.size === 2) throw new Error("hunter");
+      },
+    });
+    await w.widget("a");
+    await eventually(() => expect(runs).toHaveLength(1));
+    await w.idle(operator);
+    await w.edit(Widget, "a", { spec: { size: 2 } });
+    await eventually(() => expect(operator.explain(w.key("a")).state).toBe("failing"));
+    const explained = operator.explain(w.key("a"), { controller: "widget" });
+    expect(explained.runs).toMatchObject([
+      {
+        triggers: [{ type: "modified" }],
+        reads: [`ConfigMap ${w.ns}/plan`],
+        writes: [
+          { object: `Secret ${w.ns}/login`, paths: ["data.password"] },
+          { object: `Widget ${w.ns}/a`, paths: ["status.note"] },
+        ],
+        result: "error",
+      },
+      { result: "success", durationMs: expect.any(Number) },
+    ]);
+    expect(JSON.stringify(explained)).not.toMatch(/hunter|aHVudGVy/);
+    expect(operator.explain(w.key("b"))).toEqual({ state: "unknown", runs: [] });
+  },
+);
+
+test.concurrent(
+  "a key that keeps running itself gets one warning with the field, and one that others keep changing gets none",
+  async ({ w }) => {
+    const registry = new Registry();
+    let count = 0;
+    const { runs } = controlled(
+      w,
+      {
+        owns: [ConfigMap],
+        async reconcile({ metadata: { name }, spec }, ctx) {
+          await ctx.get(ConfigMap, { name });
+          await ctx.apply(ConfigMap, {
+            metadata: { name },
+            data: { at: String(name === "loops" ? count++ : spec.size), same: "1" },
+          });
+          ctx.setStatus({ size: spec.size });
+        },
+      },
+      { metrics: { registry } },
+    );
+    await Promise.all([w.widget("loops"), w.widget("edited")]);
+    for (let size = 0; size < 80; size++) await w.edit(Widget, "edited", { spec: { size } });
+    await eventually(() =>
+      expect(runs.filter(({ name }) => name === "loops").length).toBeGreaterThan(70),
+    );
+    expect(w.logs.matching(/keeps running itself/)).toMatchObject([
+      {
+        msg: expect.stringContaining(
+          `widget writes data.at of ConfigMap ${w.ns}/loops, which runs widget`,
+        ),
+      },
+    ]);
+    expect(await registry.metrics()).toContain(
+      'keelson_reconcile_loops_total{controller="widget"} 1',
+    );
+  },
+);
+
+test.concurrent("two controllers that fight over a status are named together", async ({ w }) => {
+  const operator = w.operator();
+  for (const name of ["one", "two"])
+    operator.controller(Widget, {
+      name,
+      reconcile: (_widget, ctx) => ctx.setStatus({ note: name }),
+    });
+  w.run(operator);
+  await w.widget("a");
+  await eventually(() =>
+    expect(
+      w.logs.matching(/(one|two) writes status.note of .*; then (one|two) writes status.note/),
+    ).not.toEqual([]),
+  );
+});
+
+test.concurrent(
+  "a status field that the installed CRD lacks is named, with the remedy",
+  async ({ w }) => {
+    const Old = uniqueResource(z.object({}), {
+      status: z.object({ db: z.object({ host: z.string() }) }),
+    });
+    await installCrds(w.admin, [Old]);
+    const operator = w.operator();
+    const status = z.object({
+      id: z.string(),
+      empty: z.string().nullable(),
+      db: z.object({ host: z.string(), port: z.int() }),
+    });
+    operator.controller(defineResource({ ...Old.definition, status }), {
+      reconcile: (_thing, ctx) =>
+        ctx.setStatus({ id: "1", empty: null, db: { host: "a", port: 1 } }),
+    });
+    w.run(operator);
+    await w.admin.create(Old, { metadata: w.key("a"), spec: {} });
+    await eventually(async () =>
+      expect(await w.events({ reason: "StatusPruned" })).toMatchObject([
+        { message: expect.stringMatching(/dropped status.id, status.db.port, .*apply the CRD/) },
+      ]),
+    );
+  },
+);

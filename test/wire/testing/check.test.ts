@@ -1,0 +1,67 @@
+import { ConfigMap } from "keelson/kinds";
+import { checkOperator, startControlPlane } from "keelson/testing";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { planted, sound } from "../../support/corpus.ts";
+
+let plane;
+beforeAll(async () => {
+  plane = await startControlPlane();
+});
+afterAll(() => plane.stop());
+
+const bugs = Object.entries(planted).flatMap(([property, list]) =>
+  list.map(([what, options, text]) => ({ property, what, options, text })),
+);
+
+test.for(bugs)("$property finds $what", async ({ property, options, text }) => {
+  const { findings } = await checkOperator({ plane, ...options, only: property });
+  expect(findings).toContainEqual({
+    property,
+    message: expect.stringContaining(text),
+    replay: expect.any(String),
+  });
+  expect(await plane.client.list(ConfigMap, { namespace: "default" })).toEqual([]);
+});
+
+test("a finding names the write, hides a Secret's data, and its replay gives just that one", async () => {
+  const [, options] = planted.crash[0];
+  const [finding] = (await checkOperator({ plane, ...options, only: "crash", seed: 7 })).findings;
+  expect(finding).toMatchObject({
+    replay: "crash:1@7",
+    message: expect.stringMatching(
+      /after write 1, which created ConfigMap default\/first:\n.*\nEach run must/,
+    ),
+  });
+  expect((await checkOperator({ plane, ...options, only: finding.replay })).findings).toEqual([
+    finding,
+  ]);
+  const { findings } = await checkOperator({
+    plane,
+    ...planted["stale-read"][1][1],
+    only: "stale-read:late:configmaps",
+  });
+  expect(findings[0].message).toContain("data.mode: expected a value (hidden)");
+});
+
+test("ignore leaves a field out", async () => {
+  expect(
+    await checkOperator({
+      plane,
+      ...planted.restart[0][1],
+      only: "restart",
+      ignore: ["data.password"],
+    }),
+  ).toEqual({ findings: [] });
+  expect(
+    await checkOperator({
+      plane,
+      ...planted.history[1][1],
+      only: "history",
+      ignore: ["status.extra"],
+    }),
+  ).toEqual({ findings: [] });
+});
+
+test.for(Object.entries(sound))("there is no finding for %s", async ([, options]) => {
+  expect(await checkOperator({ plane, ...options })).toEqual({ findings: [] });
+});
