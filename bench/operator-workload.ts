@@ -63,7 +63,7 @@ async function countWrites({ kubectl, kubeconfig }: Setting): Promise<number> {
 }
 
 /** Whether each Widget has the right child, the right status and an Event. */
-async function hasSettled({ client, sizes }: Setting, namespace: string): Promise<boolean> {
+export async function hasSettled({ client, sizes }: Setting, namespace: string): Promise<boolean> {
   await sleep(500);
   const children = new Map(
     (await client.list(ConfigMap, { namespace })).map((map) => [map.metadata.name, map]),

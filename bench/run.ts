@@ -15,6 +15,7 @@ import {
 import { buildPeers, checkout } from "./programs.js";
 import { measureGrowth } from "./replay-workload.js";
 import type { Setting, Sizes } from "./setting.js";
+import { measureShards } from "./shard-workload.js";
 import { measureMutators } from "./webhook-workload.js";
 
 const flag = { type: "boolean", default: false } as const;
@@ -62,6 +63,7 @@ const groups: { prepare?: Workload; workloads: Record<string, Workload> }[] = [
   },
   { workloads: { idle: measureIdle, operator: measureOperators, events: measureEvents } },
   { workloads: { webhooks: measureMutators } },
+  { workloads: { shards: measureShards } },
   { prepare: createTenants, workloads: { namespaces: measureNamespaces } },
 ];
 const names = groups.flatMap(({ workloads }) => Object.keys(workloads));

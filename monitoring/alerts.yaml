@@ -45,3 +45,9 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "Calls of the webhook {{ $labels.webhook }} fail." }
+      - alert: KeelsonBucketsUnheld
+        expr: sum by (job, name) (keelson_shard_buckets) < 256
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          { summary: "Only {{ $value }} of the 256 buckets of {{ $labels.name }} have a holder." }

@@ -11,7 +11,7 @@ const tiers = [
   ["cache", "events"],
   ["cluster"],
   ["monitor", "controller", "election", "status-map"],
-  ["settings", "webhook"],
+  ["settings", "webhook", "sharding"],
   ["operator"],
   ["shell", "testing"],
   ["cli"],

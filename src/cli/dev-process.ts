@@ -99,6 +99,7 @@ try {
     events,
     stats: { report: showRun },
     leaderElection: false,
+    sharding: false,
     webhooks: localOverrides(operator).webhooks,
     debug: job.debugPort ? { port: job.debugPort } : undefined,
     shutdownTimeoutMs: 1_000,

@@ -1,6 +1,7 @@
 import type { Deployment } from "../kinds/index.ts";
 import { defaultNamespace, type Requirements } from "../operator/index.ts";
 import type { Draft } from "../resource/index.ts";
+import { bucketCount } from "../sharding/index.ts";
 import { toYaml } from "../yaml/index.ts";
 import { print } from "./files.ts";
 import { loadOperator } from "./load-operator.ts";
@@ -13,6 +14,7 @@ interface Flags {
   readonly namespace?: string;
   readonly namespaces?: string[];
   readonly certManager?: boolean;
+  readonly shards?: number;
 }
 
 interface Deploying extends Flags {
@@ -25,6 +27,9 @@ interface Deploying extends Flags {
 export async function manifests(file: string, flags: Flags): Promise<void> {
   if (!/^\S+$/.test(flags.image))
     throw new UsageError("--image must be an image, such as example.com/operator:1");
+  const { shards } = flags;
+  if (shards !== undefined && !(Number.isInteger(shards) && shards >= 1 && shards <= bucketCount))
+    throw new UsageError("--shards must be a number of replicas, from 1 to 256");
   const operator = await loadOperator(file);
   const { name } = operator;
   const { namespace = defaultNamespace(name) } = flags;
@@ -33,6 +38,7 @@ export async function manifests(file: string, flags: Flags): Promise<void> {
     namespace,
     namespaces,
     leaderElection: true,
+    sharding: shards === undefined ? undefined : true,
     webhooks: flags.certManager ? { certDir } : undefined,
   });
   const { webhooks } = needs;
@@ -75,6 +81,7 @@ function deployment({
   graceSeconds,
   webhooks,
   certManager,
+  shards,
 }: Deploying): Draft<Deployment> {
   const labels = { "app.kubernetes.io/name": name };
   const probe = (path: string) => ({
@@ -88,6 +95,7 @@ function deployment({
     image,
     env: [
       { name: "KEELSON_LEADER_ELECT", value: "true" },
+      ...(shards ? [{ name: "KEELSON_SHARD", value: "true" }] : []),
       { name: "KEELSON_HEALTH_PORT", value: String(ports.health) },
       { name: "KEELSON_METRICS_PORT", value: String(ports.metrics) },
       ...(namespaces ? [{ name: "KEELSON_NAMESPACES", value: namespaces.join(",") }] : []),
@@ -141,7 +149,7 @@ function deployment({
     kind: "Deployment",
     metadata: { name, namespace, labels },
     spec: {
-      replicas: 2,
+      replicas: shards ?? 2,
       selector: { matchLabels: labels },
       template: { metadata: { labels }, spec },
     },

@@ -66,6 +66,8 @@ export function createProgram(): Command {
     .addOption(namespacesOption())
     .option("--leader-elect", "work only while holding the Lease (env: KEELSON_LEADER_ELECT)")
     .option("--no-leader-elect", "work without it")
+    .option("--shard", "share the keys among all replicas (env: KEELSON_SHARD)")
+    .option("--no-shard", "do not share them")
     .addOption(new Option("--log-level <level>").choices(logLevels).env("KEELSON_LOG_LEVEL"))
     .addOption(
       new Option("--health-port <port|off>", "for /healthz and /readyz (default: 8081)")
@@ -110,6 +112,7 @@ export function createProgram(): Command {
       "an existing namespace to deploy to (default: a new one, <operator>-system)",
     )
     .addOption(namespacesOption())
+    .option("--shards <replicas>", "this many replicas, which share the keys", Number)
     .option("--cert-manager", "take the webhooks' certificate from cert-manager")
     .action(async (file, flags) => (await import("./manifests.ts")).manifests(file, flags));
 

@@ -10,6 +10,7 @@ interface Flags {
   readonly context?: string;
   readonly namespaces?: string[];
   readonly leaderElect?: boolean;
+  readonly shard?: boolean;
   readonly logLevel?: LogLevel;
   readonly healthPort?: number | "off";
   readonly metricsPort?: number | "off";
@@ -18,16 +19,17 @@ interface Flags {
   readonly debugPort?: number | "off";
 }
 
-function electionFromEnvironment(): boolean | undefined {
-  const text = process.env.KEELSON_LEADER_ELECT;
+function switchFrom(variable: string): boolean | undefined {
+  const text = process.env[variable];
   if (!text) return undefined;
   if (/^(true|false|1|0)$/i.test(text)) return /^(true|1)$/i.test(text);
-  throw new UsageError("KEELSON_LEADER_ELECT must be true or false");
+  throw new UsageError(`${variable} must be true or false`);
 }
 
 export async function run(file: string, flags: Flags): Promise<void> {
   const {
-    leaderElect: leaderElection = electionFromEnvironment(),
+    leaderElect: leaderElection = switchFrom("KEELSON_LEADER_ELECT"),
+    shard: sharding = switchFrom("KEELSON_SHARD"),
     healthPort,
     metricsPort,
     namespaces,
@@ -48,6 +50,7 @@ export async function run(file: string, flags: Flags): Promise<void> {
     ...rest,
     signal,
     leaderElection,
+    sharding,
     // A variable that is set but empty means no limit, as it does for other operators.
     namespaces: namespaces?.length ? namespaces : undefined,
     webhooks: {

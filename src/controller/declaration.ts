@@ -47,7 +47,7 @@ export interface Declaration {
 const known = [
   ...selectionOptionNames,
   ..."name owns reads watches triggerOn concurrency resyncMs timeoutMs backoff".split(" "),
-  ..."when metadataOnly manageReady abortOnChange finalizer logger recorder stats reconcile".split(
+  ..."when sharded metadataOnly manageReady abortOnChange finalizer logger recorder stats reconcile".split(
     " ",
   ),
 ];

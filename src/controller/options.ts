@@ -32,6 +32,8 @@ export interface ControllerOptions<
   when?(object: Frozen<T>): boolean;
   /** A run that does not set Ready itself sets it to True, or to False if it throws. */
   readonly manageReady?: boolean | undefined;
+  /** With `false`, it runs on the leader alone although the operator is sharded. Default: true. */
+  readonly sharded?: boolean | undefined;
   /** Runs at a time, each for another key. Default: 4. */
   readonly concurrency?: number | undefined;
   /** Runs every object again this often, give or take a tenth. 0 is never. Default: 10 h. */

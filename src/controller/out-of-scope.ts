@@ -34,6 +34,7 @@ export class OutOfScopeObjects {
   readonly #view: View;
   readonly #options: Options;
   isSearching = false;
+  #isDue = false;
 
   constructor(view: View, options: Options) {
     this.#view = view;
@@ -64,7 +65,8 @@ export class OutOfScopeObjects {
 
   /** Lists the kind to find objects that left the scope while no replica was watching. */
   search(onFound: (key: string) => void): void {
-    // A search that keeps failing will find all that a later one would, once it succeeds.
+    // A search in progress may have passed keys that this replica has only just won.
+    this.#isDue = true;
     if (this.isSearching) return;
     this.isSearching = true;
     const { clock, logger, signal } = this.#options;
@@ -74,7 +76,13 @@ export class OutOfScopeObjects {
       );
       return backoffDelay(failures, searchBackoff);
     };
-    void retry(() => this.#searchOnce(onFound), { clock, signal, delayAfter })
+    const searchWhileDue = async (): Promise<void> => {
+      do {
+        this.#isDue = false;
+        await this.#searchOnce(onFound);
+      } while (this.#isDue);
+    };
+    void retry(searchWhileDue, { clock, signal, delayAfter })
       .catch(unlessStopped(signal))
       .finally(() => (this.isSearching = false));
   }

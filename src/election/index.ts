@@ -1,4 +1,5 @@
 export { Candidate, leaseAccess } from "./candidate.ts";
+export { leaseSpec } from "./lease-lock.ts";
 export { runAsLeader } from "./run-as-leader.ts";
 export {
   electionOptionNames,

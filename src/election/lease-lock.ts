@@ -30,12 +30,16 @@ export class LeaseLock {
   async tryHold(signal: AbortSignal): Promise<boolean> {
     const { identity, namespace, name } = this.#settings;
     const options = { signal, timeoutMs: this.#timeoutMs };
-    if (this.holder === identity && (await this.#write(this.#claim(), options))) return true;
+    if (
+      this.holder === identity &&
+      (await this.#write(leaseSpec(this.lease, this.#settings), options))
+    )
+      return true;
 
     const lease = await this.#client.get(Lease, { namespace, name }, options);
     if (lease !== undefined) this.#see(lease);
     if (!this.#isFree()) return false;
-    const spec = this.#claim();
+    const spec = leaseSpec(this.lease, this.#settings);
     if (lease !== undefined) return this.#write(spec, options);
     try {
       this.#see(await this.#client.create(Lease, { metadata: { namespace, name }, spec }, options));
@@ -74,20 +78,6 @@ export class LeaseLock {
     return clock.now() - this.#seen.changedAt >= (seconds ? seconds * 1_000 : leaseDurationMs);
   }
 
-  #claim(): NonNullable<Lease["spec"]> {
-    const { identity, leaseDurationMs, clock } = this.#settings;
-    const now = microTime(clock.wallTime());
-    const { acquireTime = now, leaseTransitions = 0 } = this.lease?.spec ?? {};
-    const isTakeover = this.lease !== undefined && this.holder !== identity;
-    return {
-      holderIdentity: identity,
-      leaseDurationSeconds: Math.ceil(leaseDurationMs / 1_000),
-      renewTime: now,
-      acquireTime: isTakeover ? now : acquireTime,
-      leaseTransitions: leaseTransitions + (isTakeover ? 1 : 0),
-    };
-  }
-
   async #write(
     spec: Lease["spec"],
     options: { signal?: AbortSignal; timeoutMs: number },
@@ -107,4 +97,22 @@ export class LeaseLock {
     const isSame = before && canonicalJson(before.lease.spec) === canonicalJson(lease.spec);
     this.#seen = { lease, changedAt: isSame ? before.changedAt : this.#settings.clock.now() };
   }
+}
+
+/** The record by which `identity` holds a Lease that was last seen as given. */
+export function leaseSpec(
+  lease: Lease | undefined,
+  settings: ElectionSettings & { clock: Clock },
+): NonNullable<Lease["spec"]> {
+  const { identity, leaseDurationMs, clock } = settings;
+  const now = microTime(clock.wallTime());
+  const { acquireTime = now, leaseTransitions = 0 } = lease?.spec ?? {};
+  const isTakeover = lease !== undefined && lease.spec?.holderIdentity !== identity;
+  return {
+    holderIdentity: identity,
+    leaseDurationSeconds: Math.ceil(leaseDurationMs / 1_000),
+    renewTime: now,
+    acquireTime: isTakeover ? now : acquireTime,
+    leaseTransitions: leaseTransitions + (isTakeover ? 1 : 0),
+  };
 }

@@ -1,4 +1,3 @@
-import type { KeyOwnership } from "../queue/index.ts";
 import { debugService } from "./debug/service.ts";
 import { statusMapOf, type OperatorOptions } from "./options.ts";
 import { permissionService } from "./rbac/permission-check.ts";
@@ -6,9 +5,10 @@ import type { Service } from "./service.ts";
 import { cacheHealthService } from "./services/cache-health.ts";
 import { endpointsService } from "./services/endpoints.ts";
 import { eventsService } from "./services/events.ts";
-import { elected, unelected } from "./services/leadership.ts";
+import { elected, unelected, type OwnershipScheme } from "./services/leadership.ts";
 import { metricsService } from "./services/metrics.ts";
 import { logLevelService } from "./services/settings.ts";
+import { sharded } from "./services/sharding.ts";
 import { statusReportService } from "./services/status-report.ts";
 
 /**
@@ -19,9 +19,16 @@ import { statusReportService } from "./services/status-report.ts";
 export function assemble(
   options: OperatorOptions,
   declared: readonly Service[],
-): { services: Service[]; ownership: KeyOwnership } {
-  const { ownership, services: leadership } = options.leaderElection ? elected() : unelected();
+): { services: Service[]; scheme: OwnershipScheme } {
   const hasStatusMap = statusMapOf(options, "default") !== undefined;
+  const own = [...declared, ...(hasStatusMap ? [statusReportService] : [])];
+  const isPerTerm = ({ stage }: Service): boolean =>
+    stage === "leader" && Boolean(options.sharding);
+  const scheme = options.sharding
+    ? sharded(own.filter(isPerTerm))
+    : options.leaderElection
+      ? elected()
+      : unelected();
   const services: Service[] = [
     metricsService,
     endpointsService,
@@ -30,10 +37,9 @@ export function assemble(
     cacheHealthService,
     ...(options.logLevelMap ? [logLevelService(options.logLevelMap)] : []),
     ...(options.debug ? [debugService(options.debug)] : []),
-    ...declared,
-    ...(hasStatusMap ? [statusReportService] : []),
+    ...own.filter((service) => !isPerTerm(service)),
     // Last, so that the replica's tasks have been started by the time that the campaign begins.
-    ...leadership,
+    ...scheme.services,
   ];
-  return { services, ownership };
+  return { services, scheme };
 }

@@ -15,6 +15,8 @@ export interface Inspection {
     readonly identity?: string | undefined;
     readonly holder?: string | undefined;
   };
+  /** With sharding: how many of the 256 buckets this replica works on, and among how many replicas. */
+  readonly shard?: { readonly buckets: number; readonly members: number };
   readonly controllers: readonly ControllerInspection[];
   readonly caches: readonly CacheInspection[];
   readonly missingPermissions: readonly string[];

@@ -16,7 +16,7 @@ import type { OperatorMonitorOptions, TaskOptions } from "./services/tasks.ts";
 import type { SharedResources } from "./shared-resources.ts";
 
 export interface ControllerHandle {
-  /** Runs the key soon. On a standby it does nothing, as a new leader runs every key. */
+  /** Runs the key soon. On a standby it does nothing, as a new leader runs every key. Nor does it for another shard's key. */
   enqueue(key: ObjectKey): void;
 }
 

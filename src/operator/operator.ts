@@ -123,13 +123,19 @@ export function createOperator(options: OperatorOptions): Operator {
     async run({ signal, ...overrides } = {}) {
       if (isRunning) throw new Error("The operator is running already");
       const merged = withOverrides(options, overrides);
-      const { services, ownership } = assemble(merged, declared());
+      const {
+        services,
+        scheme: { ownership, shards },
+      } = assemble(merged, declared());
       isRunning = true;
       try {
         // Here and not in the monitors, so that a standby fails too.
         if (jqFilters.length > 0) await checkJqFilters(jqFilters);
         await withClient(merged, (client, loggers) => {
-          manager = new Manager(services, sharedResources(merged, { client, loggers, ownership }));
+          manager = new Manager(
+            services,
+            sharedResources(merged, { client, loggers, ownership, shards }),
+          );
           return manager.run(signal);
         });
       } finally {

@@ -46,6 +46,8 @@ export interface OperatorOptions extends Pick<
   readonly namespaces?: readonly string[] | undefined;
   /** Needed with more than one replica. Default: off. */
   readonly leaderElection?: boolean | ElectionOptions | undefined;
+  /** Every replica works, each on its own keys. It includes an election, and takes the same options. Default: off. */
+  readonly sharding?: boolean | ElectionOptions | undefined;
   /** Default: pino on standard error. */
   readonly logger?: Logger | undefined;
   /** Default: `info`, or the level of your own logger. */
@@ -104,7 +106,7 @@ export type OperatorOverrides = Partial<Omit<OperatorOptions, "name" | "health" 
 export const defaultShutdownTimeoutMs = 30_000;
 
 const known =
-  "name client kubeconfig context rateLimit namespaces leaderElection logger logLevel logLevelMap metrics " +
+  "name client kubeconfig context rateLimit namespaces leaderElection sharding logger logLevel logLevelMap metrics " +
   "health debug webhooks statusMap events stats permissions shutdownTimeoutMs clock";
 
 export function checkOperatorOptions(options: OperatorOptions): void {
@@ -128,6 +130,7 @@ export function checkOperatorOptions(options: OperatorOptions): void {
     metrics: [metrics, "port host registry".split(" ")],
     health: [health, "port host staleAfterMs stuckAfterMs".split(" ")],
     leaderElection: [leaderElection, electionOptionNames],
+    sharding: [options.sharding, electionOptionNames],
     statusMap: [statusMap, "namespace name annotation heartbeatMs intervalMs enabled".split(" ")],
   } as const;
   for (const [of, [value, names]] of Object.entries(nested)) {
@@ -172,6 +175,7 @@ export function withOverrides(
     ...(webhooks && { webhooks: { ...options.webhooks, ...webhooks } }),
     ...(metrics === false && { metrics: registry && { registry } }),
     ...(health === false && { health: undefined }),
+    ...(overrides.sharding === true && { sharding: options.sharding || true }),
     ...(leaderElection === true && { leaderElection: options.leaderElection || true }),
   };
   checkOperatorOptions(merged);
@@ -179,11 +183,14 @@ export function withOverrides(
 }
 
 export function electionOf(
-  { name, leaderElection }: OperatorOptions,
+  { name, leaderElection, sharding }: OperatorOptions,
   ownNamespace: string,
 ): ElectionSettings | undefined {
-  if (!leaderElection) return undefined;
-  const given = leaderElection === true ? {} : leaderElection;
+  if (!leaderElection && !sharding) return undefined;
+  // The leader's Lease must stay the same one when sharding is turned on.
+  const optionsOf = (each: typeof sharding): ElectionOptions =>
+    typeof each === "object" ? each : {};
+  const given = { ...optionsOf(leaderElection), ...optionsOf(sharding) };
   return electionSettings({ ...given, name: given.name ?? name }, ownNamespace);
 }
 

@@ -12,6 +12,7 @@ import { clusterOf, type Cluster } from "../cluster/index.ts";
 import { RunLog, type Controller } from "../controller/index.ts";
 import { createEventPipeline, type EventPipeline, type EventRecorder } from "../events/index.ts";
 import type { KeyOwnership } from "../queue/index.ts";
+import type { Shards } from "../sharding/index.ts";
 import type { Loggers } from "./loggers.ts";
 import type { OperatorOptions } from "./options.ts";
 import type { UsedView } from "./services/cache-health.ts";
@@ -31,7 +32,9 @@ export interface SharedResources {
   readonly telemetry: Telemetry;
   readonly events: EventPipeline;
   readonly recorder: EventRecorder;
+  /** The leader's: all keys or none. */
   readonly ownership: KeyOwnership;
+  readonly shards: Shards | undefined;
   /** Services add their caches here, which puts them into readiness, metrics and `inspect()`. */
   readonly caches: UsedView[];
   readonly controllers: Controller[];
@@ -45,7 +48,7 @@ export interface SharedResources {
 
 export function sharedResources(
   options: OperatorOptions,
-  given: Pick<SharedResources, "client" | "loggers" | "ownership">,
+  given: Pick<SharedResources, "client" | "loggers" | "ownership" | "shards">,
 ): SharedResources {
   const { client, loggers } = given;
   const cluster = clusterOf(client);

@@ -48,6 +48,7 @@ export {
   checkQualifiedName,
   checkSubdomain,
   isDnsLabel,
+  isLabelValue,
   isQualifiedName,
   isSubdomain,
 } from "./names.ts";

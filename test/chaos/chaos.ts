@@ -20,16 +20,20 @@ function seeded(seed) {
     createHash("sha256").update(`${seed} ${count++}`).digest().readUInt32BE() % below;
 }
 
-function startReplica({ kubeconfig, journal }) {
+function startReplica({ kubeconfig, journal, isSharded }) {
   const replica = { isEnding: false };
   const spawn = () => {
-    replica.child = fork(new URL("replica.ts", import.meta.url), [journal], {
-      execArgv: ["--import", "tsx", "--expose-gc"],
-      env: { ...process.env, KUBECONFIG: kubeconfig },
-    });
+    replica.child = fork(
+      new URL("replica.ts", import.meta.url),
+      [journal, isSharded ? "sharded" : ""],
+      {
+        execArgv: ["--import", "tsx", "--expose-gc"],
+        env: { ...process.env, KUBECONFIG: kubeconfig },
+      },
+    );
     replica.child.on("error", () => {});
     replica.child.on("exit", (code) => {
-      if (code !== null && code !== 3)
+      if (code !== null && code !== 3 && code !== 0)
         writeFileSync(journal, `violation: a replica crashed with code ${code}\n`, { flag: "a" });
       if (!replica.isEnding) spawn();
     });
@@ -41,9 +45,9 @@ function startReplica({ kubeconfig, journal }) {
       replica.child.send("report");
       return (await answer)[0];
     },
-    async stop() {
+    async stop(signal = "SIGKILL") {
       replica.isEnding = true;
-      if (replica.child.kill("SIGKILL")) await once(replica.child, "exit");
+      if (replica.child.kill(signal)) await once(replica.child, "exit");
     },
   });
 }
@@ -162,7 +166,7 @@ async function noteEscapes(client, escaped) {
 }
 
 /** Every fault occurs at least once, however short the duration. */
-export async function runChaos({ seed, durationMs }) {
+export async function runChaos({ seed, durationMs, isSharded = false }) {
   const folder = mkdtempSync(join(tmpdir(), "keelson-chaos-"));
   const journal = join(folder, "journal");
   writeFileSync(journal, "");
@@ -172,7 +176,8 @@ export async function runChaos({ seed, durationMs }) {
     apiServerFlags: seed % 2 ? [] : ["--watch-cache=false"],
   });
   const proxy = await plane.startFaultProxy();
-  const replicas = [0, 1].map(() => startReplica({ kubeconfig: proxy.kubeconfigPath, journal }));
+  const newReplica = () => startReplica({ kubeconfig: proxy.kubeconfigPath, journal, isSharded });
+  const replicas = Array.from({ length: isSharded ? 3 : 2 }, newReplica);
   const [random, randomChange, history] = [seeded(seed), seeded(`${seed} changes`), []];
   const count = (word) =>
     readFileSync(journal, "utf8")
@@ -212,6 +217,14 @@ export async function runChaos({ seed, durationMs }) {
         journal: { count, add: (line) => writeFileSync(journal, `${line}\n`, { flag: "a" }) },
       }),
     );
+    const resize = async () => {
+      const noteLoss = () => writeFileSync(journal, `lost replica ${Date.now()}\n`, { flag: "a" });
+      if (replicas.length === 3 || (replicas.length < 5 && random(2))) replicas.push(newReplica());
+      else await replicas.pop().stop(random(3) ? "SIGTERM" : "SIGKILL");
+      noteLoss();
+    };
+    if (isSharded)
+      faults.push(...Array.from({ length: 4 }, () => ["a replica joins or leaves", resize]));
     const startedAt = performance.now();
     do {
       for (const left = [...faults]; left.length > 0; await sleep(500 + random(2_500))) {
@@ -238,6 +251,20 @@ export async function runChaos({ seed, durationMs }) {
     assert.deepEqual(
       lines.filter((line) => line.startsWith("violation")),
       [],
+    );
+    const spans = lines
+      .filter((line) => line.startsWith("span"))
+      .map((line) => line.split(" "))
+      .toSorted((a, b) => a[1].localeCompare(b[1]) || a[2] - b[2]);
+    assert.deepEqual(
+      spans.filter(
+        ([, name, since, , pid], index) =>
+          name === spans[index - 1]?.[1] &&
+          pid !== spans[index - 1][4] &&
+          Number(since) < Number(spans[index - 1][3]),
+      ),
+      [],
+      "a key ran on two replicas at once",
     );
     // Only the leader's memory knows of an object that escaped, and that goes with its term.
     const losses = lines

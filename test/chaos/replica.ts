@@ -8,6 +8,7 @@ import {
   createOperator,
   LeadershipLostError,
   monitor,
+  shutdownSignal,
 } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import pino from "pino";
@@ -20,6 +21,7 @@ const leaderElection = {
   renewDeadlineMs: 3_000,
   retryPeriodMs: 400,
 };
+const isSharded = process.argv[3] === "sharded";
 const logger = pino({ level: "silent" });
 const client = await connect({ watchIdleMs: 4_000, timeoutMs: 3_000, logger });
 const namespaces = [client.namespace];
@@ -36,8 +38,11 @@ subscribe("http.client.request.start", ({ request }) => {
 });
 subscribe("http.client.response.finish", ({ request, response }) => {
   const isRenewal =
-    request.path.includes("/leases") && request.method !== "GET" && response.statusCode < 300;
-  if (isRenewal) mayWriteUntil = sentAt.get(request) + leaderElection.renewDeadlineMs;
+    request.path.includes("/leases") &&
+    !["GET", "DELETE"].includes(request.method) &&
+    response.statusCode < 300;
+  if (isRenewal)
+    mayWriteUntil = Math.max(mayWriteUntil, sentAt.get(request) + leaderElection.renewDeadlineMs);
 });
 
 const running = new Set();
@@ -46,6 +51,8 @@ const alone = (work) => async (widget, ctx) => {
   const { name } = widget.metadata;
   if (running.has(name)) journal(`violation: ${name} ran twice at once`);
   running.add(name);
+  const since = Date.now();
+  let until = since;
   try {
     await sleep(Math.random() * 20);
     if (isPauseDue) {
@@ -53,13 +60,23 @@ const alone = (work) => async (widget, ctx) => {
       process.kill(process.pid, "SIGSTOP");
     }
     isPauseDue = false;
+    // Up to here the run may still write, unless it has been frozen past its deadline.
+    if (performance.now() < mayWriteUntil && !ctx.signal.aborted) until = Date.now();
     return await work(widget, ctx);
   } finally {
     running.delete(name);
+    journal(`span ${name} ${since} ${until} ${process.pid}`);
   }
 };
 
-const operator = createOperator({ name: "chaos", client, namespaces, logger, leaderElection });
+const operator = createOperator({
+  name: "chaos",
+  client,
+  namespaces,
+  logger,
+  leaderElection,
+  sharding: isSharded,
+});
 operator.controller(Widget, {
   owns: [ConfigMap],
   backoff: { maxMs: 2_000 },
@@ -165,9 +182,17 @@ for (const cache of caches)
   (async () => {
     for await (const _snapshot of cache);
   })().catch(() => process.exit(3));
-for (;;) {
-  await operator.run().catch((error) => {
+const signal = shutdownSignal();
+let hadBuckets = false;
+setInterval(() => {
+  const hasBuckets = operator.inspect().shard?.buckets > 0;
+  if (hadBuckets && !hasBuckets) journal(`lost buckets ${Date.now()}`);
+  hadBuckets = hasBuckets;
+}, 100);
+while (!signal.aborted) {
+  await operator.run({ signal }).catch((error) => {
     if (!(error instanceof LeadershipLostError)) throw error;
     journal(`lost leadership ${Date.now()}`);
   });
 }
+process.exit(0);

@@ -122,6 +122,8 @@ export class Scheduler {
   async #work(key: string, waitedMs: number): Promise<number | undefined> {
     const { work, onError, ownership, backoff, clock } = this.#options;
     const record = this.#recordOf(key);
+    // A process that was frozen gets here before any timer has told it what it has lost.
+    if (!ownership.owns(key)) return void this.#drop(record);
     const aborting = new Cancellation();
     const { ended, requests } = (record.run = {
       aborting,

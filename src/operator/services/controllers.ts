@@ -54,6 +54,7 @@ function createController(declaration: Declaration, host: ServiceHost): Controll
   const { options } = host;
   return new Controller(declaration, {
     ...host,
+    ownership: (own.sharded !== false && host.shards) || host.ownership,
     namespaces: options.namespaces,
     tracer: host.telemetry.tracer,
     fieldManager: `${options.name}/${name}`,

@@ -3,12 +3,13 @@ import { classOf } from "../../controller/index.ts";
 import { Candidate, leaseAccess, type Term } from "../../election/index.ts";
 import { Lease } from "../../kinds/index.ts";
 import type { KeyOwnership, OwnershipListener } from "../../queue/index.ts";
+import type { Shards } from "../../sharding/index.ts";
 import { electionOf } from "../options.ts";
 import { singleObjectNeeds } from "../rbac/grants.ts";
 import type { Service } from "../service.ts";
 
 /** Owns every key or none. With a term of leadership, it allows writes only while that lasts. */
-class AllKeys implements KeyOwnership {
+export class AllKeys implements KeyOwnership {
   readonly isShared: boolean;
   ownsAny = false;
   term: Term | undefined;
@@ -36,15 +37,17 @@ class AllKeys implements KeyOwnership {
     for (const listener of this.#listeners) listener.onWon(() => true);
   }
 
-  async lose(): Promise<void> {
+  async lose(reason?: unknown): Promise<void> {
     this.ownsAny = false;
-    await Promise.all([...this.#listeners].map((listener) => listener.onLost(() => true)));
+    await Promise.all([...this.#listeners].map((listener) => listener.onLost(() => true, reason)));
   }
 }
 
 /** A way to own keys, and the services that make it win and lose them. */
-interface OwnershipScheme {
+export interface OwnershipScheme {
+  /** The leader's: all keys or none. */
   readonly ownership: KeyOwnership;
+  readonly shards?: Shards;
   readonly services: readonly Service[];
 }
 
@@ -115,7 +118,7 @@ export function elected(): OwnershipScheme {
   return { ownership, services: [lease, campaign, workService(ownership)] };
 }
 
-const leaderMetric: MetricSpec = {
+export const leaderMetric: MetricSpec = {
   name: "leader_election_master_status",
   help: "1 on the leader, 0 on a standby.",
   type: "gauge",

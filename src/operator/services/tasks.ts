@@ -1,4 +1,11 @@
-import { isAbortOf, logError, LogLimiter, messageOf, type Logger } from "../../base/index.ts";
+import {
+  isAbortOf,
+  logError,
+  LogLimiter,
+  messageOf,
+  onAbort,
+  type Logger,
+} from "../../base/index.ts";
 import { parseFilter } from "../../cache/index.ts";
 import type { Client } from "../../client/index.ts";
 import { selectionFor } from "../../controller/index.ts";
@@ -60,13 +67,14 @@ export function monitorService(kind: Kind, given: OperatorMonitorOptions): Servi
     const inside = { metrics: host.metrics, waitsForAccess: true, hasCheckedJq: true };
     const options = { ...rest, name, namespaces, client, signal, logger, host: inside };
     const monitor = new LiveMonitor(kind, options);
-    if (monitor.view)
-      host.caches.push({
-        user: name,
-        view: monitor.view,
-        isOptional: false,
-        isBusy: () => monitor.isBusy,
-      });
+    const cache = monitor.view && {
+      user: name,
+      view: monitor.view,
+      isOptional: false,
+      isBusy: () => monitor.isBusy,
+    };
+    if (cache) host.caches.push(cache);
+    if (cache) onAbort(signal, () => host.caches.splice(host.caches.indexOf(cache), 1));
     const limiter = new LogLimiter(host.clock);
     for await (const update of monitor) {
       try {

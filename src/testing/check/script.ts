@@ -42,11 +42,7 @@ export interface Lived {
   readonly final: readonly PlacedSample[];
 }
 
-export async function liveThrough(
-  trial: Trial,
-  samples: readonly PlacedSample[],
-  rest = (): Promise<void> => trial.rest(),
-): Promise<Lived> {
+export async function liveThrough(trial: Trial, samples: readonly PlacedSample[]): Promise<Lived> {
   const todo = await beginCase(trial, samples);
   const atStart = await trial.snapshot();
   const stages: Snapshot[] = [];

@@ -42,6 +42,7 @@ export function specimenOf(operator: Operator): Specimen {
   const overrides: OperatorOverrides = {
     ...localOverrides(operator),
     leaderElection: false,
+    sharding: false,
     statusMap: false,
     shutdownTimeoutMs: 0,
     logger: createLogger("silent"),

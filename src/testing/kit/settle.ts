@@ -48,9 +48,9 @@ export class Settling {
   constructor(operator: Operator, shared: SharedResources) {
     this.#operator = operator;
     this.#shared = shared;
-    shared.cluster.connection.observers.add(
-      ({ method }) => void (this.#writes += Number(method !== "GET")),
-    );
+    shared.cluster.connection.observers.add(({ method }) => {
+      if (method !== "GET") this.#writes += 1;
+    });
     shared.runLog.onFailure = ({ controller, key, error }) =>
       this.#errors.set(`${controller} ${key}`, fitBytes(messageOf(error), 1_000));
   }
@@ -117,7 +117,7 @@ export class Settling {
   }
 
   #obstacles({ ignoresFailures }: SettleOptions): string[] {
-    const { caches, controllers } = this.#shared;
+    const { caches, controllers, ownership, shards } = this.#shared;
     const blocks = (each: PendingKey): boolean => {
       if (each.isBackingOff || each.state === "failing")
         return (
@@ -135,15 +135,14 @@ export class Settling {
         .filter(({ isBusy }) => isBusy?.())
         .map(({ user }) => `${user} is handling an update`),
     ];
+    const { leader, readiness } = this.#operator.inspect();
+    const isAboutToLead = !ownership.ownsAny && (leader.isLeader || !leader.holder);
     const isStarting =
-      controllers.some(({ isPreparing }) => isPreparing) ||
-      (this.#shared.options.leaderElection &&
-        !this.#shared.ownership.ownsAny &&
-        !this.#operator.inspect().leader.holder);
+      isAboutToLead || shards?.isMoving || controllers.some(({ isPreparing }) => isPreparing);
     if (!isStarting && caches.every(({ view }) => view.isSynced)) return found;
-    const problems = this.#operator
-      .inspect()
-      .readiness.flatMap(({ name, problem }) => (problem ? `${name}: ${problem}` : []));
+    const problems = readiness.flatMap(({ name, problem }) =>
+      problem ? `${name}: ${problem}` : [],
+    );
     return [...found, ...(problems.length > 0 ? problems : ["it is starting"])];
   }
 }

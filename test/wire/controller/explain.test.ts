@@ -73,7 +73,7 @@ test.concurrent(
     await eventually(() =>
       expect(runs.filter(({ name }) => name === "loops").length).toBeGreaterThan(70),
     );
-    expect(w.logs.matching(/keeps running itself/)).toMatchObject([
+    expect(w.logs.matching(/^This object keeps running itself/)).toMatchObject([
       {
         msg: expect.stringContaining(
           `widget writes data.at of ConfigMap ${w.ns}/loops, which runs widget`,

@@ -4,10 +4,10 @@ import operator, { Database } from "../../../examples/database/operator.ts";
 import { ownWorld } from "../../support/own-plane.ts";
 import { root } from "../../support/processes.ts";
 
-test("the Database example lives its whole life under exactly its derived and declared rules", async ({
-  w,
-}) => {
-  await runConfined(w, operator, { namespaces: [w.ns] });
+test("the Database example lives its whole life under exactly its derived and declared rules", async () => {
+  const w = await ownWorld();
+  onTestFinished(w.end);
+  const { settled } = await w.control.run(operator, { logger: w.logs.logger });
   const key = w.key("orders");
   const setStatus = (kind, name, status) =>
     w.admin.patch(kind, w.key(name), { merge: { status }, subresource: "status" });

@@ -22,7 +22,7 @@ test.concurrent(
   "/metrics passes promtool, and has each metric that the dashboard, the alerts and the reference name",
   async ({ w }) => {
     await w.widget("a");
-    const operator = w.operator({ leaderElection: true, metrics: { port: 0, host: "127.0.0.1" } });
+    const operator = w.operator({ sharding: true, metrics: { port: 0, host: "127.0.0.1" } });
     operator.controller(Widget, {
       reconcile: (_widget, ctx) => (
         ctx.stats.count("runs"),

@@ -48,6 +48,7 @@ test.concurrent(
       { leaderElection: true },
     );
     await create("waits");
+    await settled();
     for (let index = 0; index < 15; index++) {
       await create(`a${index}`);
       await settled();

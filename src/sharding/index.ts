@@ -1,0 +1,2 @@
+export { bucketCount } from "./buckets.ts";
+export { Shards } from "./shards.ts";

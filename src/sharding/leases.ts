@@ -1,0 +1,125 @@
+// The protocol's requests as Lease objects. These labels and annotations are stored in clusters.
+import { hash } from "node:crypto";
+import { microTime, type Clock } from "../base/index.ts";
+import type { Client } from "../client/index.ts";
+import { leaseSpec, type ElectionSettings } from "../election/index.ts";
+import { Lease } from "../kinds/index.ts";
+import { isLabelValue } from "../resource/index.ts";
+import type { ClaimRequest, LeaderLease, LeaderRequest, MemberLease } from "./protocol.ts";
+
+const groupLabel = "keelson.dev/shard-group";
+const bucketsAnnotation = "keelson.dev/buckets";
+const stateAnnotation = "keelson.dev/shard-state";
+
+export interface LeaseAccess {
+  readonly client: Client;
+  readonly clock: Clock;
+  readonly settings: ElectionSettings;
+  /** Of this member's own Lease. */
+  readonly name: string;
+}
+
+/** Claims that cannot be read count as all buckets, until that Lease expires. */
+function memberLeaseOf({
+  metadata: { name, uid, resourceVersion, annotations = {} },
+  spec = {},
+}: Lease): MemberLease {
+  const { [bucketsAnnotation]: digits = "", [stateAnnotation]: state } = annotations;
+  return {
+    name,
+    uid,
+    resourceVersion,
+    identity: spec.holderIdentity ?? "",
+    durationMs: (spec.leaseDurationSeconds ?? 15) * 1_000,
+    buckets: BigInt(`0x${/^[\da-f]{64}$/.test(digits) ? digits : "f".repeat(64)}`),
+    state: state === "leaving" || state === "left" ? state : "member",
+  };
+}
+
+/** Sends the requests of both lanes. Each rejects if it fails. */
+export class Leases {
+  readonly #access: LeaseAccess;
+  readonly #labels: Record<string, string>;
+  #leader: Lease | undefined;
+
+  constructor(access: LeaseAccess) {
+    const { name } = access.settings;
+    this.#access = access;
+    this.#labels = { [groupLabel]: isLabelValue(name) ? name : hash("sha256", name).slice(0, 32) };
+  }
+
+  get #options(): { timeoutMs: number } {
+    return { timeoutMs: Math.ceil(this.#access.settings.renewDeadlineMs / 2) };
+  }
+
+  async sendClaim(request: ClaimRequest): Promise<MemberLease | MemberLease[] | "deleted"> {
+    const {
+      client,
+      clock,
+      name,
+      settings: { namespace },
+    } = this.#access;
+    if (request.type === "list")
+      return (await client.list(Lease, { namespace, labels: this.#labels, ...this.#options })).map(
+        memberLeaseOf,
+      );
+    if (request.type === "delete") {
+      const { uid, resourceVersion } = request.lease;
+      await client.delete(
+        Lease,
+        { namespace, name: request.lease.name },
+        { preconditions: { uid, resourceVersion }, ...this.#options },
+      );
+      return "deleted";
+    }
+    const { claim, over } = request;
+    const annotations = {
+      [bucketsAnnotation]: claim.buckets.toString(16).padStart(64, "0"),
+      [stateAnnotation]: claim.state,
+    };
+    // Without the UID, an update would create a Lease again that a peer has just deleted.
+    const metadata = {
+      namespace,
+      name,
+      uid: over?.uid,
+      resourceVersion: over?.resourceVersion,
+      labels: this.#labels,
+      annotations,
+    };
+    const spec = {
+      holderIdentity: claim.identity,
+      leaseDurationSeconds: Math.ceil(claim.durationMs / 1_000),
+      renewTime: microTime(clock.wallTime()),
+    };
+    return memberLeaseOf(
+      await client[over ? "update" : "create"](Lease, { metadata, spec }, this.#options),
+    );
+  }
+
+  async sendLeader(request: LeaderRequest): Promise<LeaderLease | undefined> {
+    const { client, clock, settings } = this.#access;
+    const key = { namespace: settings.namespace, name: settings.name };
+    let lease: Lease | undefined;
+    if (request.type === "read-leader") lease = await client.get(Lease, key, this.#options);
+    else {
+      const spec = leaseSpec(this.#leader, { ...settings, identity: request.holder, clock });
+      const merge = { metadata: { resourceVersion: request.over?.resourceVersion }, spec };
+      lease = await (request.over
+        ? client.patch(Lease, key, { merge, ...this.#options })
+        : client.create(Lease, { metadata: key, spec }, this.#options));
+    }
+    if (lease === undefined) return undefined;
+    this.#leader = lease;
+    const {
+      holderIdentity: holder = "",
+      leaseDurationSeconds: seconds,
+      renewTime: renewal = "",
+    } = lease.spec ?? {};
+    return {
+      resourceVersion: lease.metadata.resourceVersion,
+      holder,
+      renewal,
+      durationMs: seconds ? seconds * 1_000 : settings.leaseDurationMs,
+    };
+  }
+}
