@@ -29,6 +29,7 @@ export {
   callAll,
   combineMetrics,
   noMetrics,
+  type MetricLabels,
   type Metrics,
   type MetricSpec,
   type Sample,

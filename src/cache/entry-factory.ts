@@ -19,17 +19,23 @@ const lastApplied = "kubectl.kubernetes.io/last-applied-configuration";
 export class EntryFactory {
   readonly #kind: Kind;
   readonly #isMetadataOnly: boolean;
+  readonly #keepsManagedFields: boolean;
   readonly #source: EntrySource;
   readonly #parsed = new RecentMap<string, unknown>(4_096);
   readonly #namespaces = new RecentMap<string, string>(512);
 
   constructor(
     kind: Kind,
-    options: { metadataOnly?: boolean | undefined; rounded?: RoundedIntegers | undefined },
+    options: {
+      metadataOnly?: boolean | undefined;
+      keepsManagedFields?: boolean | undefined;
+      rounded?: RoundedIntegers | undefined;
+    },
   ) {
     const { metadataOnly = false, rounded = new RoundedIntegers() } = options;
     this.#kind = kind;
     this.#isMetadataOnly = metadataOnly;
+    this.#keepsManagedFields = options.keepsManagedFields ?? false;
     // A Secret's data would outlive the Secret in a dictionary's samples.
     this.#source = { packer: isConfidential(kind) ? plainPacker : new DictionaryPacker(), rounded };
   }
@@ -66,7 +72,17 @@ export class EntryFactory {
     };
     const source = this.#source;
     return new Entry(header, {
-      content: source.packer.pack(raw),
+      content: source.packer.pack(
+        this.#keepsManagedFields
+          ? {
+              bytes: raw.bytes,
+              contentStart: raw.contentStart,
+              managedStart: 0,
+              managedEnd: 0,
+              end: raw.end,
+            }
+          : raw,
+      ),
       managed: this.#managedOf(raw),
       source,
     });

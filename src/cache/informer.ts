@@ -39,6 +39,7 @@ export interface Target {
   readonly labels: readonly LabelRequirement[];
   readonly fields: readonly FieldRequirement[];
   readonly metadataOnly: boolean;
+  readonly keepsManagedFields?: boolean | undefined;
 }
 
 /** An addition, a modification or a deletion. Both entries, if given, have the same UID. */

@@ -104,11 +104,19 @@ export class InformerPool implements WriteFollower {
   }
 }
 
-function idOf({ kind, namespace, namespaceLabels, labels, fields, metadataOnly }: Target): string {
+function idOf({
+  kind,
+  namespace,
+  namespaceLabels,
+  labels,
+  fields,
+  metadataOnly,
+  keepsManagedFields = false,
+}: Target): string {
   const selectors = [
     formatLabelSelector(labels),
     formatFieldSelector(fields),
     namespaceLabels && `in ${formatLabelSelector(namespaceLabels)}`,
   ];
-  return JSON.stringify([kindId(kind), namespace, ...selectors, metadataOnly]);
+  return JSON.stringify([kindId(kind), namespace, ...selectors, metadataOnly, keepsManagedFields]);
 }

@@ -30,6 +30,7 @@ export interface Filter {
   readonly namespaces: readonly string[] | undefined;
   readonly namespaceLabels: readonly LabelRequirement[] | undefined;
   readonly metadataOnly: boolean;
+  readonly keepsManagedFields?: boolean | undefined;
 }
 
 export interface Selection extends Filter {

@@ -226,7 +226,7 @@ export class View {
   }
 
   #acquire(namespace: string, name: string | undefined): InformerHandle {
-    const { kind, labels, fields, metadataOnly } = this.selection;
+    const { kind, labels, fields, metadataOnly, keepsManagedFields } = this.selection;
     const named =
       name === undefined ? [] : [{ field: "metadata.name", isEqual: true, value: name }];
     const namespaceLabels =
@@ -235,6 +235,7 @@ export class View {
       kind,
       labels,
       metadataOnly,
+      keepsManagedFields,
       namespaceLabels,
       namespace: namespace || undefined,
     };

@@ -1,11 +1,12 @@
 // The process in which `keelson dev` runs an operator.
-import { messageOf } from "../base/index.ts";
+import { createLogger, messageOf } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
 import { connect } from "../cluster/index.ts";
 import type { Stat } from "../controller/index.ts";
 import { createEventPipeline, type RecordedEvent } from "../events/index.ts";
-import { internalsOf, shutdownSignal } from "../operator/index.ts";
+import { internalsOf, shutdownSignal, type Operator } from "../operator/index.ts";
 import { formatKey, type Draft, type UnknownObject } from "../resource/index.ts";
+import { hooksOperator, hooksSettings } from "../shell/index.ts";
 import { awaitAdmission, installCrds, localOverrides } from "../testing/index.ts";
 import type { Field } from "../yaml/index.ts";
 import type { DevJob } from "./dev.ts";
@@ -69,11 +70,20 @@ async function applySample(client: Client, sample: Field): Promise<void> {
   }
 }
 
+async function loadHooksFolder(folder: string): Promise<Operator> {
+  const given = {
+    SHELL_OPERATOR_HOOKS_DIR: folder,
+    SHELL_OPERATOR_LISTEN_ADDRESS: "127.0.0.1",
+    SHELL_OPERATOR_LISTEN_PORT: "0",
+  };
+  return hooksOperator(hooksSettings(given, { isLocal: true }), { logger: createLogger(), signal });
+}
+
 const job = JSON.parse(process.argv[2] ?? "") as DevJob;
 const signal = shutdownSignal();
 process.on("disconnect", () => process.exit(1));
 try {
-  const operator = await loadOperator(job.file);
+  const operator = job.isHooks ? await loadHooksFolder(job.file) : await loadOperator(job.file);
   const client = await connect();
   const { resources, webhooks } = operator.requirements({ namespace: client.namespace });
   await installCrds(client, resources);
@@ -82,7 +92,7 @@ try {
   const files = new Set(sampleFiles(job.samples).filter((file) => !job.applied?.includes(file)));
   await applySamples(client, {
     files,
-    isDue: (sample) => !hooked.includes(String(sample.get("kind").value)),
+    isDue: (sample) => !job.isHooks && !hooked.includes(String(sample.get("kind").value)),
   });
   const events = createEventPipeline({ client });
   events.subscribe(showEvent);

@@ -1,7 +1,7 @@
 import { fork, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
-import { basename, dirname, join, relative, resolve } from "node:path";
+import { existsSync, statSync } from "node:fs";
+import { basename, delimiter, dirname, join, relative, resolve } from "node:path";
 import { watch } from "chokidar";
 import { aborted, messageOf, systemClock as clock } from "../base/index.ts";
 import { shutdownSignal } from "../operator/index.ts";
@@ -13,6 +13,7 @@ import { samplesPath } from "./files.ts";
 export interface DevJob {
   readonly file: string;
   readonly samples: string;
+  readonly isHooks: boolean;
   readonly debug: boolean;
   readonly debugPort: number;
   readonly applied?: readonly string[];
@@ -36,11 +37,13 @@ export async function dev(
   const kubectl = `"${plane.kubectlPath ?? "kubectl"}" --kubeconfig "${plane.kubeconfigPath}"`;
   console.log(`To explore, paste this into another terminal:\n  alias kubectl='${kubectl}'`);
 
-  const debugPort = flags.debugPort === "off" ? 0 : flags.debugPort || (await freePort());
+  const isHooks = statSync(file).isDirectory();
+  const debugPort =
+    flags.debugPort === "off" || isHooks ? 0 : flags.debugPort || (await freePort());
   if (debugPort) console.log(`Objects and runs: http://localhost:${debugPort}/`);
   const operator = new OperatorProcess(
-    { file, samples, debug: flags.debug ?? false, debugPort },
-    plane.kubeconfigPath,
+    { file, samples, isHooks, debug: flags.debug ?? false, debugPort },
+    plane,
   );
   // One key: saves that come in a burst, or during a reload, cause one more reload.
   const reloads = new WorkQueue<"reload">({
@@ -49,13 +52,14 @@ export async function dev(
     work: () => operator.restart().then(() => undefined),
     onError: (error) => console.error(`keelson: the reload failed: ${messageOf(error)}`),
   });
-  const root = projectFolder(resolve(file));
+  const root = isHooks ? resolve(file) : projectFolder(resolve(file));
   const ignored = (path: string): boolean =>
     path !== root && /^(node_modules|dist|\..+)$/.test(basename(path));
   const watcher = watch([root, samples], { ignored, ignoreInitial: true }).on(
     "all",
     (_event, path) => {
-      if (!/\.([cm]?[jt]sx?|json|ya?ml)$/.test(path)) return;
+      if (isHooks && !isSourceOfHooks(path)) return;
+      if (!isHooks && !/\.([cm]?[jt]sx?|json|ya?ml)$/.test(path)) return;
       operator.appliedSamples.delete(path);
       console.log(`Saved ${relative(".", path)}: reloading`);
       reloads.add("reload", { delayMs: 100 });
@@ -83,6 +87,15 @@ async function startPlane(signal: AbortSignal): Promise<ControlPlane> {
   }
 }
 
+/** A hook may write files beside itself, which must not reload it. */
+function isSourceOfHooks(path: string): boolean {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  return (
+    /\.(sh|py|jq|ya?ml)$/.test(path) ||
+    (stats !== undefined && stats.isFile() && (stats.mode & 0o111) !== 0)
+  );
+}
+
 /** The nearest folder with a package.json, or else the file's own. */
 function projectFolder(file: string): string {
   for (let folder = dirname(file); folder !== dirname(folder); folder = dirname(folder)) {
@@ -96,18 +109,21 @@ class OperatorProcess {
   /** Samples are applied once, and when they are saved. Otherwise a reload would undo edits. */
   readonly appliedSamples = new Set<string>();
   readonly #job: DevJob;
-  readonly #kubeconfig: string;
+  readonly #env: NodeJS.ProcessEnv;
   #child: ChildProcess | undefined;
 
-  constructor(job: DevJob, kubeconfig: string) {
+  constructor(job: DevJob, { kubeconfigPath, kubectlPath }: ControlPlane) {
     this.#job = job;
-    this.#kubeconfig = kubeconfig;
+    const PATH = [process.env.PATH, kubectlPath && dirname(kubectlPath)]
+      .filter(Boolean)
+      .join(delimiter);
+    this.#env = { KUBECONFIG: kubeconfigPath, PATH };
   }
 
   async restart(): Promise<void> {
     await this.stop();
     // Code that connects by itself must find the local control plane too, never the user's cluster.
-    const env = { ...process.env, KUBECONFIG: this.#kubeconfig };
+    const env = { ...process.env, ...this.#env };
     const job = JSON.stringify({ ...this.#job, applied: [...this.appliedSamples] });
     const child = fork(new URL("../../dist/cli/dev-process.js", import.meta.url), [job], { env });
     child.on("message", (path: string) => this.appliedSamples.add(path));

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { logLevels } from "../base/index.ts";
+import { flagOf, hookVariables, inertVariables } from "../shell/index.ts";
 
 /** Each command's code is loaded only when it is run. */
 export function createProgram(): Command {
@@ -25,9 +26,11 @@ export function createProgram(): Command {
     "keelson init my-operator",
   ]).action(async (folder) => (await import("./init.ts")).init(folder));
 
-  command("dev <operator>", "Run an operator on a local control plane, and reload it on save.", [
-    "keelson dev operator.ts",
-  ])
+  command(
+    "dev <operator>",
+    "Run an operator, or a folder of hooks, on a local control plane, and reload it on save.",
+    ["keelson dev operator.ts", "keelson dev ./hooks"],
+  )
     .option(
       "--samples <path>",
       "a YAML file, or a folder of them, to apply (default: samples, beside the operator)",
@@ -167,7 +170,47 @@ export function createProgram(): Command {
     .action(async (kind, names, flags) =>
       (await import("./watch.ts")).watch({ ...flags, kind, names }),
     );
+  addHooksOptions(
+    command(
+      "hooks [dir]",
+      "Run a folder of shell-operator's hooks, with its flags and variables.",
+      ["keelson hooks ./hooks", "keelson hooks /hooks --leader-elect --hook-timeout 5m"],
+    ),
+  );
+
   return program;
+}
+
+function addHooksOptions(command: Command): void {
+  const switches = ["LOG_PROXY_HOOK_JSON", "LOG_NO_TIME", "DEBUG_KEEP_TMP_FILES"];
+  const options = [...Object.keys(hookVariables), ...inertVariables].map((variable) => {
+    const fallback = hookVariables[variable] ? `, default: ${hookVariables[variable]}` : "";
+    const option = new Option(
+      flagOf(variable) +
+        (variable === "KEELSON_LEADER_ELECT"
+          ? ""
+          : switches.includes(variable)
+            ? " [on]"
+            : " <value>"),
+      `env: ${variable}${fallback}`,
+    );
+    command.addOption(option.hideHelp(inertVariables.includes(variable)));
+    return [variable, option.attributeName()] as const;
+  });
+  command.action(
+    async (folder: string | undefined, flags: Record<string, string | true | undefined>) => {
+      const given = options.map(([variable, name]) => [
+        variable,
+        flags[name] === undefined ? process.env[variable] : String(flags[name]),
+      ]);
+      await (
+        await import("./hooks.ts")
+      ).hooks({
+        ...Object.fromEntries(given),
+        ...(folder && { SHELL_OPERATOR_HOOKS_DIR: folder }),
+      });
+    },
+  );
 }
 
 function withCluster(command: Command): Command {

@@ -19,6 +19,7 @@ import {
   parseBindings,
   readableLines,
   runHook,
+  snapshotsFor,
   type Binding,
   type BindingUpdate,
   type LiveBinding,
@@ -133,7 +134,7 @@ function deliverer(
 ): (delivery: BindingUpdate) => Promise<void> {
   const { exec, output = process.stdout.isTTY ? "text" : "json", logger, signal } = flags;
   const deliver = (delivery: BindingUpdate): Promise<void> => {
-    const context = (): object => bindingContext(delivery, all);
+    const context = (): object => bindingContext(delivery, snapshotsFor(delivery.binding, all));
     if (exec !== undefined)
       return runHook(exec, {
         context,

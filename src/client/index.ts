@@ -2,7 +2,7 @@ export { ApiClient, apiClientOf, type ClientHome } from "./api-client.ts";
 export { ApiError, isApiError, isNamespaceTerminating, isTransient } from "./api-error.ts";
 export { bodyOf } from "./bodies.ts";
 export type { RawRequest } from "./calls.ts";
-export type { Client, JsonPatchOperation, MetadataOf } from "./client.ts";
+export type { Client, DeleteOptions, JsonPatchOperation, MetadataOf } from "./client.ts";
 export type { Collection } from "./collection.ts";
 export { Connection, type ApiRequest } from "./connection.ts";
 export { Discovery } from "./discovery.ts";

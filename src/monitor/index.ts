@@ -1,5 +1,5 @@
 export { LiveMonitor, monitor } from "./monitor.ts";
-export { checkMonitorOptions } from "./options.ts";
+export { changeTypes, checkMonitorOptions } from "./options.ts";
 export type {
   ChangeType,
   Monitor,

@@ -56,6 +56,9 @@ interface Host {
   readonly waitsForAccess: boolean;
   /** An operator checks all its jq filters when it starts. */
   readonly hasCheckedJq?: boolean;
+  readonly keepsManagedFields?: boolean;
+  /** The objects of a namespace that enters or leaves the selection change the snapshot, and give no update. */
+  readonly isSilentOnScope?: boolean;
 }
 
 const requestBackoff = { initialMs: 200, maxMs: 10_000, jitter: 1 };
@@ -108,6 +111,7 @@ export class LiveMonitor implements Monitor {
       onProblem: (entry, problem) => this.#report(entry, problem),
       onFailure: (error) => this.#end(error),
       hasFilter: this.#filter !== undefined,
+      isSilentOnScope: host.isSilentOnScope,
       keepObjects,
       types: options.types ?? changeTypes,
       maxBacklog: options.maxBacklog ?? 10_000,
@@ -127,6 +131,11 @@ export class LiveMonitor implements Monitor {
   /** Whether the consumer has yet to finish with a change that the cache has. */
   get isBusy(): boolean {
     return !this.#closing.signal.aborted && this.#projection.isBusy;
+  }
+
+  /** The size of the object that the last update keeps alive. */
+  get lastUpdateBytes(): number {
+    return this.#projection.outbox.takenBytes;
   }
 
   snapshot(): MonitorItem[] {
@@ -189,14 +198,21 @@ export class LiveMonitor implements Monitor {
       this.#evaluate(entries).catch((error: unknown) => (this.#end(error), []));
     // With neither objects nor a filter, names are all that is wanted.
     const metadataOnly = !keepObjects && this.#filter === undefined;
-    this.view = clusterOf(this.#client).view(selectionOf(kind, { ...filter, metadataOnly }), {
-      logger: this.#logger,
-      project: keepObjects ? undefined : project,
-      listener: {
-        onChange: (change) => this.#projection.accept(change),
-        onState: () => this.#onState(),
+    this.view = clusterOf(this.#client).view(
+      selectionOf(kind, {
+        ...filter,
+        metadataOnly,
+        keepsManagedFields: this.#options.host.keepsManagedFields,
+      }),
+      {
+        logger: this.#logger,
+        project: keepObjects ? undefined : project,
+        listener: {
+          onChange: (change) => this.#projection.accept(change),
+          onState: () => this.#onState(),
+        },
       },
-    });
+    );
     this.view.start();
   }
 

@@ -16,6 +16,7 @@ interface Options {
 export class Outbox {
   /** Whether the consumer waits for an update. */
   isAwaited = false;
+  takenBytes = 0;
   readonly #options: Options;
   readonly #changes = new Fifo<{ update: MonitorUpdate; bytes: number }>();
   #bytes = 0;
@@ -69,7 +70,7 @@ export class Outbox {
       }
       const next = this.#isPaused ? undefined : this.#changes.shift();
       if (next !== undefined) {
-        this.#bytes -= next.bytes;
+        this.#bytes -= this.takenBytes = next.bytes;
         return next.update;
       }
       this.isAwaited = true;

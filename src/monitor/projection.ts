@@ -22,6 +22,7 @@ export interface ProjectionOptions {
   readonly onProblem: (entry: Entry, problem: string) => void;
   readonly onFailure: (error: unknown) => void;
   readonly hasFilter: boolean;
+  readonly isSilentOnScope?: boolean | undefined;
   readonly keepObjects: boolean;
   readonly types: readonly ChangeType[];
   readonly maxBacklog: number;
@@ -57,6 +58,7 @@ export class Projection {
   #isRebuildDue = false;
   #isWorking = false;
   #isStopped = false;
+  #isSilent = false;
 
   constructor(options: ProjectionOptions) {
     this.#options = options;
@@ -170,10 +172,12 @@ export class Projection {
           clock,
         }),
     ]);
-    for (const { previous, current } of batch) {
+    for (const { previous, current, origin } of batch) {
+      this.#isSilent = origin === "scope" && this.#options.isSilentOnScope === true;
       if (current !== undefined) this.#store(current, results.shift());
       else this.#removeWhenKnown(previous!, lookUps.shift()!);
     }
+    this.#isSilent = false;
   }
 
   #lookUp({ previous, origin }: Change): LookUp {
@@ -250,6 +254,7 @@ export class Projection {
 
   #emit(known: Known, update: { type: ChangeType; previous?: unknown; cause?: string }): void {
     this.counts[update.type] += 1;
+    if (this.#isSilent) return;
     if (!this.#options.types.includes(update.type)) {
       return this.#options.onSuppressed(known.entry, `types leaves out ${update.type}`);
     }

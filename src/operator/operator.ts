@@ -180,7 +180,11 @@ export function createOperator(options: OperatorOptions): Operator {
     },
   };
   return Object.assign(operator, {
-    [internals]: (): OperatorInternals => ({ running: manager?.shared, served }),
+    [internals]: (): OperatorInternals => ({
+      running: manager?.shared,
+      served,
+      addService: (service) => declare(others, service),
+    }),
   });
 }
 

@@ -16,6 +16,7 @@ import type { Shards } from "../sharding/index.ts";
 import type { Loggers } from "./loggers.ts";
 import type { OperatorOptions } from "./options.ts";
 import type { UsedView } from "./services/cache-health.ts";
+import type { Routes } from "./services/endpoints.ts";
 import { loadTelemetry, type Telemetry } from "./telemetry.ts";
 
 /** What all the services of one run of an operator use. Making it starts nothing. */
@@ -39,6 +40,8 @@ export interface SharedResources {
   readonly caches: UsedView[];
   readonly controllers: Controller[];
   readonly runLog: RunLog;
+  /** Further routes of the metrics port. A service adds them when it is created. */
+  readonly pages: Routes;
   /**
    * The resources whose conversion this operator serves. A Pod that is not ready gets no calls, and
    * without them these cannot be listed. So readiness must not wait for their caches.
@@ -68,6 +71,7 @@ export function sharedResources(
     clock,
     caches: [],
     controllers: [],
+    pages: new Map(),
     runLog: new RunLog(options.debug ? 20_000 : 1_000),
     converted: new Set(),
   };

@@ -1,34 +1,42 @@
 import type { Monitor, MonitorItem, MonitorUpdate } from "../monitor/index.ts";
 import { formatKey } from "../resource/index.ts";
-import { watchEvents, type Binding } from "./bindings.ts";
+import { watchEvents, type Binding } from "./config/bindings.ts";
+import type { AnyBinding } from "./config/hook-config.ts";
 
 export interface LiveBinding extends Binding {
   readonly monitor: Monitor;
 }
+
+type ShownBinding = Binding & { readonly monitor: Pick<Monitor, "snapshot"> };
 
 export interface BindingUpdate {
   readonly binding: LiveBinding;
   readonly update: MonitorUpdate;
 }
 
-/** An update in shell-operator's shape. Its snapshots are as of this call. */
+/** The snapshots that a binding includes, as of this call. Those of a group that share a name are joined. */
+export function snapshotsFor(
+  { group, snapshotsFrom }: AnyBinding,
+  all: readonly ShownBinding[],
+): Record<string, object[]> | undefined {
+  const snapshots = new Map<string, object[]>();
+  for (const other of all) {
+    if (!snapshotsFrom.includes(other.name) && (group === undefined || other.group !== group))
+      continue;
+    snapshots.set(other.name, [
+      ...(snapshots.get(other.name) ?? []),
+      ...other.monitor.snapshot().map((item) => shaped(item, other)),
+    ]);
+  }
+  return snapshots.size === 0 ? undefined : Object.fromEntries(snapshots);
+}
+
+/** An update in shell-operator's shape. */
 export function bindingContext(
-  { binding, update }: BindingUpdate,
-  all: readonly LiveBinding[],
+  { binding, update }: { binding: Binding; update: MonitorUpdate },
+  snapshots: ReturnType<typeof snapshotsFor>,
 ): object {
-  const { name, group, snapshotsFrom } = binding;
-  const included = all.filter(
-    (other) => snapshotsFrom.includes(other.name) || (group !== undefined && other.group === group),
-  );
-  const snapshots =
-    included.length === 0
-      ? undefined
-      : Object.fromEntries(
-          included.map((other) => [
-            other.name,
-            other.monitor.snapshot().map((item) => shaped(item, other)),
-          ]),
-        );
+  const { name, group } = binding;
   if (group !== undefined) return { binding: name, type: "Group", groupName: group, snapshots };
   if (update.type === "snapshot") {
     return {

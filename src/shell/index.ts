@@ -1,8 +1,12 @@
 export {
   bindingContext,
   readableLines,
+  snapshotsFor,
   type BindingUpdate,
   type LiveBinding,
 } from "./binding-context.ts";
-export { checkedAt, parseBindings, type Binding } from "./bindings.ts";
-export { runHook } from "./hook.ts";
+export { checkedAt, parseBindings, type Binding } from "./config/bindings.ts";
+export { hooksOperator, shellLogger } from "./hooks-operator.ts";
+export { hooksSettings, type HooksSettings } from "./settings.ts";
+export { flagOf, hookVariables, inertVariables } from "./variables.ts";
+export { runHook } from "./watch-exec.ts";

@@ -1,4 +1,4 @@
-export { declareAdmission } from "./admission/declare.ts";
+export { declareAdmission, expressionsOf } from "./admission/declare.ts";
 export type {
   AdmissionContext,
   MutatorOptions,
@@ -7,7 +7,10 @@ export type {
 } from "./admission/options.ts";
 export {
   conversionOf,
+  type AdmissionResponse,
   type AdmissionWebhook,
+  type Call,
+  type ConversionWebhook,
   type WebhookEntry,
   type Webhooks,
 } from "./declarations.ts";

@@ -130,12 +130,15 @@ export class Field {
     return this.fail("must be true or false, without quotes");
   }
 
-  fail(problem: string): never {
+  /** The file, the line and the field. */
+  get place(): string {
     const { file, path } = this.#origin;
     const name = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`)).join("");
-    throw new Error(
-      `${file}:${this.#position()?.line ?? 1}: ${name.replace(/^\./, "") || "the file"} ${problem}`,
-    );
+    return `${file}:${this.#position()?.line ?? 1}: ${name.replace(/^\./, "") || "the file"}`;
+  }
+
+  fail(problem: string): never {
+    throw new Error(`${this.place} ${problem}`);
   }
 
   #members(): Record<string, unknown> {

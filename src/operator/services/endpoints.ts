@@ -10,7 +10,7 @@ interface Page {
   readonly contentType?: string;
 }
 
-type Routes = Map<string, (query: URLSearchParams) => Page | Promise<Page>>;
+export type Routes = Map<string, (query: URLSearchParams) => Page | Promise<Page>>;
 
 export const endpointsService: Service = {
   stage: "servers",
@@ -35,7 +35,12 @@ class Endpoints {
     this.#logger = logger;
   }
 
-  async open({ options: { health, metrics }, registry, checks }: ServiceHost): Promise<void> {
+  async open({
+    options: { health, metrics },
+    registry,
+    checks,
+    pages,
+  }: ServiceHost): Promise<void> {
     if (health !== undefined) {
       const routes = await this.#listen("health", health);
       routes.set("/healthz", (query) => checkPage(checks("liveness"), query));
@@ -43,6 +48,7 @@ class Endpoints {
     }
     if (metrics?.port !== undefined && registry !== undefined) {
       const routes = await this.#listen("metrics", { ...metrics, port: metrics.port });
+      for (const [path, page] of pages) routes.set(path, page);
       routes.set("/metrics", async () => ({
         code: 200,
         body: await registry.metrics(),

@@ -124,7 +124,7 @@ export function declareAdmission(
   };
 }
 
-function expressionsOf(
+export function expressionsOf(
   requirements: readonly LabelRequirement[],
 ): { key: string; operator: string; values?: string[] }[] {
   return requirements.map(({ key, operator, values }) => {

@@ -53,9 +53,16 @@ export class Registrar {
     });
   }
 
+  /** As shell-operator does, whose users grant only list, create and update. */
+  get registersOnce(): boolean {
+    const { registersItself, isLocal, files } = this.#options.placement;
+    return registersItself && !isLocal && files !== undefined;
+  }
+
   /** The objects whose change calls for another look. */
   get followed(): { kind: Kind; name: string }[] {
     const { webhooks, placement } = this.#options;
+    if (this.registersOnce) return [];
     return [
       ...(placement.isLocal
         ? []
@@ -72,18 +79,25 @@ export class Registrar {
 
   async read(): Promise<Registered> {
     const { client, webhooks, placement } = this.#options;
+    const find = async <T extends KubeObject>(
+      kind: Kind<T>,
+      name: string,
+    ): Promise<T | undefined> =>
+      this.registersOnce
+        ? (await client.list(kind, { fields: { "metadata.name": name } }))[0]
+        : client.get(kind, { name });
     // A process that was killed may have left a configuration of a type that the code no longer has.
     const kinds = placement.isLocal ? Object.values(configurationKinds) : this.#configurationKinds;
     const configurations = await Promise.all(
       kinds.map(async (kind) => ({
         kind,
         wanted: this.#wanted.find((each) => each.kind === kind)?.object,
-        stored: await client.get(kind, { name: placement.configurationName }),
+        stored: await find(kind, placement.configurationName),
       })),
     );
     const crds: Registered["crds"][number][] = [];
     for (const { crdName: name, path } of webhooks.conversion) {
-      const stored = await client.get(CustomResourceDefinition, { name });
+      const stored = await find(CustomResourceDefinition, name);
       if (stored !== undefined) crds.push({ path, stored });
     }
     if (placement.isLocal) refuseDeployed({ configurations, crds });
@@ -126,7 +140,9 @@ export class Registrar {
     }
 
     const made = this.#made.get(kind);
-    if (placement.registersItself && (made === undefined || stored === undefined)) {
+    const hasOtherCa =
+      this.registersOnce && stored?.webhooks?.[0]?.clientConfig.caBundle !== caBundle;
+    if (placement.registersItself && (made === undefined || stored === undefined || hasOtherCa)) {
       const webhooks = wanted.webhooks?.map((each) => ({
         ...each,
         clientConfig: { ...each.clientConfig, caBundle },
@@ -198,16 +214,18 @@ export class Registrar {
       ...(isClaiming || current === undefined ? address(path) : current),
       caBundle,
     };
-    await client.patch(
-      CustomResourceDefinition,
-      { name },
-      {
-        json: [
-          sameVersion(stored),
-          { op: "add", path: "/spec/conversion", value: conversionStanza(clientConfig) },
-        ],
-      },
-    );
+    const conversion = conversionStanza(clientConfig);
+    if (this.registersOnce)
+      await client.update(CustomResourceDefinition, {
+        ...stored,
+        spec: { ...stored.spec, conversion },
+      });
+    else
+      await client.patch(
+        CustomResourceDefinition,
+        { name },
+        { json: [sameVersion(stored), { op: "add", path: "/spec/conversion", value: conversion }] },
+      );
     this.#claimed.add(uid);
   }
 }

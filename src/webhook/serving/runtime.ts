@@ -221,7 +221,10 @@ export class WebhookRuntime {
         this.#trusted = { bundle, since: clock.now() };
       this.#isRegistered = true;
       this.#registered.resolve();
-      return Math.min(current.againAfterMs, maxWaitMs);
+      // No watch will tell of a CRD that a hook is yet to install.
+      const isAwaitingCrd =
+        registrar.registersOnce && registered.crds.length < this.#webhooks.conversion.length;
+      return Math.min(current.againAfterMs, isAwaitingCrd ? 1_000 : maxWaitMs);
     } catch (error) {
       if (error instanceof RegistrationError) this.#registered.reject(error);
       throw error;

@@ -1,8 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
 import {
   backoffDelay,
   onAbort,
@@ -12,6 +10,7 @@ import {
   unlessStopped,
   type Logger,
 } from "../base/index.ts";
+import { withFiles } from "./run/files.ts";
 
 interface HookRun {
   /** Asked anew for each attempt. */
@@ -50,26 +49,23 @@ async function runOnce(
   program: string,
   { contexts, signal }: { contexts: object[]; signal: AbortSignal },
 ): Promise<string | undefined> {
-  // Only this user may enter the folder: the contexts can hold Secrets.
-  const folder = await mkdtemp(join(tmpdir(), "keelson-hook-"));
-  try {
-    const path = join(folder, "binding-context.json");
-    await writeFile(path, toJson(contexts));
-    const child = spawn(program, {
-      stdio: ["ignore", "inherit", "inherit"],
-      env: { ...process.env, BINDING_CONTEXT_PATH: path },
-    });
-    const stopListening = onAbort(signal, () => child.kill("SIGTERM"));
-    const [code, killedBy] = await once(child, "exit")
-      .catch((cause: NodeJS.ErrnoException) => {
-        throw new Error(
-          `Cannot run ${program} (${cause.code}). --exec takes one executable file, without arguments`,
-          { cause },
-        );
-      })
-      .finally(stopListening);
-    return code === 0 ? undefined : (killedBy ?? `exit code ${code}`);
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+  return withFiles(
+    { parent: tmpdir(), contents: { "binding-context": toJson(contexts) } },
+    async ({ "binding-context": path }) => {
+      const child = spawn(program, {
+        stdio: ["ignore", "inherit", "inherit"],
+        env: { ...process.env, BINDING_CONTEXT_PATH: path },
+      });
+      const stopListening = onAbort(signal, () => child.kill("SIGTERM"));
+      const [code, killedBy] = await once(child, "exit")
+        .catch((cause: NodeJS.ErrnoException) => {
+          throw new Error(
+            `Cannot run ${program} (${cause.code}). --exec takes one executable file, without arguments`,
+            { cause },
+          );
+        })
+        .finally(stopListening);
+      return code === 0 ? undefined : (killedBy ?? `exit code ${code}`);
+    },
+  );
 }

@@ -1,5 +1,5 @@
-import { messageOf } from "../base/index.ts";
-import type { ChangeType, MonitorOptions } from "../monitor/index.ts";
+import { messageOf } from "../../base/index.ts";
+import type { ChangeType, MonitorOptions } from "../../monitor/index.ts";
 import {
   checkDnsLabel,
   checkName,
@@ -7,8 +7,8 @@ import {
   parseFieldSelector,
   parseLabelSelector,
   type LabelSelector,
-} from "../resource/index.ts";
-import type { Field } from "../yaml/index.ts";
+} from "../../resource/index.ts";
+import type { Field } from "../../yaml/index.ts";
 
 /** One of shell-operator's `kubernetes` bindings. */
 export interface Binding {
@@ -19,6 +19,7 @@ export interface Binding {
   readonly snapshotsFrom: readonly string[];
   readonly group?: string | undefined;
   readonly allowFailure: boolean;
+  readonly queue?: string | undefined;
   /** Where it stands in its file, if it has one. */
   readonly source?: Field | undefined;
 }
@@ -29,7 +30,7 @@ export const watchEvents: Readonly<Record<ChangeType, string>> = {
   deleted: "Deleted",
 };
 
-const hookOnly =
+export const hookOnly =
   "onStartup schedule settings kubernetesValidating kubernetesMutating kubernetesCustomResourceConversion".split(
     " ",
   );
@@ -53,13 +54,7 @@ export function parseBindings(config: Field): { bindings: Binding[]; ignored: st
     config.get("kubernetes").fail("must list 1 to 1,000 bindings");
 
   const bindings = items.map(parseBinding);
-  for (const item of items) {
-    for (const reference of item.get("includeSnapshotsFrom").items()) {
-      const matches = bindings.filter(({ name }) => name === reference.text()).length;
-      if (matches !== 1)
-        reference.fail(`must be the name of exactly one binding, but names ${matches}`);
-    }
-  }
+  checkSnapshotNames(items, bindings);
   const ignored = [
     ...hookOnly.filter((name) => config.get(name).isSet),
     ...hookOnlyInBinding.filter((name) => items.some((item) => item.get(name).isSet)),
@@ -67,7 +62,17 @@ export function parseBindings(config: Field): { bindings: Binding[]; ignored: st
   return { bindings, ignored };
 }
 
-function parseBinding(item: Field): Binding {
+export function checkSnapshotNames(items: readonly Field[], bindings: readonly Binding[]): void {
+  for (const item of items) {
+    for (const reference of item.get("includeSnapshotsFrom").items()) {
+      const matches = bindings.filter(({ name }) => name === reference.text()).length;
+      if (matches !== 1)
+        reference.fail(`must be the name of exactly one binding, but names ${matches}`);
+    }
+  }
+}
+
+export function parseBinding(item: Field): Binding {
   item.allowOnly([...bindingFields, ...hookOnlyInBinding]);
   const name = item.get("name").text() ?? "kubernetes";
   const namespace = item.get("namespace").allowOnly(["nameSelector", "labelSelector"]);
@@ -99,6 +104,7 @@ function parseBinding(item: Field): Binding {
     snapshotsFrom: item.get("includeSnapshotsFrom").texts(),
     group: item.get("group").text(),
     allowFailure: item.get("allowFailure").flag() ?? false,
+    queue: item.get("queue").text(),
     source: item,
   };
 }
@@ -130,7 +136,7 @@ function namesOf(
     : names.map(({ item, text }) => checkedAt(item, () => check(text, "The name")));
 }
 
-function labelsOf(selector: Field): LabelSelector | undefined {
+export function labelsOf(selector: Field): LabelSelector | undefined {
   if (!selector.isSet) return undefined;
   const labels = selector.allowOnly(["matchLabels", "matchExpressions"]).get("matchLabels");
   const parsed = {

@@ -1,0 +1,155 @@
+import type { MonitorUpdate } from "../../monitor/index.ts";
+import type { Binding } from "../config/bindings.ts";
+import type { Hook } from "../config/discover.ts";
+import type { AnyBinding } from "../config/hook-config.ts";
+
+/** One reason to run a hook. It becomes a binding context anew for each attempt. */
+export type RunCause =
+  | { readonly type: "onStartup"; readonly binding?: undefined }
+  | { readonly type: "schedule"; readonly binding: AnyBinding }
+  | { readonly type: "synchronization"; readonly binding: Binding }
+  | {
+      readonly type: "event";
+      readonly binding: Binding;
+      readonly update: MonitorUpdate;
+      readonly bytes: number;
+    };
+
+export interface HookTask {
+  readonly hook: Hook;
+  causes: RunCause[];
+  readonly queuedAt: number;
+  /** That of its first cause, whatever it absorbs. */
+  readonly allowFailure: boolean;
+  failures: number;
+  /** The bindings whose events wait until this task has succeeded. */
+  readonly unlocks: Binding[];
+}
+
+/** Work of our own that has its place in a queue, and may put tasks in that place. */
+export type OwnStep = () => Promise<readonly (HookTask | OwnStep)[]>;
+
+const mergeFromTasks = 100;
+export const maxWaiting = { causes: 10_000, bytes: 64 * 1024 * 1024 };
+
+export function taskOf(hook: Hook, cause: RunCause, queuedAt: number): HookTask {
+  return {
+    hook,
+    causes: [cause],
+    queuedAt,
+    allowFailure: cause.binding?.allowFailure ?? false,
+    failures: 0,
+    unlocks: cause.type === "synchronization" ? [cause.binding] : [],
+  };
+}
+
+function groupOfCause(cause: RunCause | undefined): string | undefined {
+  return cause?.binding?.group;
+}
+
+/** A serial queue of shell-operator's, with its rules for combining tasks. It runs nothing itself. */
+export class TaskQueue {
+  #items: (HookTask | OwnStep)[] = [];
+  /** The head is being run, so nothing may be merged into it. */
+  #isHeadTaken = false;
+
+  get length(): number {
+    return this.#items.length;
+  }
+
+  push(item: HookTask | OwnStep): void {
+    this.#items.push(item);
+    if (typeof item === "function") return;
+    const waiting = this.#waiting().filter(
+      ({ hook, causes }) => hook === item.hook && causes[0]!.type !== "onStartup",
+    );
+    const [cause] = item.causes;
+    if (item.hook.isV0) {
+      // Such a hook knows no Synchronization, so its oldest event has to go.
+      if (waiting.length > maxWaiting.causes)
+        this.#items.splice(this.#items.indexOf(waiting[0]!), 1);
+    } else if (waiting.length >= mergeFromTasks) this.#merge(waiting);
+    else if (cause!.type === "event" && cause!.bytes > maxWaiting.bytes / 1_000)
+      this.#bound(item.hook);
+  }
+
+  /** The head, with the tasks that it absorbs. Call `finish` or `fail` next. */
+  take(): HookTask | OwnStep | undefined {
+    const [head] = this.#items;
+    this.#isHeadTaken = head !== undefined;
+    if (head === undefined || typeof head === "function") return head;
+
+    const [first] = head.causes;
+    if (
+      head.hook.isV0 ||
+      first!.type === "onStartup" ||
+      (first!.type === "synchronization" && head.causes.length === 1 && !groupOfCause(first))
+    )
+      return head;
+    const end = this.#items.findIndex(
+      (item) => typeof item === "function" || item.hook !== head.hook,
+    );
+    const absorbed = this.#items.splice(1, (end < 0 ? this.#items.length : end) - 1) as HookTask[];
+    const causes = [head, ...absorbed].flatMap((task) => task.causes);
+    head.causes = causes.filter(
+      (cause, index) =>
+        !groupOfCause(cause) || groupOfCause(cause) !== groupOfCause(causes[index + 1]),
+    );
+    head.unlocks.push(...absorbed.flatMap(({ unlocks }) => unlocks));
+    return head;
+  }
+
+  finish(inItsPlace: readonly (HookTask | OwnStep)[] = []): void {
+    this.#items.splice(0, 1, ...inItsPlace);
+    this.#isHeadTaken = false;
+  }
+
+  /** The head stays, and is taken again. */
+  fail(): void {
+    this.#isHeadTaken = false;
+    const [head] = this.#items;
+    if (typeof head === "object" && !head.hook.isV0) this.#bound(head.hook);
+  }
+
+  #waiting(): HookTask[] {
+    return this.#items
+      .slice(Number(this.#isHeadTaken))
+      .filter((item) => typeof item !== "function");
+  }
+
+  #merge([first, ...others]: readonly HookTask[]): void {
+    const causes = [first!, ...others].flatMap((task) => task.causes);
+    const groups = new Map(
+      causes.filter(groupOfCause).map((cause) => [groupOfCause(cause), cause]),
+    );
+    first!.causes = [...causes.filter((cause) => !groupOfCause(cause)), ...groups.values()];
+    first!.unlocks.push(...others.flatMap(({ unlocks }) => unlocks));
+    const merged = new Set<unknown>(others);
+    this.#items = this.#items.filter((item) => !merged.has(item));
+    this.#bound(first!.hook);
+  }
+
+  /** Beyond the bounds, one Synchronization takes the place of a binding's events, and one tick that of a schedule's. */
+  #bound(hook: Hook): void {
+    const tasks = this.#waiting().filter((task) => task.hook === hook);
+    let [count, bytes] = [0, 0];
+    for (const { causes } of tasks)
+      for (const cause of causes)
+        [count, bytes] = [count + 1, bytes + (cause.type === "event" ? cause.bytes : 0)];
+    if (count <= maxWaiting.causes && bytes <= maxWaiting.bytes) return;
+
+    const seen = new Set<unknown>();
+    for (const task of tasks) {
+      task.causes = task.causes
+        .filter(({ binding }) => seen.size < seen.add(binding).size)
+        .map((cause) =>
+          cause.type === "event" ? { type: "synchronization", binding: cause.binding } : cause,
+        );
+    }
+    const emptied = tasks.filter(({ causes }) => causes.length === 0);
+    tasks[0]!.unlocks.push(...emptied.flatMap(({ unlocks }) => unlocks));
+    this.#items = this.#items.filter(
+      (item) => typeof item === "function" || item.causes.length > 0,
+    );
+  }
+}
