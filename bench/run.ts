@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { startControlPlane } from "keelson/testing";
 import { Widget } from "./contenders/widget.js";
+import { measureHooks } from "./hook-workloads.js";
 import { createTenants, measureNamespaces } from "./namespace-workload.js";
 import { measureEvents, measureIdle, measureOperators } from "./operator-workload.js";
 import {
@@ -58,6 +59,7 @@ const groups: { prepare?: Workload; workloads: Record<string, Workload> }[] = [
       pods: measurePodControllers,
       lists: measureListers,
       monitors: measureMonitors,
+      hooks: measureHooks,
       growth: measureGrowth,
     },
   },

@@ -79,8 +79,9 @@ export const planted = {
     [
       "a child that is never valid",
       entry(() => ({
-        reconcile: async (_app, ctx) =>
-          void (await ctx.apply(ConfigMap, map("a", { "not a key": "" }))),
+        reconcile: async (_app, ctx) => {
+          await ctx.apply(ConfigMap, map("a", { "not a key": "" }));
+        },
       })),
       "keeps failing",
     ],
@@ -89,7 +90,9 @@ export const planted = {
     [
       "a live read that is not declared",
       entry(() => ({
-        reconcile: async (_app, ctx) => void (await ctx.client.get(Deployment, key("a"))),
+        reconcile: async (_app, ctx) => {
+          await ctx.client.get(Deployment, key("a"));
+        },
       })),
       'cannot get resource "deployments"',
     ],
@@ -99,7 +102,9 @@ export const planted = {
         reconcile() {},
         finalizer: {
           name: "example.com/a",
-          cleanUp: async (_app, ctx) => void (await ctx.client.delete(Job, key("a"))),
+          cleanUp: async (_app, ctx) => {
+            await ctx.client.delete(Job, key("a"));
+          },
         },
       })),
       'cannot delete resource "jobs"',
@@ -109,11 +114,12 @@ export const planted = {
     [
       "a password that is applied anew",
       entry(() => ({
-        reconcile: async (_app, ctx) =>
-          void (await ctx.apply(Secret, {
+        reconcile: async (_app, ctx) => {
+          await ctx.apply(Secret, {
             metadata: key("a"),
             stringData: { password: randomUUID() },
-          })),
+          });
+        },
       })),
       "data.password of Secret",
     ],
@@ -248,10 +254,11 @@ export const planted = {
       entry(
         () => ({
           owns: [],
-          reconcile: async (owner, ctx) =>
-            void (await ctx.client.apply(ConfigMap, {
+          reconcile: async (owner, ctx) => {
+            await ctx.client.apply(ConfigMap, {
               metadata: { ...key("a"), ownerReferences: ownedBy(owner) },
-            })),
+            });
+          },
         }),
         { permissions: free },
       ),
@@ -302,8 +309,9 @@ export const planted = {
       "an object without an owner",
       entry(
         () => ({
-          reconcile: async (_app, ctx) =>
-            void (await ctx.client.apply(ConfigMap, map("loose", { a: "1" }))),
+          reconcile: async (_app, ctx) => {
+            await ctx.client.apply(ConfigMap, map("loose", { a: "1" }));
+          },
         }),
         { permissions: free },
       ),
@@ -312,7 +320,9 @@ export const planted = {
     [
       "a clean-up that waits for a child that outlives it",
       entry(() => ({
-        reconcile: async (_app, ctx) => void (await ctx.apply(ConfigMap, map("a"))),
+        reconcile: async (_app, ctx) => {
+          await ctx.apply(ConfigMap, map("a"));
+        },
         finalizer: {
           name: "example.com/a",
           cleanUp: async (_app, ctx) =>
@@ -353,7 +363,9 @@ export const sound = {
       manageReady: true,
       finalizer: {
         name: "example.com/a",
-        cleanUp: ({ metadata }) => void delete cloud[metadata.uid],
+        cleanUp: ({ metadata }) => {
+          delete cloud[metadata.uid];
+        },
       },
       async reconcile({ metadata, spec, status }, ctx) {
         cloud[metadata.uid] = spec.text;

@@ -18,7 +18,7 @@ function randomFrom(seed) {
 /** `breach` leaves out one rule of the protocol. */
 function modelServer(breach) {
   const leases = new Map();
-  let [version, leader, staleList] = [0, undefined, []];
+  let [version, leader, staleList, lists] = [0, undefined, [], 0];
   const answers = {
     claim({ claim, over }, name) {
       if (leases.get(name)?.resourceVersion !== over?.resourceVersion) return "failed";
@@ -28,10 +28,11 @@ function modelServer(breach) {
         .get(name);
     },
     list(_request, name) {
-      const [earlier, fresh] = [staleList, (staleList = [...leases.values()])];
+      const fresh = [...leases.values()];
+      if (++lists % 40 === 0) staleList = fresh;
       return breach === "cached list"
         ? [
-            ...earlier.filter((each) => each.name !== name),
+            ...staleList.filter((each) => each.name !== name),
             ...fresh.filter((each) => each.name === name),
           ]
         : fresh;
@@ -107,6 +108,8 @@ export function simulate(seed, { replicas: count, breach = "" }) {
     member.update(now);
     action();
     member.update(now);
+    // It may still renew the leader's Lease, but begins no term.
+    if (replica.state === "left") member.seat.leadsUntil = -Infinity;
     if (
       workOf(replica) & ~before &&
       alive().some((other) => other !== replica && workOf(other) & workOf(replica))
@@ -123,9 +126,9 @@ export function simulate(seed, { replicas: count, breach = "" }) {
       );
     if (replica.state === "leaving" && member.claims.draining === 0n) {
       member.claims.setState((replica.state = "left"));
+      member.seat.leadsUntil = -Infinity;
       at(now + timeoutMs, () => (replica.isDead = true));
     }
-    if (replica.state === "left") member.seat.leadsUntil = -Infinity;
     for (const line of replica.lines) pump(replica, line);
   }
 
@@ -175,7 +178,10 @@ export function simulate(seed, { replicas: count, breach = "" }) {
 
   const faults = [
     () => alive().length < count && start(),
-    (replica) => (replica.isDead = true) && at(now + random() * 5_000, start),
+    (replica) => {
+      replica.isDead = true;
+      at(now + random() * 5_000, start);
+    },
     (replica) => (replica.pausedUntil = now + random() * 25_000),
     (replica) =>
       replica.member.claims &&

@@ -89,7 +89,12 @@ export function pathsSetBy({ action, body }: ApiRequest): string[] {
   if (action.verb !== "patch" && action.verb !== "update") return [];
   if (Array.isArray(body)) {
     const pointers = (body as JsonPatchOperation[])
-      .filter((each) => each?.op !== "test" && each?.path !== "/metadata/resourceVersion")
+      .filter(
+        (each) =>
+          each?.op !== "test" &&
+          each?.path !== "/metadata/resourceVersion" &&
+          each?.path !== "/status",
+      )
       .slice(0, maxPaths);
     return pointers.map((each) =>
       fitBytes(

@@ -123,7 +123,10 @@ export class Scheduler {
     const { work, onError, ownership, backoff, clock } = this.#options;
     const record = this.#recordOf(key);
     // A process that was frozen gets here before any timer has told it what it has lost.
-    if (!ownership.owns(key)) return void this.#drop(record);
+    if (!ownership.owns(key)) {
+      this.#drop(record);
+      return undefined;
+    }
     const aborting = new Cancellation();
     const { ended, requests } = (record.run = {
       aborting,

@@ -38,15 +38,13 @@ export class DebugData {
     const words = filter.toLowerCase().split(/\s+/);
     const rows = this.#host.controllers
       .flatMap(({ declaration: { name: controller, kind }, sources, keys }) =>
-        sources[0]!.view
-          .watched()
-          .map((entry) => ({
-            entry,
-            controller,
-            kind: kind.kind,
-            key: entry.key,
-            state: keys.stateOf(entry.key),
-          })),
+        sources[0]!.view.watched().map((entry) => ({
+          entry,
+          controller,
+          kind: kind.kind,
+          key: entry.key,
+          state: keys.stateOf(entry.key),
+        })),
       )
       .filter(({ controller, kind, key, state }) =>
         words.every((word) => `${controller} ${kind} ${key} ${state}`.toLowerCase().includes(word)),
@@ -90,12 +88,10 @@ export class DebugData {
       key,
       conditions: conditionsOf(entry),
       childCount: children.length,
-      children: children
-        .slice(0, maxChildren)
-        .map((child) => ({
-          object: `${child.kind.kind} ${child.key}`,
-          state: readiness(child.read()).state,
-        })),
+      children: children.slice(0, maxChildren).map((child) => ({
+        object: `${child.kind.kind} ${child.key}`,
+        state: readiness(child.read()).state,
+      })),
       events: this.#events.get(`${entry.kind.kind} ${key}`) ?? [],
     };
   }

@@ -85,7 +85,10 @@ const builtInFinalizer =
   /^(kubernetes\.io\/|service\.kubernetes\.io\/|foregroundDeletion$|orphan$)/;
 
 /** Acts once on each object. Resolves to whether anything was to be done. */
-export async function playCluster(ledger: Ledger): Promise<boolean> {
+export async function playCluster(
+  ledger: Ledger,
+  { collectsGarbage }: { collectsGarbage: boolean },
+): Promise<boolean> {
   await ledger.refresh();
   const { alive } = ledger;
   const uids = new Set(alive.map(({ object }) => object.metadata.uid));
@@ -111,7 +114,8 @@ export async function playCluster(ledger: Ledger): Promise<boolean> {
       (owners.length > 0 && owners.every(({ uid }) => known.has(uid) && !uids.has(uid)));
     const status = statusWhenUp(object);
 
-    if (deletionTimestamp === undefined && isGarbage) return deleteNow(ledger, place);
+    if (deletionTimestamp === undefined && isGarbage && collectsGarbage)
+      return deleteNow(ledger, place);
     if (deletionTimestamp === undefined)
       return (
         status && ledger.write(place, { method: "PATCH", subresource: "/status", body: { status } })

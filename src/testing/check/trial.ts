@@ -146,7 +146,9 @@ export class Trial {
         this.#specimen!.settle({ timeoutMs: settleMs, ignoresFailures: true, isLocal }),
       );
       if (rest === undefined) await this.start();
-      else if (await playCluster(this.ledger)) [retries, hasHurried] = [0, false];
+      // An operator that cannot see its owner go would make the children again, as often as they were collected.
+      else if (await playCluster(this.ledger, { collectsGarbage: !isLocal }))
+        [retries, hasHurried] = [0, false];
       else if (rest.failing.length > 0 && ++retries > maxRetryRounds)
         throw new Stuck(
           "settles",

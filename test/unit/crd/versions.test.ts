@@ -138,7 +138,7 @@ test("64-bit integers keep their digits wherever they are moved, and text is lef
       fc.array(fc.oneof(fc.bigInt({ min: -(2n ** 63n), max: 2n ** 63n }), near), { maxLength: 60 }),
       (integers) => {
         const json = new ExactNumbers();
-        const items = integers.map((each) => `[${each},"\\\":${each}"]`);
+        const items = integers.map((each) => `[${each},"\\":${each}"]`);
         expect(json.stringify(json.parse(`[${items.join()}]`).toReversed())).toBe(
           `[${items.toReversed().join()}]`,
         );

@@ -42,7 +42,9 @@ test.concurrent(
         });
         operator.monitor(Secret, {
           labels: { chain: "1" },
-          onUpdate: async ({ item }) => void (item && done.push(await sleep(20, item.ref.name))),
+          onUpdate: async ({ item }) => {
+            if (item) done.push(await sleep(20, item.ref.name));
+          },
         });
       },
       { leaderElection: true },

@@ -12,7 +12,7 @@ import { eventually, test } from "../../support/world.ts";
 
 const path = "/validate/configmap";
 
-async function served(w, { validate = () => {}, ...webhooks } = {}) {
+async function served(w, { validate = async () => {}, ...webhooks } = {}) {
   const operator = hookedOperator(w);
   operator.validator(ConfigMap, { validate });
   return Object.assign(operator, await serve(w, operator, { webhooks }));

@@ -50,9 +50,12 @@ function edges(count, { isLeft }) {
 
 function graph({ kind, key, runs, children, childCount }) {
   const node = ({ object, state }) =>
-    Object.assign(element(`div.node.${toneOf(state)}`, object), {
-      title: [object, state].filter(Boolean).join(": "),
-    });
+    Object.assign(
+      element(`div.node.${toneOf(state)}`, object.replace(` ${key.replace(/[^/]*$/, "")}`, " ")),
+      {
+        title: [object, state].filter(Boolean).join(": "),
+      },
+    );
   const side = (items, total, none) => {
     const nodes = items.slice(0, maxNodes).map(node);
     if (total > maxNodes) nodes.push(node({ object: `and ${total - maxNodes} more` }));
