@@ -13,6 +13,7 @@ const entries = [
   "testing/public",
   "cli/main",
   // Each of these is started by its path.
+  "cli/built",
   "cli/dev-process",
   "cli/check-process",
   "testing/supervisor-process",

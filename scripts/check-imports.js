@@ -13,7 +13,7 @@ const tiers = [
   ["monitor", "controller", "election", "status-map"],
   ["settings", "webhook", "sharding"],
   ["operator"],
-  ["shell", "testing"],
+  ["shell", "testing", "deploy"],
   ["cli"],
 ];
 const network = /^node:(https?|http2|net|tls)$/;

@@ -36,7 +36,7 @@ keelson::handlers() {
 hook::run() {
   if [[ "${1:-}" == "--config" ]]; then
     __config__
-    return
+    exit 0
   fi
 
   local keelson_bindings keelson_handlers keelson_handler keelson_index
@@ -64,14 +64,22 @@ context::jq() {
   context::global::jq --argjson index "$BINDING_CONTEXT_CURRENT_INDEX" '.[$index]' | jq "$@"
 }
 
-# Runs a jq filter on the value at a dotted path. The path is data to jq, and never code.
+# Runs a jq filter on [the value] at a dotted path, or on [] if there is none. The path is data to jq,
+# and never code. [2] in it is an index, and [] stands for each item.
 keelson::at() {
   context::jq -r --arg path "$1" --arg apostrophe "'" '
-    ([$path | scan("\"([^\"]*)\"|\($apostrophe)([^\($apostrophe)]*)\($apostrophe)|([^.]+)") | map(values)[0]]) as $steps
-    | reduce $steps[] as $step (.;
-        if type == "array" then (if $step | test("^[0-9]+$") then .[$step | tonumber] else null end)
-        elif type == "object" then .[$step]
-        else null end)
+    def walk_along($steps):
+      $steps[0] as $step
+      | if $steps == [] then [.]
+        elif $step == [] then (if type == "array" or type == "object" then .[] | walk_along($steps[1:]) else [] end)
+        elif type == "object" and has($step) then .[$step] | walk_along($steps[1:])
+        elif type == "array" and ($step | test("^-?[0-9]+$")) and ($step | tonumber) < length then .[$step | tonumber] | walk_along($steps[1:])
+        else [] end;
+    walk_along([
+      $path
+      | scan("(\\[\\])|\"([^\"]*)\"|\($apostrophe)([^\($apostrophe)]*)\($apostrophe)|([^.\\[\\]]+)")
+      | if .[0] then [] else map(values)[0] end
+    ])
     | '"$2"
 }
 
@@ -83,13 +91,13 @@ context::get() {
       return 1
     fi
   fi
-  keelson::at "${1:-}" .
+  keelson::at "${1:-}" '.[0]'
 }
 
-context::has() { [[ "$(keelson::at "$1" '. != null')" == true ]]; }
-context::is_true() { [[ "$(keelson::at "$1" '. == true')" == true ]]; }
-context::is_false() { [[ "$(keelson::at "$1" '. == false')" == true ]]; }
-context::is_null() { [[ "$(keelson::at "$1" '. == null')" == true ]]; }
+context::has() { [[ "$(keelson::at "$1" 'length > 0')" == true* ]]; }
+context::is_true() { [[ "$(keelson::at "$1" '.[0] == true')" == true ]]; }
+context::is_false() { [[ "$(keelson::at "$1" '.[0] == false')" == true ]]; }
+context::is_null() { [[ "$(keelson::at "$1" '.[0] == null')" == true ]]; }
 
 # Images that are built on shell-operator's add libraries of their own here.
 if compgen -G '/frameworks/shell/*.sh' >/dev/null; then

@@ -4,12 +4,8 @@ COPY package*.json ./
 COPY vendor vendor
 RUN npm ci
 COPY . .
-RUN npm run build && npm prune --omit=dev
+RUN npm run build
 
-FROM node:24-slim
-WORKDIR /app
-COPY --from=build /app/package.json ./
-COPY --from=build /app/node_modules node_modules
-COPY --from=build /app/dist dist
-USER 1000
-ENTRYPOINT ["node_modules/.bin/keelson", "run", "dist/operator.js"]
+FROM gcr.io/distroless/nodejs24-debian13:nonroot
+COPY --from=build /app/build /app
+ENTRYPOINT ["/nodejs/bin/node", "/app/main.js"]

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { messageOf } from "../base/index.ts";
 import type { Operator } from "../operator/index.ts";
+import { operatorIn } from "./operator-export.ts";
 
 /** Imports a file's default export. TypeScript goes through tsx, which works on every Node. */
 export async function loadOperator(file: string): Promise<Operator> {
@@ -12,16 +13,9 @@ export async function loadOperator(file: string): Promise<Operator> {
     (await import("tsx/esm/api")).register();
     (await import("tsx/cjs/api")).register();
   }
-  let module: { default?: Partial<Operator> & { default?: Partial<Operator> } };
-  try {
-    module = (await import(pathToFileURL(resolve(file)).href)) as typeof module;
-  } catch (cause) {
+  const loading = import(pathToFileURL(resolve(file)).href) as Promise<object>;
+  const module = await loading.catch((cause: unknown) => {
     throw new Error(`${file} cannot be loaded: ${messageOf(cause)}`, { cause });
-  }
-  // Outside a package of "type": "module" the file is CommonJS, whose default is one level down.
-  const operator = module.default?.default ?? module.default;
-  if (typeof operator?.requirements === "function") return operator as Operator;
-  throw new Error(
-    `${file} must end with \`export default operator\`, the result of createOperator`,
-  );
+  });
+  return operatorIn(module, file);
 }

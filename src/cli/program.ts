@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
-import { Command, InvalidArgumentError, Option } from "commander";
-import { logLevels } from "../base/index.ts";
-import { flagOf, hookVariables, inertVariables } from "../shell/index.ts";
+import { Command, Option } from "commander";
+import { addHooksOptions } from "./hooks-flags.ts";
+import { namespacesOption, parsePort, withCluster, withRunFlags } from "./run-flags.ts";
 
 /** Each command's code is loaded only when it is run. */
 export function createProgram(): Command {
@@ -60,56 +60,48 @@ export function createProgram(): Command {
     .option("--json", "print the findings as JSON")
     .action(async (file, flags) => (await import("./check.ts")).check(file, flags));
 
-  withCluster(
+  withRunFlags(
     command("run <operator>", "Run a file's default export against the current cluster.", [
       "keelson run operator.ts",
       "keelson run dist/operator.js --leader-elect --namespaces shop,blog",
     ]),
-  )
-    .addOption(namespacesOption())
-    .option("--leader-elect", "work only while holding the Lease (env: KEELSON_LEADER_ELECT)")
-    .option("--no-leader-elect", "work without it")
-    .option("--shard", "share the keys among all replicas (env: KEELSON_SHARD)")
-    .option("--no-shard", "do not share them")
-    .addOption(new Option("--log-level <level>").choices(logLevels).env("KEELSON_LOG_LEVEL"))
-    .addOption(
-      new Option("--health-port <port|off>", "for /healthz and /readyz (default: 8081)")
-        .env("KEELSON_HEALTH_PORT")
-        .argParser(parsePort),
-    )
-    .addOption(
-      new Option("--metrics-port <port|off>", "for /metrics (default: 8080)")
-        .env("KEELSON_METRICS_PORT")
-        .argParser(parsePort),
-    )
-    .addOption(
-      new Option(
-        "--webhook-port <port>",
-        "for validators, mutators and conversions (default: 9443)",
-      )
-        .env("KEELSON_WEBHOOK_PORT")
-        .argParser(parsePort),
-    )
-    .addOption(
-      new Option(
-        "--debug-port <port|off>",
-        "for a page of objects and runs, on loopback (default: off)",
-      )
-        .env("KEELSON_DEBUG_PORT")
-        .argParser(parsePort),
-    )
-    .addOption(
-      new Option(
-        "--webhook-cert-dir <folder>",
-        "with tls.crt and tls.key (default: its own, in a Secret)",
-      ).env("KEELSON_WEBHOOK_CERT_DIR"),
-    )
-    .action(async (file, flags) => (await import("./run.ts")).run(file, flags));
+  ).action(async (file, flags) => {
+    const [{ run }, { loadOperator }] = await Promise.all([
+      import("./run.ts"),
+      import("./load-operator.ts"),
+    ]);
+    await run(() => loadOperator(file), flags);
+  });
 
-  command("manifests <operator>", "Print the CRDs, RBAC and Deployment. No cluster is needed.", [
-    "keelson manifests operator.ts --image example.com/my-operator:1 | kubectl apply -f -",
-  ])
-    .requiredOption("--image <image>", "an image whose entry point is `keelson run`")
+  command(
+    "build <operator>",
+    "Write a folder that needs no node_modules. `node DIR/main.js` takes the flags of `keelson run`.",
+    ["keelson build operator.ts --out build"],
+  )
+    .requiredOption("--out <dir>", "its other files are left alone")
+    .action(async (file, flags) => (await import("./build.ts")).build(file, flags));
+
+  command(
+    "manifests <operator>",
+    "Print the CRDs, RBAC and Deployment, or write them as a chart or a kustomization. No cluster is needed.",
+    [
+      "keelson manifests operator.ts --image example.com/my-operator:1 --format helm --out chart",
+      "keelson manifests operator.ts --only crds",
+      "keelson manifests operator.ts --image example.com/my-operator:1 | kubectl apply -f -",
+    ],
+  )
+    .option(
+      "--image <image>",
+      "an image that runs `keelson build`'s main.js, or `keelson run`. Required, unless --only is given",
+    )
+    .addOption(
+      new Option("--format <format>").choices(["yaml", "kustomize", "helm"]).default("yaml"),
+    )
+    .option(
+      "--out <dir>",
+      "write files here, and leave its other files alone (default: print one stream)",
+    )
+    .addOption(new Option("--only <part>").choices(["crds", "rbac"]))
     .option(
       "-n, --namespace <name>",
       "an existing namespace to deploy to (default: a new one, <operator>-system)",
@@ -179,59 +171,4 @@ export function createProgram(): Command {
   );
 
   return program;
-}
-
-function addHooksOptions(command: Command): void {
-  const switches = ["LOG_PROXY_HOOK_JSON", "LOG_NO_TIME", "DEBUG_KEEP_TMP_FILES"];
-  const options = [...Object.keys(hookVariables), ...inertVariables].map((variable) => {
-    const fallback = hookVariables[variable] ? `, default: ${hookVariables[variable]}` : "";
-    const option = new Option(
-      flagOf(variable) +
-        (variable === "KEELSON_LEADER_ELECT"
-          ? ""
-          : switches.includes(variable)
-            ? " [on]"
-            : " <value>"),
-      `env: ${variable}${fallback}`,
-    );
-    command.addOption(option.hideHelp(inertVariables.includes(variable)));
-    return [variable, option.attributeName()] as const;
-  });
-  command.action(
-    async (folder: string | undefined, flags: Record<string, string | true | undefined>) => {
-      const given = options.map(([variable, name]) => [
-        variable,
-        flags[name] === undefined ? process.env[variable] : String(flags[name]),
-      ]);
-      await (
-        await import("./hooks.ts")
-      ).hooks({
-        ...Object.fromEntries(given),
-        ...(folder && { SHELL_OPERATOR_HOOKS_DIR: folder }),
-      });
-    },
-  );
-}
-
-function withCluster(command: Command): Command {
-  return command
-    .option("--kubeconfig <path>", "default: KUBECONFIG, the Pod's account, ~/.kube/config")
-    .addOption(new Option("--context <name>", "default: the current one").env("KEELSON_CONTEXT"));
-}
-
-function namespacesOption(): Option {
-  return new Option("--namespaces <a,b>", "confine the operator to these")
-    .env("KEELSON_NAMESPACES")
-    .argParser((text) =>
-      text
-        .split(",")
-        .map((name) => name.trim())
-        .filter((name) => name !== ""),
-    );
-}
-
-function parsePort(text: string): number | "off" {
-  if (text === "off") return text;
-  if (/^\d+$/.test(text) && Number(text) <= 65_535) return Number(text);
-  throw new InvalidArgumentError("It must be a port from 0 to 65535, or off.");
 }

@@ -1,11 +1,11 @@
 import type { LogLevel } from "../base/index.ts";
-import { shutdownSignal } from "../operator/index.ts";
-import { loadOperator } from "./load-operator.ts";
+import { defaultPorts } from "../deploy/index.ts";
+import { shutdownSignal, type Operator } from "../operator/index.ts";
 import { UsageError } from "./usage-error.ts";
 
-export const defaultPorts = { health: 8081, metrics: 8080 };
-
-interface Flags {
+export interface RunFlags {
+  readonly installName?: string;
+  readonly webhookConfiguration?: string;
   readonly kubeconfig?: string;
   readonly context?: string;
   readonly namespaces?: string[];
@@ -26,7 +26,7 @@ function switchFrom(variable: string): boolean | undefined {
   throw new UsageError(`${variable} must be true or false`);
 }
 
-export async function run(file: string, flags: Flags): Promise<void> {
+export async function run(load: () => Promise<Operator>, flags: RunFlags): Promise<void> {
   const {
     leaderElect: leaderElection = switchFrom("KEELSON_LEADER_ELECT"),
     shard: sharding = switchFrom("KEELSON_SHARD"),
@@ -35,6 +35,8 @@ export async function run(file: string, flags: Flags): Promise<void> {
     namespaces,
     webhookPort,
     webhookCertDir,
+    webhookConfiguration,
+    installName,
     debugPort,
     ...rest
   } = flags;
@@ -43,7 +45,7 @@ export async function run(file: string, flags: Flags): Promise<void> {
       "--webhook-port cannot be off, as the API server would still call the webhooks",
     );
   const signal = shutdownSignal();
-  const operator = await loadOperator(file);
+  const operator = await load();
   const { ports } = operator.requirements({ namespace: "default" });
   const listenOn = (port: number | "off") => (port === "off" ? false : { port });
   await operator.run({
@@ -51,10 +53,12 @@ export async function run(file: string, flags: Flags): Promise<void> {
     signal,
     leaderElection,
     sharding,
+    installName: installName || undefined,
     // A variable that is set but empty means no limit, as it does for other operators.
     namespaces: namespaces?.length ? namespaces : undefined,
     webhooks: {
       ...(webhookPort !== undefined && { port: webhookPort }),
+      ...(webhookConfiguration && { configurationName: webhookConfiguration }),
       ...(webhookCertDir && { certDir: webhookCertDir }),
     },
     debug: typeof debugPort === "number" ? { port: debugPort } : undefined,

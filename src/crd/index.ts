@@ -12,5 +12,5 @@ export {
 export type { JsonSchema } from "./json-schema.ts";
 export { Converter, UnknownVersionError } from "./versions/converter.ts";
 export { pruned } from "./versions/prune.ts";
-export { conversionAnnotation, type JsonCodec } from "./versions/saved.ts";
+export { isConversionAnnotation, type JsonCodec } from "./versions/saved.ts";
 export { otherVersionsOf, withVersion } from "./versions/with-version.ts";

@@ -40,6 +40,8 @@ export interface OperatorOptions extends Pick<
 > {
   /** Names the field managers, the Events' reporter, the Lease and the RBAC objects. */
   readonly name: string;
+  /** Takes the place of `name` in the Lease, the status ConfigMap and the webhooks' objects, so that two installs can share a namespace. */
+  readonly installName?: string | undefined;
   /** Default: one made from `kubeconfig`, `context` and `rateLimit`, and closed at the stop. */
   readonly client?: Client | undefined;
   /** Confines every cache that lists no namespaces of its own. Default: all namespaces. */
@@ -106,7 +108,7 @@ export type OperatorOverrides = Partial<Omit<OperatorOptions, "name" | "health" 
 export const defaultShutdownTimeoutMs = 30_000;
 
 const known =
-  "name client kubeconfig context rateLimit namespaces leaderElection sharding logger logLevel logLevelMap metrics " +
+  "name installName client kubeconfig context rateLimit namespaces leaderElection sharding logger logLevel logLevelMap metrics " +
   "health debug webhooks statusMap events stats permissions shutdownTimeoutMs clock";
 
 export function checkOperatorOptions(options: OperatorOptions): void {
@@ -121,6 +123,7 @@ export function checkOperatorOptions(options: OperatorOptions): void {
     statusMap,
   } = options;
   checkDnsLabel(name, "The operator's name");
+  checkDnsLabel(options.installName ?? name, "installName");
   checkNamespaces(options.namespaces);
   checkRateLimit(options.rateLimit);
   checkWebhookOptions(options.webhooks ?? {});
@@ -183,7 +186,7 @@ export function withOverrides(
 }
 
 export function electionOf(
-  { name, leaderElection, sharding }: OperatorOptions,
+  { name, installName = name, leaderElection, sharding }: OperatorOptions,
   ownNamespace: string,
 ): ElectionSettings | undefined {
   if (!leaderElection && !sharding) return undefined;
@@ -191,19 +194,19 @@ export function electionOf(
   const optionsOf = (each: typeof sharding): ElectionOptions =>
     typeof each === "object" ? each : {};
   const given = { ...optionsOf(leaderElection), ...optionsOf(sharding) };
-  return electionSettings({ ...given, name: given.name ?? name }, ownNamespace);
+  return electionSettings({ ...given, name: given.name ?? installName }, ownNamespace);
 }
 
 export type StatusMapSettings = ReturnType<typeof checkPlace> & { readonly intervalMs: number };
 
 export function statusMapOf(
-  { name, statusMap }: OperatorOptions,
+  { name, installName = name, statusMap }: OperatorOptions,
   ownNamespace: string,
 ): StatusMapSettings | undefined {
   if (!statusMap) return undefined;
   const { intervalMs = 10_000, enabled = true, ...place } = statusMap === true ? {} : statusMap;
   checkNumbers({ "statusMap.intervalMs": intervalMs });
   return enabled
-    ? { ...checkPlace({ ...place, component: name }, ownNamespace), intervalMs }
+    ? { ...checkPlace({ ...place, component: installName }, ownNamespace), intervalMs }
     : undefined;
 }

@@ -42,7 +42,7 @@ export function requirementsOf(
       });
     },
     rbac: rbacObjects(grantsOf(services, { options, namespace }), {
-      name: rbacName(options.name, namespace),
+      name: rbacName(options.installName ?? options.name, namespace),
       subject,
     }),
     warnings: warningsOf(services),

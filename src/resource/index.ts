@@ -51,6 +51,7 @@ export {
   isLabelValue,
   isQualifiedName,
   isSubdomain,
+  serviceName,
 } from "./names.ts";
 export {
   appliedPrefix,

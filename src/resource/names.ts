@@ -59,3 +59,8 @@ export const checkLabelValue = checker(
   isLabelValue,
   'text: empty, or up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end',
 );
+
+/** A Service's name must begin with a letter, and may have 63 characters. */
+export function serviceName(operator: string, role: "webhook" | "metrics"): string {
+  return `${operator.replace(/^\d/, "x$&").slice(0, 55)}-${role}`;
+}

@@ -63,6 +63,17 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
     return [...this.#peers.values()].map(({ lease }) => lease);
   }
 
+  /** The peer that should lead next. The one that has renewed last is the least likely to be dead. */
+  get heir(): MemberLease | undefined {
+    const peers = [...this.#peers.values()]
+      .toSorted((a, b) => b.expiresAt - a.expiresAt)
+      .map(({ lease }) => lease);
+    return (
+      peers.find(({ state }) => state === "member") ??
+      peers.find(({ state }) => state === "leaving")
+    );
+  }
+
   /** Ends all work at once, whatever state the runs are in. */
   abortAll(): void {
     this.draining |= this.active;

@@ -2,7 +2,7 @@ import type { Claims } from "./claims.ts";
 import type { LeaderLease, LeaderRequest, Outcome, RequestLine, Timing } from "./protocol.ts";
 
 /** What the leader's Lease depends on of the members' Leases. */
-type Group = Pick<Claims, "isJoined" | "hasLeft" | "peers">;
+type Group = Pick<Claims, "isJoined" | "hasLeft" | "peers" | "heir">;
 
 /**
  * A member's part in the election. A release without sharding knows nothing of claims, and works on
@@ -91,11 +91,8 @@ export class Seat implements RequestLine<LeaderRequest, LeaderLease | undefined>
     if (!isOurs) this.leadsUntil = -Infinity;
     this.dueAt = now;
     if (this.#hasReadSinceLeaving) {
-      const heir =
-        peers.find(({ state }) => state === "member") ??
-        peers.find(({ state }) => state === "leaving");
       this.isDone = !(isOurs || isVacated) || over === undefined;
-      this.#write = { type: "write-leader", holder: heir?.identity ?? "", over };
+      this.#write = { type: "write-leader", holder: this.#group.heir?.identity ?? "", over };
     } else if (
       isOurs ||
       (isJoined && (holder === "" || isVacated || now >= this.#seen!.expiresAt))

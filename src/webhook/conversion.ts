@@ -1,10 +1,14 @@
 import { isTurnSpent, laterTurn, LogLimiter, systemClock } from "../base/index.ts";
 import { Converter, UnknownVersionError, type Resource } from "../crd/index.ts";
+import type { CustomResourceDefinition } from "../kinds/index.ts";
 import { formatKey } from "../resource/index.ts";
 import type { ConversionWebhook } from "./declarations.ts";
 
-export function convertAll(resource: Resource): ConversionWebhook["convert"] {
-  const converter = new Converter(resource);
+export function convertAll(
+  resource: Resource,
+  installed: CustomResourceDefinition["spec"]["versions"],
+): ConversionWebhook["convert"] {
+  const converter = new Converter(resource, installed);
   const limiter = new LogLimiter(systemClock);
   return async ({ objects, desiredAPIVersion: to }, { json, logger, aborting }) => {
     const converted: unknown[] = [];

@@ -1,8 +1,8 @@
-import type { Cancellation, Logger } from "../base/index.ts";
+import { isSameData, type Cancellation, type Logger } from "../base/index.ts";
 import type { ApiClient } from "../client/index.ts";
 import type { DeclaredSource, LiveSource } from "../controller/index.ts";
 import type { JsonCodec, Resource } from "../crd/index.ts";
-import { ValidatingWebhookConfiguration } from "../kinds/index.ts";
+import type { CustomResourceDefinition, ValidatingWebhookConfiguration } from "../kinds/index.ts";
 import { resourceName, type Draft, type Kind, type KubeObject } from "../resource/index.ts";
 import type { Operation } from "./admission/options.ts";
 
@@ -71,6 +71,8 @@ export interface ConversionRequest {
 export interface ConversionWebhook {
   readonly crdName: string;
   readonly path: string;
+  /** Told of the CRD whenever that has been read. */
+  noteInstalled?(crd: CustomResourceDefinition): void;
   /** An error's text stays in the log. */
   convert(request: ConversionRequest, call: Call): Promise<readonly unknown[]>;
 }
@@ -84,12 +86,16 @@ export interface Webhooks {
 export function conversionOf(resource: Resource): ConversionWebhook {
   const crdName = resourceName(resource);
   let convert: ConversionWebhook["convert"] | undefined;
+  let installed: CustomResourceDefinition["spec"]["versions"] = [];
   return {
     crdName,
     path: `/convert/${crdName}`,
+    noteInstalled({ spec: { versions } }) {
+      if (!isSameData(versions, installed)) [installed, convert] = [versions, undefined];
+    },
     async convert(request, call) {
-      convert ??= (await import("./conversion.ts")).convertAll(resource);
-      return convert(request, call);
+      const { convertAll } = await import("./conversion.ts");
+      return (convert ??= convertAll(resource, installed))(request, call);
     },
   };
 }

@@ -18,7 +18,6 @@ export { createWebhookRuntime, keepMigrated } from "./lazy.ts";
 export {
   checkWebhookOptions,
   placementOf,
-  webhookServiceName,
   type Placement,
   type WebhookOptions,
 } from "./placement.ts";

@@ -1,5 +1,5 @@
 import { checkNumbers, checkOptionNames } from "../base/index.ts";
-import { checkDnsLabel } from "../resource/index.ts";
+import { checkDnsLabel, checkSubdomain, serviceName } from "../resource/index.ts";
 
 export interface WebhookOptions {
   /** Default: 9443, and any free one with `local`. */
@@ -14,6 +14,8 @@ export interface WebhookOptions {
         readonly port?: number | undefined;
       }
     | undefined;
+  /** Of the validating and of the mutating configuration. Default: the name that `keelson manifests` gives them. */
+  readonly configurationName?: string | undefined;
   /** A folder with `tls.crt` and `tls.key`, which are reloaded. Default: Keelson keeps its own in a Secret. */
   readonly certDir?: string | undefined;
   /** A CA as PEM text, or its file. Only clients with a certificate that it has signed can connect. */
@@ -46,10 +48,11 @@ export interface Placement {
 export function checkWebhookOptions(options: WebhookOptions): void {
   checkOptionNames(options, {
     of: "webhooks",
-    known: ["port", "host", "service", "certDir", "clientCa", "local"],
+    known: ["port", "host", "service", "configurationName", "certDir", "clientCa", "local"],
   });
   const { port, service } = options;
   checkNumbers({ "webhooks.port": port }, { min: 0, max: 65_535, isInteger: true });
+  checkSubdomain(options.configurationName ?? "default", "webhooks.configurationName");
   if (service === undefined) return;
   checkOptionNames(service, { of: "webhooks.service", known: ["name", "namespace", "port"] });
   checkDnsLabel(service.name, "The name of the webhooks' Service");
@@ -57,13 +60,9 @@ export function checkWebhookOptions(options: WebhookOptions): void {
   checkNumbers({ "webhooks.service.port": service.port }, { max: 65_535, isInteger: true });
 }
 
-export function webhookServiceName(operator: string): string {
-  return `${operator.slice(0, 55)}-webhook`;
-}
-
 /** Webhook configurations are cluster-scoped, so `configurationName` tells installs apart. */
 export function placementOf(
-  { port, host, service, certDir, clientCa, local = false }: WebhookOptions,
+  { port, host, service, configurationName, certDir, clientCa, local = false }: WebhookOptions,
   install: { name: string; namespace: string; configurationName: (namespace: string) => string },
 ): Placement {
   const namespace = service?.namespace ?? install.namespace;
@@ -71,11 +70,11 @@ export function placementOf(
     port: port ?? (local ? 0 : 9443),
     host: local ? "127.0.0.1" : host,
     service: {
-      name: service?.name ?? webhookServiceName(install.name),
+      name: service?.name ?? serviceName(install.name, "webhook"),
       namespace,
       port: service?.port ?? 443,
     },
-    configurationName: install.configurationName(namespace),
+    configurationName: configurationName ?? install.configurationName(namespace),
     secretName: `${install.name}-webhook`,
     files:
       certDir === undefined

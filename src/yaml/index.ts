@@ -1,3 +1,3 @@
 export { parseDocuments } from "./parse.ts";
-export { toYaml } from "./to-yaml.ts";
+export { toQuotedYaml, toYaml } from "./to-yaml.ts";
 export { Field, maxFileBytes, parseYamlFile } from "./yaml-file.ts";

@@ -17,8 +17,8 @@ const falseWords = /^(n|N|no|No|NO|off|Off|OFF)$/;
  * Reads documents as Kubernetes' tools do: `yes` and `0644` are YAML 1.1's, a date is text, and
  * of a repeated key the last one counts. Throws js-yaml's errors, which quote the text.
  */
-export function parseDocuments(text: string): unknown[] {
-  const documents = load(text, { schema: schemaOf({ hasBooleanWords: true }) });
+export function parseDocuments(text: string, dialect = { hasBooleanWords: true }): unknown[] {
+  const documents = load(text, { schema: schemaOf(dialect) });
   if (countValues(documents, new Map()) > text.length + maxValuesFromAliases) {
     throw new RangeError("an alias (*name) expands too far");
   }

@@ -15,17 +15,19 @@ export const maxFileBytes = 16 * 1024 * 1024;
  * Reads the documents of a YAML or JSON file, leaving out empty ones. No error quotes the file's
  * content, which may hold credentials.
  */
-export function parseYamlFile(bytes: Uint8Array, file: string): Field[] {
+export function parseYamlFile(bytes: Uint8Array, file: string, dialect?: Dialect): Field[] {
   if (bytes.length > maxFileBytes) throw new Error(`${file} is over the limit of 16 MiB`);
   const text = decodeFile(bytes, file).replace(/\r\n?/g, "\n");
   let positions: Position[] | undefined;
-  return documentsOf(text, file).flatMap((value, index) => {
+  return documentsOf(text, { file, dialect }).flatMap((value, index) => {
     const locate = (): Position | undefined => (positions ??= locateDocuments(text))[index];
     return value === null || value === undefined
       ? []
       : [new Field(value, { file, locate, path: [] })];
   });
 }
+
+type Dialect = Parameters<typeof parseDocuments>[1];
 
 function decodeFile(bytes: Uint8Array, file: string): string {
   try {
@@ -35,9 +37,12 @@ function decodeFile(bytes: Uint8Array, file: string): string {
   }
 }
 
-function documentsOf(text: string, file: string): unknown[] {
+function documentsOf(
+  text: string,
+  { file, dialect }: { file: string; dialect: Dialect },
+): unknown[] {
   try {
-    return parseDocuments(text);
+    return parseDocuments(text, dialect);
   } catch (error) {
     const { mark, reason = messageOf(error) } = error as {
       mark?: { line: number };

@@ -1,6 +1,9 @@
 import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { Deployment } from "keelson/kinds";
+import { expect } from "vitest";
 import { cli, root } from "./processes.ts";
+import { eventually } from "./world.ts";
 
 export const keelson = (w, args, options) =>
   w.launch([...cli, ...args], { cwd: w.folder, ...options });
@@ -22,3 +25,22 @@ export const deployedPod = (metadata, image) => ({
   metadata,
   spec: { containers: [{ name: "a", image }] },
 });
+
+/** Does what the kubelet would: runs the program with the Deployment's variables and its ServiceAccount. Resolves when it is ready. */
+export async function runDeployed(w, { key, program = [...cli, "run", "operator.ts"] }) {
+  const { serviceAccountName, containers } = (await w.admin.get(Deployment, key)).spec.template
+    .spec;
+  const user = { token: (await w.admin.createToken({ ...key, name: serviceAccountName })).token };
+  const env = Object.fromEntries(containers[0].env.map(({ name, value }) => [name, value]));
+  const KUBECONFIG = w.kubeconfig({ user, context: { namespace: key.namespace } });
+  const run = w.launch([...program, "--health-port", "0", "--metrics-port", "off"], {
+    cwd: w.folder,
+    env: { ...env, KUBECONFIG },
+  });
+  await eventually(async () => {
+    expect(run.stderr).toMatch(/"health":\d+/);
+    const response = await fetch(`http://127.0.0.1:${/"health":(\d+)/.exec(run.stderr)[1]}/readyz`);
+    expect(await response.text(), run.stderr).toBe("ok\n");
+  }, 60_000);
+  return Object.assign(run, { stop: () => (run.child.kill("SIGTERM"), run.ended) });
+}

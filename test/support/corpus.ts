@@ -1,7 +1,13 @@
 // Small operators, each with one bug of a shape that studies of real operators have found, and some without.
 import { randomUUID } from "node:crypto";
-import { createOperator, defineResource, withVersion } from "keelson";
-import { ConfigMap, Deployment, Job, Secret } from "keelson/kinds";
+import {
+  createOperator,
+  defineResource,
+  RetryableError,
+  TerminalError,
+  withVersion,
+} from "keelson";
+import { ClusterRole, ConfigMap, Deployment, Job, Secret } from "keelson/kinds";
 import { z } from "zod";
 
 const names = { kind: "App", plural: "apps", scope: "Namespaced" };
@@ -356,7 +362,90 @@ export const planted = {
   ],
 };
 
+planted["clean-up"].push([
+  "a cluster-scoped child with a namespaced owner",
+  entry(
+    () => ({
+      async reconcile(owner, ctx) {
+        await ctx.client.apply(ClusterRole, {
+          metadata: { name: "leak", ownerReferences: ownedBy(owner) },
+        });
+      },
+    }),
+    { permissions: [{ kind: ClusterRole, verbs: ["create", "patch"] }] },
+  ),
+  "ClusterRole leak is left behind",
+]);
+planted.crash.push([
+  "a time that is chosen again",
+  entry(() => ({
+    async reconcile({ status }, ctx) {
+      if (!status?.done) await ctx.apply(ConfigMap, map("a", { issued: ctx.now().toISOString() }));
+      ctx.setStatus({ done: true });
+    },
+  })),
+  "should stay put",
+]);
+planted.history.push([
+  "a child that is never pruned, beside a sample that is refused",
+  entry(
+    () => ({
+      async reconcile({ spec }, ctx) {
+        if (spec.text === "bad") throw new TerminalError("It is bad");
+        await ctx.apply(ConfigMap, map(spec.text));
+      },
+    }),
+    { samples: [{ ...app({ text: "bad" }), metadata: { name: "bad" } }, ...edited] },
+  ),
+  "default/one",
+]);
+
 export const sound = {
+  "phases, and a deletion that is polled": {
+    only: "restart",
+    ...entry((cloud) => ({
+      finalizer: {
+        name: "example.com/a",
+        cleanUp() {
+          if (Date.now() < (cloud.goneAt ??= Date.now() + 500)) return { requeueAfterMs: 5_000 };
+          delete cloud.goneAt;
+        },
+      },
+      reconcile({ status }, ctx) {
+        ctx.setStatus({ id: `${status?.id ?? ""}x`.slice(0, 4) });
+        return status?.id === "xxxx" ? undefined : { requeueAfterMs: 5_000 };
+      },
+    })),
+  },
+  "a system that takes seconds to start": {
+    only: "settles",
+    ...entry((cloud) => ({
+      reconcile() {
+        if (Date.now() < (cloud.upAt ??= Date.now() + 2_500))
+          throw new RetryableError("It is starting", { retryAfterMs: 5_000 });
+      },
+    })),
+  },
+  "a value that may only grow": {
+    only: "stale-read:folded:apps",
+    ...entry(
+      () => ({
+        reconcile({ spec, status }, ctx) {
+          if (spec.text < status?.id) throw new TerminalError("It may only grow");
+          ctx.setStatus({ id: spec.text });
+        },
+      }),
+      { samples: ["1", "3", "2"].map((text) => app({ text })) },
+    ),
+  },
+  "a poller whose field is ignored": {
+    only: "settles",
+    ignore: ["status.at"],
+    ...entry(() => ({
+      manageReady: true,
+      reconcile: (_app, ctx) => (ctx.setStatus({ at: String(Date.now()) }), { requeueAfterMs: 50 }),
+    })),
+  },
   "a password, a Job after a rollout, a time and an external resource": entry(
     (cloud) => ({
       owns: [ConfigMap, Secret, Deployment, Job],

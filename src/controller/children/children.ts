@@ -237,7 +237,7 @@ export class Children {
       const mayRecreate =
         job.recreate &&
         isOurs &&
-        (await isOnlyImmutable(job.kind, { client, body: job.desired.body }));
+        (await isOnlyImmutable(job.kind, { client, body: job.desired.body, stored }));
       if (!mayRecreate) throw error;
       await removeForRecreation(job.kind, { client, object: stored });
       return this.#send(job, undefined);

@@ -7,7 +7,7 @@ import {
   type Kind,
   type KubeObject,
 } from "../../resource/index.ts";
-import { asCached, findIn } from "../run/reads.ts";
+import { asCached } from "../run/reads.ts";
 import type { ChildrenOptions } from "./children.ts";
 import { desiredChild } from "./desired.ts";
 
@@ -28,7 +28,7 @@ export async function createChild(
   options: ChildrenOptions & { readonly draft: Draft<KubeObject> },
 ): Promise<KubeObject> {
   const { reads, record, client, annotation, draft } = options;
-  const views = reads.ownedViews(kind);
+  reads.ownedViews(kind); // It throws for a kind that is not owned.
   const link = reads.linkTo(kind);
   const { name: given, namespace } = draft.metadata ?? {};
   const generateName = given ? undefined : draft.metadata?.generateName;
@@ -39,8 +39,7 @@ export async function createChild(
     (each) =>
       kindId(each.kind) === kindId(kind) &&
       each.key.namespace === fresh.namespace &&
-      (generateName ? each.generateName === generateName : each.key.name === given) &&
-      findIn(views, each.key) === undefined,
+      (generateName ? each.generateName === generateName : each.key.name === given),
   );
   const key = earlier?.key ?? fresh;
   const { body } = desiredChild(kind, draft, { key, link, annotation });

@@ -1,5 +1,6 @@
 import { isApiError, type ApiClient, type Client } from "../../client/index.ts";
-import { formatKey, type Kind, type KubeObject } from "../../resource/index.ts";
+import { Service } from "../../kinds/index.ts";
+import { formatKey, kindId, type Kind, type KubeObject } from "../../resource/index.ts";
 import { RetryableError } from "../errors.ts";
 
 /**
@@ -8,15 +9,42 @@ import { RetryableError } from "../errors.ts";
  */
 export async function isOnlyImmutable(
   kind: Kind,
-  { client, body }: { client: ApiClient; body: KubeObject },
+  { client, body, stored }: { client: ApiClient; body: KubeObject; stored: KubeObject },
 ): Promise<boolean> {
   try {
-    await client.create(kind, body, { dryRun: true });
+    await client.create(kind, kindId(kind) === kindId(Service) ? withoutHeld(body, stored) : body, {
+      dryRun: true,
+    });
     return true;
   } catch (error) {
     if (isApiError(error, "AlreadyExists", "Invalid")) return error.reason === "AlreadyExists";
+    // Quota is checked after validation. A count that is just used up has room once the old child has gone.
+    const isFull = new RegExp(
+      `exceeded quota: .*, requested: (count/\\S+|${kind.plural})=1, used: \\1=(\\w+), limited: \\1=\\2\\b(?!,)`,
+    );
+    if (isApiError(error, "Forbidden") && isFull.test(error.message)) return true;
     throw error;
   }
+}
+
+/** The server would find a Service's node ports and cluster IPs taken, by the very Service that is to go. */
+function withoutHeld(body: KubeObject, stored: KubeObject): KubeObject {
+  const [{ spec = {} }, { spec: old = {} }] = [body as Service, stored as Service];
+  const held: unknown[] = [
+    old.healthCheckNodePort,
+    ...(old.clusterIPs ?? []),
+    ...(old.ports ?? []).map(({ nodePort }) => nodePort),
+  ];
+  const free = <T>(value: T): T | undefined =>
+    value !== "None" && held.includes(value) ? undefined : value;
+  const ports = spec.ports?.map((port) => ({ ...port, nodePort: free(port.nodePort) }));
+  const own = {
+    ports,
+    clusterIP: free(spec.clusterIP),
+    clusterIPs: spec.clusterIPs?.filter(free),
+    healthCheckNodePort: free(spec.healthCheckNodePort),
+  };
+  return { ...body, spec: { ...spec, ...own } } as KubeObject;
 }
 
 /** Deletes exactly the object that was looked at. After any change to it, this gets a conflict. */

@@ -86,7 +86,7 @@ export class Run {
   readonly #host: RunHost;
   readonly #input: RunInput;
   readonly #primary: Primary;
-  readonly #status = new StatusUpdate();
+  #status = new StatusUpdate();
   readonly #client: ApiClient;
   readonly #reads: Reads;
   readonly #childrenOptions: ChildrenOptions;
@@ -161,7 +161,7 @@ export class Run {
     const { record } = this.#input;
     const { declaration, tracker } = this.#host;
     const { options } = declaration;
-    if (this.#input.failed) throw this.#input.failed.error;
+    if (this.#input.failed) return this.#failWith(this.#input.failed.error);
     record.hasBeenReady ||= isReady(this.#primary.object);
     if (record.unsureCreates?.length) await settleCreates(this.#childrenOptions);
     if (!(await this.#finalizing.prepare())) return undefined;
@@ -218,8 +218,30 @@ export class Run {
       });
       throw error;
     }
-    await this.#writeStatus(object);
+    await this.#writeStatus(object).catch((error: unknown) => {
+      if (isApiError(error) && error.reason !== "Invalid") throw error;
+      return this.#failWith(error);
+    });
     return this.needsStatusRetry ? minRequeueMs : requeueAfterMs;
+  }
+
+  /** `when` has thrown, or the run's own status cannot be written. Ready must still say so. */
+  async #failWith(error: unknown): Promise<never> {
+    const { object } = this.#primary;
+    const { presence, aborting } = this.#input;
+    if (
+      this.#host.declaration.options.manageReady &&
+      presence === "in-scope" &&
+      !object.metadata.deletionTimestamp &&
+      !aborting.aborted
+    ) {
+      this.#status = new StatusUpdate();
+      this.#status.defaultReady({ status: "False", ...describeFailure(error) });
+      await this.#writeStatus(object).catch((statusError: unknown) =>
+        this.#host.warn("The status of a failed run was not written", statusError),
+      );
+    }
+    throw error;
   }
 
   #delayOf(result: unknown): number | undefined {

@@ -3,16 +3,19 @@ import type { Draft, ObjectMeta } from "../../resource/index.ts";
 import { toCrd } from "../crd.ts";
 import type { Resource } from "../define-resource.ts";
 import type { JsonSchema } from "../json-schema.ts";
-import { isMadeOf, lossOf, restored, type Loss } from "./losses.ts";
+import { lossOf } from "./losses.ts";
+import { mended, withRestored, type Content } from "./mend.ts";
 import { pruned } from "./prune.ts";
-import { conversionAnnotation, readSaved, savedText, type JsonCodec } from "./saved.ts";
+import {
+  conversionAnnotation,
+  isConversionAnnotation,
+  keptAnnotations,
+  readKept,
+  type JsonCodec,
+  type Kept,
+} from "./saved.ts";
+import { witnessesOf } from "./witnesses.ts";
 import { otherVersionsOf, type VersionOptions } from "./with-version.ts";
-
-/** What differs between the versions of an object. */
-interface Content {
-  readonly spec?: unknown;
-  readonly status?: unknown;
-}
 
 type Converted = Content & {
   readonly apiVersion: string;
@@ -37,7 +40,14 @@ export class Converter {
   readonly #others: ReadonlyMap<string, VersionOptions>;
   readonly #schemas: ReadonlyMap<string, JsonSchema>;
 
-  constructor(resource: Resource) {
+  /** During a rollout the installed CRD may have fields that this release lacks, and they must not be pruned. */
+  constructor(
+    resource: Resource,
+    installed: readonly {
+      name: string;
+      schema?: { openAPIV3Schema?: object | undefined } | undefined;
+    }[] = [],
+  ) {
     const { group, versions } = toCrd(resource).spec;
     this.#hub = resource.apiVersion;
     this.#others = new Map(
@@ -45,7 +55,10 @@ export class Converter {
     );
     this.#schemas = new Map(
       versions.map(({ name, schema }) => {
-        const { spec = {}, status = {} } = (schema.openAPIV3Schema as JsonSchema).properties ?? {};
+        const whole =
+          installed.find((each) => each.name === name)?.schema?.openAPIV3Schema ??
+          schema.openAPIV3Schema;
+        const { spec = {}, status = {} } = (whole as JsonSchema).properties ?? {};
         return [`${group}/${name}`, { type: "object", properties: { spec, status } }];
       }),
     );
@@ -59,15 +72,15 @@ export class Converter {
       throw new UnknownVersionError(`This release of the operator does not know ${quote(unknown)}`);
     if (apiVersion === to) return object;
 
-    const { [conversionAnnotation]: text, ...others } = (metadata?.annotations ?? {}) as Record<
-      string,
-      string
-    >;
-    const saved = readSaved(text, json);
+    const annotations = (metadata?.annotations ?? {}) as Record<string, string>;
+    const others = Object.fromEntries(
+      Object.entries(annotations).filter(([key]) => !isConversionAnnotation(key)),
+    );
+    const saved = readKept(annotations, json);
     if (saved === undefined)
       onProblem(`Its annotation ${conversionAnnotation} is garbled, and is ignored`);
-    const lost = new Map(
-      Object.entries(saved?.lost ?? {}).filter(([version]) => this.#schemas.has(version)),
+    const lost: Kept = new Map(
+      [...(saved?.kept ?? [])].filter(([version]) => this.#schemas.has(version)),
     );
 
     const hub = this.#hub;
@@ -78,14 +91,12 @@ export class Converter {
     }
     if (to !== hub) content = this.#step(content, { from: hub, to, lost });
 
-    if (lost.size > 0) {
-      const next = savedText({ hub: this.#hub, lost: Object.fromEntries(lost) }, { json, others });
-      if (next === undefined)
-        onProblem(
-          `What ${to} cannot hold is too large for an annotation, so a write in that version loses it`,
-        );
-      else others[conversionAnnotation] = next;
-    }
+    const saving = keptAnnotations(lost, { hub, json, others });
+    if (saving === undefined)
+      onProblem(
+        `What ${to} cannot hold is too large for an annotation, so a write in that version loses it`,
+      );
+    Object.assign(others, saving);
     // The server demands metadata of the result, even of a partial object that has none.
     const kept = Object.keys(others).length > 0 ? others : undefined;
     return {
@@ -97,26 +108,23 @@ export class Converter {
   }
 
   /** What was saved when another version was the hub can reach the present one only by way of that version. */
-  #fromEarlierHub(
-    content: Content,
-    { earlier, lost }: { earlier: string; lost: Map<string, readonly Loss[]> },
-  ): Content {
-    const losses = lost.get(earlier);
-    if (losses === undefined || !this.#others.has(earlier)) return content;
+  #fromEarlierHub(content: Content, { earlier, lost }: { earlier: string; lost: Kept }): Content {
+    const kept = lost.get(earlier);
+    if (kept === undefined || !this.#others.has(earlier)) return content;
     const [down, up] = [
       { from: this.#hub, to: earlier, lost },
       { from: earlier, to: this.#hub, lost },
     ];
     lost.delete(earlier);
     const plain = this.#step(content, down);
-    return this.#step(withRestored(plain, { losses, schema: this.#schemas.get(earlier)! }), up);
+    return this.#step(
+      withRestored(plain, { ...kept, version: earlier, schema: this.#schemas.get(earlier)! }),
+      up,
+    );
   }
 
   /** Between the hub and another version. It uses up what was lost of `to`, and saves what is lost of `from`. */
-  #step(
-    content: Content,
-    { from, to, lost }: Step & { lost: Map<string, readonly Loss[]> },
-  ): Content {
+  #step(content: Content, { from, to, lost }: Step & { lost: Kept }): Content {
     const goBack = (each: unknown): Content => {
       try {
         return this.#plain(each as Content, { from: to, to: from });
@@ -125,24 +133,29 @@ export class Converter {
         return {};
       }
     };
-    const schema = this.#schemas.get(to)!;
+    const [schema, sourceSchema] = [this.#schemas.get(to)!, this.#schemas.get(from)!];
     const result = mended(this.#plain(content, { from, to }), {
-      losses: lost.get(to) ?? [],
+      losses: [],
+      ...lost.get(to),
+      version: to,
       source: content,
-      sourceSchema: this.#schemas.get(from)!,
+      sourceSchema,
       goBack,
       schema,
     });
     lost.delete(to);
 
     // The server may fill in defaults before the result comes back, which is no edit by a client.
-    const [plain, defaulted] = [result, pruned(result, schema, { withDefaults: true })].map(
-      (each) => lossOf(content, goBack(each)),
-    );
+    const backs = [result, pruned(result, schema, { withDefaults: true })].map(goBack);
+    const [plain, defaulted] = backs.map((back) => lossOf(content, back, sourceSchema));
     const losses = (isSameData(plain, defaulted) ? [plain] : [plain, defaulted]).filter(
       (loss) => loss !== undefined,
     );
-    if (losses.length > 0) lost.set(from, losses);
+    if (losses.length > 0)
+      lost.set(from, {
+        losses,
+        witnesses: witnessesOf(content, backs[0], { schema: sourceSchema, path: [from] }),
+      });
     else lost.delete(from);
     return result;
   }
@@ -171,50 +184,3 @@ export class Converter {
 }
 
 export class UnknownVersionError extends Error {}
-
-interface Mending {
-  readonly losses: readonly Loss[];
-  /** What was converted. */
-  readonly source: Content;
-  readonly sourceSchema: JsonSchema;
-  readonly goBack: (content: unknown) => Content;
-  readonly schema: JsonSchema;
-}
-
-function withRestored(
-  plain: Content,
-  { losses, schema }: Pick<Mending, "losses" | "schema">,
-): Content {
-  try {
-    return pruned(losses.reduce(restored, plain as unknown), schema) ?? plain;
-  } catch {
-    // Anybody who can write the object can write anything into the annotation.
-    return plain;
-  }
-}
-
-/** Restores what was lost, except a field that would overrule a client's edit of another. */
-function mended(
-  plain: Content,
-  { losses, source, sourceSchema, goBack, schema }: Mending,
-): Content {
-  if (losses.length === 0) return plain;
-  const whole = withRestored(plain, { losses, schema });
-  const defaulted = (each: Content): unknown => pruned(each, sourceSchema, { withDefaults: true });
-  const meant = [source, goBack(plain)].map(defaulted);
-  const agrees = (each: Content): boolean => isMadeOf(defaulted(goBack(each)), meant);
-  if (agrees(whole)) return whole;
-
-  let result = plain;
-  for (const part of ["spec", "status"] as const) {
-    for (const name of Object.keys({ ...(plain[part] as object), ...(whole[part] as object) })) {
-      const value = (whole[part] as Record<string, unknown> | undefined)?.[name];
-      const next = pruned(
-        { ...result, [part]: { ...(result[part] as object), [name]: value } },
-        schema,
-      ) as Content;
-      if (agrees(next)) result = next;
-    }
-  }
-  return result;
-}

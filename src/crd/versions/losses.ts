@@ -1,13 +1,15 @@
 // What a conversion loses, as the difference between an object and the result of its round trip.
 // This form is stored in clusters, inside an annotation.
 import { digest, isRecord, isSameData, SetMap } from "../../base/index.ts";
+import type { JsonSchema } from "../json-schema.ts";
+import { mapKeysOf, schemaOfMember } from "./prune.ts";
 
 export type Loss =
   /** The round trip gave the value with the digest `was`, where `value` should be. */
   | { readonly was: string; readonly value?: unknown }
   | { readonly fields: Readonly<Record<string, Loss>> }
   /** For a list of objects, so that an edit of one item costs the others nothing. */
-  | { readonly items: readonly ItemLoss[] };
+  | { readonly items: readonly ItemLoss[]; readonly keys?: readonly string[] | undefined };
 
 interface ItemLoss {
   readonly was: string;
@@ -23,16 +25,25 @@ function memberOf(object: Record<string, unknown>, name: string): unknown {
   return Object.hasOwn(object, name) ? object[name] : undefined;
 }
 
-function nameOf(item: unknown): string | undefined {
-  return isRecord(item) && typeof item.name === "string" ? mark(item.name) : undefined;
+/** What identifies an item: its list's map keys, or else its `name`. */
+function nameOf(item: unknown, keys: readonly string[] | undefined): string | undefined {
+  if (!isRecord(item)) return undefined;
+  if (keys !== undefined) return mark(keys.map((key) => memberOf(item, key) ?? null));
+  return typeof item.name === "string" ? mark(item.name) : undefined;
 }
 
-export function lossOf(original: unknown, back: unknown): Loss | undefined {
+export function lossOf(original: unknown, back: unknown, schema?: JsonSchema): Loss | undefined {
   if (isSameData(original, back)) return undefined;
   if (isRecord(original) && isRecord(back)) {
     const fields = [...new Set([...Object.keys(original), ...Object.keys(back)])]
       .toSorted()
-      .map((name) => [name, lossOf(memberOf(original, name), memberOf(back, name))] as const);
+      .map(
+        (name) =>
+          [
+            name,
+            lossOf(memberOf(original, name), memberOf(back, name), schemaOfMember(schema, name)),
+          ] as const,
+      );
     return {
       fields: Object.fromEntries(fields.filter(([, loss]) => loss !== undefined)) as Record<
         string,
@@ -46,11 +57,13 @@ export function lossOf(original: unknown, back: unknown): Loss | undefined {
     original.length === back.length &&
     back.every(isRecord)
   ) {
+    const keys = mapKeysOf(schema);
     return {
+      keys,
       items: back.map((item, index) => ({
         was: mark(item),
-        name: nameOf(item),
-        loss: lossOf(original[index], item),
+        name: nameOf(item, keys),
+        loss: lossOf(original[index], item, schema?.items),
       })),
     };
   }
@@ -63,7 +76,7 @@ export function restored(current: unknown, loss: Loss | undefined): unknown {
   if ("was" in loss) return mark(current) === loss.was ? loss.value : current;
   if ("items" in loss) {
     if (!Array.isArray(current)) return current;
-    const losses = matchItems(current, loss.items);
+    const losses = matchItems(current, loss);
     return current.map((item, index) => restored(item, losses[index]?.loss));
   }
   if (!isRecord(current)) return current;
@@ -80,7 +93,7 @@ export function restored(current: unknown, loss: Loss | undefined): unknown {
 /** An item is the same one if it is unchanged, or has the same name, or else has no name and the same place. */
 function matchItems(
   items: readonly unknown[],
-  before: readonly ItemLoss[],
+  { items: before, keys: mapKeys }: Extract<Loss, { items: unknown }>,
 ): (ItemLoss | undefined)[] {
   const marks = items.map(mark);
   const matches = marks.map((was, index) =>
@@ -103,7 +116,10 @@ function matchItems(
     }
   };
   matchBy(({ was }) => was, marks);
-  matchBy(({ name }) => name, items.map(nameOf));
+  matchBy(
+    ({ name }) => name,
+    items.map((item) => nameOf(item, mapKeys)),
+  );
   if (items.length !== before.length) return matches;
   return matches.map(
     (match, index) =>

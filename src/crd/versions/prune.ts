@@ -25,14 +25,27 @@ export function pruned(value: unknown, schema: JsonSchema, { withDefaults = fals
     return value.map((item) => inner(item, schema.items!)).filter((item) => item !== undefined);
   if (!isRecord(value) || schema.type !== "object") return value;
 
-  const { properties = {}, additionalProperties: others } = schema;
+  const { properties = {} } = schema;
   const members = [
     ...new Set([...Object.keys(value), ...(withDefaults ? Object.keys(properties) : [])]),
   ].map((name) => {
-    const of = Object.hasOwn(properties, name) ? properties[name] : others;
+    const of = schemaOfMember(schema, name);
     const member = Object.hasOwn(value, name) ? value[name] : undefined;
-    if (typeof of === "object") return [name, inner(member, of)] as const;
+    if (of !== undefined) return [name, inner(member, of)] as const;
     return [name, schema["x-kubernetes-preserve-unknown-fields"] ? member : undefined] as const;
   });
   return Object.fromEntries(members.filter(([, member]) => member !== undefined));
+}
+
+export function schemaOfMember(
+  schema: JsonSchema | undefined,
+  name: string,
+): JsonSchema | undefined {
+  const { properties = {}, additionalProperties: others } = schema ?? {};
+  const found = Object.hasOwn(properties, name) ? properties[name] : others;
+  return typeof found === "object" ? found : undefined;
+}
+
+export function mapKeysOf(list: JsonSchema | undefined): readonly string[] | undefined {
+  return list?.["x-kubernetes-list-map-keys"] as string[] | undefined;
 }

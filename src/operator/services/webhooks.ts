@@ -19,7 +19,7 @@ import type { Service } from "../service.ts";
 import { runningTask, type TaskContext } from "./tasks.ts";
 
 export function placementFor(options: OperatorOptions, namespace: string): Placement {
-  const { name } = options;
+  const name = options.installName ?? options.name;
   return placementOf(options.webhooks ?? {}, {
     name,
     namespace,

@@ -68,6 +68,12 @@ export async function loadHooks(
     another?.fail("has a second document. Print one configuration");
     hooks.push({ ...parseHookConfig(config), name, path });
   }
+  const names = new Set<string>();
+  for (const { type, name, source } of hooks.flatMap(({ admission }) => admission)) {
+    if (names.has(`${type} ${name}`))
+      source.get("name").fail("is the name of another webhook already. Give each its own");
+    names.add(`${type} ${name}`);
+  }
   const bindings = hooks.flatMap(({ kubernetes }) => kubernetes);
   for (const { kind, options, source } of bindings)
     checkedAt(source!, () => checkMonitorOptions(kind, options));

@@ -25,6 +25,7 @@ export interface ScheduleBinding extends AnyBinding {
 
 export interface AdmissionBinding extends AnyBinding {
   readonly type: "Validating" | "Mutating";
+  readonly source: Field;
   readonly entry: WebhookEntry & { readonly timeoutSeconds: number };
 }
 
@@ -171,7 +172,7 @@ function admissionOf(item: Field, type: AdmissionBinding["type"]): AdmissionBind
     matchPolicy: "Equivalent",
     admissionReviewVersions: ["v1", "v1beta1"],
   };
-  return { ...commonOf(item, name), type, entry: entry as AdmissionBinding["entry"] };
+  return { ...commonOf(item, name), type, source: item, entry: entry as AdmissionBinding["entry"] };
 }
 
 function conversionBindingOf(item: Field): ConversionBinding {

@@ -131,7 +131,7 @@ export class Dispatcher {
     this.#timers.add(timer);
   }
 
-  async #enableWatches({ hook, watches }: LiveHook): Promise<HookTask[]> {
+  async #enableWatches({ hook, watches }: LiveHook): Promise<(HookTask | OwnStep)[]> {
     const {
       metrics,
       host: { clock, stopping: signal },
@@ -147,14 +147,26 @@ export class Dispatcher {
     );
     metrics.record("hook_enable_kubernetes_bindings_errors_total", labels, 0);
 
-    return watches.flatMap((watch) => {
-      const { binding } = watch;
-      watch.listener = (update, bytes) =>
-        this.#onUpdate(hook, { type: "event", binding, update, bytes });
-      if (!binding.onSynchronization) return [];
-      this.#held.set(binding, { causes: [], bytes: 0 });
-      return [taskOf(hook, { type: "synchronization", binding }, clock.now())];
-    });
+    return (
+      watches
+        .map((watch) => {
+          const { binding } = watch;
+          watch.listener = (update, bytes) =>
+            this.#onUpdate(hook, { type: "event", binding, update, bytes });
+          this.#held.set(binding, { causes: [], bytes: 0 });
+          // Without a Synchronization, its events still wait for those of the hook's other bindings.
+          if (!binding.onSynchronization) return async () => (this.#release(hook, binding), []);
+          return taskOf(hook, { type: "synchronization", binding }, clock.now());
+        })
+        // Last, since a step between two Synchronizations of a group would keep them from being combined.
+        .toSorted((a, b) => Number(typeof a === "function") - Number(typeof b === "function"))
+    );
+  }
+
+  #release(hook: Hook, binding: Binding): void {
+    const causes = this.#held.get(binding)?.causes ?? [];
+    this.#held.delete(binding);
+    for (const cause of causes) if (!hook.isV0 || cause.type === "event") this.#add(hook, cause);
   }
 
   #onUpdate(hook: Hook, event: RunCause & { type: "event" }): void {
@@ -180,11 +192,7 @@ export class Dispatcher {
       const delayMs = await this.#attempt(head, name);
       if (delayMs !== undefined) return (queue.fail(), delayMs);
       queue.finish();
-      for (const binding of head.unlocks) {
-        const causes = this.#held.get(binding)?.causes ?? [];
-        this.#held.delete(binding);
-        for (const cause of causes) this.#add(head.hook, cause);
-      }
+      for (const binding of head.unlocks) this.#release(head.hook, binding);
     }
     this.#blocked.delete(name);
     return queue.length > 0 ? 0 : undefined;

@@ -75,8 +75,9 @@ export function readOutput(path: string, variable: string): Field[] {
     }
     return values;
   } catch (cause) {
+    // Unlike kubectl, shell-operator reads a bare `yes` or `on` in this file as text.
     if (values.length === 0 || /^---/m.test(bytes.toString()))
-      return parseYamlFile(bytes, variable);
+      return parseYamlFile(bytes, variable, { hasBooleanWords: false });
     throw new Error(`${variable}:${line}: this is not valid JSON`, { cause });
   }
 }

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
-import type { Socket } from "node:net";
+import type { Readable } from "node:stream";
 import {
   ignore,
   isTurnSpent,
@@ -50,7 +50,7 @@ export function runProgram(
       detached: true,
       stdio: ["ignore", "pipe", "pipe"],
     });
-    const pipes = [child.stdout, child.stderr] as Socket[];
+    const pipes = [child.stdout, child.stderr] as (Readable & { unref(): void })[];
     let failure: string | undefined;
     const kill = (why: string): void => {
       failure ??= why;

@@ -1,4 +1,4 @@
-import { parseFieldPath } from "../../resource/index.ts";
+import { formatKey } from "../../resource/index.ts";
 import { deleteNow } from "./cluster.ts";
 import { differences } from "./compare.ts";
 import { childrenOf, editChild } from "./drift.ts";
@@ -19,7 +19,8 @@ import { Stuck, type PlacedSample, type Trial, type WriteFault } from "./trial.t
 export interface Reference extends Lived {
   readonly deleted: Snapshot;
   readonly changes: readonly OperatorWrite[];
-  readonly hasTerminalError: boolean;
+  /** The keys that ended in a `TerminalError`, by which an operator may refuse an edit as the server does. */
+  readonly terminalKeys: readonly string[];
   /** The plurals of the kinds that the operator watches. */
   readonly watched: readonly string[];
   readonly leftovers: readonly string[];
@@ -55,7 +56,7 @@ export async function runReference(
   samples: readonly PlacedSample[],
 ): Promise<Reference> {
   const lived = await liveThrough(trial, samples);
-  const { hasTerminalError } = trial;
+  const { terminalKeys } = trial;
   const requests = trial.proxy.requests({ verb: "watch" });
   const watched = [...new Set(requests.map(({ resource }) => resource))]
     .filter((plural) => plural !== "customresourcedefinitions")
@@ -65,7 +66,7 @@ export async function runReference(
     ...lived,
     deleted,
     watched,
-    hasTerminalError,
+    terminalKeys,
     changes: trial.ledger.changes,
     leftovers: leftovers(trial),
   };
@@ -142,13 +143,7 @@ function restartCase(setting: CaseSetting): CheckCase {
       const count = trial.ledger.changes.length;
       await trial.start();
       await trial.rest();
-      const ignored = setting.ignore.map((path) => parseFieldPath(path).join("."));
-      const isIgnored = ({ paths }: OperatorWrite): boolean =>
-        paths.length > 0 &&
-        paths.every((path) =>
-          ignored.some((each) => `${path.replace(/\[\d+\]/g, "")}.`.startsWith(`${each}.`)),
-        );
-      const changes = trial.ledger.changes.slice(count).filter((change) => !isIgnored(change));
+      const changes = trial.ledger.changes.slice(count);
       const outside = differences(
         [{ shots: [], external }],
         { ...(await trial.snapshot()), shots: [] },
@@ -197,7 +192,10 @@ function staleCases(setting: CaseSetting): CheckCase[] {
           for (const sample of list) await trial.apply(sample);
         };
         await whileBlind(() => applyAll(first));
-        if (edits.length > 0) await whileBlind(() => applyAll(edits.flat()));
+        // Whether the operator refuses an edit may depend on the one before it, so it must then see each.
+        const hasRefused = references[0]!.terminalKeys.length > 0;
+        for (const stage of hasRefused || edits.length === 0 ? edits : [edits.flat()])
+          await whileBlind(() => applyAll(stage));
         const edited = await trial.snapshot();
         // An object without a finalizer can be replaced unseen.
         const free = references[0]!.final.filter(
@@ -206,8 +204,7 @@ function staleCases(setting: CaseSetting): CheckCase[] {
             pluralOf(each) === resource &&
             !currentOf(trial.ledger.places.get(each.id)!)?.metadata.finalizers,
         );
-        if (free.length === 0 || references[0]!.hasTerminalError)
-          return () => compared(setting, atEnd, edited, false);
+        if (free.length === 0 || hasRefused) return () => compared(setting, atEnd, edited, false);
         await whileBlind(() =>
           deleteSamples(trial, free, { isServed: true }).then(() => applyAll(free)),
         );
@@ -260,9 +257,9 @@ function driftCase({ samples, seed }: CaseSetting): CheckCase {
 
 function historyCases(setting: CaseSetting): CheckCase[] {
   const { samples, references } = setting;
-  const { final, hasTerminalError } = references[0]!;
-  // The operator has refused an edit, as the server may.
-  if (hasTerminalError) return [];
+  const { final, terminalKeys } = references[0]!;
+  const edited = samples.filter((sample) => !final.includes(sample));
+  if (edited.some(({ object }) => terminalKeys.includes(formatKey(object.metadata)))) return [];
   const alone: CheckCase = {
     property: "history",
     id: "history:edit",
@@ -295,7 +292,7 @@ function historyCases(setting: CaseSetting): CheckCase[] {
           : compared(setting, atEnd, after, false);
     },
   };
-  return final.length < samples.length ? [alone, again] : [again];
+  return [...(edited.length > 0 ? [alone] : []), ...(terminalKeys.length > 0 ? [] : [again])];
 }
 
 export function casesOf(setting: CaseSetting): CheckCase[] {

@@ -124,6 +124,7 @@ export async function runCheck(job: CheckJob): Promise<Finding[]> {
     nextReferenceAt = systemClock.now() + 1_100;
     const trial = new Trial(bench);
     const outcome = await attempt(trial, () => runReference(trial, samples));
+    bench.waits.isLearning = false;
     if (!(outcome instanceof Stuck)) return void references.push(outcome);
     const isDeleting = trial.ledger.part === "deletion" && outcome.property === "settles";
     const property = isDeleting ? "clean-up" : outcome.property;
@@ -178,7 +179,7 @@ export async function runCheck(job: CheckJob): Promise<Finding[]> {
 }
 
 async function prepare(
-  { plane, samples: given, newSpecimen, external, signal }: CheckJob,
+  { plane, samples: given, newSpecimen, external, signal, ignore = [] }: CheckJob,
   seed: number,
 ): Promise<{ bench: Bench; samples: PlacedSample[]; conversions: string[] }> {
   const access = accessOf(plane);
@@ -227,7 +228,16 @@ async function prepare(
   }
   await external?.reset();
   return {
-    bench: { ...access, token, description, newSpecimen, external, signal },
+    bench: {
+      ...access,
+      token,
+      description,
+      newSpecimen,
+      external,
+      signal,
+      ignore,
+      waits: { isLearning: true, byPart: new Map() },
+    },
     samples,
     conversions,
   };

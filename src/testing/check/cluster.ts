@@ -92,9 +92,17 @@ export async function playCluster(
   await ledger.refresh();
   const { alive } = ledger;
   const uids = new Set(alive.map(({ object }) => object.metadata.uid));
-  const known = new Set(
-    [...ledger.places.values()].flatMap(({ states }) => states.map((state) => state?.metadata.uid)),
+  const homes = new Map(
+    [...ledger.places.values()].flatMap(({ states }) =>
+      states.flatMap((state) => (state ? [[state.metadata.uid, state.metadata.namespace]] : [])),
+    ),
   );
+  /** Kubernetes looks for a namespaced owner in the child's namespace, and never for that of a cluster-scoped child. */
+  const hasLost = (uid: string, namespace: string): boolean => {
+    const home = homes.get(uid);
+    if (home === undefined) return homes.has(uid) && !uids.has(uid);
+    return namespace !== "" && (home !== namespace || !uids.has(uid));
+  };
   const ending = new Set(
     alive
       .filter(({ object }) => object.kind === "Namespace" && object.metadata.deletionTimestamp)
@@ -111,7 +119,7 @@ export async function playCluster(
     } = object.metadata;
     const isGarbage =
       ending.has(namespace) ||
-      (owners.length > 0 && owners.every(({ uid }) => known.has(uid) && !uids.has(uid)));
+      (owners.length > 0 && owners.every(({ uid }) => hasLost(uid, namespace)));
     const status = statusWhenUp(object);
 
     if (deletionTimestamp === undefined && isGarbage && collectsGarbage)

@@ -1,7 +1,7 @@
 import { canonicalJson, fitBytes, isRecord, isSameData } from "../../base/index.ts";
 import { changedPaths } from "../../controller/index.ts";
 import { parseFieldPath } from "../../resource/index.ts";
-import type { Shot, Snapshot } from "./snapshot.ts";
+import { timeMark, type Shot, type Snapshot } from "./snapshot.ts";
 
 export interface Comparing {
   /** Paths such as `status.lastSync`. */
@@ -37,12 +37,8 @@ class Comparison {
 
   visit(expected: readonly unknown[], actual: unknown, path: Path = []): this {
     const [first] = expected;
-    const named = path.filter((step) => !/^\d+$/.test(step));
-    const isIgnored = this.#ignored.some(
-      (ignored) => isSameData(ignored, named) || isSameData(ignored, path),
-    );
     if (
-      isIgnored ||
+      this.#isIgnored(path) ||
       expected.some(
         (each) => isSameData(each, actual) && expected.every((other) => isSameData(other, each)),
       )
@@ -72,6 +68,20 @@ class Comparison {
       this.#report(path, "expected a value, found nothing");
     else this.masked.push(path);
     return this;
+  }
+
+  /** The leaves that hold a time. Like masked ones, they may differ between runs and not within one. */
+  times(value: unknown, path: Path = []): Path[] {
+    if (this.#isIgnored(path)) return [];
+    if (typeof value === "string") return value.includes(timeMark) ? [path] : [];
+    return Object.entries(typeof value === "object" ? (value ?? {}) : {}).flatMap(
+      ([name, member]) => this.times(member, [...path, name]),
+    );
+  }
+
+  #isIgnored(path: Path): boolean {
+    const named = path.filter((step) => !/^\d+$/.test(step));
+    return this.#ignored.some((ignored) => isSameData(ignored, named) || isSameData(ignored, path));
   }
 
   #visitMembers(expected: readonly object[], actual: object, path: Path): this {
@@ -178,12 +188,13 @@ export function differences(
         (shots) => [...shots].toSorted((a, b) => distanceTo(a) - distanceTo(b))[0]!,
       );
       peers.forEach((peer, index) => unmatched[index]!.delete(peer));
-      const { lines: own, masked } = new Comparison(key, ignore).visit(
+      const comparison = new Comparison(key, ignore);
+      const { lines: own, masked } = comparison.visit(
         peers.map(({ content }) => content),
         shot.content,
       );
       lines.push(...own);
-      for (const path of isSameHistory ? masked : []) {
+      for (const path of isSameHistory ? [...masked, ...comparison.times(shot.content)] : []) {
         const [where, value] = [`${key} ${path.join(".")}`, canonicalJson(at(shot.content, path))];
         if (
           distinctValues(shot, path) > 1 &&
@@ -193,7 +204,9 @@ export function differences(
         const values = peers.map(({ content }) => at(content, path));
         // Two times can be equal by chance.
         const twin =
-          values.every((each) => typeof each === "string" && /[a-z]/i.test(each)) &&
+          values.every(
+            (each) => typeof each === "string" && /[a-z]/i.test(each) && !each.includes(timeMark),
+          ) &&
           (twins.get(values.join()) ??
             twins.set(values.join(), { where, value }).get(values.join()));
         if (twin && twin.value !== value) lines.push(`${where}: should equal ${twin.where}`);

@@ -6,6 +6,7 @@ import {
   type KubeObject,
   type UnknownObject,
 } from "../../resource/index.ts";
+import { areIgnored } from "../kit/settle.ts";
 import type { ProxiedRequest } from "../proxied-request.ts";
 
 /** One object's place on the server, and all that has been seen there during a case. */
@@ -58,7 +59,13 @@ export class Ledger {
   readonly #client: Client;
   readonly #ownCrds: readonly string[];
 
-  constructor(client: Client, ownCrds: readonly string[]) {
+  readonly #ignore: readonly string[];
+
+  constructor(
+    client: Client,
+    { ownCrds, ignore }: { ownCrds: readonly string[]; ignore: readonly string[] },
+  ) {
+    this.#ignore = ignore;
     this.#client = client;
     this.#ownCrds = ownCrds;
   }
@@ -110,6 +117,7 @@ export class Ledger {
       )
         return undefined;
       const paths = before && after ? changedPaths(before, after) : [];
+      if (areIgnored(paths, this.#ignore)) return undefined;
       const what =
         verb === "delete"
           ? "deleted"

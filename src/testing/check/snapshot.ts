@@ -1,5 +1,5 @@
 import { isRecord } from "../../base/index.ts";
-import { conversionAnnotation } from "../../crd/index.ts";
+import { isConversionAnnotation } from "../../crd/index.ts";
 import {
   appliedPrefix,
   createdMark,
@@ -29,7 +29,10 @@ export interface Snapshot {
   readonly external: unknown;
 }
 
+export const timeMark = "<time>";
 const time = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)/g;
+/** Whether a time in whole seconds was set anew cannot be told, as two runs may fall into one second. */
+const roughTime = new RegExp(time.source.replace("(\\.\\d+)?", ""), "g");
 const counters = new Set(["observedGeneration", "lastTransitionTime"]);
 
 export function marksOf({ metadata }: KubeObject): string[] {
@@ -46,7 +49,7 @@ function contentOf({
 }: UnknownObject): object {
   const { labels, finalizers, ownerReferences, deletionTimestamp } = metadata;
   const annotations = Object.entries(metadata.annotations ?? {}).filter(
-    ([key]) => !key.startsWith(appliedPrefix) && key !== conversionAnnotation,
+    ([key]) => !key.startsWith(appliedPrefix) && !isConversionAnnotation(key),
   );
   const kept = {
     labels,
@@ -82,20 +85,21 @@ export function snapshotOf(ledger: Ledger, external: unknown): Snapshot {
     if (generateName && name.length > 5) standIns.set(name, `${generateName}*`);
     standIns.set(uid, `<UID of a ${kind}>`);
   }
-  const replace = (text: string): string =>
+  const keepingExactTimes = (text: string): string =>
     [...standIns]
       .reduce((result, [from, to]) => result.replaceAll(from, to), text)
-      .replace(time, "<time>");
+      .replace(roughTime, timeMark);
+  const replace = (text: string): string => keepingExactTimes(text).replace(time, timeMark);
 
   const shots = places.map(({ place, seen }): Shot => {
     const [last, now] = [seen.at(-1)!, currentOf(place)];
     const states = seen
       .filter(({ metadata }) => metadata.uid === now?.metadata.uid)
-      .map((state) => normalised(contentOf(state), replace));
+      .map((state) => normalised(contentOf(state), keepingExactTimes));
     return {
       name: replace(kindAndKey(last)),
       group: `${last.kind} ${formatKey({ namespace: last.metadata.namespace, name: "*" })}`,
-      content: states.at(-1),
+      content: now && normalised(contentOf(now), replace),
       creates: new Set(seen.map(({ metadata }) => metadata.uid)).size,
       isMadeOnce: marksOf(last).some((mark) => mark === createdMark || mark === ensuredMark),
       states,

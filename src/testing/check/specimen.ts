@@ -17,7 +17,7 @@ export interface Description extends Needs {
 export interface Rest {
   /** Each key that keeps failing, in words. */
   readonly failing: readonly string[];
-  readonly hasTerminalError: boolean;
+  readonly terminalKeys: readonly string[];
   /** Whether any key waits for a retry or a requeue. */
   readonly hasDelayedKeys: boolean;
 }
@@ -68,9 +68,11 @@ export function specimenOf(operator: Operator): Specimen {
         failing: pending
           .filter(({ state }) => state === "failing")
           .map((each) => settling.describe(each)),
-        hasTerminalError: operator
+        terminalKeys: operator
           .inspect()
-          .controllers.some(({ failing }) => failing.some(({ isTerminal }) => isTerminal)),
+          .controllers.flatMap(({ failing }) =>
+            failing.flatMap(({ key, isTerminal }) => (isTerminal ? key : [])),
+          ),
         hasDelayedKeys: pending.length > 0,
       };
     },

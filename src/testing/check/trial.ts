@@ -9,6 +9,7 @@ import type { ProxiedRequest } from "../proxied-request.ts";
 import type { CheckOptions } from "./check.ts";
 import { playCluster, undoCase } from "./cluster.ts";
 import { currentOf, kindAndKey, Ledger, type OperatorWrite } from "./ledger.ts";
+import { Polling, type Waits } from "./polling.ts";
 import { snapshotOf, type Snapshot } from "./snapshot.ts";
 import type { Description, Specimen } from "./specimen.ts";
 
@@ -29,6 +30,8 @@ export interface Bench extends PlaneAccess {
   readonly description: Description;
   readonly newSpecimen: () => Promise<Specimen>;
   readonly external: CheckOptions["external"];
+  readonly ignore: readonly string[];
+  readonly waits: Waits;
   readonly signal: AbortSignal | undefined;
 }
 
@@ -49,7 +52,8 @@ export class Stuck extends Error {
 }
 
 const settleMs = 60_000;
-const maxRetryRounds = 6;
+/** What has failed may depend on time, such as a call to another system that is still starting. */
+const retryPausesMs = [0, 0, 100, 200, 400, 800, 1_600, 2_000, 2_000];
 const maxChangesOfOneObject = 40;
 const maxRounds = 200;
 
@@ -58,7 +62,7 @@ export class Trial {
   readonly ledger: Ledger;
   /** The change that the fault followed, once it has struck. */
   struck: OperatorWrite | undefined;
-  hasTerminalError = false;
+  terminalKeys: readonly string[] = [];
   /** The plural whose watch this case holds back. Its samples come after the start, so that they go through that watch. */
   staleResource: string | undefined;
   proxy!: FaultProxy;
@@ -76,10 +80,10 @@ export class Trial {
   constructor(bench: Bench, fault?: WriteFault) {
     this.#bench = bench;
     this.#fault = fault;
-    this.ledger = new Ledger(
-      bench.client,
-      bench.description.crds.map(({ metadata }) => metadata.name),
-    );
+    this.ledger = new Ledger(bench.client, {
+      ownCrds: bench.description.crds.map(({ metadata }) => metadata.name),
+      ignore: bench.ignore,
+    });
   }
 
   /** Kills the operator if it runs, and starts a fresh one. */
@@ -139,28 +143,36 @@ export class Trial {
 
   /** Lets the operator and the cluster work until neither has anything left to do. Throws `Stuck` if they never get there. */
   async rest({ isLocal = false } = {}): Promise<void> {
-    let [retries, hasHurried] = [0, false];
+    const { ignore: ignored, signal } = this.#bench;
+    let [retries, polling] = [0, new Polling(this.ledger, this.#bench)];
     for (let round = 0; round < maxRounds; round++) {
-      this.#bench.signal?.throwIfAborted();
+      signal?.throwIfAborted();
       const rest = await this.#unlessInterrupted(
-        this.#specimen!.settle({ timeoutMs: settleMs, ignoresFailures: true, isLocal }),
+        this.#specimen!.settle({
+          timeoutMs: settleMs,
+          ignoresFailures: true,
+          isLocal,
+          ignore: ignored,
+        }),
       );
       if (rest === undefined) await this.start();
       // An operator that cannot see its owner go would make the children again, as often as they were collected.
       else if (await playCluster(this.ledger, { collectsGarbage: !isLocal }))
-        [retries, hasHurried] = [0, false];
-      else if (rest.failing.length > 0 && ++retries > maxRetryRounds)
-        throw new Stuck(
-          "settles",
-          `A key keeps failing:\n  ${rest.failing.slice(0, 3).join("\n  ")}`,
-        );
-      else if (rest.failing.length > 0 || (rest.hasDelayedKeys && !hasHurried)) {
-        // What failed may depend on time, such as a call to another system that is still starting.
-        await sleep(retries > 2 ? 50 * 2 ** (retries - 2) : 0, { clock: systemClock });
+        [retries, polling] = [0, new Polling(this.ledger, this.#bench)];
+      else if (rest.failing.length > 0) {
+        // While a watch is held back, waiting long would not help.
+        const pauseMs = isLocal && retries > 4 ? undefined : retryPausesMs[retries++];
+        if (pauseMs === undefined)
+          throw new Stuck(
+            "settles",
+            `A key keeps failing:\n  ${rest.failing.slice(0, 3).join("\n  ")}`,
+          );
+        await sleep(pauseMs, { clock: systemClock });
         await this.#unlessInterrupted(this.#specimen!.hurry());
-        hasHurried = true;
-      } else {
-        this.hasTerminalError = rest.hasTerminalError;
+      } else if (rest.hasDelayedKeys && (await polling.goesOn(await this.snapshot())))
+        await this.#unlessInterrupted(this.#specimen!.hurry());
+      else {
+        this.terminalKeys = rest.terminalKeys;
         this.#restedAt = this.ledger.changes.length;
         return;
       }

@@ -9,7 +9,7 @@ import {
   type OperatorOverrides,
   type RbacObject,
 } from "../../operator/index.ts";
-import { webhookServiceName } from "../../webhook/index.ts";
+import { serviceName } from "../../resource/index.ts";
 import type { ControlPlane } from "../control-plane.ts";
 import { installCrds } from "../install-crds.ts";
 import type { Servers } from "../servers/servers.ts";
@@ -38,7 +38,7 @@ export interface Needs {
 
 /** Its namespace is `default`. Its webhooks leave out the namespace that a deployment would have, and not that. */
 export function localOverrides({ name }: Operator): OperatorOverrides {
-  const service = { name: webhookServiceName(name), namespace: defaultNamespace(name) };
+  const service = { name: serviceName(name, "webhook"), namespace: defaultNamespace(name) };
   return {
     health: false,
     metrics: false,

@@ -10,11 +10,14 @@ import {
 } from "../../base/index.ts";
 import { maxRunsPerKey, objectOf, type PendingKey } from "../../controller/index.ts";
 import type { Operator, SharedResources } from "../../operator/index.ts";
+import { parseFieldPath } from "../../resource/index.ts";
 
 export interface SettleOptions {
   readonly timeoutMs: number;
   /** The checker deals with failing keys itself. */
   readonly ignoresFailures?: boolean | undefined;
+  /** Fields that a key may write and still count as polling. */
+  readonly ignore?: readonly string[] | undefined;
   /** Does not ask the server, so that a watch which is held back stays behind. */
   readonly isLocal?: boolean | undefined;
 }
@@ -24,10 +27,21 @@ const horizonMs = 2_000;
 /** A key that has only requeued itself for this long, and written nothing, is polling for good. */
 const pollingMs = 3_000;
 
-function isPolling({ runs }: PendingKey): boolean {
+/** Whether a write has changed nothing but ignored fields. */
+export function areIgnored(paths: readonly string[], ignore: readonly string[]): boolean {
+  const ignored = ignore.map((path) => parseFieldPath(path).join("."));
+  return (
+    paths.length > 0 &&
+    paths.every((path) =>
+      ignored.some((each) => `${path.replace(/\[\d+\]/g, "")}.`.startsWith(`${each}.`)),
+    )
+  );
+}
+
+function isPolling({ runs }: PendingKey, ignore: readonly string[]): boolean {
   const end = runs.findIndex(
     ({ triggers, writes, result }) =>
-      writes !== undefined ||
+      writes?.some(({ paths }) => !areIgnored(paths, ignore)) ||
       result !== "requeue_after" ||
       triggers.some(({ type }) => type !== "requeue"),
   );
@@ -116,7 +130,7 @@ export class Settling {
     );
   }
 
-  #obstacles({ ignoresFailures }: SettleOptions): string[] {
+  #obstacles({ ignoresFailures, ignore = [] }: SettleOptions): string[] {
     const { caches, controllers, ownership, shards } = this.#shared;
     const blocks = (each: PendingKey): boolean => {
       if (each.isBackingOff || each.state === "failing")
@@ -124,7 +138,7 @@ export class Settling {
           each.dueInMs === 0 ||
           (!ignoresFailures && (each.isBackingOff || each.dueInMs <= horizonMs))
         );
-      return each.dueInMs === 0 || (each.dueInMs <= horizonMs && !isPolling(each));
+      return each.dueInMs === 0 || (each.dueInMs <= horizonMs && !isPolling(each, ignore));
     };
     const found = [
       ...this.pending

@@ -2,7 +2,14 @@ import * as builtIn from "../../kinds/index.ts";
 import { checkNumbers, checkOptionNames } from "../../base/index.ts";
 import { parseFilter } from "../../cache/index.ts";
 import { declareSource, type Source } from "../../controller/index.ts";
-import { isResource, type Schema } from "../../crd/index.ts";
+import {
+  isResource,
+  otherVersionsOf,
+  pruned,
+  toCrd,
+  type JsonSchema,
+  type Schema,
+} from "../../crd/index.ts";
 import {
   checkDnsLabel,
   checkKind,
@@ -28,6 +35,8 @@ export interface Admission {
   readonly handler: Handler | undefined;
   /** The schema to enforce first. */
   readonly schema: Schema | undefined;
+  /** The server fills in defaults on the new object, but not on a stored one that it has converted. */
+  readonly withDefaults: (object: KubeObject) => KubeObject & { spec?: unknown };
 }
 
 const known =
@@ -85,7 +94,7 @@ export function declareAdmission(
     expressionsOf,
   );
   const own = isResource(kind) && handler !== undefined ? [kind] : [];
-  const admission = { type, kind, handler, schema };
+  const admission = { type, kind, handler, schema, withDefaults: defaulter(kind) };
   let review: typeof import("./review.ts").review | undefined;
   const group = groupOf(kind);
   const rule = {
@@ -121,6 +130,21 @@ export function declareAdmission(
       review ??= (await import("./review.ts")).review;
       return review(request, { admission, call });
     },
+  };
+}
+
+function defaulter(kind: Kind): Admission["withDefaults"] {
+  if (!isResource(kind) || otherVersionsOf(kind).length === 0) return (object) => object;
+  const { properties = {} } = toCrd(kind).spec.versions.find(({ name }) =>
+    kind.apiVersion.endsWith(`/${name}`),
+  )!.schema.openAPIV3Schema as JsonSchema;
+  return (object) => {
+    if (object.apiVersion !== kind.apiVersion) return object;
+    const parts = ["spec", "status"].map((part) => [
+      part,
+      pruned(Reflect.get(object, part), properties[part] ?? {}, { withDefaults: true }),
+    ]);
+    return { ...object, ...(Object.fromEntries(parts) as object) };
   };
 }
 

@@ -11,7 +11,12 @@ import {
 } from "../../base/index.ts";
 import type { ApiRequest, Client } from "../../client/index.ts";
 import { Reads, scopePrefix } from "../../controller/index.ts";
-import { problemsOf, type FieldProblem, type Schema } from "../../crd/index.ts";
+import {
+  isConversionAnnotation,
+  problemsOf,
+  type FieldProblem,
+  type Schema,
+} from "../../crd/index.ts";
 import {
   checkKind,
   formatKey,
@@ -34,11 +39,17 @@ export async function review(
   const { operation, oldObject: stored } = request;
   const given = request.object ?? stored;
   if (!isRecord(given)) throw new TypeError("The review has no object");
-  if (operation === "UPDATE" && stored && isHousekeeping(given, stored)) return { allowed: true };
+  const [now, before] = [admission.withDefaults(given), stored && admission.withDefaults(stored)];
+  if (operation === "UPDATE" && before && isHousekeeping(now, before)) return { allowed: true };
 
   const judging = new Judging(request, { kind: admission.kind, call });
   if (admission.type === "validate") {
-    const [object, previous] = await parsed(given, { request, schema: admission.schema, judging });
+    const [object, previous] = await parsed(given, {
+      request,
+      schema: admission.schema,
+      judging,
+      isChanged: !before || !isSameData(now.spec, before.spec),
+    });
     if (judging.problems.length === 0)
       await admission.handler?.(deepFreeze(object), judging.context(previous));
     return judging.response();
@@ -79,7 +90,9 @@ function isHousekeeping(object: KubeObject, stored: KubeObject): boolean {
       content,
       kept,
       Object.fromEntries(
-        Object.entries(annotations).filter(([key]) => !key.startsWith(scopePrefix)),
+        Object.entries(annotations).filter(
+          ([key]) => !key.startsWith(scopePrefix) && !isConversionAnnotation(key),
+        ),
       ),
     ];
   };
@@ -100,7 +113,13 @@ async function parsed(
     request,
     schema,
     judging,
-  }: { request: AdmissionRequest; schema: Schema | undefined; judging: Judging },
+    isChanged,
+  }: {
+    request: AdmissionRequest;
+    schema: Schema | undefined;
+    judging: Judging;
+    isChanged: boolean;
+  },
 ): Promise<[KubeObject, KubeObject | undefined]> {
   const stored: WithSpec | undefined = request.oldObject ?? undefined;
   if (schema === undefined) return [object, stored];
@@ -111,10 +130,7 @@ async function parsed(
     if (mustPass) judging.problems.push(...problemsOf(result.issues.slice(0, maxProblems), "spec"));
     return each;
   };
-  return [
-    await parse(object, !stored || !isSameData(object.spec, stored.spec)),
-    stored && (await parse(stored, false)),
-  ];
+  return [await parse(object, isChanged), stored && (await parse(stored, false))];
 }
 
 /** Reviews ask the server a question, and store nothing. */

@@ -57,3 +57,13 @@ export function isConvertedElsewhere(
     (isLocal || other.name !== service.name || other.namespace !== service.namespace)
   );
 }
+
+export function selectsNoNamespace({ namespaceSelector }: WebhookEntry): boolean {
+  const [chosen, excluded] = ["In", "NotIn"].map(
+    (wanted) =>
+      namespaceSelector?.matchExpressions?.find(
+        ({ key, operator }) => key === "kubernetes.io/metadata.name" && operator === wanted,
+      )?.values,
+  );
+  return chosen?.every((name) => excluded?.includes(name)) ?? false;
+}

@@ -23,6 +23,8 @@ interface Options {
   readonly warn: (message: string) => void;
 }
 
+const bundleManager = "keelson-ca-bundle";
+
 /** A registration that this process must not replace, or cannot work with. Trying again does not help. */
 export class RegistrationError extends Error {}
 
@@ -208,7 +210,7 @@ export class Registrar {
         `The CRD ${name} has several versions and no conversion webhook, so its objects would lose fields. Apply the output of keelson manifests`,
       );
     }
-    if (!isClaiming && current?.caBundle === caBundle) return;
+    if (!isClaiming && current?.caBundle === caBundle) return this.#disown(stored);
 
     const clientConfig = {
       ...(isClaiming || current === undefined ? address(path) : current),
@@ -220,13 +222,35 @@ export class Registrar {
         ...stored,
         spec: { ...stored.spec, conversion },
       });
-    else
-      await client.patch(
+    else {
+      const json: JsonPatchOperation[] = [
+        sameVersion(stored),
+        { op: "add", path: "/spec/conversion", value: conversion },
+      ];
+      const patched = await client.patch(
         CustomResourceDefinition,
         { name },
-        { json: [sameVersion(stored), { op: "add", path: "/spec/conversion", value: conversion }] },
+        { json, fieldManager: bundleManager },
       );
+      this.#claimed.add(uid);
+      await this.#disown(patched);
+    }
     this.#claimed.add(uid);
+  }
+
+  /**
+   * A server-side apply of a CRD with one version, as by Helm or Flux, removes `spec.conversion`. If we
+   * owned `caBundle`, that alone would stay, and the server would reject the CRD.
+   */
+  async #disown(crd: CustomResourceDefinition): Promise<void> {
+    const { name, managedFields = [] } = crd.metadata;
+    const value = managedFields.filter(({ manager }) => manager !== bundleManager);
+    if (value.length === managedFields.length || value.length === 0) return;
+    await this.#options.client.patch(
+      CustomResourceDefinition,
+      { name },
+      { json: [sameVersion(crd), { op: "replace", path: "/metadata/managedFields", value }] },
+    );
   }
 }
 

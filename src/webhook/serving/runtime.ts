@@ -30,7 +30,7 @@ import {
 } from "../certificates/sources.ts";
 import type { AdmissionWebhook, Surroundings, Webhooks } from "../declarations.ts";
 import type { Placement } from "../placement.ts";
-import { serviceAddress, type Address } from "../registration/objects.ts";
+import { selectsNoNamespace, serviceAddress, type Address } from "../registration/objects.ts";
 import { Registrar, RegistrationError } from "../registration/registrar.ts";
 import { WebhookCaches } from "./caches.ts";
 import { admissionRoute, conversionRoute, type RouteHost } from "./routes.ts";
@@ -116,6 +116,12 @@ export class WebhookRuntime {
 
     const limiter = new LogLimiter(this.#host.clock);
     const warn = (message: string): void => limiter.allow(message) && logger.warn(message);
+    for (const each of this.#webhooks.admission) {
+      if (selectsNoNamespace(each.entry(around)))
+        warn(
+          `The webhook ${each.name} is never called, as it leaves out the only namespaces of the operator. To admit objects there, name them in the webhook's own option namespaces`,
+        );
+    }
     const address: Address = placement.isLocal
       ? (path) => ({ url: `https://127.0.0.1:${this.port}${path}` })
       : serviceAddress(placement);
@@ -210,6 +216,8 @@ export class WebhookRuntime {
     try {
       // Read before the certificates are, so that a write on their condition never puts an older bundle back.
       const registered = await registrar.read();
+      for (const { path, stored } of registered.crds)
+        this.#webhooks.conversion.find((each) => each.path === path)?.noteInstalled?.(stored);
       const isTrusted =
         this.#trusted !== undefined && registrar.hasBundle(registered, this.#trusted.bundle);
       const current = await source.current(isTrusted ? clock.now() - this.#trusted!.since : 0);

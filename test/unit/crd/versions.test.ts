@@ -102,7 +102,8 @@ test("what was saved for one hub reaches the next, and keeps its stored form", (
   );
   expect(stored.metadata.annotations).toEqual({
     "keelson.dev/conversion":
-      '{"hub":"example.com/v2","lost":{"example.com/v2":[{"fields":{"spec":{"fields":{"plan":{"was":"","value":"gold"}}}}}]}}',
+      '{"hub":"example.com/v2","lost":{"example.com/v2":[{"fields":{"spec":{"fields":{"plan":{"was":"","value":"gold"}}}}}]},"witnesses":{"example.com/v2":["0d41f94cf3"]}}',
+    "keelson.dev/conversion-0d41f94cf3": "",
   });
   const withV2 = withVersion(V3, {
     resource: V2,
@@ -145,4 +146,30 @@ test("64-bit integers keep their digits wherever they are moved, and text is lef
       },
     ),
   );
+});
+
+test("the items of a map list are recognised by its keys", () => {
+  const routes = (more) =>
+    z
+      .array(z.object({ path: z.string(), to: z.string(), ...more }))
+      .meta({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["path"] });
+  const convert = converterOf(
+    shops({
+      group: "example.com",
+      v1: { routes: routes() },
+      v2: { routes: routes({ auth: z.string().optional() }) },
+    }).Shop,
+  );
+  const spec = {
+    routes: [
+      { path: "/admin", to: "x", auth: "sso" },
+      { path: "/", to: "y", auth: "none" },
+    ],
+  };
+  const old = convert({ apiVersion: V2.apiVersion, metadata: {}, spec }, V1);
+  old.spec.routes = [
+    { path: "/", to: "y2" },
+    { path: "/admin", to: "x2" },
+  ];
+  expect(convert(old, V2).spec.routes.map(({ auth }) => auth)).toEqual(["none", "sso"]);
 });

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { bucketOf, eachBucket, shareOf } from "../../../src/sharding/buckets.ts";
+import { Claims } from "../../../src/sharding/claims.ts";
 import { check } from "../../support/property.ts";
 import { simulate } from "../../support/shard-simulation.ts";
 
@@ -54,4 +55,27 @@ test("the hashes, on which replicas of different releases must agree, keep their
   expect(shareOf("a", ["a", "b", "c"]).toString(16)).toBe(
     "352a0282ddec04003c10a0b08764901100990061840865c40035407002488490",
   );
+});
+
+test("the heir of a leader that stops is the peer that has renewed last", () => {
+  const claims = new Claims(
+    { name: "self", identity: "self" },
+    { leaseDurationMs: 15_000, renewDeadlineMs: 10_000, periodMs: 2_000 },
+  );
+  const lease = (name, resourceVersion) => ({
+    name,
+    identity: name,
+    uid: name,
+    resourceVersion,
+    state: "member",
+    buckets: 0n,
+    durationMs: 15_000,
+  });
+  for (const now of [0, 8_000])
+    claims.take([lease("dead", "1"), lease("live", String(now))], {
+      request: { type: "list" },
+      sentAt: now,
+      now,
+    });
+  expect(claims.heir.identity).toBe("live");
 });

@@ -29,3 +29,18 @@ test.concurrent(
     expect((await run.ended).code).toBe(0);
   },
 );
+
+test.concurrent("dev serves a webhook, and its changes after a reload", async ({ w }) => {
+  const source = `${project(w)}\noperator.mutator(Greeting, { mutate: ({ spec }) => void (spec.who = "first") });`;
+  w.file("operator.ts", source);
+  const run = keelson(w, ["dev", "operator.ts"], { env: { KUBECONFIG: "/nonexistent" } });
+  await eventually(() => expect(run.stdout, run.stderr).toContain("Hello, first!"), 120_000);
+  w.file("operator.ts", source.replace('"first"', '"second"'));
+  const config = /--kubeconfig "([^"]+)"/.exec(run.stdout)[1];
+  await eventually(async () => {
+    await w.kubectl(["annotate", "--overwrite", "greeting", "hello", "a=b"], { config });
+    expect(run.stdout).toContain("Hello, second!");
+  });
+  run.child.kill("SIGINT");
+  expect((await run.ended).code).toBe(0);
+});

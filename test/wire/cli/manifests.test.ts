@@ -1,9 +1,18 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ConfigMap, Deployment, Lease, Namespace, Pod } from "keelson/kinds";
+import {
+  ConfigMap,
+  Deployment,
+  Lease,
+  Namespace,
+  Pod,
+  ValidatingWebhookConfiguration,
+} from "keelson/kinds";
 import { expect } from "vitest";
 import { parseAllDocuments } from "yaml";
+import { cli } from "../../support/processes.ts";
 import { eventually, test } from "../../support/world.ts";
-import { deployedPod, keelson, project } from "../../support/cli.ts";
+import { deployedPod, keelson, project, runDeployed } from "../../support/cli.ts";
 
 test.concurrent(
   "the manifests are stable, pass the restricted profile, and their account alone runs the operator",
@@ -21,7 +30,7 @@ test.concurrent(
         .map((document) => document.get("kind"))
         .join(" "),
     ).toBe(
-      "CustomResourceDefinition Namespace ServiceAccount ClusterRole ClusterRoleBinding Role RoleBinding Deployment",
+      "CustomResourceDefinition Namespace ServiceAccount ClusterRole ClusterRoleBinding Role RoleBinding Deployment Service PodDisruptionBudget",
     );
     expect(again).toBe(text);
     await w.kubectl(["apply", "--warnings-as-errors", "-f", "-"], { input: text });
@@ -38,30 +47,12 @@ test.concurrent(
       /violates PodSecurity/,
     );
 
-    const KUBECONFIG = w.kubeconfig({
-      user: { token: await w.token(key.name, key.namespace) },
-      context: { namespace: key.namespace },
-    });
-    const env = Object.fromEntries(
-      template.spec.containers[0].env.map(({ name, value }) => [name, value]),
-    );
-    const run = keelson(
-      w,
-      ["run", "--leader-elect", "operator.ts", "--health-port", "0", "--metrics-port", "off"],
-      {
-        env: { ...env, KUBECONFIG },
-      },
-    );
+    const run = await runDeployed(w, { key });
     await eventually(() => w.kubectl(["apply", "-n", w.ns, "-f", join(w.folder, "samples")]));
     await eventually(async () =>
       expect((await w.admin.get(ConfigMap, w.key("hello")))?.data, run.stderr).toEqual({
         text: "Hello, world!",
       }),
-    );
-    await eventually(async () =>
-      expect(
-        (await fetch(`http://127.0.0.1:${/"health":(\d+)/.exec(run.stderr)[1]}/readyz`)).status,
-      ).toBe(200),
     );
     run.child.kill("SIGTERM");
     expect([
@@ -98,5 +89,122 @@ test.concurrent(
       code: 1,
       stderr: expect.stringMatching(/is defined twice/),
     });
+  },
+);
+
+const kindsIn = (text) =>
+  parseAllDocuments(text)
+    .map((document) => document.get("kind"))
+    .join(" ");
+const withWebhook = (source) =>
+  `${source}\noperator.validator(Greeting, { labels: { checked: "yes" } });`;
+
+test.concurrent(
+  "--only needs no image, and webhooks, cert-manager and shards each add their objects",
+  async ({ w }) => {
+    w.file("operator.ts", withWebhook(project(w)));
+    const print = (flags) => keelson(w, ["manifests", "operator.ts", ...flags.split(" ")]).ended;
+    const [crds, rbac, all, wrong] = await Promise.all(
+      [
+        "--only crds",
+        "--only rbac",
+        "--image a --cert-manager --shards 3",
+        "--image a --format helm",
+      ].map(print),
+    );
+    expect([crds, rbac].map(({ stdout }) => kindsIn(stdout))).toEqual([
+      "CustomResourceDefinition",
+      "ServiceAccount ClusterRole ClusterRoleBinding Role RoleBinding",
+    ]);
+    expect(kindsIn(all.stdout)).toMatch(
+      /PodDisruptionBudget Service Issuer Certificate Certificate Issuer ValidatingWebhookConfiguration$/,
+    );
+    for (const text of [
+      "replicas: 3",
+      "KEELSON_SHARD",
+      "KEELSON_WEBHOOK_CERT_DIR",
+      `inject-ca-from: ${w.ns}-system/${w.ns}-webhook`,
+    ])
+      expect(all.stdout).toContain(text);
+    expect([all.stdout.includes("secrets"), wrong]).toMatchObject([
+      false,
+      { code: 2, stderr: expect.stringContaining("--out") },
+    ]);
+  },
+);
+
+test.concurrent(
+  "a folder's other files are never overwritten or removed, and its own are kept up to date",
+  async ({ w }) => {
+    const source = project(w);
+    const write = (format) =>
+      keelson(w, ["manifests", "operator.ts", "--image", "a", "--format", format, "--out", "out"])
+        .ended;
+    const path = (name) => join(w.folder, "out", name);
+    w.file("operator.ts", withWebhook(source));
+    await write("yaml");
+    expect(existsSync(path("5-webhooks.yaml"))).toBe(true);
+
+    w.file("operator.ts", source);
+    writeFileSync(path("kustomization.yaml"), "mine");
+    expect(await write("kustomize")).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/Nothing was written.*: kustomization.yaml/),
+    });
+    expect(existsSync(path("5-webhooks.yaml"))).toBe(true);
+    // As git may check it out on Windows.
+    writeFileSync(
+      path("1-crds.yaml"),
+      `\ufeff${readFileSync(path("1-crds.yaml"), "utf8").replaceAll("\n", "\r\n")}`,
+    );
+    expect((await write("yaml")).code).toBe(0);
+    expect([
+      readdirSync(path(".")).join(" "),
+      readFileSync(path("kustomization.yaml"), "utf8"),
+    ]).toEqual([
+      "1-crds.yaml 2-namespace.yaml 3-rbac.yaml 4-deployment.yaml kustomization.yaml",
+      "mine",
+    ]);
+  },
+);
+
+test.concurrent(
+  "a Kustomize overlay moves the operator, and applying it again keeps caBundle",
+  async ({ w }) => {
+    w.file("operator.ts", withWebhook(project(w)));
+    await keelson(
+      w,
+      "manifests operator.ts --image a:1 --format kustomize --out base -n base".split(" "),
+    ).ended;
+    const apply = async (newTag) => {
+      w.file(
+        "kustomization.yaml",
+        JSON.stringify({ resources: ["base"], namespace: w.ns, images: [{ name: "a", newTag }] }),
+      );
+      const input = await w.kubectl(["kustomize", w.folder]);
+      await w.kubectl(["apply", "-f", "-"], { input });
+      return input;
+    };
+    await apply("2");
+    const key = w.key(w.ns);
+    const run = await runDeployed(w, {
+      key,
+      program: [...cli, "run", "operator.ts", "--webhook-port", "0"],
+    });
+    const bundle = async () =>
+      (await w.admin.get(ValidatingWebhookConfiguration, { name: `${w.ns}.base` }))?.webhooks[0]
+        .clientConfig;
+    const before = await bundle();
+    expect(before).toMatchObject({ caBundle: expect.any(String), service: { namespace: w.ns } });
+    await run.stop();
+
+    const input = await apply("3");
+    expect([
+      await bundle(),
+      (await w.admin.get(Deployment, key)).spec.template.spec.containers[0].image,
+    ]).toEqual([before, "a:3"]);
+    // Other tests use the template's CRD.
+    await w.kubectl(["delete", "-l", "app.kubernetes.io/name", "-f", "-"], { input });
+    expect([await bundle(), await w.admin.get(Deployment, key)]).toEqual([undefined, undefined]);
   },
 );

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { ConfigMap, Secret } from "keelson/kinds";
+import { ConfigMap, Job, ResourceQuota, Secret, Service } from "keelson/kinds";
 import { expect } from "vitest";
 import { controlled } from "../../support/controlled.ts";
 import { Widget } from "../../support/widget.ts";
@@ -89,5 +89,72 @@ test.concurrent(
     await w.edit(ConfigMap, "child", { metadata: { finalizers: [] } });
     await eventually(async () => expect((await child())?.data).toEqual({ second: "1" }));
     expect(w.proxy.requests({ verb: "delete" })).toHaveLength(1);
+  },
+);
+
+test.concurrent(
+  "recreate is not held up by the node port or the quota that the old child uses",
+  async ({ w }) => {
+    const jobSpec = (image) => ({
+      template: { spec: { restartPolicy: "Never", containers: [{ name: "a", image }] } },
+    });
+    const hard = { "count/jobs.batch": "1" };
+    await w.widget("a", { text: "first" });
+    const {
+      metadata,
+      spec: { ports },
+    } = await w.admin.create(Service, {
+      metadata: w.key("finds-a-port"),
+      spec: { type: "NodePort", ports: [{ port: 80 }] },
+    });
+    await w.admin.delete(Service, metadata);
+    controlled(w, {
+      owns: [Service, Job],
+      async reconcile({ spec: { text } }, ctx) {
+        const [name, recreate] = ["child", true];
+        await ctx.apply(
+          Service,
+          {
+            metadata: { name },
+            spec: { type: "LoadBalancer", loadBalancerClass: `example.com/${text}`, ports },
+          },
+          { recreate },
+        );
+        await ctx.apply(
+          Job,
+          {
+            metadata: { name },
+            spec: jobSpec(text),
+          },
+          { recreate },
+        );
+      },
+    });
+    const has = (image) =>
+      eventually(
+        async () =>
+          expect(
+            (await w.admin.get(Job, w.key("child")))?.spec.template.spec.containers[0].image,
+          ).toBe(image),
+        60_000,
+      );
+    await has("first");
+    await w.admin.create(ResourceQuota, { metadata: w.key("jobs"), spec: { hard } });
+    // No controller counts for quotas here.
+    const count = (used) =>
+      w.admin.patch(ResourceQuota, w.key("jobs"), {
+        merge: { status: { hard, used: { "count/jobs.batch": used } } },
+        subresource: "status",
+      });
+    await count("1");
+    await eventually(() =>
+      expect(
+        w.admin.create(Job, { metadata: w.key("probe"), spec: jobSpec("a") }, { dryRun: true }),
+      ).rejects.toThrow("exceeded quota"),
+    );
+    await w.edit(Widget, "a", { spec: { text: "second" } });
+    await has(undefined);
+    await count("0");
+    await has("second");
   },
 );

@@ -143,3 +143,42 @@ test.concurrent(
     ).toEqual(["list"]);
   },
 );
+
+test.concurrent(
+  "a create that lands between the next run's list and its create makes no second child",
+  async ({ w }) => {
+    const names = [];
+    w.proxy.inject(
+      { verb: "create", resource: "configmaps" },
+      { type: "answer", code: 504, times: 1 },
+    );
+    const { operator } = controlled(w, {
+      owns: [ConfigMap],
+      async reconcile(widget, ctx) {
+        const [found] = await ctx.list(ConfigMap, { owned: true });
+        const [pending] = w.proxy.requests({ verb: "get", resource: "configmaps" });
+        if (pending && names.push(pending.name) === 1) {
+          const {
+            apiVersion,
+            kind,
+            metadata: { name, uid },
+          } = widget;
+          await w.map(
+            pending.name,
+            {},
+            { ownerReferences: [{ apiVersion, kind, name, uid, controller: true }] },
+          );
+          await eventually(async () =>
+            expect(await ctx.list(ConfigMap, { owned: true })).toHaveLength(1),
+          );
+        }
+        const child =
+          found ?? (await ctx.create(ConfigMap, { metadata: { generateName: "job-" } }));
+        ctx.setStatus({ note: child.metadata.name, size: 1 });
+      },
+    });
+    await w.widget("a");
+    await expectOneChild(w);
+    expect([names.length > 0, operator.inspect().isReady]).toEqual([true, true]);
+  },
+);

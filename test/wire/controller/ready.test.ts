@@ -106,3 +106,28 @@ test("withCondition keeps the transition time while the status stays", () => {
   expect(set(first, "True", 2031)).toEqual([{ ...first[0], observedGeneration: 2031 }]);
   expect(set(first, "False", 2031)[0].lastTransitionTime).toBe("2031-01-01T00:00:00Z");
 });
+
+test.concurrent(
+  "Ready turns False when `when` throws, or a status function does",
+  async ({ w }) => {
+    const failsIn = ({ spec }, place) => {
+      if (spec.text === place) throw new RangeError(place);
+      return true;
+    };
+    const { stored } = controlled(w, {
+      manageReady: true,
+      when: (widget) => failsIn(widget, "when"),
+      reconcile: (widget, ctx) => ctx.setStatus(() => failsIn(widget, "status") && {}),
+    });
+    const becomes = (name, status) =>
+      eventually(async () =>
+        expect((await stored(name)).status?.conditions[0].status).toBe(status),
+      );
+    for (const text of ["when", "status"]) {
+      await w.widget(text);
+      await becomes(text, "True");
+      await w.edit(Widget, text, { spec: { text } });
+      await becomes(text, "False");
+    }
+  },
+);

@@ -408,6 +408,10 @@ test.concurrent("a wrong configuration names the hook, the line and the field", 
       "configVersion: v1\nkubernetes:\n- kind: Pod\n  jqFilter: '.['",
       /a.sh --config:4: kubernetes\[0\].jqFilter/,
     ],
+    [
+      "configVersion: v1\nkubernetesValidating:\n- name: a.example.com\n- name: a.example.com",
+      /:4: .*name of another webhook/,
+    ],
     ["configVersion: v1\nonStartUp: 1", /a.sh --config:2: onStartUp is not a known field/],
     [
       "configVersion: v1\nschedule:\n- crontab: '@daily'\n  includeSnapshotsFrom: [a]",
@@ -427,3 +431,31 @@ test.concurrent("a wrong configuration names the hook, the line and the field", 
     stderr: expect.stringContaining("such as 30s"),
   });
 });
+
+test.concurrent(
+  "a bare yes in a patch file is text, and a binding without a Synchronization waits for the hook's others",
+  async ({ w }) => {
+    const hooks = hooksFolder(w);
+    const kubernetes = [
+      { kind: "secret", name: "first" },
+      { kind: "cm", name: "second", executeHookOnSynchronization: false },
+    ].map((each) => ({ ...each, ...hooks.inNamespace, queue: "z" }));
+    hooks.add(
+      "a.sh",
+      { kubernetes },
+      `${untilGo}\n${patches(`operation: CreateIfNotExists\nobject: { kind: ConfigMap, metadata: { name: b, namespace: ${w.ns} }, data: { on: yes, y: n } }`)}`,
+    );
+    const run = hooks.start();
+    await eventually(() => expect(hooks.lines()).toHaveLength(1));
+    await w.map("a");
+    await eventually(async () =>
+      expect(await run.page("/metrics")).toMatch(
+        /event_duration_seconds_count\{hook="a.sh",binding="second",queue="z"\} 2/,
+      ),
+    );
+    expect(await run.page("/metrics")).toContain('tasks_queue_length{queue="z"} 0');
+    w.file("go", "");
+    await eventually(() => expect(hooks.lines().join()).toMatch(/second Added a.*second Added b/));
+    expect((await w.admin.get(ConfigMap, w.key("b"))).data).toEqual({ on: "yes", y: "n" });
+  },
+);

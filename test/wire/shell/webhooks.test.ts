@@ -200,16 +200,17 @@ test.concurrent(
       "a.sh",
       `#!/usr/bin/env bash
     source ${root}shell/shell_lib.sh
-    __config__() { echo '${JSON.stringify({ configVersion: "v1", onStartup: 1, schedule: [{ crontab: "@every 1s", allowFailure: true, queue: "q" }], kubernetes: [{ name: "my-maps", kind: "cm", ...hooks.inNamespace }] })}'; }
+    __config__() { echo '${JSON.stringify({ configVersion: "v1", onStartup: 1, schedule: [{ crontab: "@every 1s", allowFailure: true, queue: "q" }], kubernetes: [{ name: "my-maps", kind: "cm", jqFilter: ".absent", ...hooks.inNamespace }] })}'; }
     __on_startup() { echo "start $BINDING_CONTEXT_CURRENT_INDEX"; }
     __on_kubernetes::my-maps::synchronization() {
       echo "got $(context::get "objects.0.object.data.'x.y'") $(context::jq -r .type)"
-      context::has objects.0 && context::is_null objects.1.a && ! context::is_true objects && ! context::get --required 'a") | halt' && echo "paths work"
+      context::has objects.0.filterResult && [ "$(context::get 'objects[].object.data.on') $(context::get 'objects[0].object.kind')" = '1 ConfigMap' ] && context::is_null objects.1.a && ! context::is_true objects && ! context::get --required 'a") | halt' && echo "paths work"
     }
     __on_kubernetes::my-maps::added_or_modified() { echo "changed $(context::get object.metadata.name)"; }
     __on_schedule::schedule() { false; echo "never"; }
     __main__() { echo "main $(context::get watchEvent)"; }
-    hook::run "$@"`,
+    hook::run "$@"
+[ "\${1:-}" != --config ]`,
     );
     const env = {
       KEELSON: w.file("keelson", `#!/bin/sh\nexec node ${root}dist/cli/main.js "$@"`, 0o755),

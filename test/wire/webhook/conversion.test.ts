@@ -1,4 +1,5 @@
 import fc from "fast-check";
+import { ConfigMap, CustomResourceDefinition } from "keelson/kinds";
 import { installCrds } from "keelson/testing";
 import { expect } from "vitest";
 import { z } from "zod";
@@ -140,3 +141,99 @@ test.concurrent(
     expect((await w.admin.get(V2, w.key("packed"))).spec.plan).toBe(plan);
   },
 );
+
+test.concurrent.for([false, true])(
+  "an apply removes a field that only its version has, and keeps the others (storage in v1: %s)",
+  async (storage, { w }) => {
+    const { V1, V2 } = await converting(w, {
+      storage,
+      v1: { older: z.string().optional() },
+      v2: { tier: z.string().optional() },
+    });
+    const port = (name, tls) => ({ name, port: 1, ...(tls && { tls }) });
+    const apply = async (kind, name, spec) =>
+      (await w.admin.apply(kind, { metadata: w.key(name), spec }, { fieldManager: "user" })).spec;
+    await apply(V2, "new", {
+      domains: ["a", "b"],
+      plan: "gold",
+      tier: "x",
+      ports: [port("a", true), port("b", true)],
+    });
+    await w.edit(V1, "new", { metadata: { labels: { a: "1" } } });
+    const fewer = { domains: ["a", "b"], tier: "x", ports: [port("a"), port("b", true)] };
+    expect(await apply(V2, "new", fewer)).toEqual(fewer);
+
+    await apply(V1, "old", { host: "a", legacy: "1", older: "2" });
+    await eventually(async () =>
+      expect((await w.admin.get(V2, w.key("old"))).status).toBeDefined(),
+    );
+    expect(await apply(V1, "old", { host: "a", older: "2" })).toEqual({ host: "a", older: "2" });
+  },
+);
+
+test.concurrent(
+  "a replica that is older than the installed CRD keeps the fields that it does not know",
+  async ({ w }) => {
+    const { V1, V2, group, crd } = await converting(w, { storage: true });
+    const json = [0, 1].map((index) => ({
+      op: "add",
+      path: `/spec/versions/${index}/schema/openAPIV3Schema/properties/spec/properties/extra`,
+      value: { type: "string" },
+    }));
+    await w.admin.patch(CustomResourceDefinition, crd, { json });
+    await eventually(async () =>
+      expect(
+        (
+          await w.admin.create(
+            V2,
+            { metadata: w.key("probe"), spec: { domains: [], extra: group } },
+            { dryRun: true },
+          )
+        ).spec.extra,
+      ).toBe(group),
+    );
+    await w.admin.create(V1, { metadata: w.key("a"), spec: { host: "a", extra: "keep" } });
+    await eventually(async () =>
+      expect(await w.admin.get(V1, w.key("a"))).toMatchObject({
+        spec: { extra: "keep" },
+        status: { url: "a" },
+      }),
+    );
+  },
+);
+
+test.concurrent(
+  "an invalid object can lose its finalizer, although the server defaults only the new side of the update",
+  async ({ w }) => {
+    const { V1, V2, Shop } = shops({
+      storage: true,
+      v2: {
+        size: z.int().default(1),
+        domains: z.array(z.string().refine((name) => name !== "bad")),
+      },
+    });
+    await installCrds(w.admin, [V1]);
+    await w.admin.create(V1, {
+      metadata: { ...w.key("a"), finalizers: ["example.com/a"] },
+      spec: { host: "bad" },
+    });
+    await installCrds(w.admin, [Shop]);
+    const operator = hookedOperator(w);
+    operator.validator(Shop);
+    await serve(w, operator);
+    await eventually(() =>
+      expect(w.edit(V2, "a", { spec: { size: 2 } })).rejects.toThrow("denied"),
+    );
+    await w.edit(V2, "a", { metadata: { labels: { a: "1" } } });
+    await w.admin.delete(V2, w.key("a"));
+    await w.edit(V2, "a", { metadata: { finalizers: [] } });
+    expect(await w.admin.get(V1, w.key("a"))).toBeUndefined();
+  },
+);
+
+test.concurrent("a webhook that selects no namespace is reported", async ({ w }) => {
+  const operator = hookedOperator(w, { webhooks: { local: true } });
+  operator.validator(ConfigMap, { validate() {} });
+  await serve(w, operator);
+  expect(w.logs.matching(/configmap is never called/)).toHaveLength(1);
+});
