@@ -1,4 +1,4 @@
-// Fails if the built package's public API differs from the reports in api/. `--update` accepts it.
+// Fails if the built package's public API differs from the reports in api/, or from docs/api.md. `--update` accepts it.
 import { hash } from "node:crypto";
 import {
   existsSync,
@@ -13,6 +13,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { Extractor, ExtractorConfig } from "@microsoft/api-extractor";
 import * as kinds from "keelson/kinds";
+import { apiReference } from "./api-reference.js";
 
 function extract(entry) {
   const folder = mkdtempSync(join(tmpdir(), "keelson-api-"));
@@ -38,6 +39,11 @@ function extract(entry) {
         reportFolder: folder,
         reportTempFolder: join(folder, "temp"),
       },
+      docModel: {
+        enabled: true,
+        includeForgottenExports: true,
+        apiJsonFilePath: join(folder, "model.api.json"),
+      },
       messages: { extractorMessageReporting: silent, tsdocMessageReporting: silent },
     },
   });
@@ -46,16 +52,31 @@ function extract(entry) {
     messageCallback: (message) => (message.handled = true),
   });
   const report = readFileSync(join(folder, "report.api.md"), "utf8");
+  const [{ members }] = JSON.parse(readFileSync(join(folder, "model.api.json"), "utf8")).members;
   rmSync(folder, { recursive: true });
-  return /```ts\n(.*)```/s
+  const text = /```ts\n(.*)```/s
     .exec(report)[1]
     .replace(/^ *\/\/ (@public|\(undoc|\(No @pack).*\n/gm, "")
     .trim();
+  // Kubernetes documents its own types. A name that clashes has got a number.
+  const items = members
+    .filter(
+      ({ fileUrlPath = "", kind }) =>
+        kind !== "Namespace" && !fileUrlPath.includes("kinds/generated"),
+    )
+    .map((item) => ({ ...item, name: item.name.replace(/_2$/, "") }));
+  return { text, items, names: new Set(text.match(/(?<=^export (\w+|\{ \w+ as) )\w+/gm)) };
 }
 
+const [main, testing] = ["dist/index.d.ts", "dist/testing/public.d.ts"].map(extract);
+
 const reports = {
-  "keelson.txt": extract("dist/index.d.ts"),
-  "testing.txt": extract("dist/testing/public.d.ts"),
+  "keelson.txt": main.text,
+  "testing.txt": testing.text,
+  "../docs/api.md": apiReference([
+    { title: "keelson", ...main },
+    { title: "keelson/testing", ...testing },
+  ]),
   "kinds.txt": Object.entries(kinds)
     .map(([name, { apiVersion, plural }]) => `${name}: ${apiVersion} ${plural}`)
     .join("\n"),

@@ -32,3 +32,11 @@ export function decodeText(bytes: Uint8Array): string {
 export function quote(value: unknown): string {
   return typeof value === "string" ? JSON.stringify(fitBytes(value, 300)) : String(value);
 }
+
+/** For text inside double quotes. JSON allows these characters there as they are, and Go's YAML parser rejects or folds them. */
+export function escapedForYaml(json: string): string {
+  return json.replace(
+    /[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g,
+    (text) => `\\u${text.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}

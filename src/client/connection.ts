@@ -7,6 +7,7 @@ import {
   sharedAbortController,
   sleep,
   toJson,
+  escapedForYaml,
   unlessAborted,
   type Clock,
   type Logger,
@@ -198,7 +199,8 @@ export class Connection {
 
   #encode(body: unknown): string | Buffer | undefined {
     if (body === undefined || Buffer.isBuffer(body)) return body;
-    const json = toJson(body);
+    // The server reads the JSON of an apply as YAML.
+    const json = escapedForYaml(toJson(body));
     this.rounded.check(body, json);
     return Buffer.byteLength(json) === json.length ? json : Buffer.from(json);
   }

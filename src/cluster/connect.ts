@@ -23,6 +23,7 @@ import {
 } from "../transport/index.ts";
 import { Cluster } from "./cluster.ts";
 
+/** The options of `connect`. */
 export interface ConnectOptions {
   /** A file, or a `KubeConfig`. Default: `KUBECONFIG`, the Pod's account, `~/.kube/config`. */
   readonly kubeconfig?: string | KubeConfigLike | undefined;

@@ -5,6 +5,7 @@ import type { Frozen, Kind, KubeObject, ObjectKey, ObjectOf } from "../resource/
 import type { Context, KindSelection, Source, TriggerOn } from "./context.ts";
 import type { StatsReporter } from "./stats.ts";
 
+/** What `reconcile` and `cleanUp` return: nothing, or when to run again. */
 export type ReconcileResult = void | undefined | { readonly requeueAfterMs: number };
 
 /** A kind whose changes run the keys that it is mapped to. */
@@ -13,6 +14,7 @@ export interface Watch<K extends Kind = Kind> extends KindSelection<K> {
   keys(object: Frozen<ObjectOf<K>>): readonly ObjectKey[];
 }
 
+/** The options of `operator.controller`. */
 export interface ControllerOptions<
   T extends KubeObject = KubeObject,
   Owned extends Source = never,

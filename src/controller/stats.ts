@@ -4,6 +4,7 @@ import type { Trigger } from "./context.ts";
 /** controller-runtime's names for how a run ended. `requeue` is a run that was called off. */
 export type RunResult = "success" | "requeue_after" | "requeue" | "error";
 
+/** One measurement, as a `StatsReporter` gets it. */
 export type Stat = { readonly controller: string; readonly key: string } & (
   | {
       readonly type: "reconcile";

@@ -1,5 +1,6 @@
 // Objects with Go template actions in them, and their text as a Helm template.
 import { randomUUID } from "node:crypto";
+import { escapedForYaml } from "../base/index.ts";
 import { toQuotedYaml } from "../yaml/index.ts";
 
 /** Either known now, or a pipeline that Helm evaluates. */
@@ -45,15 +46,14 @@ export function toTemplate(documents: readonly unknown[]): string {
   return (
     documents
       .map((document) =>
-        typeof document === "string" ? `${document}\n` : `---\n${toQuotedYaml(document)}`,
+        typeof document === "string"
+          ? `${document}\n`
+          : `---\n${escapedForYaml(toQuotedYaml(document))}`,
       )
       .join("")
       .replaceAll("{{", '{{ "{{" }}')
-      // Helm deletes this text from its output, and its YAML parser refuses or folds these characters.
-      .replace(
-        /<(?=no value>)|[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g,
-        (text) => `\\u${text.charCodeAt(0).toString(16).padStart(4, "0")}`,
-      )
+      // Helm deletes this text from its output.
+      .replaceAll("<no value>", "\\u003cno value>")
       .replace(
         new RegExp(`^( *).*${mark}line(\\w+).*$`, "gm"),
         (_line, indent: string, hex: string) => `${indent}{{- ${decoded(hex)} }}`,

@@ -22,6 +22,7 @@ export type EventSubject =
       };
     };
 
+/** One Event to record. */
 export interface EventInput {
   /** Default: the recorder's `defaultType`. */
   readonly type?: EventType | undefined;

@@ -23,6 +23,7 @@ import {
 import { SeriesTable } from "./series.ts";
 import { seriesWriter, type WriteSeries } from "./writer.ts";
 
+/** The options of `createEventPipeline`. */
 export interface EventPipelineOptions {
   readonly client: Client;
   /** Writes at a time. Default: 3. */

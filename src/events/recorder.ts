@@ -24,6 +24,7 @@ export interface ObjectRecorder {
   readonly record: (event: EventInput) => void;
 }
 
+/** Records the Events of one component. */
 export interface EventRecorder {
   about(subject: EventSubject): ObjectRecorder;
 }

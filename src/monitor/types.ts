@@ -5,6 +5,7 @@ import type { Frozen, ObjectReference } from "../resource/index.ts";
 
 export type ChangeType = "added" | "modified" | "deleted";
 
+/** The options of `monitor`. */
 export interface MonitorOptions<T = unknown, V = unknown> extends SelectionOptions {
   readonly client: Client;
   /** Narrows a kind that is given by name. */
@@ -31,6 +32,7 @@ export interface MonitorOptions<T = unknown, V = unknown> extends SelectionOptio
   readonly signal?: AbortSignal | undefined;
 }
 
+/** One object, as a monitor holds it. */
 export interface MonitorItem<T = unknown, V = unknown> {
   readonly ref: ObjectReference & { readonly uid: string };
   readonly value: V;
@@ -38,6 +40,7 @@ export interface MonitorItem<T = unknown, V = unknown> {
   readonly object?: Frozen<T>;
 }
 
+/** A snapshot, or one change. A snapshot can come at any time, and replaces what you knew. */
 export type MonitorUpdate<T = unknown, V = unknown> =
   | { readonly type: "snapshot"; readonly items: readonly MonitorItem<T, V>[] }
   | { readonly type: "added"; readonly item: MonitorItem<T, V> }

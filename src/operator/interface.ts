@@ -16,6 +16,7 @@ import type { Service } from "./service.ts";
 import type { OperatorMonitorOptions, TaskOptions } from "./services/tasks.ts";
 import type { SharedResources } from "./shared-resources.ts";
 
+/** What `operator.controller` returns. */
 export interface ControllerHandle {
   /** Runs the key soon. On a standby it does nothing, as a new leader runs every key. Nor does it for another shard's key. */
   enqueue(key: ObjectKey): void;
@@ -48,6 +49,7 @@ export interface Requirements {
     | undefined;
 }
 
+/** Controllers, webhooks and tasks that run together. Only `createOperator` makes one, and it may gain members in any release. */
 export interface Operator {
   readonly name: string;
 

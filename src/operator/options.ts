@@ -34,6 +34,7 @@ export interface Permission {
   readonly names?: readonly string[] | undefined;
 }
 
+/** The options of `createOperator`. `operator.run` takes all of them but `name`. */
 export interface OperatorOptions extends Pick<
   ConnectOptions,
   "kubeconfig" | "context" | "rateLimit"

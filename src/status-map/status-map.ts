@@ -15,6 +15,7 @@ import { ConfigMap } from "../kinds/index.ts";
 import { checkDnsLabel, checkQualifiedName, checkSubdomain } from "../resource/index.ts";
 import { toYaml } from "../yaml/index.ts";
 
+/** The options of `createStatusMap`. */
 export interface StatusMapOptions {
   readonly client: Client;
   /** Carries the Events of `record`. */

@@ -11,6 +11,7 @@ import { findBinaries } from "./servers/binaries.ts";
 import { Servers } from "./servers/servers.ts";
 import { Supervisor } from "./supervisor.ts";
 
+/** The options of `startControlPlane`. */
 export interface ControlPlaneOptions {
   /** Results of `defineResource`, or CRD objects. They are served when the start resolves. */
   readonly crds?: readonly CrdSource[] | undefined;
@@ -47,6 +48,7 @@ export interface ControlPlane {
   stop(this: void): Promise<void>;
 }
 
+/** Starts etcd and kube-apiserver on loopback. On first use it installs them. */
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
   return (await startServers(options)).plane;
 }

@@ -14,6 +14,7 @@ import {
   type RequestMatch,
 } from "./proxied-request.ts";
 
+/** What a `FaultProxy` does to a request. */
 export type Fault =
   /** Responds in the server's place. The body defaults to a Status. */
   | {

@@ -85,14 +85,15 @@ export function faultsOf({
       }
     },
     // The first replica lives through the whole run, which is what would show a leak. So if it
-    // leads, it is paused until the second has taken over.
+    // leads, it is paused until another has taken over.
     async "kill the leader"() {
-      for (let tries = 0; (await leader()) !== replicas[1]; tries++) {
+      let victim;
+      for (let tries = 0; (victim = (await leader()) ?? replicas[0]) === replicas[0]; tries++) {
         assert(tries < 15, "the standby does not take over");
         await pause(replicas[0]);
       }
       journal.add(`lost killed ${Date.now()}`);
-      replicas[1].child.kill("SIGKILL");
+      victim.child.kill("SIGKILL");
     },
     // The operator adds its finalizer while the webhook holds the DELETE, which then ignores it.
     async "slow admission"() {

@@ -3,6 +3,7 @@ import type { Trigger } from "../context.ts";
 import type { Read } from "../keys/tracker.ts";
 import { objectOf, type RunNote } from "./run-log.ts";
 
+/** What `operator.explain` knows of a key. */
 export interface Explanation {
   /** Today one of `running`, `queued`, `scheduled`, `failing`, `failed`, `idle`, `not-owned` and `unknown`. More may come. */
   readonly state: string;

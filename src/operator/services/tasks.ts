@@ -22,6 +22,7 @@ import {
   type Stage,
 } from "../service.ts";
 
+/** What the function `run` of `operator.task` gets. */
 export interface TaskContext {
   /** Fires when the task should end. */
   readonly signal: AbortSignal;

@@ -12,6 +12,7 @@ import { idOfPath } from "./ledger.ts";
 import { kindAndGroup, specimenOf, type Specimen } from "./specimen.ts";
 import { Stuck, Trial, type Bench, type PlacedSample } from "./trial.ts";
 
+/** One bug that the checker has found. */
 export interface Finding {
   /** Today one of `settles`, `permissions`, `restart`, `crash`, `lost-reply`, `stale-read`, `drift`, `history`, `clean-up` and `conversion`. More may come. */
   readonly property: string;
@@ -20,6 +21,7 @@ export interface Finding {
   readonly replay: string;
 }
 
+/** The options of `checkOperator`. */
 export interface CheckOptions {
   /** The checker deletes all that it and the operator create there. */
   readonly plane: ControlPlane;
@@ -221,6 +223,7 @@ async function prepare(
     samples.push({
       object: { ...object, metadata: { ...object.metadata, namespace } },
       path,
+      readPath: samples.find(({ id }) => id === idOfPath(path))?.path ?? path,
       id: idOfPath(path),
       mustPrecede: object.kind === "Namespace" || named.includes(object.metadata.name),
       isServed: description.served.includes(kindAndGroup(object)),

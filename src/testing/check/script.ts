@@ -65,7 +65,7 @@ export async function deleteSamples(
   { isServed }: { isServed: boolean },
 ): Promise<void> {
   for (const sample of samples.filter((each) => each.isServed === isServed).toReversed()) {
-    const place = await trial.ledger.open(sample.path);
+    const place = await trial.ledger.open(sample.readPath);
     if (place.original === undefined) await deleteNow(trial.ledger, place);
   }
 }

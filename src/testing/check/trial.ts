@@ -17,6 +17,8 @@ import type { Description, Specimen } from "./specimen.ts";
 export interface PlacedSample {
   readonly object: UnknownObject;
   readonly path: string;
+  /** Samples of one object may have different API versions. It is always read in that of the first. */
+  readonly readPath: string;
   readonly id: string;
   /** The operator controls, admits or converts its kind, so it is applied only while that runs. */
   readonly isServed: boolean;
@@ -120,8 +122,8 @@ export class Trial {
   }
 
   /** Resolves to false if the server refuses the sample as an edit. */
-  async apply({ object, path }: PlacedSample): Promise<boolean> {
-    const place = await this.ledger.open(path);
+  async apply({ object, path, readPath }: PlacedSample): Promise<boolean> {
+    const place = await this.ledger.open(readPath);
     const isEdit = currentOf(place) !== undefined;
     const request = {
       method: "PATCH",

@@ -12,13 +12,13 @@ const pages = [
 ];
 const read = (page) => readFileSync(join(root, page), "utf8");
 
-/** What the README says that samples take as given. */
+/** What the manual's index says that samples take as given. */
 const given = `declare const operator: import("keelson").Operator;
 declare const client: import("keelson").Client;
 declare const signal: AbortSignal;
 declare const Shop: typeof import("./docs-resources.md-0.ts").Shop;`;
 const tutorialImports =
-  'import { ConfigMap } from "keelson/kinds";\nimport { Greeting } from "../template/operator.ts";\n';
+  'import { ConfigMap } from "keelson/kinds";\nimport { Greeting } from "../template/operator.ts";\nexport { ConfigMap };\n';
 
 test("every sample in the manual compiles", async () => {
   // Inside the package, so that "keelson" resolves to it.

@@ -152,3 +152,8 @@ test.concurrent(
     }
   },
 );
+
+test.concurrent("apply stores the characters that YAML would fold or refuse", async ({ w }) => {
+  const data = { text: "a\u0085b\x7f \u2028 c\uffff" };
+  expect((await w.client.apply(ConfigMap, { metadata: w.key("a"), data })).data).toEqual(data);
+});

@@ -19,7 +19,7 @@ test.concurrent.for([
         .replace('" });', '", webhooks: { local: true } });')}
 class OwnError extends Error { static make = () => new OwnError(); }
 operator.mutator(ConfigMap, { namespaces: ["${w.ns}"], mutate: (map) => void (map.data = { by: OwnError.make().constructor.name }) });
-operator.monitor(ConfigMap, { jq: ".data.by", onUpdate: ({ item }) => console.log(item?.value) });`,
+operator.monitor(ConfigMap, { jq: ".data.by", onUpdate: ({ item, items = [item] }) => console.log(items.map(({ value }) => value)) });`,
     );
     expect(await keelson(w, ["build", "operator.ts", "--out", "out"]).ended).toMatchObject({
       code: 0,
@@ -34,7 +34,7 @@ operator.monitor(ConfigMap, { jq: ".data.by", onUpdate: ({ item }) => console.lo
 
     const proxy = await startProxy(w);
     const KUBECONFIG = w.kubeconfig({
-      cluster: { "proxy-url": `${scheme}://127.0.0.1:${proxy.port}` },
+      cluster: { "proxy-url": `${String(scheme)}://127.0.0.1:${proxy.port}` },
     });
     const main = (...flags) =>
       w.launch([process.execPath, join(w.folder, "out/main.js"), ...flags], {
