@@ -1,4 +1,4 @@
-// `npm run bench -- [--quick] [--no-peers] [--json] [--rounds N] [--only a,b] [--also NAME=FOLDER]`
+// `npm run bench -- [--quick] [--no-peers] [--json] [--rounds N] [--scale X] [--only a,b] [--also NAME=FOLDER]`
 import { cpus } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
@@ -26,11 +26,14 @@ const { values: flags } = parseArgs({
     json: flag,
     "no-peers": flag,
     rounds: { type: "string" },
+    scale: { type: "string" },
     only: { type: "string" },
     also: { type: "string", multiple: true, default: [] },
   },
 });
-const scaled = (full: number): number => (flags.quick ? Math.ceil(full / 50) : full);
+const scale = Number(flags.scale ?? (flags.quick ? 0.02 : 1));
+if (!(scale > 0)) throw new Error("--scale takes a factor for all sizes, such as 0.1");
+const scaled = (full: number): number => Math.ceil(full * scale);
 const sizes: Sizes = {
   pods: scaled(16_000),
   listedPods: scaled(3_000),

@@ -9,7 +9,7 @@ import { freshNamespace, type Setting } from "./setting.js";
 async function work(
   setting: Setting,
   { replicas: length, waitMs, widgets }: { replicas: number; waitMs: number; widgets: number },
-): Promise<{ perSecond: number; mostCpuMs: number }> {
+): Promise<{ perSecond: number; mostCpuMs: number; resumeMs?: number }> {
   const namespace = await freshNamespace(setting.client);
   const env = { KUBECONFIG: setting.kubeconfig, NAMESPACE: namespace, WAIT_MS: waitMs };
   const replicas = Array.from(
@@ -38,7 +38,13 @@ async function work(
     await until(async () => (await sum("runs")) >= widgets);
     const perSecond = (1_000 * widgets) / (performance.now() - startedAt);
     if (waitMs === 0) await until(() => hasSettled(sized, namespace));
-    return { perSecond, mostCpuMs: Math.max(...replicas.map((each) => each.usage().cpuMs)) };
+    const mostCpuMs = Math.max(...replicas.map((each) => each.usage().cpuMs));
+    if (length !== 3) return { perSecond, mostCpuMs };
+
+    const killedAt = performance.now();
+    await replicas.pop()!.stop();
+    await until(async () => (await sum("buckets")) === 256);
+    return { perSecond, mostCpuMs, resumeMs: performance.now() - killedAt };
   } finally {
     await Promise.all(replicas.map((each) => each.stop()));
   }
@@ -59,10 +65,9 @@ export async function measureShards(setting: Setting): Promise<void> {
     record("Shards: runs of 50 ms in a second", `${replicas} replicas`, perSecond);
   }
   for (const replicas of [1, 3]) {
-    record(
-      "Shards: CPU of the busiest, ms",
-      `${replicas} replicas`,
-      (await work(setting, { replicas, waitMs: 0, widgets })).mostCpuMs,
-    );
+    const { mostCpuMs, resumeMs } = await work(setting, { replicas, waitMs: 0, widgets });
+    record("Shards: CPU of the busiest, ms", `${replicas} replicas`, mostCpuMs);
+    if (resumeMs)
+      record("Shards: until a killed one's keys resume, ms", `${replicas} replicas`, resumeMs);
   }
 }

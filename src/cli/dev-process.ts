@@ -9,7 +9,7 @@ import { formatKey, type Draft, type UnknownObject } from "../resource/index.ts"
 import { hooksOperator, hooksSettings } from "../shell/index.ts";
 import { awaitAdmission, installCrds, localOverrides } from "../testing/index.ts";
 import type { Field } from "../yaml/index.ts";
-import type { DevJob } from "./dev.ts";
+import type { DevJob } from "./commands/dev.ts";
 import { readObjects, sampleFiles } from "./files.ts";
 import { loadOperator } from "./load-operator.ts";
 

@@ -24,7 +24,7 @@ export function addHooksOptions(command: Command): void {
         flags[name] === undefined ? process.env[variable] : String(flags[name]),
       ]);
       await (
-        await import("./hooks.ts")
+        await import("./commands/hooks.ts")
       ).hooks({
         ...Object.fromEntries(given),
         ...(folder && { SHELL_OPERATOR_HOOKS_DIR: folder }),

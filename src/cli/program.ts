@@ -2,10 +2,11 @@ import { readFileSync } from "node:fs";
 import { Command, Option } from "commander";
 import { addHooksOptions } from "./hooks-flags.ts";
 import { namespacesOption, parsePort, withCluster, withRunFlags } from "./run-flags.ts";
+import { packageFile } from "./package-file.ts";
 
 /** Each command's code is loaded only when it is run. */
 export function createProgram(): Command {
-  const manifest = readFileSync(new URL("../../package.json", import.meta.url), "utf8");
+  const manifest = readFileSync(packageFile("package.json"), "utf8");
   const program = new Command("keelson")
     .description("Build, try and run Kubernetes operators in TypeScript, and watch objects.")
     .version((JSON.parse(manifest) as { version: string }).version)
@@ -24,7 +25,7 @@ export function createProgram(): Command {
 
   command("init <dir>", "Write a small working project. Nothing is overwritten.", [
     "keelson init my-operator",
-  ]).action(async (folder) => (await import("./init.ts")).init(folder));
+  ]).action(async (folder) => (await import("./commands/init.ts")).init(folder));
 
   command(
     "dev <operator>",
@@ -42,7 +43,7 @@ export function createProgram(): Command {
       ).argParser(parsePort),
     )
     .action(async (file, flags) =>
-      (await import("./dev.ts")).dev(file, { ...flags, ...program.opts() }),
+      (await import("./commands/dev.ts")).dev(file, { ...flags, ...program.opts() }),
     );
 
   command(
@@ -58,7 +59,7 @@ export function createProgram(): Command {
     .option("--ignore <paths...>", "fields that are not compared, such as status.lastSync")
     .option("--seed <number>", "chooses the edits and generated values (default: 1)", Number)
     .option("--json", "print the findings as JSON")
-    .action(async (file, flags) => (await import("./check.ts")).check(file, flags));
+    .action(async (file, flags) => (await import("./commands/check.ts")).check(file, flags));
 
   withRunFlags(
     command("run <operator>", "Run a file's default export against the current cluster.", [
@@ -67,7 +68,7 @@ export function createProgram(): Command {
     ]),
   ).action(async (file, flags) => {
     const [{ run }, { loadOperator }] = await Promise.all([
-      import("./run.ts"),
+      import("./commands/run.ts"),
       import("./load-operator.ts"),
     ]);
     await run(() => loadOperator(file), flags);
@@ -79,7 +80,7 @@ export function createProgram(): Command {
     ["keelson build operator.ts --out build"],
   )
     .requiredOption("--out <dir>", "its other files are left alone")
-    .action(async (file, flags) => (await import("./build.ts")).build(file, flags));
+    .action(async (file, flags) => (await import("./commands/build.ts")).build(file, flags));
 
   command(
     "manifests <operator>",
@@ -109,7 +110,9 @@ export function createProgram(): Command {
     .addOption(namespacesOption())
     .option("--shards <replicas>", "this many replicas, which share the keys", Number)
     .option("--cert-manager", "take the webhooks' certificate from cert-manager")
-    .action(async (file, flags) => (await import("./manifests.ts")).manifests(file, flags));
+    .action(async (file, flags) =>
+      (await import("./commands/manifests.ts")).manifests(file, flags),
+    );
 
   withCluster(
     command(
@@ -122,7 +125,7 @@ export function createProgram(): Command {
     ),
   )
     .option("--from-cluster <names...>", "CRD names or API groups to read from the cluster")
-    .action(async (files, flags) => (await import("./types.ts")).types(files, flags));
+    .action(async (files, flags) => (await import("./commands/types.ts")).types(files, flags));
 
   withCluster(
     command(
@@ -160,7 +163,7 @@ export function createProgram(): Command {
     )
     .option("--once", "stop after the snapshot")
     .action(async (kind, names, flags) =>
-      (await import("./watch.ts")).watch({ ...flags, kind, names }),
+      (await import("./commands/watch.ts")).watch({ ...flags, kind, names }),
     );
   addHooksOptions(
     command(

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
-import { checkNumbers, checkOptionNames, messageOf, retry } from "../base/index.ts";
-import { JsonCursor, ListReader, parseText, RawObject } from "../json/index.ts";
+import { checkNumbers, checkOptionNames, retry } from "../base/index.ts";
+import { ListReader, type RawObject } from "../json/index.ts";
 import { Pod } from "../kinds/index.ts";
 import {
   checkKind,
@@ -35,20 +35,16 @@ import type {
   UpdateOptions,
   WriteOptions,
 } from "./client.ts";
-import {
-  acceptMetadata,
-  openCollection,
-  type Collection,
-  type CollectionQuery,
-} from "./collection.ts";
+import { openCollection, type Collection, type CollectionQuery } from "./collection.ts";
 import { badResponse, untilAborted, type ApiRequest, type Connection } from "./connection.ts";
 import type { Discovery } from "./discovery.ts";
+import { Sender } from "./sender.ts";
 import { nestedScope, type ClientScope, type ScopeOptions } from "./scope.ts";
 import type { StreamAccess } from "./streams/channels.ts";
 import { exec, type ExecOptions, type ExecResult } from "./streams/exec.ts";
 import { logLines } from "./streams/logs.ts";
 import { portForward, type PortForwardOptions } from "./streams/port-forward.ts";
-import { afterDelete, afterWrite, type Written } from "./written.ts";
+import { afterDelete, type Written } from "./written.ts";
 
 /** What all the clients of one cluster share. It is always a `Cluster`, which is a tier above. */
 export interface ClientHome {
@@ -56,9 +52,6 @@ export interface ClientHome {
   readonly discovery: Discovery;
 }
 
-type Write = Pick<ApiRequest, "action" | "body" | "contentType"> & {
-  readonly force?: boolean | undefined;
-};
 type ReadOptions = { readonly metadataOnly?: boolean };
 
 const selecting = ["namespace", "labels", "fields", "signal", "timeoutMs"];
@@ -72,10 +65,12 @@ export function apiClientOf(client: Client): ApiClient {
 export class ApiClient implements Client {
   readonly home: ClientHome;
   readonly #scope: ClientScope;
+  readonly #sender: Sender;
 
   constructor(home: ClientHome, scope = home.connection.rootScope) {
     this.home = home;
     this.#scope = scope;
+    this.#sender = new Sender(home.connection, scope);
   }
 
   get connection(): Connection {
@@ -92,24 +87,21 @@ export class ApiClient implements Client {
   }
 
   collection(query: CollectionQuery): Collection {
-    const send = (request: ApiRequest): Promise<TransportResponse> => this.#send(request);
+    const send = (request: ApiRequest): Promise<TransportResponse> => this.#sender.send(request);
     return openCollection(query, { send, connection: this.connection });
   }
 
-  async get<T extends KubeObject>(
+  get<T extends KubeObject>(
     kind: Kind<T>,
     key: ObjectKey,
-    { metadataOnly, signal, timeoutMs }: RequestOptions & ReadOptions = {},
+    options: RequestOptions & ReadOptions = {},
   ): Promise<T | undefined> {
-    const action = actionOn(kind, "get", key);
-    const accept = metadataOnly ? acceptMetadata("PartialObjectMetadata") : undefined;
-    const object = await this.#call({ action, accept, signal, timeoutMs }).catch(unlessNotFound);
-    return object === undefined ? undefined : typed(kind, object);
+    return this.#sender.get(kind, key, options);
   }
 
   /** A `get` whose result the caches show at once, as they do a write's. */
   refresh<T extends KubeObject>(kind: Kind<T>, key: ObjectKey): Promise<T | undefined> {
-    return this.#write(kind, {
+    return this.#sender.write(kind, {
       isDryRun: false,
       send: () => this.get(kind, key),
       resultsOf: (object) => [
@@ -130,7 +122,7 @@ export class ApiClient implements Client {
     const readAll = async (): Promise<T[]> => {
       const items: T[] = [];
       const onItem = (item: RawObject): void =>
-        void items.push(typed(kind, this.#parse(item.text())));
+        void items.push(typed(kind, this.#sender.parse(item.text())));
       await collection.list({ pageSize, signal, timeoutMs, onItem });
       return items;
     };
@@ -148,14 +140,18 @@ export class ApiClient implements Client {
     options: WriteOptions = {},
   ): Promise<T> {
     const body = bodyOf(kind, object);
-    return this.#store(kind, { action: actionOn(kind, "create", body.metadata), body }, options);
+    return this.#sender.store(
+      kind,
+      { action: actionOn(kind, "create", body.metadata), body },
+      options,
+    );
   }
 
   /** Creates an object that has its type, and reads the response only if a cache needs it. */
   post(kind: Kind, body: KubeObject, options: RequestOptions): Promise<unknown> {
     if (this.#scope.writes?.isCached(kind)) return this.create(kind, body, options);
     const action = actionOn(kind, "create", body.metadata);
-    return this.#send(this.#writing({ action, body }, options));
+    return this.#sender.send(this.#sender.writing({ action, body }, options));
   }
 
   async update<T extends KubeObject>(
@@ -164,7 +160,11 @@ export class ApiClient implements Client {
     options: UpdateOptions = {},
   ): Promise<T> {
     const body = bodyOf(kind, object);
-    return this.#store(kind, { action: actionOn(kind, "update", body.metadata), body }, options);
+    return this.#sender.store(
+      kind,
+      { action: actionOn(kind, "update", body.metadata), body },
+      options,
+    );
   }
 
   async patch<T extends KubeObject>(
@@ -174,7 +174,7 @@ export class ApiClient implements Client {
   ): Promise<T> {
     const action = actionOn(kind, "patch", key);
     const { body, contentType } = patchBodyOf(options);
-    return this.#store(kind, { action, body, contentType }, options);
+    return this.#sender.store(kind, { action, body, contentType }, options);
   }
 
   async apply<T extends KubeObject>(
@@ -187,14 +187,14 @@ export class ApiClient implements Client {
       body.metadata = { ...body.metadata, managedFields: undefined };
     const action = actionOn(kind, "patch", body.metadata);
     const contentType = "application/apply-patch+yaml";
-    return this.#store(kind, { action, body, contentType, force: options.force }, options);
+    return this.#sender.store(kind, { action, body, contentType, force: options.force }, options);
   }
 
   async delete(kind: Kind, key: ObjectKey, options: DeleteOptions = {}): Promise<boolean> {
     const call = deletion(actionOn(kind, "delete", key), options);
-    const result = await this.#write(kind, {
+    const result = await this.#sender.write(kind, {
       isDryRun: options.dryRun,
-      send: () => this.#call(call).catch(unlessNotFound),
+      send: () => this.#sender.call(call).catch(unlessNotFound),
       resultsOf(response: unknown): Written[] {
         const status = response as { kind?: string; details?: { uid?: string } } | undefined;
         if (status && status.kind !== "Status") return [afterDelete(typed(kind, response))];
@@ -219,43 +219,28 @@ export class ApiClient implements Client {
     });
     const idleMs = options.timeoutMs ?? this.connection.timeoutMs;
     const sink = { idleMs, onChunk: (chunk: Buffer) => reader.push(chunk) };
-    await this.#write(kind, {
+    await this.#sender.write(kind, {
       isDryRun: options.dryRun,
-      send: () => this.#send({ ...deletion(action, options), query: selectorsOf(options), sink }),
+      send: () =>
+        this.#sender.send({ ...deletion(action, options), query: selectorsOf(options), sink }),
       // Those are the objects as they were before, so one that may still be there is read again.
       resultsOf: async () => {
         reader.finish();
         const results = deleted.map(
           async ({ key, uid, isHeld }): Promise<Written[]> =>
-            (isHeld && (await this.#readBack(kind, key, options))) || [{ type: "gone", key, uid }],
+            (isHeld && (await this.#sender.readBack(kind, key, options))) || [
+              { type: "gone", key, uid },
+            ],
         );
         return (await Promise.all(results)).flat();
       },
     });
   }
 
-  /**
-   * For a write whose response does not have the object that a cache needs. The write has succeeded
-   * even if this read fails, and the cache then has to wait for its watch.
-   */
-  async #readBack(
-    kind: Kind,
-    key: ObjectKey,
-    { signal, timeoutMs }: RequestOptions,
-  ): Promise<Written[] | undefined> {
-    try {
-      const object = await this.get(kind, key, { signal, timeoutMs });
-      return object && [afterWrite(object)];
-    } catch (error) {
-      this.connection.logger.debug(`A cached read may miss a write. ${messageOf(error)}`);
-      return [];
-    }
-  }
-
   async getScale(kind: Kind, key: ObjectKey, options: RequestOptions = {}): Promise<Scale> {
     const action = { ...actionOn(kind, "get", key), subresource: "scale" };
     return scaleOf(
-      await this.#call({ action, signal: options.signal, timeoutMs: options.timeoutMs }),
+      await this.#sender.call({ action, signal: options.signal, timeoutMs: options.timeoutMs }),
     );
   }
 
@@ -268,28 +253,30 @@ export class ApiClient implements Client {
     checkNumbers({ replicas: replicas ?? NaN }, { min: 0, max: 2 ** 31 - 1, isInteger: true });
     const action = { ...actionOn(kind, "patch", key), subresource: "scale" };
     const patch = patchBodyOf({ merge: { spec: { replicas } } });
-    const response = await this.#write(kind, {
+    const response = await this.#sender.write(kind, {
       isDryRun: options.dryRun,
-      send: () => this.#call(this.#writing({ action, ...patch }, options)),
+      send: () => this.#sender.call(this.#sender.writing({ action, ...patch }, options)),
       // The response is only the scale. A cache needs the object.
-      resultsOf: async () => (await this.#readBack(kind, key, options)) ?? [],
+      resultsOf: async () => (await this.#sender.readBack(kind, key, options)) ?? [],
     });
     return scaleOf(response);
   }
 
   async evict(pod: ObjectKey, options: DeleteOptions = {}): Promise<void> {
-    await this.#write(Pod, {
+    await this.#sender.write(Pod, {
       isDryRun: options.dryRun,
-      send: () => this.#call(evictionOf(pod, options)),
+      send: () => this.#sender.call(evictionOf(pod, options)),
       resultsOf: async () =>
-        (await this.#readBack(Pod, pod, options)) ?? [{ type: "gone", key: pod, uid: undefined }],
+        (await this.#sender.readBack(Pod, pod, options)) ?? [
+          { type: "gone", key: pod, uid: undefined },
+        ],
     });
   }
 
   logs(pod: ObjectKey, options: LogOptions = {}): AsyncIterable<string> {
     return logLines(pod, {
       options,
-      send: (request) => this.#send(request),
+      send: (request) => this.#sender.send(request),
       idleMs: this.connection.timeoutMs,
     });
   }
@@ -304,7 +291,7 @@ export class ApiClient implements Client {
 
   get #streamAccess(): StreamAccess {
     return {
-      send: (request) => this.#send(request),
+      send: (request) => this.#sender.send(request),
       signals: this.#scope.signals,
       clock: this.connection.clock,
     };
@@ -312,10 +299,10 @@ export class ApiClient implements Client {
 
   async request<T = unknown>(options: RawRequest): Promise<T> {
     const request = rawRequestOf(options);
-    const { body, contentType = "" } = await this.#send(request);
+    const { body, contentType = "" } = await this.#sender.send(request);
     const isJson = body.length > 0 && /^application\/(.+\+)?json\b/.test(contentType);
     try {
-      return (isJson ? this.#parse(body.toString()) : body.toString()) as T;
+      return (isJson ? this.#sender.parse(body.toString()) : body.toString()) as T;
     } catch (error) {
       throw badResponse(request.action, error);
     }
@@ -325,7 +312,7 @@ export class ApiClient implements Client {
     account: ObjectKey,
     options: TokenOptions = {},
   ): ReturnType<Client["createToken"]> {
-    const response = await this.#call(tokenRequestOf(account, options));
+    const response = await this.#sender.call(tokenRequestOf(account, options));
     return (response as { status: Awaited<ReturnType<Client["createToken"]>> }).status;
   }
 
@@ -339,96 +326,5 @@ export class ApiClient implements Client {
 
   async close(): Promise<void> {
     if (this.#scope === this.connection.rootScope) this.connection.close();
-  }
-
-  async #store<T extends KubeObject>(
-    kind: Kind<T>,
-    write: Write,
-    options: UpdateOptions,
-  ): Promise<T> {
-    if (options.subresource !== undefined && options.subresource !== "status") {
-      // The response is another kind of object, such as a Scale, which no cache must take for this one.
-      const { namespace, name = "" } = write.action;
-      return this.#write(kind, {
-        isDryRun: options.dryRun,
-        send: () => this.#call(this.#writing(write, options)) as Promise<T>,
-        resultsOf: async () => (await this.#readBack(kind, { namespace, name }, options)) ?? [],
-      });
-    }
-    const isLean = this.#scope.dropsManagedFields;
-    const needsScan = isLean || this.#scope.writes?.isCached(kind);
-    const read = (body: Buffer): { object: T; raw?: RawObject } => {
-      if (!needsScan) return { object: typed(kind, this.#parse(body.toString())) };
-      const raw = new RawObject(new JsonCursor(body));
-      return {
-        object: typed(kind, this.#parse(isLean ? raw.textWithoutManagedFields() : raw.text())),
-        raw,
-      };
-    };
-    const { object } = await this.#write(kind, {
-      isDryRun: options.dryRun,
-      send: () => this.#callReading(this.#writing(write, options), read),
-      resultsOf: (stored) => [afterWrite(stored.object, stored.raw)],
-    });
-    return object;
-  }
-
-  #writing({ action, body, contentType, force }: Write, options: UpdateOptions): ApiRequest {
-    const { signal, timeoutMs, dryRun, fieldValidation } = options;
-    const { verb, target, namespace, name, subresource = options.subresource } = action;
-    const fieldManager =
-      options.fieldManager ?? this.#scope.fieldManager ?? this.connection.userAgent;
-    return {
-      action: { verb, target, namespace, name, subresource },
-      query: { force, fieldManager, fieldValidation, dryRun: dryRun ? "All" : undefined },
-      body,
-      contentType,
-      signal,
-      timeoutMs,
-    };
-  }
-
-  async #write<T>(
-    kind: Kind,
-    write: {
-      isDryRun: boolean | undefined;
-      send: () => Promise<T>;
-      resultsOf: (response: T) => Written[] | Promise<Written[]>;
-    },
-  ): Promise<T> {
-    const writes = this.#scope.writes;
-    if (write.isDryRun || !writes?.isCached(kind)) return write.send();
-    const end = writes.begin(kind);
-    let results: Written[] = [];
-    try {
-      const response = await write.send();
-      results = await write.resultsOf(response);
-      return response;
-    } finally {
-      end(results);
-    }
-  }
-
-  #call(request: ApiRequest): Promise<unknown> {
-    return this.#callReading(request, (body) => this.#parse(body.toString()));
-  }
-
-  #parse(json: string): unknown {
-    this.connection.rounded.note(json);
-    return parseText(json);
-  }
-
-  async #callReading<T>(request: ApiRequest, read: (body: Buffer) => T): Promise<T> {
-    if (request.timeoutMs !== undefined) checkNumbers({ timeoutMs: request.timeoutMs });
-    const { body } = await this.#send(request);
-    try {
-      return read(body);
-    } catch (error) {
-      throw badResponse(request.action, error);
-    }
-  }
-
-  #send(request: ApiRequest): Promise<TransportResponse> {
-    return this.connection.send(request, this.#scope);
   }
 }

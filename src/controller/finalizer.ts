@@ -34,7 +34,7 @@ export function finalizerNames({ options, sources }: Declaration, fieldManager: 
   ];
 }
 
-export function hasAnyOf(
+function hasAnyOf(
   { names }: Pick<Finalizer, "names">,
   finalizers: readonly string[] | undefined,
 ): boolean {

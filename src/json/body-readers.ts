@@ -12,7 +12,7 @@ import {
 import { RawObject } from "./raw-object.ts";
 
 /** etcd stores at most 1.5 MiB by default, which escapes can make six times as long. */
-export const maxObjectBytes = 32 * 1024 * 1024;
+const maxObjectBytes = 32 * 1024 * 1024;
 
 /** Bytes that have arrived and are not yet used up, in one buffer that is reused. */
 class PendingBytes {

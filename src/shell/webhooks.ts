@@ -125,7 +125,7 @@ interface Rule {
 }
 
 /** The shortest chain of rules. A rule may name a version with its API group or without. */
-export function chainOf<T extends Rule>(
+function chainOf<T extends Rule>(
   rules: readonly T[],
   { fromVersion, toVersion }: Rule,
 ): T[] | undefined {

@@ -28,7 +28,7 @@ export interface MigrationHost {
 }
 
 /** On the CRD, as `<generation> <key>`: how far a migration has got. It is stored in clusters. */
-export const cursorAnnotation = "keelson.dev/migrated-through";
+const cursorAnnotation = "keelson.dev/migrated-through";
 /** Until every API server has seen a new storage version, a write may still store the old one. */
 const settleMs = 5_000;
 const objectsPerStep = 100;
@@ -54,7 +54,7 @@ function reasonToWait(
   if (unknown !== undefined)
     return `the installed CRD has the version ${unknown}, which this release does not know`;
   if (!crd.spec.versions.some((each) => each.storage && each.name === storage))
-    return `the installed CRD does not store ${storage}, as this release does`;
+    return `this release stores ${storage} and the installed CRD does not, which is expected during a rollout`;
   if (crd.spec.conversion?.strategy !== "Webhook")
     return "the installed CRD has no conversion webhook";
   return isConvertedElsewhere(crd, placement) ? "another install converts it" : undefined;

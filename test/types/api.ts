@@ -106,3 +106,29 @@ createOperator({ name: "a" }).controller(Pod, {
     console.log(pod.spec);
   },
 });
+
+const hooks = createOperator({ name: "a" });
+hooks.validator(Shop, {
+  operations: ["DELETE"],
+  async validate(shop, ctx) {
+    expectTypeOf(ctx.previous.spec.size).toEqualTypeOf<number>();
+    // @ts-expect-error A validator cannot edit.
+    shop.spec.size = 1;
+    // @ts-expect-error Secret is not in reads.
+    await ctx.get(Secret, { name: "a" });
+  },
+});
+hooks.validator(Deployment, {
+  subresource: "scale",
+  // @ts-expect-error A Scale has no template.
+  validate: (scale) => scale.spec?.template,
+});
+hooks.mutator(Pod, {
+  operations: ["CREATE"],
+  async mutate(pod, ctx) {
+    expectTypeOf(ctx.previous).toEqualTypeOf<undefined>();
+    pod.spec?.containers.push({ name: "proxy" });
+    // @ts-expect-error A built-in kind is not cached for its own webhook.
+    await ctx.list(Pod);
+  },
+});

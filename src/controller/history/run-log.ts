@@ -85,7 +85,7 @@ export function changedPaths(before: unknown, after: unknown): string[] {
 }
 
 /** What a patch sets. The stored object is not at hand, so some of it may not be a change. */
-export function pathsSetBy({ action, body }: ApiRequest): string[] {
+function pathsSetBy({ action, body }: ApiRequest): string[] {
   if (action.verb !== "patch" && action.verb !== "update") return [];
   if (Array.isArray(body)) {
     const pointers = (body as JsonPatchOperation[])

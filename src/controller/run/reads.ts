@@ -237,7 +237,7 @@ function checkFieldsAreCached(fields: readonly FieldMatch[], views: readonly Vie
 }
 
 /** `undefined` if any of the views may reach all namespaces. */
-export function namespacesOf(views: readonly View[]): string[] | undefined {
+function namespacesOf(views: readonly View[]): string[] | undefined {
   const lists = views.map(({ selection }) => selection.namespaces);
   return lists.includes(undefined) ? undefined : [...new Set(lists.flatMap((list) => list ?? []))];
 }

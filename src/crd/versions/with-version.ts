@@ -76,6 +76,6 @@ export function otherVersionsOf(kind: Kind): readonly VersionOptions[] {
 }
 
 /** The hub's comes first. */
-export function apiVersionsOf(kind: Kind): string[] {
+function apiVersionsOf(kind: Kind): string[] {
   return [kind.apiVersion, ...otherVersionsOf(kind).map(({ resource }) => resource.apiVersion)];
 }

@@ -4,7 +4,7 @@ import { metadataOf, type Choices, type Install } from "../install.ts";
 import { computed, placeholders, toTemplate, when, within } from "../template.ts";
 import { crdObjects, webhookObjects } from "../webhook-objects.ts";
 import { deployment, disruptionBudget, metricsService } from "../workload.ts";
-import { valuesFiles } from "./values.ts";
+import { imageParts, valuesFiles } from "./values.ts";
 import { configurationsOf, rbacOf, switches, variantsOf } from "./variants.ts";
 
 /** The name leaves room for the Services' suffixes, and like theirs it begins with a letter. */
@@ -136,6 +136,7 @@ export function chartOf(operator: Operator, choices: Choices): Record<string, st
       description: `The ${name} operator`,
       type: "application",
       version: "0.1.0",
+      appVersion: imageParts(choices.image).tag || undefined,
     }),
     ...valuesFiles(choices),
     "templates/_keelson.tpl": helpers(name),

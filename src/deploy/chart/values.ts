@@ -13,6 +13,11 @@ const only = (properties: object): object => ({
   properties,
 });
 
+export function imageParts(image: string): { repository: string; tag: string } {
+  const [, repository = "", tag = ""] = /^(.+?)(?:(?::(?=[^/]*$)|@)(.+))?$/.exec(image)!;
+  return { repository, tag };
+}
+
 /** Each value with its comment, its default and its schema. */
 function valuesOf({
   image,
@@ -20,12 +25,11 @@ function valuesOf({
   shards,
   certManager = false,
 }: Choices): Record<string, [string, unknown, object]> {
-  const [, repository, tag = ""] = /^(.+?)(?:(?::(?=[^/]*$)|@)(.+))?$/.exec(image)!;
   const namespace = { ...text, pattern: "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$" };
   return {
     image: [
       "The tag may also be a digest.",
-      { repository, tag, pullPolicy: "" },
+      { ...imageParts(image), pullPolicy: "" },
       only({
         repository: { ...text, minLength: 1 },
         tag: { type: ["string", "integer"] },

@@ -18,7 +18,7 @@ export interface Hook extends HookConfig {
 const configMs = 60_000;
 
 /** The relative paths of the executable files, in bytewise order. A link to a folder is not followed. */
-export function findHooks(folder: string, within = ""): string[] {
+function findHooks(folder: string, within = ""): string[] {
   const found = readdirSync(join(folder, within), { withFileTypes: true }).flatMap((entry) => {
     const name = within + entry.name;
     if (entry.name.startsWith(".")) return [];

@@ -36,7 +36,7 @@ export interface HookRun {
 }
 
 /** A hook has run and failed, or what it wrote is wrong. */
-export class HookFailed extends Error {}
+class HookFailed extends Error {}
 
 /** Runs a hook once: its files, its process, and then its patches and metrics. */
 export class HookRunner {

@@ -255,6 +255,15 @@ function driftCase({ samples, seed }: CaseSetting): CheckCase {
   };
 }
 
+/** Here the references, which went through the edits, are what is wrong. */
+function reversed(line: string): string {
+  return line
+    .replace(/: (is missing|should not exist)$/, (_all, text) =>
+      text === "is missing" ? ": is left over from an earlier spec" : ": is missing",
+    )
+    .replace(/: expected (.*), found (.*)$/, ": expected $2, found $1");
+}
+
 function historyCases(setting: CaseSetting): CheckCase[] {
   const { samples, references } = setting;
   const { final, terminalKeys } = references[0]!;
@@ -264,12 +273,12 @@ function historyCases(setting: CaseSetting): CheckCase[] {
     property: "history",
     id: "history:edit",
     heading: () =>
-      "With the last form of each sample alone, the outcome is another than after the edits. What is expected below is what the edits leave",
+      "After the edits, the outcome differs from what the last form of each sample gives by itself",
     remedy:
       "Remove what an earlier spec made: call ctx.prune, set a status field to undefined when it no longer holds, and apply each child in every run",
     async run(trial) {
       const snapshot = atEnd(await liveThrough(trial, final));
-      return () => compared(setting, atEnd, snapshot, false);
+      return () => compared(setting, atEnd, snapshot, false).map(reversed);
     },
   };
   const again: CheckCase = {

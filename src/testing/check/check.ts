@@ -43,6 +43,7 @@ export interface CheckJob extends Omit<CheckOptions, "operator"> {
   readonly newSpecimen: () => Promise<Specimen>;
   readonly onProgress?:
     ((progress: { done: number; total: number; property: string }) => void) | undefined;
+  readonly onFinding?: ((finding: Finding) => void) | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 
@@ -101,6 +102,7 @@ export async function runCheck(job: CheckJob): Promise<Finding[]> {
       message: `${heading}${diff && ":"}${diff}${remedy ? `\n${remedy}.` : ""}`,
       replay: `${id}@${seed}`,
     });
+    job.onFinding?.(findings.at(-1)!);
   };
 
   const { bench, samples, conversions } = await prepare(job, seed);

@@ -5,7 +5,7 @@ import type { Snapshot } from "./snapshot.ts";
 import type { PlacedSample, Trial } from "./trial.ts";
 
 /** Samples in order. An edit begins a new stage, so that the operator sees the state before it. */
-export function stagesOf(samples: readonly PlacedSample[]): PlacedSample[][] {
+function stagesOf(samples: readonly PlacedSample[]): PlacedSample[][] {
   const stages: PlacedSample[][] = [[]];
   for (const sample of samples) {
     if (stages.at(-1)!.some(({ id }) => id === sample.id)) stages.push([]);

@@ -81,7 +81,7 @@ export interface AdmissionOptions<
   /** Such as `status` or `scale`. The webhook then gets that alone. */
   readonly subresource?: Subresource;
   readonly labels?: LabelSelector | undefined;
-  /** Default: the operator's. For a built-in kind, that leaves out its own namespace and `kube-system`. */
+  /** Default: those that the operator watches. For a built-in kind, that leaves out its own namespace and `kube-system`. */
   readonly namespaces?: readonly string[] | undefined;
   readonly namespaceLabels?: LabelSelector | undefined;
   /** CEL expressions that the API server checks before it calls. */

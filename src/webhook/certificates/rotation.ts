@@ -15,7 +15,7 @@ export interface Certificates {
 export const lifetimeMs = 365 * 86_400_000;
 const renewBeforeMs = lifetimeMs / 3;
 export const trustDelayMs = 30_000;
-export const retireDelayMs = 3_600_000;
+const retireDelayMs = 3_600_000;
 
 export interface RotationFacts {
   readonly wallTime: number;

@@ -103,6 +103,7 @@ export class Registrar {
       if (stored !== undefined) crds.push({ path, stored });
     }
     if (placement.isLocal) refuseDeployed({ configurations, crds });
+    if (!placement.registersItself) refuseForeign({ configurations, crds }, placement);
     return { configurations, crds };
   }
 
@@ -271,4 +272,17 @@ function refuseDeployed({ configurations, crds }: Registered): void {
   throw new RegistrationError(
     `${live.kind} ${live.metadata.name} belongs to an operator that is deployed in this cluster, and webhooks.local does not replace it. Use another cluster`,
   );
+}
+
+/** Our certificate is not valid for another Service, so our CA in its configuration would fail every call. */
+function refuseForeign({ configurations }: Registered, { service: own }: Placement): void {
+  for (const { stored } of configurations) {
+    const other = stored?.webhooks
+      ?.map(({ clientConfig }) => clientConfig.service)
+      .find((each) => each && (each.name !== own.name || each.namespace !== own.namespace));
+    if (other === undefined) continue;
+    throw new RegistrationError(
+      `${stored!.kind} ${stored!.metadata.name} calls the Service ${other.namespace}/${other.name}, but this process serves ${own.namespace}/${own.name}. Run it in the namespace of its install, which outside a Pod is that of the kubeconfig's context, or set webhooks.service`,
+    );
+  }
 }

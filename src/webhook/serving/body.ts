@@ -12,7 +12,7 @@ export class Refusal extends Error {
 }
 
 /** A 3 MiB object of characters that the server escapes, beside its old self, takes 25 MB. */
-export const maxReviewBytes = 32 * 1024 * 1024;
+const maxReviewBytes = 32 * 1024 * 1024;
 /** Each request may read this much without waiting. Nearly all reviews are smaller. */
 const freeBytes = 64 * 1024;
 const sharedBytes = 40 * 1024 * 1024;

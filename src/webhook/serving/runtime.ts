@@ -9,6 +9,7 @@ import {
   sharedAbortController,
   sleep,
   systemClock,
+  TokenBucket,
   unlessAborted,
   type Clock,
   type Logger,
@@ -67,6 +68,8 @@ export class WebhookRuntime {
   readonly #ending = sharedAbortController();
   readonly #registered = deferred();
   readonly #background: Promise<void>[] = [];
+  /** Two writers of `caBundle` would otherwise answer each other without pause. */
+  readonly #repairs: TokenBucket;
   #server: WebhookServer | undefined;
   #registrar: Registrar | undefined;
   #served: Current | undefined;
@@ -77,6 +80,7 @@ export class WebhookRuntime {
   constructor(webhooks: Webhooks, host: WebhookHost) {
     this.#webhooks = webhooks;
     this.#host = host;
+    this.#repairs = new TokenBucket({ burst: 20, refillMs: 10_000 }, host.clock.now());
     this.caches = new Map(
       webhooks.admission.map((each) => [
         each,
@@ -223,6 +227,12 @@ export class WebhookRuntime {
       const current = await source.current(isTrusted ? clock.now() - this.#trusted!.since : 0);
       const bundle = current.bundle && Buffer.from(current.bundle).toString("base64");
       if (this.#served === undefined || placement.files) this.#serve(current);
+      const wasOverwritten =
+        this.#trusted !== undefined && !isTrusted && bundle === this.#trusted.bundle;
+      if (wasOverwritten && !this.#repairs.take(clock.now()))
+        throw new Error(
+          "Something else keeps overwriting caBundle, such as cert-manager or a tool that syncs manifests. Let only one of them set it",
+        );
       await registrar.write(registered, bundle);
       this.#serve(current);
       if (!isTrusted || bundle !== this.#trusted?.bundle)

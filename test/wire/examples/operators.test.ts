@@ -33,7 +33,7 @@ test.concurrent(
   async () => {
     const [name, squatter, plan] = [w.ns, `${w.ns}-taken`, `plan-${w.ns}`];
     await w.admin.create(Namespace, { metadata: { name: `tenant-${squatter}` } });
-    const { stop } = await run(tenantOperator, {
+    const { settled, stop } = await run(tenantOperator, {
       leaderElection: true,
       statusMap: true,
     });
@@ -72,6 +72,7 @@ test.concurrent(
     );
 
     for (const each of [squatter, name]) await w.admin.delete(Tenant, { name: each });
+    await settled();
     await eventually(
       async () => expect(await w.admin.get(Namespace, { name: `tenant-${name}` })).toBeUndefined(),
       120_000,
@@ -87,7 +88,7 @@ test.concurrent(
 test.concurrent(
   "the WebApp example rolls out, scales and cleans up under exactly its derived rules",
   async () => {
-    await run(webAppOperator);
+    const { settled } = await run(webAppOperator);
     await w.map("settings", { COLOR: "red" });
     await w.admin.create(WebApp, {
       metadata: w.key("shop"),
@@ -98,19 +99,20 @@ test.concurrent(
       (await w.admin.get(ConfigMap, { namespace: "default", name: "webapp-directory" })).data?.[
         `${w.ns}.shop`
       ];
-    await eventually(async () => expect(await listed()).toBe(`http://shop.${w.ns}.svc`));
+    await settled();
+    expect(await listed()).toBe(`http://shop.${w.ns}.svc`);
     const { annotations } = (await deployed()).template.metadata;
     await w.map("settings", { COLOR: "blue" });
-    await eventually(async () =>
-      expect((await deployed()).template.metadata.annotations).not.toEqual(annotations),
-    );
+    await settled();
+
+    expect((await deployed()).template.metadata.annotations).not.toEqual(annotations);
     await w.kubectl(["scale", "webapp", "shop", "--replicas=0", "-n", w.ns]);
-    await eventually(async () =>
-      expect([
-        (await deployed()).replicas,
-        (await w.admin.get(WebApp, w.key("shop"))).status.conditions[0].status,
-      ]).toEqual([0, "True"]),
-    );
+    await settled();
+
+    expect([
+      (await deployed()).replicas,
+      (await w.admin.get(WebApp, w.key("shop"))).status.conditions[0].status,
+    ]).toEqual([0, "True"]);
     await w.admin.delete(WebApp, w.key("shop"));
     await eventually(async () =>
       expect([

@@ -5,7 +5,8 @@ import { expect } from "vitest";
 import { systemClock } from "../../../src/base/clock.ts";
 import { awaitAdmission } from "../../../src/testing/kit/await-admission.ts";
 import { lifetimeMs } from "../../../src/webhook/certificates/rotation.ts";
-import { call, serviceTo, shops } from "../../support/webhooks.ts";
+import { call, serve, serviceTo, shops } from "../../support/webhooks.ts";
+import { Widget } from "../../support/widget.ts";
 import { eventually, test } from "../../support/world.ts";
 
 test("two replicas that start at once share a certificate, and rotate it without one failed call", async ({
@@ -90,3 +91,39 @@ test("two replicas that start at once share a certificate, and rotate it without
   await eventually(() => isEverywhere(1));
   expect(JSON.stringify(w.logs.matching(/./))).not.toMatch(/PRIVATE KEY|may not/);
 });
+
+test.concurrent(
+  "a process in another namespace leaves caBundle alone, and a fight over it is slowed and reported",
+  async ({ w }) => {
+    const replicas = [];
+    const { webhooks } = await serviceTo(w, () => replicas);
+    const replica = (service) => {
+      const operator = w.operator({
+        name: w.ns,
+        webhooks: { ...webhooks, service, configurationName: w.ns },
+      });
+      operator.validator(Widget, { labels: { never: "true" }, validate() {} });
+      return operator;
+    };
+    const [right, wrong] = [
+      replica(webhooks.service),
+      replica({ ...webhooks.service, namespace: "default" }),
+    ];
+    const [configuration] = right.requirements({ namespace: w.ns }).webhooks.configurations;
+    const { metadata } = await w.admin.create(ValidatingWebhookConfiguration, configuration);
+    w.defer(() => w.admin.delete(ValidatingWebhookConfiguration, metadata));
+    await expect(w.run(wrong).done).rejects.toThrow(
+      `calls the Service ${w.ns}/hooks, but this process serves default/hooks`,
+    );
+    expect(await w.admin.get(ValidatingWebhookConfiguration, metadata)).toEqual(
+      expect.objectContaining({ metadata }),
+    );
+
+    await serve(w, right);
+    const json = [{ op: "add", path: "/webhooks/0/clientConfig/caBundle", value: btoa("other") }];
+    await eventually(async () => {
+      await w.admin.patch(ValidatingWebhookConfiguration, metadata, { json });
+      expect(w.logs.matching(/keeps overwriting caBundle/)).toHaveLength(1);
+    });
+  },
+);

@@ -5,11 +5,11 @@ import {
   toStream,
   writeGenerated,
   type Choices,
-} from "../deploy/index.ts";
-import { bucketCount } from "../sharding/index.ts";
-import { print } from "./files.ts";
-import { loadOperator } from "./load-operator.ts";
-import { UsageError } from "./usage-error.ts";
+} from "../../deploy/index.ts";
+import { bucketCount } from "../../sharding/index.ts";
+import { print } from "../files.ts";
+import { loadOperator } from "../load-operator.ts";
+import { UsageError } from "../usage-error.ts";
 
 interface Flags extends Partial<Choices> {
   readonly format: "yaml" | "kustomize" | "helm";

@@ -1,8 +1,8 @@
 import { join } from "node:path";
-import { messageOf } from "../base/index.ts";
-import { bundle, writeGenerated } from "../deploy/index.ts";
-import { loadOperator } from "./load-operator.ts";
-import { UsageError } from "./usage-error.ts";
+import { messageOf } from "../../base/index.ts";
+import { bundle, writeGenerated } from "../../deploy/index.ts";
+import { loadOperator } from "../load-operator.ts";
+import { UsageError } from "../usage-error.ts";
 
 export async function build(file: string, { out }: { readonly out: string }): Promise<void> {
   if (out === "") throw new UsageError("--out must name a folder");

@@ -1,7 +1,7 @@
-import type { LogLevel } from "../base/index.ts";
-import { defaultPorts } from "../deploy/index.ts";
-import { shutdownSignal, type Operator } from "../operator/index.ts";
-import { UsageError } from "./usage-error.ts";
+import type { LogLevel } from "../../base/index.ts";
+import { defaultPorts } from "../../deploy/index.ts";
+import { shutdownSignal, type Operator } from "../../operator/index.ts";
+import { UsageError } from "../usage-error.ts";
 
 export interface RunFlags {
   readonly installName?: string;

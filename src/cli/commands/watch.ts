@@ -8,11 +8,11 @@ import {
   toJson,
   unlessAborted,
   type Logger,
-} from "../base/index.ts";
-import type { Client } from "../client/index.ts";
-import { connect } from "../cluster/index.ts";
-import { monitor, type MonitorUpdate } from "../monitor/index.ts";
-import { shutdownSignal } from "../operator/index.ts";
+} from "../../base/index.ts";
+import type { Client } from "../../client/index.ts";
+import { connect } from "../../cluster/index.ts";
+import { monitor, type MonitorUpdate } from "../../monitor/index.ts";
+import { shutdownSignal } from "../../operator/index.ts";
 import {
   bindingContext,
   checkedAt,
@@ -23,9 +23,9 @@ import {
   type Binding,
   type BindingUpdate,
   type LiveBinding,
-} from "../shell/index.ts";
-import { print, readDocuments } from "./files.ts";
-import { UsageError } from "./usage-error.ts";
+} from "../../shell/index.ts";
+import { print, readDocuments } from "../files.ts";
+import { UsageError } from "../usage-error.ts";
 
 interface Flags {
   readonly kind?: string;

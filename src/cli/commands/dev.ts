@@ -3,11 +3,12 @@ import { once } from "node:events";
 import { existsSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, join, relative, resolve } from "node:path";
 import { watch } from "chokidar";
-import { aborted, messageOf, systemClock as clock } from "../base/index.ts";
-import { shutdownSignal } from "../operator/index.ts";
-import { WorkQueue } from "../queue/index.ts";
-import { freePort, startControlPlane, type ControlPlane } from "../testing/index.ts";
-import { samplesPath } from "./files.ts";
+import { aborted, messageOf, systemClock as clock } from "../../base/index.ts";
+import { shutdownSignal } from "../../operator/index.ts";
+import { WorkQueue } from "../../queue/index.ts";
+import { freePort, startControlPlane, type ControlPlane } from "../../testing/index.ts";
+import { samplesPath } from "../files.ts";
+import { packageFile } from "../package-file.ts";
 
 /** What the operator's process is told. It sends back the path of each sample file that it applies. */
 export interface DevJob {
@@ -125,7 +126,7 @@ class OperatorProcess {
     // Code that connects by itself must find the local control plane too, never the user's cluster.
     const env = { ...process.env, ...this.#env };
     const job = JSON.stringify({ ...this.#job, applied: [...this.appliedSamples] });
-    const child = fork(new URL("../../dist/cli/dev-process.js", import.meta.url), [job], { env });
+    const child = fork(packageFile("dist/cli/dev-process.js"), [job], { env });
     child.on("message", (path: string) => this.appliedSamples.add(path));
     child.on("exit", (code) => {
       if (this.#child !== child) return;

@@ -14,8 +14,9 @@ import {
 import { tmpdir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import { packageFile } from "../package-file.ts";
 
-const packageFolder = fileURLToPath(new URL("../..", import.meta.url));
+const packageFolder = fileURLToPath(packageFile(""));
 const archive = "vendor/keelson.tgz";
 
 export function init(folder: string): void {

@@ -1,16 +1,17 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { deferred, ignore, type Deferred } from "../base/index.ts";
-import { shutdownSignal } from "../operator/index.ts";
+import { deferred, ignore, type Deferred } from "../../base/index.ts";
+import { shutdownSignal } from "../../operator/index.ts";
 import {
   runCheck,
   startControlPlane,
   type CheckJob,
   type Finding,
   type Specimen,
-} from "../testing/index.ts";
-import type { Command, Reply } from "./check-process.ts";
-import { print, readObjects, sampleFiles, samplesPath } from "./files.ts";
+} from "../../testing/index.ts";
+import type { Command, Reply } from "../check-process.ts";
+import { print, readObjects, sampleFiles, samplesPath } from "../files.ts";
+import { packageFile } from "../package-file.ts";
 
 interface Flags {
   readonly samples?: string;
@@ -24,7 +25,7 @@ interface Flags {
 function forkSpecimen(file: string, kubeconfig: string): Specimen {
   // Code that connects by itself must find the local control plane too, never the user's cluster.
   const env = { ...process.env, KUBECONFIG: kubeconfig };
-  const child = fork(new URL("../../dist/cli/check-process.js", import.meta.url), [file], {
+  const child = fork(packageFile("dist/cli/check-process.js"), [file], {
     env,
     stdio: ["ignore", "ignore", "pipe", "ipc"],
   });
@@ -64,6 +65,19 @@ function show({ property, message, replay }: Finding, command: string): string {
   return `FAIL ${property}\n${text.replace(/^/gm, "  ")}\n\n`;
 }
 
+function commandLine(file: string, { samples, ignore: ignored }: Flags): string {
+  const words = [
+    "keelson",
+    "check",
+    file,
+    ...(samples ? ["--samples", samples] : []),
+    ...(ignored ? ["--ignore", ...ignored] : []),
+  ];
+  return words
+    .map((word) => (/^[\w./@:-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`))
+    .join(" ");
+}
+
 export async function check(file: string, flags: Flags): Promise<void> {
   const files = sampleFiles(samplesPath(file, flags.samples));
   const samples: object[] = [];
@@ -100,7 +114,7 @@ export async function check(file: string, flags: Flags): Promise<void> {
         ? "Running the samples without faults"
         : `Case ${done + 1} of ${total}: ${property}`;
     if (process.stderr.isTTY) process.stderr.write(`${line}\u001b[K\r`);
-    else if (property !== shown) console.error(line);
+    else if (property !== shown || done % 5 === 0) console.error(line);
     shown = property;
   };
   const { seed, only, ignore: ignored } = flags;
@@ -112,27 +126,25 @@ export async function check(file: string, flags: Flags): Promise<void> {
     ignore: ignored,
     newSpecimen,
     onProgress,
+    onFinding(finding) {
+      if (process.stderr.isTTY) process.stderr.write("\u001b[K");
+      if (!flags.json) process.stdout.write(show(finding, commandLine(file, flags)));
+    },
     signal,
-  }).finally(() => next.kill().then(plane.stop));
+  })
+    .catch((error: unknown) => {
+      throw signal.aborted
+        ? new Error("The check was stopped before its end", { cause: error })
+        : error;
+    })
+    .finally(() => next.kill().then(plane.stop));
 
   if (process.stderr.isTTY) process.stderr.write("\u001b[K");
   if (findings.length > 0) process.exitCode = 1;
   if (flags.json) return print(`${JSON.stringify({ findings })}\n`);
-  const words = [
-    "keelson",
-    "check",
-    file,
-    ...(flags.samples ? ["--samples", flags.samples] : []),
-    ...(ignored ? ["--ignore", ...ignored] : []),
-  ];
-  const command = words
-    .map((word) => (/^[\w./@:-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`))
-    .join(" ");
   const summary =
     findings.length === 0
       ? "No findings"
       : `${findings.length} ${findings.length === 1 ? "finding" : "findings"}`;
-  await print(
-    `${findings.map((each) => show(each, command)).join("")}${summary}, in ${Math.round((Date.now() - startedAt) / 1_000)} s\n`,
-  );
+  await print(`${summary}, in ${Math.round((Date.now() - startedAt) / 1_000)} s\n`);
 }

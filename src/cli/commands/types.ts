@@ -1,11 +1,11 @@
 import { compile, type JSONSchema } from "json-schema-to-typescript";
-import { isRecord } from "../base/index.ts";
-import { connect } from "../cluster/index.ts";
-import { CustomResourceDefinition as Crd } from "../kinds/index.ts";
-import { defineKind, type Kind } from "../resource/index.ts";
-import type { Field } from "../yaml/index.ts";
-import { print, readObjects } from "./files.ts";
-import { UsageError } from "./usage-error.ts";
+import { isRecord } from "../../base/index.ts";
+import { connect } from "../../cluster/index.ts";
+import { CustomResourceDefinition as Crd } from "../../kinds/index.ts";
+import { defineKind, type Kind } from "../../resource/index.ts";
+import type { Field } from "../../yaml/index.ts";
+import { print, readObjects } from "../files.ts";
+import { UsageError } from "../usage-error.ts";
 
 interface Flags {
   readonly fromCluster?: string[];

@@ -1,7 +1,12 @@
-import { messageOf, unlessStopped } from "../base/index.ts";
-import { shutdownSignal } from "../operator/index.ts";
-import { hooksOperator, hooksSettings, shellLogger, type HooksSettings } from "../shell/index.ts";
-import { UsageError } from "./usage-error.ts";
+import { messageOf, unlessStopped } from "../../base/index.ts";
+import { shutdownSignal } from "../../operator/index.ts";
+import {
+  hooksOperator,
+  hooksSettings,
+  shellLogger,
+  type HooksSettings,
+} from "../../shell/index.ts";
+import { UsageError } from "../usage-error.ts";
 
 export async function hooks(given: Readonly<Record<string, string | undefined>>): Promise<void> {
   let settings: HooksSettings;
