@@ -73,7 +73,7 @@ test("the page shows an object among 5,000, follows it live, and treats cluster 
   await shows("h2", "shop-4998");
   await page.fill("#filter", "");
   await page.click("#objects a:has-text('checkout')");
-  await shows(".graph", `Deployment ${w.ns}/checkout`);
+  await shows(".graph", "Deployment checkout");
   await shows("ol", "There is no ConfigMap named plan");
 
   await w.map("plan", { note: "On the gold plan" });

@@ -19,7 +19,7 @@ test.concurrent.for([
         .replace('" });', '", webhooks: { local: true } });')}
 class OwnError extends Error { static make = () => new OwnError(); }
 operator.mutator(ConfigMap, { namespaces: ["${w.ns}"], mutate: (map) => void (map.data = { by: OwnError.make().constructor.name }) });
-operator.monitor(ConfigMap, { jq: ".data.by", onUpdate: ({ item, items = [item] }) => console.log(items.map(({ value }) => value)) });`,
+operator.monitor(ConfigMap, { jq: ".data.by", onUpdate: ({ item, items = [item] }) => console.log(items.map(({ value }) => value).join()) });`,
     );
     expect(await keelson(w, ["build", "operator.ts", "--out", "out"]).ended).toMatchObject({
       code: 0,
