@@ -8,6 +8,9 @@ export type Project = (entries: readonly Entry[]) => Promise<unknown[]>;
 export const maxBatchEntries = 200;
 export const maxBatchBytes = 4 * 1024 * 1024;
 
+/** Whole objects that wait longer outlive the young generation, and then stay until a full collection. */
+const maxWaitingEntries = 50;
+
 /**
  * What comes off the wire, on its way to the store, in order. Without a `Project` it goes straight
  * through. With one, only a batch or two of whole objects is held at any time.
@@ -38,7 +41,7 @@ export class ProjectionBuffer {
 
   /** A promise if reading should wait. */
   readonly backpressure = (): Promise<void> | undefined => {
-    const isFull = this.#steps.length >= maxBatchEntries || this.#bytes >= maxBatchBytes;
+    const isFull = this.#steps.length >= maxWaitingEntries || this.#bytes >= maxBatchBytes;
     return isFull ? (this.#room ??= deferred()).promise : undefined;
   };
 

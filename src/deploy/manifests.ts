@@ -83,5 +83,9 @@ export function toFiles(
     kind: "Kustomization",
     resources,
   });
-  return { ...Object.fromEntries(files), "kustomization.yaml": forKustomize ? kustomization : "" };
+  const isWhole = files.length === parts.length;
+  return {
+    ...Object.fromEntries(files),
+    ...((forKustomize || isWhole) && { "kustomization.yaml": forKustomize ? kustomization : "" }),
+  };
 }

@@ -1,4 +1,10 @@
-import { canonicalJson, messageOf, TokenBucket, type Timer } from "../../base/index.ts";
+import {
+  canonicalJson,
+  messageOf,
+  TokenBucket,
+  unlessAborted,
+  type Timer,
+} from "../../base/index.ts";
 import type { ApiClient } from "../../client/index.ts";
 import type { ServiceHost } from "../../operator/index.ts";
 import { WorkQueue } from "../../queue/index.ts";
@@ -44,6 +50,8 @@ export class Dispatcher {
   /** By binding, the events that have come since its Synchronization's objects were read. */
   readonly #held = new Map<Binding, { causes: RunCause[]; bytes: number }>();
   readonly #timers = new Set<Timer>();
+  /** Until then there is no write to catch up with, which for a large kind is costly. */
+  #hasRunHook = false;
 
   constructor(options: Options) {
     const { host, metrics, hooks } = options;
@@ -138,7 +146,11 @@ export class Dispatcher {
     } = this.#options;
     if (watches.length === 0) return [];
     const [labels, startedAt] = [{ hook: hook.name }, clock.now()];
-    await Promise.all(watches.map((watch) => watch.catchUp({ clock, signal })));
+    await Promise.all(
+      watches.map((watch) =>
+        this.#hasRunHook ? watch.catchUp({ clock, signal }) : unlessAborted(watch.synced, signal),
+      ),
+    );
     metrics.set("hook_enable_kubernetes_bindings_success", labels, 1);
     metrics.set(
       "hook_enable_kubernetes_bindings_seconds",
@@ -229,6 +241,7 @@ export class Dispatcher {
         (clock.now() - task.queuedAt) / 1_000,
       );
 
+    this.#hasRunHook = true;
     try {
       await runner.run({
         hook,

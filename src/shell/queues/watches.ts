@@ -64,8 +64,11 @@ export class BindingWatch {
     const items = this.#monitor!.snapshot();
     if (this.binding.options.keepObjects !== false) return items;
     // shell-operator sorts these by a text of its own, in which "a-b/" comes before "a/".
-    const textOf = ({ ref }: MonitorItem): string => `${ref.namespace ?? ""}/${ref.name}`;
-    return items.toSorted((a, b) => (textOf(a) < textOf(b) ? -1 : 1));
+    const keyed = items.map((item) => ({
+      item,
+      text: `${item.ref.namespace ?? ""}/${item.ref.name}`,
+    }));
+    return keyed.sort((a, b) => (a.text < b.text ? -1 : 1)).map(({ item }) => item);
   }
 
   /** Resolves when the snapshot has what the hooks before this one have written. */

@@ -42,7 +42,14 @@ export function localOverrides({ name }: Operator): OperatorOverrides {
   return {
     health: false,
     metrics: false,
-    webhooks: { local: true, port: 0, certDir: undefined, clientCa: undefined, service },
+    webhooks: {
+      local: true,
+      port: 0,
+      certDir: undefined,
+      clientCa: undefined,
+      configurationName: name,
+      service,
+    },
   };
 }
 
