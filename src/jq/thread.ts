@@ -52,7 +52,12 @@ export async function startThread(
   const { worker, port } = spawn(filters.map(({ filter }) => filter));
   const { promise, resolve, reject } = deferred<JqStart>();
   port.once("message", resolve);
-  worker.once("exit", () => reject(new Error("jq could not be started")));
+  worker.once("exit", () => {
+    // After a wrong filter the worker ends, and word of that can overtake its message.
+    const last = receiveMessageOnPort(port);
+    if (last === undefined) reject(new Error("jq could not be started"));
+    else resolve(last.message as JqStart);
+  });
   const start = await promise.catch((error: unknown) => {
     port.close();
     throw error;
