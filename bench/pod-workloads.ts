@@ -6,7 +6,7 @@ import { namespaceCount, podAt, podKey, statusOf } from "./pods.js";
 import { bothPeers, checkout, goPeer, nodeProgram } from "./programs.js";
 import { inParallel, inTurn, type Setting } from "./setting.js";
 
-const listedNamespace = "team-0";
+export const listedNamespace = "team-0";
 
 export async function createPods({ client, sizes, record }: Setting): Promise<void> {
   await inParallel(namespaceCount, (index) =>
@@ -36,7 +36,7 @@ async function currentSum({ client, sizes }: Setting): Promise<{ value: number; 
 }
 
 /** Waits until the contender has done its work once, and records what that cost. */
-async function recordStart(
+export async function recordStart(
   { record }: Setting,
   { work, name, contender }: { work: string; name: string; contender: Contender },
 ): Promise<Message> {

@@ -1,57 +1,82 @@
-import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { writeFileSync } from "node:fs";
-import { createServer, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
 import { Pod } from "keelson/kinds";
 import { withContender } from "./contender.js";
+import { Widget } from "./contenders/widget.js";
+import { listedNamespace, recordStart } from "./pod-workloads.js";
+import { withReplay } from "./replay-server.js";
 import { inTurn, type Setting } from "./setting.js";
 
-/** The Pod controller on more Pods than etcd can hold here: the real ones under new names. */
+/** The Pod workloads at other sizes, up to more than etcd can hold here. */
 export async function measureGrowth(setting: Setting): Promise<void> {
-  const { client, kubeconfig, sizes, record } = setting;
-  const pods = (await client.list(Pod)).map((pod) => JSON.stringify(pod));
-  const objectAt = (index: number): string =>
-    pods[index % pods.length]!.replace('"name":"', `"name":"r${index}-`).replace(
-      /"uid":"[^"]+"/,
-      `"uid":"${randomUUID()}"`,
-    );
-  for (const count of sizes.replayed) {
-    const server = createServer(({ url = "" }, response) => {
-      if (url.startsWith("/api/v1/pods?watch")) void stream(response, { count, objectAt });
-      else response.end('{"status":{"allowed":true}}');
-    });
-    await once(server.listen(0, "127.0.0.1"), "listening");
-    const cluster = { server: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
-    const config = {
-      "current-context": "a",
-      contexts: [{ name: "a", context: { cluster: "a" } }],
-      clusters: [{ name: "a", cluster }],
-    };
-    const env = { KUBECONFIG: `${kubeconfig}.replay`, COUNT: count };
-    writeFileSync(env.KUBECONFIG, JSON.stringify(config));
-    try {
-      for (const [name, program] of inTurn(setting, { contender: ["pods"] })) {
-        await withContender({ program, env }, async (contender) => {
-          await contender.until("converged");
-          record(`Replay of ${count} Pods: CPU, ms`, name, contender.usage().cpuMs);
-          record(`Replay of ${count} Pods: peak RSS, MiB`, name, contender.usage().peakMiB);
-        });
-      }
-    } finally {
-      server.close().closeAllConnections();
-    }
+  const pods = await setting.client.list(Pod);
+  const replay = { ...setting, kubeconfig: `${setting.kubeconfig}.replay` };
+  for (const factor of [0.1, 1, 10]) {
+    await replayController(replay, { pods, factor });
+    await replayLister(replay, { pods, factor });
   }
 }
 
-async function stream(
-  response: ServerResponse,
-  { count, objectAt }: { count: number; objectAt: (index: number) => string },
-): Promise<void> {
-  for (let index = 0; index < count; index++) {
-    if (!response.write(`{"type":"ADDED","object":${objectAt(index)}}\n`))
-      await once(response, "drain");
-  }
-  const metadata = { resourceVersion: "1", annotations: { "k8s.io/initial-events-end": "true" } };
-  response.write(`${JSON.stringify({ type: "BOOKMARK", object: { metadata } })}\n`);
+interface Growth {
+  readonly pods: readonly Pod[];
+  readonly factor: number;
+}
+
+/** The real Pods over and over, under new names. Their value is also their resourceVersion. */
+function copiesOf(pods: readonly Pod[], value: number): (index: number) => string {
+  return (index) => {
+    const pod = pods[index % pods.length]!;
+    const { name, uid, annotations } = pod.metadata;
+    const metadata = {
+      ...pod.metadata,
+      name: `r${index}-${name}`,
+      uid: index.toString(16).padStart(8, "0") + uid.slice(8),
+      resourceVersion: String(value),
+      annotations: { ...annotations, value: String(value) },
+    };
+    return JSON.stringify({ ...pod, metadata });
+  };
+}
+
+async function replayController(setting: Setting, { pods, factor }: Growth): Promise<void> {
+  const { kubeconfig, sizes, record } = setting;
+  const [count, updates] = [Math.ceil(sizes.pods * factor), Math.ceil(sizes.updates * factor)];
+  const work = `Replay of ${count} Pods`;
+  const env = { KUBECONFIG: kubeconfig, COUNT: count, TARGET: count + updates };
+  const resources = { pods: { count, objectAt: copiesOf(pods, 1) } };
+  await withReplay({ kubeconfig, resources }, async (modify) => {
+    for (const [name, program] of inTurn(setting, { contender: ["pods"] })) {
+      await withContender({ program, env }, async (contender) => {
+        await recordStart(setting, { work, name, contender });
+        const before = contender.usage().cpuMs;
+        await modify("pods", { count: updates, objectAt: copiesOf(pods, 2) });
+        await contender.until("updated");
+        const { cpuMs, peakMiB } = contender.usage();
+        record(`${work}: CPU for a change, us`, name, ((cpuMs - before) * 1_000) / updates);
+        record(`${work}: peak RSS with changes, MiB`, name, peakMiB);
+      });
+    }
+  });
+}
+
+async function replayLister(setting: Setting, { pods, factor }: Growth): Promise<void> {
+  const { client, kubeconfig, sizes } = setting;
+  const count = Math.ceil(sizes.listedPods * factor);
+  const listed = pods.filter(({ metadata }) => metadata.namespace === listedNamespace);
+  const widgets = await client.list(Widget, { namespace: listedNamespace });
+  const env = {
+    KUBECONFIG: kubeconfig,
+    NAMESPACE: listedNamespace,
+    COUNT: widgets.length,
+    TARGET: count,
+  };
+  const resources = {
+    pods: { count, objectAt: copiesOf(listed, 1) },
+    widgets: { count: widgets.length, objectAt: (index: number) => JSON.stringify(widgets[index]) },
+  };
+  await withReplay({ kubeconfig, resources }, async () => {
+    for (const [name, program] of inTurn(setting, { contender: ["lister"] })) {
+      await withContender({ program, env }, async (contender) => {
+        await recordStart(setting, { work: `Replay of runs that list ${count}`, name, contender });
+      });
+    }
+  });
 }

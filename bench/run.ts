@@ -42,7 +42,6 @@ const sizes: Sizes = {
   widgets: scaled(3_000),
   namespaces: scaled(1_000),
   events: scaled(5_000),
-  replayed: [1_600, 16_000, 160_000].map(scaled),
 };
 const rounds = Number(flags.rounds ?? (flags.quick ? 1 : 3));
 const hasPeers = !flags["no-peers"];

@@ -11,7 +11,6 @@ export interface Sizes {
   readonly widgets: number;
   readonly namespaces: number;
   readonly events: number;
-  readonly replayed: readonly number[];
 }
 
 /** What every workload gets. */
