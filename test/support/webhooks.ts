@@ -87,9 +87,11 @@ export async function serviceTo(w, replicas) {
     createServer((socket) => {
       const ready = replicas().filter((each) => each.inspect().isReady);
       const chosen = ready[turn++ % ready.length];
-      if (chosen === undefined) return void socket.destroy();
+      // A release that has no webhooks is ready with no port open.
+      const target = chosen?.inspect().ports.webhooks;
+      if (target === undefined) return void socket.destroy();
       calls.set(chosen, (calls.get(chosen) ?? 0) + 1);
-      const upstream = connect(chosen.inspect().ports.webhooks, "127.0.0.1");
+      const upstream = connect(target, "127.0.0.1");
       for (const [from, to] of [
         [socket, upstream],
         [upstream, socket],

@@ -5,7 +5,7 @@ import { expect } from "vitest";
 import { z } from "zod";
 import { script } from "../../support/processes.ts";
 import { uniqueResource } from "../../support/widget.ts";
-import { test } from "../../support/world.ts";
+import { eventually, test } from "../../support/world.ts";
 
 test.concurrent(
   "three embedded templates fit plain kubectl apply, keep their labels and merge by key",
@@ -18,7 +18,10 @@ test.concurrent(
       }),
     );
     await w.kubectl(["apply", "-f", "-"], { input: JSON.stringify(toCrd(Thing)) });
-    await w.kubectl(["wait", "--for=condition=Established", "crd", toCrd(Thing).metadata.name]);
+    // kubectl wait fails at once on a CRD that has no conditions yet.
+    await eventually(() =>
+      w.kubectl(["wait", "--for=condition=Established", "crd", toCrd(Thing).metadata.name]),
+    );
     const apply = (fieldManager, container) =>
       w.admin.apply(
         Thing,
