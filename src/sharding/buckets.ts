@@ -1,5 +1,4 @@
-// Which replica should work on which key. Replicas of different releases must agree on both hashes,
-// so they must never change.
+// Which bucket a key is in. Replicas of different releases must agree on that, so it must never change.
 
 export const bucketCount = 256;
 
@@ -9,7 +8,7 @@ export type Buckets = bigint;
 const bits = Array.from({ length: bucketCount }, (_, bucket) => 1n << BigInt(bucket));
 
 /** MurmurHash3's finalizer. */
-function mix(value: number): number {
+export function mix(value: number): number {
   value = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
   value = Math.imul(value ^ (value >>> 13), 0xc2b2ae35);
   return (value ^ (value >>> 16)) >>> 0;
@@ -37,17 +36,6 @@ export function eachBucket(buckets: Buckets): Buckets[] {
   return bits.filter((bit) => (buckets & bit) !== 0n);
 }
 
-/** By rendezvous hashing: a member gets the buckets for which it weighs most. So a join or a leave moves no others. */
-export function shareOf(member: string, members: readonly string[]): Buckets {
-  const own = hashOf(member);
-  const rivals = members
-    .filter((each) => each !== member)
-    .map((name) => ({ hash: hashOf(name), winsTie: name < member }));
-  return bits.reduce((share, bit, bucket) => {
-    const salt = mix(bucket + 1);
-    const weight = mix(own ^ salt);
-    return rivals.some(({ hash, winsTie }) => mix(hash ^ salt) + Number(winsTie) > weight)
-      ? share
-      : share | bit;
-  }, 0n);
+export function bucketsWhere(isIn: (bucket: number) => boolean): Buckets {
+  return bits.reduce((buckets, bit, bucket) => (isIn(bucket) ? buckets | bit : buckets), 0n);
 }

@@ -1,4 +1,4 @@
-import { shareOf, type Buckets } from "./buckets.ts";
+import type { Buckets } from "./buckets.ts";
 import type {
   BucketClaim,
   ClaimRequest,
@@ -7,6 +7,7 @@ import type {
   RequestLine,
   Timing,
 } from "./protocol.ts";
+import { Rankings, slotsOf } from "./shares.ts";
 
 type ClaimResponse = MemberLease | readonly MemberLease[] | "deleted";
 
@@ -46,7 +47,8 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
   /** Claimed by us alone in a list that followed our last write. */
   #won: Buckets = 0n;
   #peers = new Map<string, Peer>();
-  #share = { members: "", buckets: 0n };
+  readonly #rankings = new Rankings();
+  #share: { slot?: number; among?: string; buckets: Buckets } = { buckets: 0n };
   /** Wanted, and free when we last looked. */
   #asking: Buckets = 0n;
   #step: "claim" | "list" = "claim";
@@ -109,6 +111,7 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
     const claim = {
       identity: this.#self.identity,
       state: this.#state,
+      slot: this.#share.slot,
       durationMs,
       buckets: this.active | this.draining | this.#asking,
     };
@@ -169,6 +172,7 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
       return;
     }
 
+    this.#reviewShare();
     const wanted = this.wanted();
     this.#asking = wanted & ~peers.reduce((all, { lease }) => all | lease.buckets, 0n);
     this.#won = this.#isConfirmed && own ? own.buckets & this.#asking : 0n;
@@ -177,6 +181,7 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
     const isOutdated =
       !this.#isConfirmed ||
       own?.buckets !== (this.active | this.draining | this.#asking) ||
+      own.slot !== this.#share.slot ||
       own.state !== this.#state;
     const isWaiting = (wanted & ~this.active & ~this.#asking) !== 0n;
     const pauseMs = isWaiting ? this.#timing.periodMs / 4 : this.#timing.periodMs;
@@ -203,15 +208,18 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
     }
   }
 
+  #reviewShare(): void {
+    if (this.#state !== "member") return;
+    const { name } = this.#self;
+    const members = this.peers.filter(({ state }) => state === "member");
+    const byName = slotsOf([...members, { name, slot: this.#own?.slot }]);
+    const [slot, slots] = [byName.get(name)!, [...byName.values()]];
+    const among = slots.join();
+    if (this.#share.slot !== slot || this.#share.among !== among)
+      this.#share = { slot, among, buckets: this.#rankings.shareOf(slot, slots) };
+  }
+
   wanted(): Buckets {
-    if (this.#state !== "member") return 0n;
-    const members = this.peers
-      .filter(({ state }) => state === "member")
-      .map(({ name }) => name)
-      .toSorted();
-    const id = `of ${members.join()}`;
-    if (this.#share.members !== id)
-      this.#share = { members: id, buckets: shareOf(this.#self.name, members) };
-    return this.#share.buckets;
+    return this.#state === "member" ? this.#share.buckets : 0n;
   }
 }

@@ -9,6 +9,7 @@ import type { ClaimRequest, LeaderLease, LeaderRequest, MemberLease } from "./pr
 
 const groupLabel = "keelson.dev/shard-group";
 const bucketsAnnotation = "keelson.dev/buckets";
+const slotAnnotation = "keelson.dev/shard-slot";
 const stateAnnotation = "keelson.dev/shard-state";
 
 export interface LeaseAccess {
@@ -25,6 +26,7 @@ function memberLeaseOf({
   spec = {},
 }: Lease): MemberLease {
   const { [bucketsAnnotation]: digits = "", [stateAnnotation]: state } = annotations;
+  const slot = annotations[slotAnnotation] ?? "";
   return {
     name,
     uid,
@@ -32,6 +34,7 @@ function memberLeaseOf({
     identity: spec.holderIdentity ?? "",
     durationMs: (spec.leaseDurationSeconds ?? 15) * 1_000,
     buckets: BigInt(`0x${/^[\da-f]{64}$/.test(digits) ? digits : "f".repeat(64)}`),
+    slot: /^\d{1,3}$/.test(slot) ? Number(slot) : undefined,
     state: state === "leaving" || state === "left" ? state : "member",
   };
 }
@@ -75,6 +78,7 @@ export class Leases {
     const { claim, over } = request;
     const annotations = {
       [bucketsAnnotation]: claim.buckets.toString(16).padStart(64, "0"),
+      [slotAnnotation]: String(claim.slot ?? ""),
       [stateAnnotation]: claim.state,
     };
     // Without the UID, an update would create a Lease again that a peer has just deleted.

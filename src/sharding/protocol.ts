@@ -14,6 +14,8 @@ export interface Timing {
 export interface BucketClaim {
   readonly identity: string;
   readonly buckets: Buckets;
+  /** Its share follows from this. It has none until it has listed its peers. */
+  readonly slot: number | undefined;
   /** One that is `leaving` wants no buckets. One that has `left` does no work at all, not even a leader's. */
   readonly state: "member" | "leaving" | "left";
   readonly durationMs: number;

@@ -160,7 +160,7 @@ export function simulate(seed, { replicas: count, breach = "" }) {
     const maySkipSharding = hasElected && now < faultsEndAt;
     const name = `r${seed}-${replicas.length}`;
     const own =
-      breach === "a deadline past the duration" ? { ...timing, renewDeadlineMs: 25_000 } : timing;
+      breach === "deadline past the duration" ? { ...timing, renewDeadlineMs: 25_000 } : timing;
     const member =
       maySkipSharding && random() < 0.3
         ? electedReplica(name)
@@ -217,4 +217,6 @@ export function simulate(seed, { replicas: count, breach = "" }) {
   if (alive().filter(({ member }) => now < member.seat.leadsUntil).length !== 1)
     fail("there is no leader");
   if (server.leases.size !== alive().length) fail("dead Leases are left");
+  if (new Set([...server.leases.values()].map(({ slot }) => slot ?? 0)).size !== alive().length)
+    fail("two replicas have one slot");
 }

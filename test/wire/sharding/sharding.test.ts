@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigMap, Lease } from "keelson/kinds";
 import { expect } from "vitest";
+import { Rankings } from "../../../src/sharding/shares.ts";
 import { script } from "../../support/processes.ts";
 import { buildRelease } from "../../support/release.ts";
 import { Widget } from "../../support/widget.ts";
@@ -136,6 +137,37 @@ test.concurrent(
       [[], ""],
     );
     expect(w.logs.matching(/aborted until/)).toEqual([]);
+  },
+);
+
+test.concurrent(
+  "replicas take the lowest slots: when they start together, replace one, or find theirs edited",
+  async ({ w }) => {
+    const { add, isShared, converges, leases } = await group(w);
+    const first = await add("a");
+    const [second, third] = await Promise.all([add("b"), add("c")]);
+    const expected = [0, 1, 2].map((slot) => [slot, new Rankings().shareOf(slot, [0, 1, 2])]);
+    const isEven = () =>
+      eventually(async () => {
+        const claims = (await leases()).map(({ metadata: { annotations } }) => [
+          Number.parseInt(annotations["keelson.dev/shard-slot"]),
+          BigInt(`0x${annotations["keelson.dev/buckets"]}`),
+        ]);
+        expect(new Map(claims)).toEqual(new Map(expected));
+      });
+    await isShared(first, second, third);
+    await isEven();
+
+    await second.stop();
+    await isShared(first, third, await add("d"));
+    await isEven();
+
+    for (const [index, { metadata }] of (await leases()).entries()) {
+      const annotations = { "keelson.dev/shard-slot": ["1", "many", "9".repeat(20)][index] };
+      await w.edit(Lease, metadata.name, { metadata: { annotations } });
+    }
+    await isEven();
+    await converges(2);
   },
 );
 
