@@ -55,8 +55,10 @@ export async function measureShards(setting: Setting): Promise<void> {
   const {
     sizes: { widgets },
     record,
+    round,
   } = setting;
-  for (const replicas of [1, 5]) {
+  const inOrder = <T>(cases: T[]): T[] => (round % 2 === 0 ? cases : cases.toReversed());
+  for (const replicas of inOrder([1, 5])) {
     const { perSecond } = await work(setting, {
       replicas,
       waitMs: 50,
@@ -64,10 +66,19 @@ export async function measureShards(setting: Setting): Promise<void> {
     });
     record("Shards: runs of 50 ms in a second", `${replicas} replicas`, perSecond);
   }
-  for (const replicas of [1, 3]) {
-    const { mostCpuMs, resumeMs } = await work(setting, { replicas, waitMs: 0, widgets });
-    record("Shards: CPU of the busiest, ms", `${replicas} replicas`, mostCpuMs);
-    if (resumeMs)
-      record("Shards: until a killed one's keys resume, ms", `${replicas} replicas`, resumeMs);
+  const cases = [
+    { name: "1 replicas", replicas: 1, widgets },
+    // No shard can take less than this, since it does the same runs and hears of no other changes.
+    {
+      name: "1 replicas, with a third of the objects",
+      replicas: 1,
+      widgets: Math.ceil(widgets / 3),
+    },
+    { name: "3 replicas", replicas: 3, widgets },
+  ];
+  for (const { name, ...size } of inOrder(cases)) {
+    const { mostCpuMs, resumeMs } = await work(setting, { ...size, waitMs: 0 });
+    record("Shards: CPU of the busiest, ms", name, mostCpuMs);
+    if (resumeMs) record("Shards: until a killed one's keys resume, ms", name, resumeMs);
   }
 }
