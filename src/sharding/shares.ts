@@ -1,9 +1,9 @@
 // Which member should hold which bucket. Replicas of different releases must agree on that, so the
-// results must never change. They are only wishes: the claims keep two members off one bucket.
+// results must never change. Safety does not rest on them: the claims keep two members off one bucket.
 //
 // It is rendezvous hashing: each bucket ranks all members and goes to the first, so a join or a leave
-// moves no other buckets. Ranking by a hash of their names would give one of five members 60 buckets
-// or more, where 51 is even. So members take numbered slots, and the slots' ranks are dealt out evenly.
+// moves no other buckets. Ranking by a hash of their names would give the busiest of five about 60
+// buckets, where 51 is even. So members take numbered slots, and the slots' ranks are dealt out evenly.
 import { bucketCount, bucketsWhere, mix, type Buckets } from "./buckets.ts";
 
 interface Member {

@@ -27,6 +27,17 @@ test("every bucket has one holder, and a join moves buckets only to the newcomer
     50,
   ));
 
+test.for([
+  { count: 3, range: [85, 86] },
+  { count: 5, range: [50, 52] },
+])(
+  "$count members in the lowest slots get $range.0 to $range.1 buckets each",
+  ({ count, range }) => {
+    const sizes = sharesOf(upTo(count)).map((share) => eachBucket(share).length);
+    expect([Math.min(...sizes), Math.max(...sizes)]).toEqual(range);
+  },
+);
+
 test.for(upTo(10).map((index) => index + 1))(
   "none of %i members has over five buckets more than is even, also after one has left",
   (count) => {
