@@ -37,7 +37,12 @@ export async function inParallel(
   await Promise.all(Array.from({ length: 8 }, worker));
 }
 
-/** Each build's contender, and the peers. The order is reversed in every other round. */
+/** The order is reversed in every other round. */
+export function inRoundOrder<T>(round: number, cases: T[]): T[] {
+  return round % 2 === 0 ? cases : cases.toReversed();
+}
+
+/** Each build's contender, and the peers, in this round's order. */
 export function inTurn(
   { builds, hasPeers, round }: Setting,
   { contender, peers = {} }: { contender: readonly string[]; peers?: Programs },
@@ -49,7 +54,7 @@ export function inTurn(
     ]),
     ...(hasPeers ? Object.entries(peers) : []),
   ];
-  return round % 2 === 0 ? entries : entries.toReversed();
+  return inRoundOrder(round, entries);
 }
 
 export async function freshNamespace(client: Client): Promise<string> {

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Contender } from "./contender.js";
 import { createWidgets, hasSettled } from "./operator-workload.js";
 import { checkout, nodeProgram } from "./programs.js";
-import { freshNamespace, type Setting } from "./setting.js";
+import { freshNamespace, inRoundOrder, type Setting } from "./setting.js";
 
 /** Starts the replicas, lets them share the buckets, creates the objects, and waits until each has run. */
 async function work(
@@ -57,8 +57,7 @@ export async function measureShards(setting: Setting): Promise<void> {
     record,
     round,
   } = setting;
-  const inOrder = <T>(cases: T[]): T[] => (round % 2 === 0 ? cases : cases.toReversed());
-  for (const replicas of inOrder([1, 5])) {
+  for (const replicas of inRoundOrder(round, [1, 5])) {
     const { perSecond } = await work(setting, {
       replicas,
       waitMs: 50,
@@ -76,7 +75,7 @@ export async function measureShards(setting: Setting): Promise<void> {
     },
     { name: "3 replicas", replicas: 3, widgets },
   ];
-  for (const { name, ...size } of inOrder(cases)) {
+  for (const { name, ...size } of inRoundOrder(round, cases)) {
     const { mostCpuMs, resumeMs } = await work(setting, { ...size, waitMs: 0 });
     record("Shards: CPU of the busiest, ms", name, mostCpuMs);
     if (resumeMs) record("Shards: until a killed one's keys resume, ms", name, resumeMs);

@@ -34,6 +34,7 @@ function memberLeaseOf({
     identity: spec.holderIdentity ?? "",
     durationMs: (spec.leaseDurationSeconds ?? 15) * 1_000,
     buckets: BigInt(`0x${/^[\da-f]{64}$/.test(digits) ? digits : "f".repeat(64)}`),
+    // Rankings are worked out up to the highest slot, so a huge number would block the event loop.
     slot: /^\d{1,3}$/.test(slot) ? Number(slot) : undefined,
     state: state === "leaving" || state === "left" ? state : "member",
   };
