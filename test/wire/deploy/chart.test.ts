@@ -86,6 +86,24 @@ test.concurrent.for(helmVersions)(
           spec,
         }),
       });
+    // The server's check of owner references learns of a new CRD up to 30 s late, and responds with a 403 until then.
+    const owner = {
+      apiVersion: `${name}.example.com/v2`,
+      kind: "Shop",
+      name: "a",
+      uid: "1",
+      blockOwnerDeletion: true,
+    };
+    const account = `system:serviceaccount:${home}:${(await podSpec()).serviceAccountName}`;
+    await eventually(() =>
+      w.kubectl(["create", "--dry-run=server", "--as", account, "-f", "-"], {
+        input: JSON.stringify({
+          apiVersion: "v1",
+          kind: "ConfigMap",
+          metadata: { ...w.key("a"), ownerReferences: [owner] },
+        }),
+      }),
+    );
     await eventually(() => create("v1", "a", { host: "good" }));
     await expect(create("v2", "b", { domain: "bad" })).rejects.toThrow("is bad");
     await eventually(async () =>
@@ -107,7 +125,11 @@ test.concurrent.for(helmVersions)(
       (await crd()).spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.domain
         .description,
     ]).toEqual([expect.any(String), text]);
-    expect([(await run.stop()).code, run.stderr.includes("Forbidden")]).toEqual([0, false]);
+    const { code } = await run.stop();
+    expect([code, run.stderr.split("\n").filter((line) => line.includes("Forbidden"))]).toEqual([
+      0,
+      [],
+    ]);
 
     // The operator is down, so that it cannot put back what an upgrade has wiped.
     await generate({ validators: ["a"] });
