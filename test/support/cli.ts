@@ -1,6 +1,6 @@
 import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { Deployment } from "keelson/kinds";
+import { ConfigMap, Deployment } from "keelson/kinds";
 import { expect } from "vitest";
 import { cli, root } from "./processes.ts";
 import { eventually } from "./world.ts";
@@ -26,13 +26,25 @@ export const deployedPod = (metadata, image) => ({
   spec: { containers: [{ name: "a", image }] },
 });
 
-/** Does what the kubelet would: runs the program with the Deployment's variables and its ServiceAccount. Resolves when it is ready. */
-export async function runDeployed(w, { key, program = [...cli, "run", "operator.ts"] }) {
+/** The server's check of owner references learns of a new CRD up to 30 s late, and responds with a 403 until then. */
+async function awaitOwnerKind(w, { kubeconfig, owner }) {
+  const client = await w.open({ kubeconfig });
+  const ownerReferences = [{ ...owner, name: "a", uid: "1", blockOwnerDeletion: true }];
+  const metadata = { ...w.key("probe"), ownerReferences };
+  await eventually(() => client.create(ConfigMap, { metadata }, { dryRun: true }));
+}
+
+/**
+ * Does what the kubelet would: runs the program with the Deployment's variables and its ServiceAccount. Resolves when it is ready.
+ * `owner` is the type of a new CRD whose objects must be able to own ConfigMaps from the first run on.
+ */
+export async function runDeployed(w, { key, owner, program = [...cli, "run", "operator.ts"] }) {
   const { serviceAccountName, containers } = (await w.admin.get(Deployment, key)).spec.template
     .spec;
   const user = { token: (await w.admin.createToken({ ...key, name: serviceAccountName })).token };
   const env = Object.fromEntries(containers[0].env.map(({ name, value }) => [name, value]));
   const KUBECONFIG = w.kubeconfig({ user, context: { namespace: key.namespace } });
+  if (owner) await awaitOwnerKind(w, { kubeconfig: KUBECONFIG, owner });
   const run = w.launch([...program, "--health-port", "0", "--metrics-port", "off"], {
     cwd: w.folder,
     env: { ...env, KUBECONFIG },

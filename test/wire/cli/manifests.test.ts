@@ -47,7 +47,8 @@ test.concurrent(
       /violates PodSecurity/,
     );
 
-    const run = await runDeployed(w, { key });
+    const owner = { apiVersion: "example.com/v1", kind: "Greeting" };
+    const run = await runDeployed(w, { key, owner });
     await eventually(() => w.kubectl(["apply", "-n", w.ns, "-f", join(w.folder, "samples")]));
     await eventually(async () =>
       expect((await w.admin.get(ConfigMap, w.key("hello")))?.data, run.stderr).toEqual({

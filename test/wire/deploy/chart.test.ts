@@ -76,7 +76,8 @@ test.concurrent.for(helmVersions)(
     const podSpec = async () => (await w.admin.get(Deployment, key)).spec.template.spec;
     await w.admin.create(Pod, { metadata: key, spec: await podSpec() }, { dryRun: true });
 
-    const run = await runDeployed(w, { key });
+    const owner = { apiVersion: `${name}.example.com/v2`, kind: "Shop" };
+    const run = await runDeployed(w, { key, owner });
     const create = (version_, shop, spec) =>
       w.kubectl(["create", "-f", "-"], {
         input: JSON.stringify({
@@ -86,24 +87,6 @@ test.concurrent.for(helmVersions)(
           spec,
         }),
       });
-    // The server's check of owner references learns of a new CRD up to 30 s late, and responds with a 403 until then.
-    const owner = {
-      apiVersion: `${name}.example.com/v2`,
-      kind: "Shop",
-      name: "a",
-      uid: "1",
-      blockOwnerDeletion: true,
-    };
-    const account = `system:serviceaccount:${home}:${(await podSpec()).serviceAccountName}`;
-    await eventually(() =>
-      w.kubectl(["create", "--dry-run=server", "--as", account, "-f", "-"], {
-        input: JSON.stringify({
-          apiVersion: "v1",
-          kind: "ConfigMap",
-          metadata: { ...w.key("a"), ownerReferences: [owner] },
-        }),
-      }),
-    );
     await eventually(() => create("v1", "a", { host: "good" }));
     await expect(create("v2", "b", { domain: "bad" })).rejects.toThrow("is bad");
     await eventually(async () =>
