@@ -2,7 +2,6 @@ import { randomBytes } from "node:crypto";
 import { ConfigMap } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
 import { expect } from "vitest";
-import { clusterOf } from "../../../src/cluster/cluster.ts";
 import { controlled } from "../../support/controlled.ts";
 import { follow } from "../../support/follow.ts";
 import { health } from "../../support/probe.ts";
@@ -62,8 +61,9 @@ test.concurrent(
     const client = await w.open({ kubeconfig: w.proxy.kubeconfigPath, watchIdleMs: 4_000 });
     const { monitor, expectLines } = follow(w, ConfigMap, { client, names: ["a"] });
     await expectLines("snapshot");
-    // A watch that is frozen before its response has begun is a real fault.
-    await eventually(() => expect(clusterOf(client).informers.all()[0].hasWatched).toBe(true));
+    // A watch that is frozen before its response has begun is a real fault, so let a change pass first.
+    await w.map("a", { is: "first" });
+    await expectLines("snapshot", "added a");
     w.proxy.freeze({ verb: "watch" });
     // The third watch follows one that ran its course.
     await eventually(() => expect(w.proxy.requests(w.isWatch).length).toBeGreaterThan(2));
