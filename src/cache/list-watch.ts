@@ -229,16 +229,16 @@ export class ListWatch {
     };
     const onOpen = (): void => {
       opened();
+      // A streaming list may yet be refused inside the stream. This is called again at its end.
+      if (listing !== undefined) return;
       sink.watchOpened();
-      if (filter !== undefined && listing === undefined) {
+      if (filter !== undefined) {
         filter.onListDue = () => ending.abort(listIsDue);
         if (filter.due().length > 0) filter.onListDue();
       }
       // Once two watches in a row have opened and then sent nothing, a 200 no longer shows that
       // the connection works. Wait for a real event before reporting the cache as healthy.
-      if (listing === undefined && this.#state.silences < 2) {
-        timer = clock.after(healthyAfterMs, markHealthy);
-      }
+      if (this.#state.silences < 2) timer = clock.after(healthyAfterMs, markHealthy);
     };
     const onFrame = (type: string, raw: RawObject): void => {
       // An event that comes only at the watch's end may have been held back by a proxy.

@@ -32,13 +32,25 @@ test.concurrent(
   },
 );
 
-test.concurrent("after a paged list, it is ready only once the watch is open", async ({ w }) => {
-  w.proxy.inject(isStreamingList, { type: "answer", code: 400 });
-  const lift = w.proxy.inject(isResumed, { type: "hold" });
-  await w.widget("a");
-  const { operator, runs } = controlled(w);
-  await eventually(() => expect([runs.length, w.proxy.open(isResumed).length]).toEqual([1, 1]));
-  expect(operator.inspect()).toMatchObject({ isReady: false, caches: [{ state: "syncing" }] });
-  lift();
-  await eventually(() => expect(operator.inspect().isReady).toBe(true));
-});
+const errorEvent = {
+  type: "ERROR",
+  object: { kind: "Status", code: 500, reason: "InternalError" },
+};
+
+test.concurrent.for([
+  ["as the HTTP status", { code: 400 }],
+  // That is how a server with an old etcd refuses it.
+  ["inside the stream", { code: 200, body: `${JSON.stringify(errorEvent)}\n` }],
+])(
+  "after a streaming list was refused %s, it is ready only once the watch is open",
+  async ([, refusal], { w }) => {
+    w.proxy.inject(isStreamingList, { type: "answer", ...refusal });
+    const lift = w.proxy.inject(isResumed, { type: "hold" });
+    await w.widget("a");
+    const { operator, runs } = controlled(w);
+    await eventually(() => expect([runs.length, w.proxy.open(isResumed).length]).toEqual([1, 1]));
+    expect(operator.inspect()).toMatchObject({ isReady: false, caches: [{ state: "syncing" }] });
+    lift();
+    await eventually(() => expect(operator.inspect().isReady).toBe(true));
+  },
+);
