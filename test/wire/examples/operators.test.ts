@@ -16,17 +16,19 @@ import { ownWorld } from "../../support/own-plane.ts";
 import { root } from "../../support/processes.ts";
 import { eventually } from "../../support/world.ts";
 
-let w;
+let w, scheduledJobs;
+const run = (operator, options = {}) =>
+  w.control.run(operator, { logger: w.logs.logger, ...options });
 beforeAll(async () => {
   w = await ownWorld({
     crds: [Tenant, WebApp],
     controllerManager: true,
     apiServerFlags: ["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"],
   });
+  // This installs its CRD. After its first use, the check of owner references learns of one up to 30 s late.
+  scheduledJobs = await run(scheduledJobOperator);
 });
 afterAll(() => w.end());
-const run = (operator, options = {}) =>
-  w.control.run(operator, { logger: w.logs.logger, ...options });
 
 test.concurrent(
   "the Tenant example works under exactly its derived rules, and never takes a namespace over",
@@ -127,7 +129,7 @@ test.concurrent(
 test.concurrent(
   "the ScheduledJob example defaults, validates and converts under exactly its derived rules",
   async () => {
-    const { settled } = await run(scheduledJobOperator);
+    const { settled } = scheduledJobs;
     const key = w.key("report");
     await w.kubectl([
       "apply",
