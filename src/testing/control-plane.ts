@@ -56,6 +56,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
 /** Also gives the servers themselves, for Keelson's own tests of faults in etcd. */
 export async function startServers(
   options: ControlPlaneOptions,
+  parentFolder: string = tmpdir(),
 ): Promise<{ plane: ControlPlane; servers: Servers }> {
   const known = ["crds", "controllerManager", "apiServerFlags", "signal"];
   checkOptionNames(options, { of: "startControlPlane", known });
@@ -66,7 +67,7 @@ export async function startServers(
     report: (progress) => void process.stderr.write(`${progress}\n`),
     signal,
   });
-  const supervisor = await Supervisor.start(tmpdir());
+  const supervisor = await Supervisor.start(parentFolder);
   let client: Client | undefined;
   const proxies: FaultProxy[] = [];
   const operators: RunningOperator[] = [];

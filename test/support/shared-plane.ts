@@ -1,14 +1,26 @@
+import { statfs } from "node:fs/promises";
 import { startServers } from "../../src/testing/control-plane.ts";
 import { Widget } from "./widget.ts";
 import { streamsLists } from "./streams-lists.ts";
 
+/**
+ * Despite --unsafe-no-fsync, etcd waits for the disk at each snapshot and each new log file, and
+ * fails its requests if that takes over 5 s. Only a shared plane is written to enough for either.
+ * macOS has no /dev/shm, and in a container it is often too small.
+ */
+async function folderInMemory() {
+  const space = await statfs("/dev/shm").catch(() => undefined);
+  return space && space.bavail * space.bsize > 3e9 ? "/dev/shm" : undefined;
+}
+
 /** One control plane for all tests that do not restart it. Each of them has its own namespace. */
 export default async function setUp({ provide }) {
-  const { plane, servers } = await startServers({
+  const options = {
     crds: [Widget],
     controllerManager: true,
     apiServerFlags: ["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"],
-  });
+  };
+  const { plane, servers } = await startServers(options, await folderInMemory());
   const { url, cert, key } = servers.asUpstream();
   provide("plane", {
     url,
