@@ -123,6 +123,8 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
     upgraded.set(socket, request);
     outgoing.write(`${incoming.method} ${incoming.url} HTTP/1.1\r\n${headers.join("")}\r\n`);
     socket.unshift(head);
+    // As both ends of the pipeline, the socket gets more listeners than the 10 at which Node warns.
+    socket.setMaxListeners(20);
     pipeline(socket, outgoing, socket, () => upgraded.delete(socket));
   });
   server.on("connection", (socket) => {
