@@ -1,4 +1,5 @@
 import { statfs } from "node:fs/promises";
+import { CustomResourceDefinition } from "../../src/kinds/index.ts";
 import { startServers } from "../../src/testing/control-plane.ts";
 import { Widget } from "./widget.ts";
 import { streamsLists } from "./streams-lists.ts";
@@ -30,5 +31,12 @@ export default async function setUp({ provide }) {
     kubectl: plane.kubectlPath,
     streams: await streamsLists(plane.client),
   });
-  return plane.stop;
+  return async () => {
+    const crds = await plane.client.list(CustomResourceDefinition).finally(plane.stop);
+    const left = crds.filter(({ spec }) => spec.conversion.strategy === "Webhook");
+    for (const { metadata } of left) {
+      console.error(`A test left ${metadata.name} with a conversion webhook. Use shopsOf(w).`);
+      process.exitCode = 1; // An error thrown here would not fail the run.
+    }
+  };
 }

@@ -3,7 +3,7 @@ import { request } from "node:https";
 import { connect, createServer } from "node:net";
 import { text } from "node:stream/consumers";
 import { defineResource, withVersion } from "keelson";
-import { Service } from "keelson/kinds";
+import { CustomResourceDefinition, Service } from "keelson/kinds";
 import { expect } from "vitest";
 import { z } from "zod";
 import { awaitAdmission } from "../../src/testing/kit/await-admission.ts";
@@ -76,6 +76,17 @@ export function shops({
     crd: { name: `shops.${group}` },
     Shop: withVersion(V2, { resource: V1, spec, ...more }),
   };
+}
+
+/**
+ * Shops whose conversion ends with the test. While the API server cannot convert a stored object,
+ * it cannot list that kind, and then no namespace of any test can finish its deletion.
+ */
+export function shopsOf(w, options) {
+  const api = shops(options);
+  const merge = { spec: { conversion: { strategy: "None", webhook: null } } };
+  w.defer(() => w.admin.patch(CustomResourceDefinition, api.crd, { merge }));
+  return api;
 }
 
 /** A Service that the API server can reach without a cluster network. Like a real one, it leads only to ready replicas. */

@@ -6,7 +6,7 @@ import { expect } from "vitest";
 import { parse } from "yaml";
 import { root } from "../../support/processes.ts";
 import { promtool } from "../../support/promtool.ts";
-import { shops } from "../../support/webhooks.ts";
+import { shopsOf } from "../../support/webhooks.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, test } from "../../support/world.ts";
 
@@ -29,7 +29,7 @@ test.concurrent(
         ctx.setCondition({ type: "Ready", status: "True", reason: "Done" })
       ),
     });
-    const { Shop, V1 } = shops();
+    const { Shop, V1 } = shopsOf(w);
     await installCrds(w.admin, [Shop]);
     operator.controller(Shop, { reconcile() {} });
     operator.monitor(ConfigMap, { onUpdate() {} });

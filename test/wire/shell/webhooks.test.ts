@@ -12,7 +12,7 @@ import { issue } from "../../../src/webhook/certificates/issue.ts";
 import { keelson } from "../../support/cli.ts";
 import { hooksFolder } from "../../support/hooks.ts";
 import { root } from "../../support/processes.ts";
-import { shops } from "../../support/webhooks.ts";
+import { shopsOf } from "../../support/webhooks.ts";
 import { eventually, test } from "../../support/world.ts";
 
 const rules = [
@@ -60,7 +60,7 @@ test.concurrent.for(["mounted", "its own"])(
   "admission and chained conversion hooks are served with %s certificates",
   async (certificates, { w }) => {
     const hooks = hooksFolder(w);
-    const { V1, V2, Shop, crd, group } = shops();
+    const { V1, V2, Shop, crd, group } = shopsOf(w);
     addAdmissionHooks(hooks, w.ns);
     const step = (name, fromVersion, toVersion, change) =>
       hooks.add(

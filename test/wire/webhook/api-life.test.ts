@@ -6,7 +6,7 @@ import { installCrds } from "keelson/testing";
 import { expect } from "vitest";
 import { root, script } from "../../support/processes.ts";
 import { buildRelease } from "../../support/release.ts";
-import { serviceTo, shops } from "../../support/webhooks.ts";
+import { serviceTo, shops, shopsOf } from "../../support/webhooks.ts";
 import { eventually, test, times } from "../../support/world.ts";
 
 /** Installs what a release needs, as its manifests would, and runs it under its own rights behind a Service. */
@@ -39,7 +39,7 @@ async function installer(w) {
 test.concurrent(
   "every object stays whole through the life of an API, a rollback included",
   async ({ w }) => {
-    const { V1, V2, group, crd } = shops();
+    const { V1, V2, group, crd } = shopsOf(w);
     const deploy = await installer(w);
     const cwd = await buildRelease("4f1df93", join(w.folder, "release"));
     let round = 0;
@@ -138,7 +138,7 @@ test.concurrent(
 test.concurrent(
   "a migration waits while the CRD has an unknown version, and resumes where it was",
   async ({ w }) => {
-    const { V1, Shop, crd } = shops();
+    const { V1, Shop, crd } = shopsOf(w);
     await w.kubectl(["apply", "-f", "-"], { input: JSON.stringify(toCrd(V1)) });
     await installCrds(w.admin, [V1]);
     await times(130, (index) =>

@@ -5,14 +5,14 @@ import { expect } from "vitest";
 import { systemClock } from "../../../src/base/clock.ts";
 import { awaitAdmission } from "../../../src/testing/kit/await-admission.ts";
 import { lifetimeMs } from "../../../src/webhook/certificates/rotation.ts";
-import { call, serve, serviceTo, shops } from "../../support/webhooks.ts";
+import { call, serve, serviceTo, shopsOf } from "../../support/webhooks.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, test } from "../../support/world.ts";
 
 test("two replicas that start at once share a certificate, and rotate it without one failed call", async ({
   w,
 }) => {
-  const { Shop, V1, crd } = shops();
+  const { Shop, V1, crd } = shopsOf(w);
   let [offsetMs, replicas] = [0, []];
   const timers = new ManualClock();
   // Long waits follow the test. The date jumps by itself, since a year of timers would fire too many.

@@ -4,11 +4,11 @@ import { installCrds } from "keelson/testing";
 import { expect } from "vitest";
 import { z } from "zod";
 import { check } from "../../support/property.ts";
-import { hookedOperator, serve, shops } from "../../support/webhooks.ts";
+import { hookedOperator, serve, shopsOf } from "../../support/webhooks.ts";
 import { eventually, test } from "../../support/world.ts";
 
 async function converting(w, options) {
-  const api = shops(options);
+  const api = shopsOf(w, options);
   await installCrds(w.admin, [api.Shop]);
   const operator = hookedOperator(w);
   operator.controller(api.Shop, {
@@ -205,7 +205,7 @@ test.concurrent(
 test.concurrent(
   "an invalid object can lose its finalizer, although the server defaults only the new side of the update",
   async ({ w }) => {
-    const { V1, V2, Shop } = shops({
+    const { V1, V2, Shop } = shopsOf(w, {
       storage: true,
       v2: {
         size: z.int().default(1),
