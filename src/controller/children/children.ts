@@ -197,13 +197,12 @@ export class Children {
       return this.#remember(job, asCached(object));
     }
     // A child that changes faster than we can write it is at last tied to its UID alone.
-    if (isOurs && isLast)
-      return this.#whileOwnerLives(job, () => this.#send(job, object, { byUid: true }));
+    const byUid = isOurs && isLast;
+    const send = (): Promise<KubeObject> =>
+      byUid ? this.#send(job, object, { byUid }) : this.#claimAndSend(job, { object, entries });
     const write = (): Promise<KubeObject> =>
-      this.#claimAndSend(job, { object, entries }).catch((error: unknown) =>
-        this.#repair(job, error),
-      );
-    return isOurs ? write() : this.#whileOwnerLives(job, write);
+      send().catch((error: unknown) => this.#repair(job, error));
+    return isOurs && !byUid ? write() : this.#whileOwnerLives(job, write);
   }
 
   async #claimAndSend(

@@ -24,6 +24,7 @@ const template = (more) => ({
 const workload = { selector: { matchLabels: labels }, template: template() };
 const replace = (path, value) => [{ op: "replace", path, value }];
 const container = "/spec/template/spec/containers/0";
+const probeEdit = replace(`${container}/livenessProbe`, { exec: { command: ["true"] } });
 const podEdits = [
   replace(`${container}/ports/0/containerPort`, 81),
   replace(`${container}/ports/0/protocol`, "UDP"),
@@ -31,7 +32,7 @@ const podEdits = [
     name: "A",
     valueFrom: { fieldRef: { fieldPath: "metadata.name" } },
   }),
-  replace(`${container}/livenessProbe`, { exec: { command: ["true"] } }),
+  probeEdit,
   replace(`${container}/volumeMounts/0/mountPath`, "/other"),
   replace("/spec/template/spec/volumes/0", { name: "data", configMap: { name: "x" } }),
 ];
@@ -107,11 +108,13 @@ test.concurrent.for(
 )(
   "hand edits of a $name are undone, and what others added stays",
   async ({ kind, spec, edits }, { w }) => {
-    const { child, becomes } = await applying(w, kind, { spec });
+    const { operator, child, becomes } = await applying(w, kind, { spec });
     await becomes({ spec });
     await w.edit(kind, "child", { metadata: { annotations: { injected: "yes" } } });
     const { uid } = (await child()).metadata;
     for (const json of edits) {
+      // Edits that all land within one apply would use up its five attempts.
+      await w.idle(operator);
       await w.admin.patch(kind, w.key("child"), { json });
       await eventually(
         async () => expect(contains((await child()).spec, spec), JSON.stringify(json)).toBe(true),
@@ -119,6 +122,24 @@ test.concurrent.for(
       );
     }
     expect((await child()).metadata).toMatchObject({ uid, annotations: { injected: "yes" } });
+    expect(await w.events({ "involvedObject.kind": "Widget" })).toEqual([]);
+  },
+);
+
+test.concurrent(
+  "a hand edit is undone without a failure even after four conflicts",
+  async ({ w }) => {
+    const { operator, child, becomes } = await applying(w, Deployment, { spec: workload });
+    await becomes({ spec: workload });
+    await w.idle(operator);
+    const conflict = JSON.stringify({ kind: "Status", code: 409, reason: "Conflict" });
+    w.proxy.inject(
+      { verb: "patch", resource: "deployments" },
+      { type: "answer", code: 409, body: conflict, times: 4 },
+    );
+    await w.admin.patch(Deployment, w.key("child"), { json: probeEdit });
+    await eventually(async () => expect((await child()).spec).toMatchObject(workload));
+    await w.idle(operator);
     expect(await w.events({ "involvedObject.kind": "Widget" })).toEqual([]);
   },
 );
