@@ -35,8 +35,11 @@ test.concurrent(
         [`list secrets in namespace ${w.ns}`, `watch secrets in namespace ${w.ns}`],
       ]),
     );
-    expect(await probe(operator, "/readyz")).toMatch(
-      /^503 \[-\]permissions failed: may not list secrets in namespace .*\n\[-\]cache\/denied\/secrets/,
+    // A controller runs once its list has come, but its cache is ready only once its watch is open.
+    await eventually(async () =>
+      expect(await probe(operator, "/readyz")).toMatch(
+        /^503 \[-\]permissions failed: may not list secrets in namespace .*\n\[-\]cache\/denied\/secrets/,
+      ),
     );
     expect(await probe(operator, "/healthz")).toBe("200 ok\n");
     expect(await probe(operator, "/healthz?verbose")).toContain("[+]workers/denied ok");

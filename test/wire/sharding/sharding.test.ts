@@ -153,7 +153,7 @@ test.concurrent(
           Number.parseInt(annotations["keelson.dev/shard-slot"]),
           BigInt(`0x${annotations["keelson.dev/buckets"]}`),
         ]);
-        expect(new Map(claims)).toEqual(new Map(expected));
+        expect(claims.toSorted(([a], [b]) => a - b)).toEqual(expected);
       });
     await isShared(first, second, third);
     await isEven();
