@@ -2,6 +2,8 @@ import { freezeTree, isRecord, RecentMap, toJson } from "../base/index.ts";
 import { JsonCursor, parseText, RawObject, RoundedIntegers } from "../json/index.ts";
 import {
   appliedPrefix,
+  claimantOf,
+  controllerOf,
   isConfidential,
   ownerLabel,
   type Kind,
@@ -14,6 +16,8 @@ import { Entry, type EntrySource } from "./entry.ts";
 
 /** kubectl keeps the whole object here, a Secret's data included. */
 const lastApplied = "kubectl.kubernetes.io/last-applied-configuration";
+
+const appliedKeyStart = `"${appliedPrefix}`;
 
 /** Makes the entries of one informer. Objects with equal labels or owners share one copy. */
 export class EntryFactory {
@@ -58,6 +62,13 @@ export class EntryFactory {
   #create(raw: RawObject): Entry {
     const { name } = raw;
     const namespace = raw.namespace === "" ? undefined : this.#namespace(raw.namespace);
+    const owners = this.#parse<OwnerReference[]>(raw.ownersJson, isListOfRecords);
+    const isLabelled = raw.labelsJson?.includes(ownerLabel) ?? false;
+    const isControlled = controllerOf(owners) !== undefined;
+    const { bytes, annotationsStart, annotationsEnd } = raw;
+    const isChild = bytes
+      .toString("latin1", annotationsStart, annotationsEnd)
+      .includes(appliedKeyStart);
     const header = {
       kind: this.#kind,
       key: namespace === undefined ? name : [namespace, name].join("/"),
@@ -67,8 +78,18 @@ export class EntryFactory {
       generation: raw.generation,
       isDeleting: raw.isDeleting,
       labels: this.#parse<Labels>(raw.labelsJson, isRecord),
-      owners: this.#parse<OwnerReference[]>(raw.ownersJson, isListOfRecords),
+      owners,
       finalizers: this.#parse<string[]>(raw.finalizersJson, Array.isArray),
+      claimant:
+        isChild && (isLabelled || !isControlled)
+          ? claimantOf(
+              parseText(bytes.toString("utf8", annotationsStart, annotationsEnd)) as Record<
+                string,
+                string
+              >,
+              namespace,
+            )
+          : undefined,
     };
     const source = this.#source;
     return new Entry(header, {
@@ -83,17 +104,14 @@ export class EntryFactory {
             }
           : raw,
       ),
-      managed: this.#managedOf(raw),
+      managed: isChild ? this.#managedOf(raw) : undefined,
       source,
     });
   }
 
   #managedOf(raw: RawObject): Content | undefined {
     const { bytes, managedStart: contentStart, managedEnd: end } = raw;
-    const isChild = raw.ownersJson !== undefined || raw.labelsJson?.includes(ownerLabel);
-    if (end === 0 || !isChild) return undefined;
-    const annotations = bytes.toString("latin1", raw.annotationsStart, raw.annotationsEnd);
-    if (!annotations.includes(appliedPrefix)) return undefined;
+    if (end === 0) return undefined;
     return this.#source.packer.pack({ bytes, contentStart, managedStart: 0, managedEnd: 0, end });
   }
 

@@ -22,6 +22,8 @@ export interface Header {
   readonly labels: Labels | undefined;
   readonly owners: readonly Readonly<OwnerReference>[] | undefined;
   readonly finalizers: readonly string[] | undefined;
+  /** For a child of Keelson's that no owner reference leads away from: the identity of its owner. */
+  readonly claimant?: string | undefined;
 }
 
 /** What the entries of one informer share. */
@@ -52,6 +54,7 @@ export class Entry implements Header {
   readonly labels: Labels | undefined;
   readonly owners: readonly Readonly<OwnerReference>[] | undefined;
   readonly finalizers: readonly string[] | undefined;
+  readonly claimant: string | undefined;
   /** What an informer with a projection keeps in place of the object. */
   readonly projected: unknown;
   readonly #content: Content | undefined;
@@ -71,6 +74,7 @@ export class Entry implements Header {
     this.labels = header.labels;
     this.owners = header.owners;
     this.finalizers = header.finalizers;
+    this.claimant = header.claimant;
     this.#content = "content" in kept ? kept.content : undefined;
     this.#managed = "content" in kept ? kept.managed : undefined;
     this.#source = "content" in kept ? kept.source : undefined;
@@ -127,7 +131,12 @@ export class Entry implements Header {
   /** If true, every query matches both entries or neither. Comparing references is enough for most
    * updates, since the entry factory shares equal labels and owners. */
   hasSameIndexFields(other: Entry): boolean {
-    return this.labels === other.labels && this.owners === other.owners && this.key === other.key;
+    return (
+      this.labels === other.labels &&
+      this.owners === other.owners &&
+      this.claimant === other.claimant &&
+      this.key === other.key
+    );
   }
 
   /** The content counts too: after an etcd restore, a resourceVersion can be issued a second time. */

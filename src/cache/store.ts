@@ -16,13 +16,15 @@ export interface Query {
   readonly fields?: readonly FieldMatch[] | undefined;
   /** The UID of the controlling owner. */
   readonly ownerUid?: string | undefined;
+  readonly claimant?: string | undefined;
 }
 
 export function matchesQuery(entry: Entry, query: Query): boolean {
-  const { namespace, labels = [], fields = [], ownerUid } = query;
+  const { namespace, labels = [], fields = [], ownerUid, claimant } = query;
   return (
     (namespace === undefined || entry.namespace === namespace) &&
     (ownerUid === undefined || controllerOf(entry.owners)?.uid === ownerUid) &&
+    (claimant === undefined || entry.claimant === claimant) &&
     matchesLabels(labels, entry.labels) &&
     (fields.length === 0 || hasFieldValues(entry.read(), fields))
   );
@@ -116,7 +118,10 @@ export class Store {
   }
 
   /** The fewest keys that an index can narrow the query to. */
-  #candidates({ namespace, labels = [], fields = [], ownerUid }: Query): Iterable<string>[] {
+  #candidates(query: Query): Iterable<string>[] {
+    const { namespace, labels = [], fields = [], ownerUid, claimant } = query;
+    if (claimant !== undefined)
+      return this.#lookUp("claimant", [claimant], (entry) => entry.claimant);
     if (ownerUid !== undefined) {
       return this.#lookUp("owner", [ownerUid], (entry) => controllerOf(entry.owners)?.uid);
     }

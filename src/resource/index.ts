@@ -1,4 +1,21 @@
 export {
+  appliedAnnotation,
+  appliedPrefix,
+  claimantOf,
+  createdMark,
+  ensuredMark,
+  formatIdentity,
+  formatOrigin,
+  identityOf,
+  originAnnotation,
+  ownerAnnotation,
+  ownerLabel,
+  parseIdentity,
+  parseOrigin,
+  type Identity,
+  type Origin,
+} from "./child-marks.ts";
+export {
   checkCondition,
   checkReason,
   conditionsSchema,
@@ -54,14 +71,9 @@ export {
   serviceName,
 } from "./names.ts";
 export {
-  appliedPrefix,
   compareResourceVersions,
   controllerOf,
-  createdMark,
-  ensuredMark,
   formatKey,
-  ownerAnnotation,
-  ownerLabel,
   parseKey,
   type Draft,
   type Frozen,

@@ -94,14 +94,3 @@ export function compareResourceVersions(a: string, b: string): number | undefine
   if (!/^[1-9]\d*$/.test(a) || !/^[1-9]\d*$/.test(b)) return undefined;
   return a.length - b.length || (a < b ? -1 : 1);
 }
-
-/** The start of the annotation that `ctx.apply` puts on a child. It is stored in clusters. */
-export const appliedPrefix = "keelson.dev/applied-";
-
-/** On a child that is owned by label: its owner's UID, and its owner's kind and key. Both are stored in clusters. */
-export const ownerLabel = "keelson.dev/owner-uid";
-export const ownerAnnotation = "keelson.dev/owner";
-
-/** In place of a digest, in that annotation on a child that `ctx.create` or `ctx.ensure` made. */
-export const createdMark = "created";
-export const ensuredMark = "ensured";

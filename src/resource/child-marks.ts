@@ -1,0 +1,89 @@
+// The labels and annotations that Keelson puts on a child. All of them are stored in clusters.
+import { hash } from "node:crypto";
+import { groupOf } from "./kind.ts";
+import { formatKey, parseKey, type ObjectKey } from "./object.ts";
+
+/** The start of an annotation that says which controller made the child, and what it applied. */
+export const appliedPrefix = "keelson.dev/applied-";
+
+/** Each field manager has an annotation of its own, so that two controllers can share a child. */
+export function appliedAnnotation(fieldManager: string): string {
+  return appliedPrefix + hash("sha256", fieldManager).slice(0, 12);
+}
+
+/** In place of a digest, in that annotation on a child that `ctx.create` or `ctx.ensure` made. */
+export const createdMark = "created";
+export const ensuredMark = "ensured";
+
+/** On a child that is owned by label: its owner's UID, and its owner's identity. */
+export const ownerLabel = "keelson.dev/owner-uid";
+export const ownerAnnotation = "keelson.dev/owner";
+
+/** Holds an `Origin`. A backup keeps it, and a copy shows by it that it is one. */
+export const originAnnotation = "keelson.dev/origin";
+
+/** Which object, without what changes over its life or in a restore: its API version and its UID. */
+export interface Identity extends ObjectKey {
+  /** As `Database.example.com`. */
+  readonly type: string;
+}
+
+/** For whom a child was made, and where it was put. */
+export interface Origin {
+  readonly owner: Identity;
+  /** The owner's. */
+  readonly uid: string;
+  readonly child: Identity;
+}
+
+export function identityOf(
+  kind: { readonly apiVersion: string; readonly kind: string },
+  { namespace, name }: ObjectKey,
+): Identity {
+  const group = groupOf(kind);
+  return { type: group ? `${kind.kind}.${group}` : kind.kind, namespace, name };
+}
+
+/** As `Database.example.com/shop/orders`. */
+export function formatIdentity(identity: Identity): string {
+  return `${identity.type}/${formatKey(identity)}`;
+}
+
+export function parseIdentity(text: unknown): Identity | undefined {
+  const [, type, key] =
+    (typeof text === "string" && /^([^/]+)\/((?:[^/]+\/)?[^/]+)$/.exec(text)) || [];
+  return type && key ? { type, ...parseKey(key) } : undefined;
+}
+
+export function formatOrigin({ owner, uid, child }: Origin): string {
+  return JSON.stringify({ owner: formatIdentity(owner), uid, child: formatIdentity(child) });
+}
+
+/** Anybody who can write the child can write this text, so one that is garbled counts as none. */
+export function parseOrigin(text: string | undefined): Origin | undefined {
+  if (text === undefined) return undefined;
+  try {
+    const stored = JSON.parse(text) as Record<string, unknown>;
+    const owner = parseIdentity(stored.owner);
+    const child = parseIdentity(stored.child);
+    const { uid } = stored;
+    return owner && child && typeof uid === "string" ? { owner, uid, child } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * The identity of the owner that may have a claim on an object in this namespace. A child that was
+ * put beside its owner is looked at by the owner of that name wherever it is now.
+ */
+export function claimantOf(
+  annotations: Readonly<Record<string, string>>,
+  namespace: string | undefined,
+): string | undefined {
+  const origin = parseOrigin(annotations[originAnnotation]);
+  if (origin === undefined) return annotations[ownerAnnotation];
+  const { owner, child } = origin;
+  const wasBeside = owner.namespace !== undefined && owner.namespace === child.namespace;
+  return formatIdentity(wasBeside ? { ...owner, namespace } : owner);
+}
