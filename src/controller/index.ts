@@ -1,4 +1,4 @@
-export { witnessKind } from "./children/by-label.ts";
+export { deletionMarkerKind } from "./children/deletion-markers.ts";
 export { valueAt, type FieldSet, type ManagedFieldsEntry } from "./children/field-set.ts";
 export { Link } from "./children/link.ts";
 export { deleteChecked } from "./children/recreate.ts";

@@ -1,73 +1,96 @@
 // What the garbage collector does for other children, Keelson does for those that are owned by label.
 import { isApiError } from "../../client/index.ts";
-import { ControllerRevision } from "../../kinds/index.ts";
-import { ownerAnnotation, ownerLabel, type Kind, type ObjectKey } from "../../resource/index.ts";
-import { childrenFinalizer } from "../finalizer.ts";
+import {
+  formatKey,
+  originAnnotation,
+  ownerAnnotation,
+  ownerLabel,
+  type Kind,
+  type KubeObject,
+} from "../../resource/index.ts";
 import type { LiveSource } from "../run/reads.ts";
-import type { ChildrenOptions } from "./children.ts";
-import { deleteIfOurs, isMadeByAnother } from "./prune.ts";
+import { deleteMarkers, propagationOf } from "./deletion-markers.ts";
+import { claimantFor, type ChildrenOptions } from "./options.ts";
+import { isNotOursAs, likelyCopies, ownershipOf } from "./ownership.ts";
+import { deleteIfOurs, reportKept, tooLate } from "./prune.ts";
 
-/**
- * The garbage collector takes the `orphan` finalizer off an owner within moments, and then nothing
- * on the owner shows that its children are to stay. If the operator was down meanwhile, it would
- * delete them. So each owner gets one ordinary child as a witness, which that delete orphans. A
- * ControllerRevision has no effect of its own, and no expiry.
- */
-export const witnessKind: Kind = ControllerRevision;
-
-function witnessKey({ owner: { metadata }, fieldManager }: ChildrenOptions): ObjectKey {
-  const name = `${childrenFinalizer(fieldManager).replace(".dev/", "-")}-${metadata.uid}`;
-  return { namespace: metadata.namespace ?? "default", name };
-}
-
-export async function createWitness(options: ChildrenOptions): Promise<void> {
-  const {
-    apiVersion,
-    kind,
-    metadata: { name, uid },
-  } = options.owner;
-  const metadata = { ...witnessKey(options), ownerReferences: [{ apiVersion, kind, name, uid }] };
-  await options.client
-    .create(ControllerRevision, { metadata, data: {}, revision: 1 })
-    .catch((error: unknown) => {
-      if (!isApiError(error, "AlreadyExists")) throw error;
-    });
-}
-
-/** Deletes the children, or after an orphaning delete takes their marks off. The cache may lag, so the server is asked. */
+/** Deletes the children of a deleted owner, or after an orphaning delete lets them go. */
 export async function releaseChildren(
   sources: readonly LiveSource[],
   options: ChildrenOptions,
 ): Promise<void> {
-  const { client, owner, reads, fieldManager } = options;
-  const witness = await client.get(witnessKind, witnessKey(options));
-  const isOrphaning =
-    owner.metadata.finalizers?.includes("orphan") ||
-    (witness !== undefined && !witness.metadata.ownerReferences?.length);
-  const labels = { [ownerLabel]: owner.metadata.uid };
+  const found: { kind: Kind; children: KubeObject[] }[] = [];
+  for (const source of sources.filter(({ isOwnedByLabel }) => isOwnedByLabel))
+    found.push({ kind: source.kind, children: await listLabelled(source, options) });
+  const hasOrigins = found.some(({ children }) =>
+    children.some(({ metadata }) => metadata.annotations?.[originAnnotation]),
+  );
+  const propagation = await propagationOf(options, { hasOrigins });
 
-  for (const { kind, view } of sources.filter((source) => source.isOwnedByLabel)) {
-    for (const namespace of view.selection.namespaces ?? [undefined]) {
-      const children = await client
-        .list(kind, { namespace, labels, metadataOnly: true })
-        .catch((error: unknown) => {
-          if (!isApiError(error, "KindNotServed") || view.isServed) throw error;
-          return [];
-        });
-      for (const child of children) {
-        if (!isOrphaning)
-          await deleteIfOurs(kind, { ...options, key: child.metadata, known: child });
-        else if (!isMadeByAnother(child, { link: reads.linkTo(kind), fieldManager })) {
-          const { resourceVersion } = child.metadata;
-          const metadata = {
-            resourceVersion,
-            labels: { [ownerLabel]: null },
-            annotations: { [ownerAnnotation]: null },
-          };
-          await client.patch(kind, child.metadata, { merge: { metadata } });
-        }
-      }
+  const inDoubt: string[] = [];
+  for (const { kind, children } of found) {
+    const claimant = claimantFor(kind, options);
+    const copies = likelyCopies(children, claimant);
+    for (const child of children) {
+      const ownership = ownershipOf(child, claimant);
+      const isUnproven = isNotOursAs(ownership, "unproven");
+      if (ownership.verdict !== "ours" && !isUnproven) continue;
+      const mayBeCopy = isUnproven || copies.has(child.metadata.uid);
+      if (propagation === "orphan") await removeLabel(kind, { ...options, child });
+      else if (propagation === "unknown" || mayBeCopy)
+        inDoubt.push(`${kind.kind} ${formatKey(child.metadata)}`);
+      else await deleteIfOurs(kind, { ...options, key: child.metadata, known: child });
     }
   }
-  if (witness !== undefined) await client.delete(witnessKind, witness.metadata);
+  const why =
+    propagation === "unknown"
+      ? "nothing shows whether the delete was meant to orphan them"
+      : "they may be copies";
+  reportKept(inDoubt, { why, options });
+  if (propagation !== "orphan")
+    reportKept(notTakenBack(sources, options), { why: tooLate, options });
+  await deleteMarkers(options);
+}
+
+/** The children of a restored owner that was deleted before any run took them back. */
+function notTakenBack(sources: readonly LiveSource[], options: ChildrenOptions): string[] {
+  return sources
+    .filter(({ role }) => role === "owns")
+    .flatMap(({ kind, view }) => view.find({ claimant: options.reads.linkTo(kind).identity }))
+    .filter((entry) =>
+      isNotOursAs(ownershipOf(entry.read(), claimantFor(entry.kind, options)), "too-late"),
+    )
+    .map(({ kind, key }) => `${kind.kind} ${key}`);
+}
+
+/** The cache may lag, so the server is asked. */
+async function listLabelled(
+  { kind, view }: LiveSource,
+  { client, owner }: ChildrenOptions,
+): Promise<KubeObject[]> {
+  const labels = { [ownerLabel]: owner.metadata.uid };
+  const lists: KubeObject[][] = [];
+  for (const namespace of view.selection.namespaces ?? [undefined]) {
+    const listing = client.list(kind, { namespace, labels, metadataOnly: true });
+    lists.push(
+      await listing.catch((error: unknown) => {
+        if (!isApiError(error, "KindNotServed") || view.isServed) throw error;
+        return [];
+      }),
+    );
+  }
+  return lists.flat();
+}
+
+/** Its origin stays, by which a new owner of the name takes it back. */
+async function removeLabel(
+  kind: Kind,
+  { client, child }: ChildrenOptions & { readonly child: KubeObject },
+): Promise<void> {
+  const metadata = {
+    resourceVersion: child.metadata.resourceVersion,
+    labels: { [ownerLabel]: null },
+    annotations: { [ownerAnnotation]: null },
+  };
+  await client.patch(kind, child.metadata, { merge: { metadata } });
 }

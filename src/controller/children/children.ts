@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { checkOptionNames } from "../../base/index.ts";
 import type { View } from "../../cache/index.ts";
-import { isApiError, type ApiClient } from "../../client/index.ts";
+import { isApiError } from "../../client/index.ts";
 import {
   ensuredMark,
   formatKey,
@@ -12,31 +12,20 @@ import {
   type ObjectKey,
 } from "../../resource/index.ts";
 import { OwnershipError } from "../errors.ts";
-import { changedPaths, type RunNote } from "../history/run-log.ts";
-import type { AppliedChild, KeyRecord } from "../keys/key-record.ts";
-import type { Read } from "../keys/tracker.ts";
-import { asCached, findIn, type Reads } from "../run/reads.ts";
-import { whileOwnerLives } from "./adopt.ts";
+import { changedPaths } from "../history/run-log.ts";
+import type { AppliedChild } from "../keys/key-record.ts";
+import { asCached, findIn } from "../run/reads.ts";
 import { claimFields } from "./claim.ts";
+import { isRefused, noteUnsure } from "./create.ts";
 import { desiredChild, isStillApplied, withMetadata, type DesiredChild } from "./desired.ts";
 import { appliedBy, type ManagedFieldsEntry } from "./field-set.ts";
 import type { Link } from "./link.ts";
+import { claimantFor, type ChildrenOptions } from "./options.ts";
+import { isChild, isNotOursAs, ownershipOf, type Ownership } from "./ownership.ts";
+import { reportKept, tooLate } from "./prune.ts";
 import { deleteChecked, isOnlyImmutable, removeForRecreation } from "./recreate.ts";
 import { removeObstacles } from "./repair.ts";
-
-export interface ChildrenOptions {
-  /** The owner's kind. */
-  readonly kind: Kind;
-  readonly owner: KubeObject;
-  readonly fieldManager: string;
-  /** The key of this field manager's annotation on a child. */
-  readonly annotation: string;
-  readonly client: ApiClient;
-  readonly reads: Reads;
-  readonly record: KeyRecord;
-  readonly note: RunNote;
-  readonly track: (read: Read) => void;
-}
+import { markChild, whileOwnerLives } from "./take-back.ts";
 
 /** A child on the server. Its `managedFields` are not known if it was read from a cache without them. */
 interface Existing {
@@ -98,13 +87,11 @@ export class Children {
     job.desired.body.metadata.annotations![this.#options.annotation] = ensuredMark;
     return this.#againAfterRaces(job, async (existing) => {
       if (existing === undefined) return this.#send(job, undefined);
-      if (this.#checkClaim(existing.object, job)) return asCached(existing.object);
-      // A patch, as an apply of the reference alone would remove what we once applied to an orphan.
-      const { resourceVersion } = existing.object.metadata;
-      const merge = { metadata: { resourceVersion, ...job.link.marks(existing.object.metadata) } };
-      return this.#whileOwnerLives(job, async () =>
-        asCached(await this.#options.client.patch(kind, job.key, { merge })),
-      );
+      const { object } = existing;
+      const made = object.metadata.annotations?.[this.#options.annotation] ?? ensuredMark;
+      if (this.#checkClaim(object, job) === "child")
+        return asCached(await this.#completeMarks(job, { child: object, made }));
+      return asCached(await this.#takeBack(job, object, made));
     });
   }
 
@@ -116,7 +103,18 @@ export class Children {
       // A child outside the cache's selectors is never found there.
       const { object } = existing ?? (await this.#readLive(job)) ?? {};
       if (object === undefined) return false;
-      if (job.link.holds(object.metadata)) return deleteChecked(kind, { client, object });
+      const ownership = ownershipOf(object, claimantFor(kind, this.#options));
+      if (isChild(ownership)) return deleteChecked(kind, { client, object });
+      if (ownership.verdict === "take-back")
+        return deleteChecked(kind, { client, object: await this.#takeBack(job, object) });
+      // To throw would hold the owner's deletion for ever.
+      if (isNotOursAs(ownership, "too-late")) {
+        reportKept([`${kind.kind} ${formatKey(job.key)}`], {
+          why: tooLate,
+          options: this.#options,
+        });
+        return false;
+      }
       throw new OwnershipError(
         `${owner.kind} ${formatKey(owner.metadata)} does not control ${kind.kind} ${formatKey(job.key)}. To delete it all the same, use ctx.client`,
       );
@@ -181,7 +179,10 @@ export class Children {
     if (existing === undefined) return this.#send(job, undefined);
     const { fieldManager, annotation, record } = this.#options;
     const { object } = existing;
-    const isOurs = this.#checkClaim(object, job);
+    const claim = this.#checkClaim(object, job);
+    if (claim === "take-back")
+      return this.#attempt(job, { existing: whole(await this.#takeBack(job, object)), isLast });
+    const isOurs = claim === "child";
     const last = record.children?.get(job.id);
     if (isOurs && last !== undefined && isUpToDate(object, { last, job })) return asCached(object);
 
@@ -192,9 +193,17 @@ export class Children {
     if (
       isOurs &&
       last === undefined &&
-      isStillApplied(job.desired, { object, entry, annotation })
+      isStillApplied(job.desired, {
+        object,
+        entry,
+        annotation,
+        ownerUid: this.#options.owner.metadata.uid,
+      })
     ) {
-      return this.#remember(job, asCached(object));
+      return this.#remember(
+        job,
+        asCached(await this.#completeMarks(job, { child: object, made: job.desired.storedDigest })),
+      );
     }
     // A child that changes faster than we can write it is at last tied to its UID alone.
     const byUid = isOurs && isLast;
@@ -225,7 +234,7 @@ export class Children {
     const { client, fieldManager: manager } = this.#options;
     const stored = isApiError(error, "Invalid") ? await client.get(job.kind, job.key) : undefined;
     if (stored === undefined) throw error;
-    const isOurs = this.#checkClaim(stored, job);
+    const isOurs = this.#checkClaim(stored, job) === "child";
     const repaired = await removeObstacles(job.kind, {
       client,
       manager,
@@ -256,19 +265,46 @@ export class Children {
     const client = this.#options.client.with({ dropsManagedFields: true });
     const applying = client.apply(job.kind, body, { force: true });
     const write = this.#options.note.writes?.at(-1);
-    const stored = asCached(await applying);
+    const stored = asCached(
+      await applying.catch((error: unknown) => {
+        // The garbage collector finds any other child that is created after its owner has gone.
+        if (checked === undefined && job.link.isByLabel && !isRefused(error))
+          noteUnsure({ kind: job.kind, key: job.key, generateName: undefined }, this.#options);
+        throw error;
+      }),
+    );
     if (checked && write?.action.name === job.key.name) write.paths = changedPaths(checked, stored);
     return this.#remember(job, byUid ? stored : this.#noteWrite(checked, stored));
   }
 
-  #whileOwnerLives(job: Applying, write: () => Promise<KubeObject>): Promise<KubeObject> {
-    // Our finalizer holds an owner by label until we have seen how it was deleted.
-    return job.link.isByLabel ? write() : whileOwnerLives(write, { ...this.#options, child: job });
+  #takeBack(place: Place, child: KubeObject, made?: string): Promise<KubeObject> {
+    return this.#whileOwnerLives(place, () =>
+      markChild(place.kind, { ...this.#options, child, made }),
+    );
+  }
+
+  #whileOwnerLives(job: Place, write: () => Promise<KubeObject>): Promise<KubeObject> {
+    return whileOwnerLives(write, { ...this.#options, child: job });
+  }
+
+  /** For a child that an earlier release or another controller made. It works without the marks, so a refusal fails no run. */
+  async #completeMarks(
+    { kind, link }: Place,
+    { child, made }: { child: KubeObject; made: string },
+  ): Promise<KubeObject> {
+    const { annotation, report } = this.#options;
+    if (link.isMarked(child) && child.metadata.annotations?.[annotation] === made) return child;
+    return markChild(kind, { ...this.#options, child, made }).catch((error: unknown) => {
+      if (!isApiError(error, "Forbidden", "Invalid", "BadRequest")) throw error;
+      const message = `${kind.kind} ${formatKey(child.metadata)} cannot be given Keelson's annotations (${error.reason}), so it would not be recognised after a restore`;
+      report({ reason: "ChildNotMarked", message });
+      return child;
+    });
   }
 
   async #readLive({ kind, key }: Place): Promise<Existing | undefined> {
     const object = await this.#options.client.get(kind, key);
-    return object && { object, managedFields: () => object.metadata.managedFields ?? [] };
+    return object && whole(object);
   }
 
   #noteWrite(before: KubeObject | undefined, after: KubeObject): KubeObject {
@@ -290,22 +326,29 @@ export class Children {
     return stored;
   }
 
-  /** Whether the object is ours already. Throws if it may not become ours. */
-  #checkClaim(existing: KubeObject, { kind, adopt, link }: Applying): boolean {
+  /** On what ground the reconciler may write the object. Throws if there is none. */
+  #checkClaim(existing: KubeObject, { kind, adopt }: Applying): "child" | "take-back" | "adopt" {
     const { owner, track } = this.#options;
-    if (link.holds(existing.metadata)) return true;
-    const controller = link.rivalFor(existing.metadata);
-    if (controller === undefined && adopt) return false;
+    const ownership = ownershipOf(existing, claimantFor(kind, this.#options));
+    if (ownership.verdict === "take-back") return "take-back";
+    if (isChild(ownership) || ownership.verdict === "ours") return "child";
+    if (adopt && ownership.why !== "rival") return "adopt";
     // Tracking the object that is in the way runs the owner as soon as it goes, without the backoff.
     track({ kind, key: formatKey(existing.metadata) });
     const cannot = `${owner.kind} ${formatKey(owner.metadata)} cannot apply ${existing.kind} ${formatKey(existing.metadata)}`;
-    throw new OwnershipError(
-      controller === undefined
-        ? `${cannot}: it exists and is not ours, and deleting the owner would delete it. ` +
-            "Use another name, or pass { adopt: true }"
-        : `${cannot}: ${controller} controls it. Use another name`,
-    );
+    throw new OwnershipError(`${cannot}: ${refusalOf(ownership)}`);
   }
+}
+
+function refusalOf({ why, rival }: Ownership & { verdict: "not-ours" }): string {
+  if (why === "rival") return `${rival} controls it. Use another name`;
+  const what =
+    why === "copy" ? "it is a copy of a child and is not ours" : "it exists and is not ours";
+  return `${what}, and deleting the owner would delete it. Use another name, or pass { adopt: true }`;
+}
+
+function whole(object: KubeObject): Existing {
+  return { object, managedFields: () => object.metadata.managedFields ?? [] };
 }
 
 function isMetadataOnlyView({ selection }: View): boolean {

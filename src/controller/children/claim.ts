@@ -1,5 +1,5 @@
 import { isSameData } from "../../base/index.ts";
-import { appliedPrefix, type KubeObject } from "../../resource/index.ts";
+import { appliedAnnotation, type KubeObject } from "../../resource/index.ts";
 import {
   appliedBy,
   isLeaf,
@@ -41,10 +41,10 @@ export function claimFields(
   const others = entries.flatMap((entry) => {
     if (entry === own) return [];
     // An autoscaler writes through a subresource, and another controller may share the child.
-    if (entry.subresource || isAppliedByKeelson(entry)) return [entry];
+    if (entry.subresource || isAppliedByKeelson(entry, stored)) return [entry];
     // Somebody who applies a field after us means to share it, which is how one is handed over.
     // An update takes only fields that it changes, so one that shares a field with us came first.
-    const isUnmarked = own === undefined || !isAppliedByKeelson(own);
+    const isUnmarked = own === undefined || !isAppliedByKeelson(own, stored);
     const cameFirst =
       entry.operation !== "Apply" || (isUnmarked && (entry.time ?? "") <= (own?.time ?? ""));
     const { kept, taken } = divide(
@@ -103,7 +103,9 @@ function withStringDataAsData(set: FieldSet | undefined): FieldSet | undefined {
   return union(rest, { "f:data": keys });
 }
 
-function isAppliedByKeelson({ operation, fieldsV1 }: ManagedFieldsEntry): boolean {
-  const annotations = Object.keys(fieldsV1?.["f:metadata"]?.["f:annotations"] ?? {});
-  return operation === "Apply" && annotations.some((step) => step.startsWith(`f:${appliedPrefix}`));
+function isAppliedByKeelson(
+  { operation, manager = "" }: ManagedFieldsEntry,
+  { metadata }: KubeObject,
+): boolean {
+  return operation === "Apply" && metadata.annotations?.[appliedAnnotation(manager)] !== undefined;
 }

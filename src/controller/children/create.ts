@@ -2,14 +2,16 @@ import { randomInt } from "node:crypto";
 import { isApiError } from "../../client/index.ts";
 import {
   createdMark,
+  formatKey,
   kindId,
   type Draft,
   type Kind,
   type KubeObject,
 } from "../../resource/index.ts";
+import type { UnsureCreate } from "../keys/key-record.ts";
 import { asCached } from "../run/reads.ts";
-import type { ChildrenOptions } from "./children.ts";
 import { desiredChild } from "./desired.ts";
+import type { ChildrenOptions } from "./options.ts";
 
 /** The server gives up on a request after a minute. */
 const lateLandingMs = 120_000;
@@ -55,20 +57,28 @@ export async function createChild(
     });
     return asCached(stored);
   } catch (error) {
-    const isRefused =
-      isApiError(error) &&
-      error.code >= 400 &&
-      error.code < 500 &&
-      error.reason !== "AlreadyExists";
-    if (!isRefused || earlier)
-      (record.unsureCreates ??= []).push({
-        kind,
-        key,
-        generateName,
-        until: client.connection.clock.now() + lateLandingMs,
-      });
+    if (earlier || !isRefused(error) || isApiError(error, "AlreadyExists"))
+      noteUnsure({ kind, key, generateName }, options);
     throw error;
   }
+}
+
+export function isRefused(error: unknown): boolean {
+  return isApiError(error) && error.code >= 400 && error.code < 500;
+}
+
+export function noteUnsure(
+  create: Omit<UnsureCreate, "until">,
+  { record, client }: ChildrenOptions,
+): void {
+  const others = record.unsureCreates?.filter(
+    ({ kind, key }) =>
+      kindId(kind) !== kindId(create.kind) || formatKey(key) !== formatKey(create.key),
+  );
+  record.unsureCreates = [
+    ...(others ?? []),
+    { ...create, until: client.connection.clock.now() + lateLandingMs },
+  ];
 }
 
 /** Reads the children of creates whose outcome is unknown, so that cached reads show those that exist. */

@@ -1,9 +1,11 @@
-import { hash } from "node:crypto";
 import { digest } from "../../base/index.ts";
 import { bodyOf } from "../../client/index.ts";
 import {
   appliedPrefix,
   isConfidential,
+  originAnnotation,
+  ownerAnnotation,
+  ownerLabel,
   type Draft,
   type Kind,
   type KubeObject,
@@ -15,48 +17,71 @@ import type { Link } from "./link.ts";
 /** A child as it is to be applied. */
 export interface DesiredChild {
   readonly body: KubeObject;
-  /** Of the whole body. It stays in this process. */
+  /** Of all that the reconciler gave. It stays in this process. */
   readonly digest: string;
-}
-
-/** Each field manager has an annotation of its own, so that two controllers can share a child. */
-export function appliedAnnotation(fieldManager: string): string {
-  return appliedPrefix + hash("sha256", fieldManager).slice(0, 12);
+  /** What the child's annotation has once the body is applied. */
+  readonly storedDigest: string;
+  /** What release 0.2 put there for the same draft. */
+  readonly earlierDigest: () => string;
 }
 
 type Secret = KubeObject & { data?: Record<string, string> | undefined };
 
 /**
- * Adds the owner's mark, and an annotation with the digest of the body. By that, a process that
+ * Adds the owner's marks, and an annotation with the digest of the draft. By that, a process that
  * has just started knows what the last one applied. It lies on the child itself and not in a Pod
- * template, so it rolls no Pods. A digest of a password could be used to guess it, so a Secret's
- * covers the keys of its data and not their values.
+ * template, so it rolls no Pods. It covers neither the marks nor the namespace, which a restore changes.
  */
 export function desiredChild(
   kind: Kind,
   draft: Draft<KubeObject>,
   { key, link, annotation }: { key: ObjectKey; link: Link; annotation: string },
 ): DesiredChild {
-  const marks = link.marks(draft.metadata);
-  const annotations = Object.assign({}, marks.annotations ?? draft.metadata?.annotations, {
-    [annotation]: undefined as string | undefined,
-  });
-  const body = withMetadata(bodyOf(kind, draft), {
-    namespace: key.namespace,
+  const given = withMetadata(bodyOf(kind, draft), {
+    namespace: undefined,
     name: key.name,
     uid: undefined,
     resourceVersion: undefined,
     managedFields: undefined,
-    annotations,
-    labels: marks.labels ?? draft.metadata?.labels,
-    ownerReferences: marks.ownerReferences ?? draft.metadata?.ownerReferences,
+    annotations: withoutMarks(draft.metadata?.annotations),
   });
   const isSecret = isConfidential(kind);
-  if (isSecret) encodeStringData(body);
-  const whole = digest(body);
-  const keys = isSecret && Object.keys((body as Secret).data ?? {}).toSorted();
-  annotations[annotation] = (keys ? digest({ ...body, data: keys }) : whole).slice(0, 22);
-  return { body, digest: whole };
+  if (isSecret) encodeStringData(given);
+  const whole = digest(given);
+  const storedDigest = (isSecret ? digestOfKeys(given) : whole).slice(0, 22);
+  const marks = link.marks(given.metadata, key);
+  const annotations = Object.assign({}, marks.annotations, { [annotation]: storedDigest });
+  const body = withMetadata(
+    given,
+    Object.assign({ namespace: key.namespace }, marks, { annotations }),
+  );
+  const earlierDigest = (): string => {
+    const marked = {
+      ...draft.metadata?.annotations,
+      ...annotations,
+      [annotation]: undefined,
+      [originAnnotation]: undefined,
+    };
+    return (isSecret ? digestOfKeys : digest)(withMetadata(body, { annotations: marked })).slice(
+      0,
+      22,
+    );
+  };
+  return { body, digest: whole, storedDigest, earlierDigest };
+}
+
+/** A digest of a password could be used to guess it. */
+function digestOfKeys(secret: Secret): string {
+  return digest({ ...secret, data: Object.keys(secret.data ?? {}).toSorted() });
+}
+
+/** A reconciler may pass on the annotations of another child, which would say that its controller had made this one. */
+function withoutMarks(annotations: Draft<Record<string, string>> | undefined): object | undefined {
+  const isMark = (key: string): boolean =>
+    key.startsWith(appliedPrefix) || key === originAnnotation;
+  return (
+    annotations && Object.fromEntries(Object.entries(annotations).filter(([key]) => !isMark(key)))
+  );
 }
 
 /** The server copies `stringData` into `data` without an owner, so a dropped key would stay. */
@@ -76,12 +101,18 @@ function encodeStringData(
 
 /** Whether the body has been applied to the stored child, and nobody has changed its fields since. */
 export function isStillApplied(
-  { body }: DesiredChild,
-  stored: { object: KubeObject; entry: ManagedFieldsEntry | undefined; annotation: string },
+  { body, storedDigest, earlierDigest }: DesiredChild,
+  stored: {
+    object: KubeObject;
+    entry: ManagedFieldsEntry | undefined;
+    annotation: string;
+    ownerUid: string;
+  },
 ): boolean {
-  const { object, entry, annotation } = stored;
+  const { object, entry, annotation, ownerUid } = stored;
+  const marks = object.metadata.annotations ?? {};
   const isSameBody =
-    object.metadata.annotations?.[annotation] === body.metadata.annotations?.[annotation];
+    marks[annotation] === (originAnnotation in marks ? storedDigest : earlierDigest());
   if (!isSameBody || entry?.apiVersion !== body.apiVersion) return false;
   if (body.kind === "Secret") {
     const given = Object.entries((body as Secret).data ?? {});
@@ -89,14 +120,30 @@ export function isStillApplied(
   }
   // The server records no owner for an object's type and name, and takes no status from an apply.
   const { labels, annotations, finalizers, ownerReferences } = body.metadata;
-  const metadata = { labels, annotations, finalizers, ownerReferences };
+  // The marks are compared by value elsewhere, as a patch may have set them.
+  const metadata = {
+    finalizers,
+    labels: allBut(labels, [ownerLabel]),
+    annotations: allBut(annotations, [annotation, originAnnotation, ownerAnnotation]),
+    ownerReferences: ownerReferences?.some(({ uid }) => uid !== ownerUid)
+      ? ownerReferences.filter(({ uid }) => uid !== ownerUid)
+      : undefined,
+  };
   const applied = Object.assign({}, body, {
     apiVersion: undefined,
     kind: undefined,
     status: undefined,
-    metadata,
+    metadata: Object.values(metadata).some(Boolean) ? metadata : undefined,
   });
   return covers(entry.fieldsV1, { applied, stored: object });
+}
+
+function allBut(
+  map: Record<string, string> | undefined,
+  keys: readonly string[],
+): object | undefined {
+  const entries = Object.entries(map ?? {}).filter(([key]) => !keys.includes(key));
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
 /** Not by spreading: on Node 20, a spread that gains a key gets a hidden class of its own. */

@@ -1,9 +1,13 @@
+import { isSameData } from "../../base/index.ts";
 import type { Query } from "../../cache/index.ts";
 import {
   checkName,
   controllerOf,
+  formatIdentity,
   formatKey,
-  groupOf,
+  formatOrigin,
+  identityOf,
+  originAnnotation,
   ownerAnnotation,
   ownerLabel,
   type Draft,
@@ -11,9 +15,9 @@ import {
   type KubeObject,
   type ObjectKey,
   type ObjectMeta,
+  type OwnerReference,
 } from "../../resource/index.ts";
 import { OwnershipError } from "../errors.ts";
-import { stepTo, type FieldSet } from "./field-set.ts";
 
 export interface LinkOptions {
   readonly owner: KubeObject;
@@ -24,11 +28,6 @@ export interface LinkOptions {
 
 type Marks = Pick<ObjectMeta, "labels" | "annotations" | "ownerReferences">;
 type GivenMarks = Draft<Marks> | undefined;
-
-/** As `Database.example.com/shop/orders`. It has no API version, which changes over an owner's life. */
-export function identityOf(type: { apiVersion: string; kind: string }, key: string): string {
-  return `${[type.kind, groupOf(type)].filter(Boolean).join(".")}/${key}`;
-}
 
 /** How the children of one kind are tied to one owner: by an owner reference, or by a label. */
 export class Link {
@@ -50,52 +49,39 @@ export class Link {
       : { namespace, ownerUid: uid };
   }
 
-  /** The given metadata's fields that change when it is marked as this owner's. */
-  marks(given: GivenMarks): Draft<Marks> {
-    const {
-      apiVersion,
-      kind,
-      metadata: { name, uid },
-    } = this.#options.owner;
+  /** The owner, as a child's `claimant` has it. */
+  get identity(): string {
+    const { owner } = this.#options;
+    return formatIdentity(identityOf(owner, owner.metadata));
+  }
+
+  /** The given metadata's fields that change when it is marked as this owner's child at this key. */
+  marks(given: GivenMarks, key: ObjectKey): Draft<Marks> {
+    const { uid } = this.#options.owner.metadata;
+    const annotations = Object.assign({}, given?.annotations, {
+      [originAnnotation]: this.#originAt(key),
+    });
     if (this.isByLabel) {
       return {
-        labels: { ...given?.labels, [ownerLabel]: uid },
-        annotations: { ...given?.annotations, [ownerAnnotation]: this.#identity },
+        labels: Object.assign({}, given?.labels, { [ownerLabel]: uid }),
+        annotations: Object.assign(annotations, { [ownerAnnotation]: this.identity }),
       };
     }
     const others = given?.ownerReferences?.filter((each) => each.uid !== uid) ?? [];
-    return {
-      ownerReferences: [
-        ...others,
-        { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true },
-      ],
-    };
+    return { annotations, ownerReferences: [...others, this.#reference] };
   }
 
-  /** Whether a field manager's fields include the mark. */
-  isMarkedIn(fields: FieldSet | undefined): boolean {
-    const metadata = fields?.["f:metadata"];
-    if (this.isByLabel) return metadata?.["f:labels"]?.[`f:${ownerLabel}`] !== undefined;
-    return (
-      stepTo({ uid: this.#options.owner.metadata.uid }, metadata?.["f:ownerReferences"] ?? {}) !==
-      undefined
-    );
-  }
-
-  holds({ ownerReferences, labels }: Marks): boolean {
-    const { uid } = this.#options.owner.metadata;
-    return (
-      controllerOf(ownerReferences)?.uid === uid || (this.isByLabel && labels?.[ownerLabel] === uid)
-    );
-  }
-
-  /** Who else has the object. An earlier owner of the same name no longer counts, as it is gone. */
-  rivalFor({ ownerReferences, labels, annotations }: Marks): string | undefined {
-    const controller = controllerOf(ownerReferences);
-    if (controller !== undefined)
-      return `${controller.kind} ${controller.name} (UID ${controller.uid})`;
-    const identity = labels?.[ownerLabel] && annotations?.[ownerAnnotation];
-    return identity && identity !== this.#identity ? identity : undefined;
+  /** Whether a stored child has all the marks. */
+  isMarked({ metadata }: KubeObject): boolean {
+    const { labels, annotations, ownerReferences } = metadata;
+    if (annotations?.[originAnnotation] !== this.#originAt(metadata)) return false;
+    if (this.isByLabel) {
+      return (
+        labels?.[ownerLabel] === this.#options.owner.metadata.uid &&
+        annotations[ownerAnnotation] === this.identity
+      );
+    }
+    return isSameData(controllerOf(ownerReferences), this.#reference);
   }
 
   keyOf(given: Partial<ObjectKey> | undefined): ObjectKey {
@@ -116,8 +102,21 @@ export class Link {
     );
   }
 
-  get #identity(): string {
-    const { owner } = this.#options;
-    return identityOf(owner, formatKey(owner.metadata));
+  get #reference(): OwnerReference {
+    const {
+      apiVersion,
+      kind,
+      metadata: { name, uid },
+    } = this.#options.owner;
+    return { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true };
+  }
+
+  #originAt(key: ObjectKey): string {
+    const { owner, kind } = this.#options;
+    return formatOrigin({
+      owner: identityOf(owner, owner.metadata),
+      uid: owner.metadata.uid,
+      child: identityOf(kind, key),
+    });
   }
 }

@@ -3,30 +3,78 @@ import { isApiError } from "../../client/index.ts";
 import {
   createdMark,
   kindId,
+  originAnnotation,
   parseKey,
   type Kind,
   type KubeObject,
   type ObjectKey,
 } from "../../resource/index.ts";
 import { findIn } from "../run/reads.ts";
-import type { ChildrenOptions } from "./children.ts";
-import type { ManagedFieldsEntry } from "./field-set.ts";
-import type { Link } from "./link.ts";
+import { claimantFor, type ChildrenOptions } from "./options.ts";
+import { isNotOursAs, isShared, likelyCopies, ownershipOf } from "./ownership.ts";
 import { deleteChecked } from "./recreate.ts";
 
 const maxAttempts = 5;
+
+type Outcome = "gone" | "not-ours" | "unproven" | "shared";
 
 /** Deletes the children of a kind that this controller has made for the owner, and no longer wants. */
 export async function prune(
   kind: Kind,
   options: ChildrenOptions & { readonly wanted: ReadonlySet<string> },
 ): Promise<void> {
-  const { reads, owner, record, annotation, wanted } = options;
-  const views = reads.ownedViews(kind);
+  const { owner, record, annotation, wanted } = options;
+  const candidates = candidatesOf(kind, options);
   // The owner is being deleted with `--cascade=orphan`, so its children are to stay.
-  if (owner.metadata.finalizers?.includes("orphan")) return;
+  if (record.isOrphaning(owner)) return;
   const prefix = `${kindId(kind)} `;
+  const claimant = claimantFor(kind, options);
+  const foreign = new Set<string>();
+  const kept = { unproven: [] as string[], shared: [] as string[] };
+  let copies: Set<string> | undefined;
+
+  for (const [key, entry] of candidates) {
+    if (wanted.has(prefix + key) || entry?.isDeleting) continue;
+    const cached = entry?.read();
+    if (cached?.metadata.annotations?.[annotation] === createdMark) continue;
+    // Without an origin, only the server's managedFields tell who made it. That costs a request, so the answer is kept.
+    const isOld =
+      cached !== undefined && cached.metadata.annotations?.[originAnnotation] === undefined;
+    if (isOld && record.foreignChildren?.get(prefix)?.has(cached.metadata.uid)) {
+      foreign.add(cached.metadata.uid);
+      continue;
+    }
+    if (isOld)
+      copies ??= likelyCopies(
+        [...candidates.values()].flatMap((each) => each?.read() ?? []),
+        claimant,
+      );
+    const outcome =
+      isOld && copies?.has(cached.metadata.uid)
+        ? "unproven"
+        : await deleteIfOurs(kind, {
+            ...options,
+            key: parseKey(key),
+            known: isOld ? undefined : cached,
+            sparesShared: true,
+          });
+    if (isOld && outcome !== "gone") foreign.add(cached.metadata.uid);
+    if (outcome === "unproven" || outcome === "shared") kept[outcome].push(`${kind.kind} ${key}`);
+  }
+  if (foreign.size > 0) (record.foreignChildren ??= new Map()).set(prefix, foreign);
+  else record.foreignChildren?.delete(prefix);
+  reportKept(kept.unproven, { why: "they may be copies", options });
+  reportKept(kept.shared, { why: "another controller has applied them too", options });
+}
+
+/** By key, the owner's children of the kind. */
+function candidatesOf(
+  kind: Kind,
+  { reads, record }: ChildrenOptions,
+): Map<string, Entry | undefined> {
+  const views = reads.ownedViews(kind);
   const { query } = reads.linkTo(kind);
+  const prefix = `${kindId(kind)} `;
   const candidates = new Map<string, Entry | undefined>();
   // A child outside the cache's selectors is known only from having been applied.
   for (const id of record.children?.keys() ?? []) {
@@ -34,26 +82,7 @@ export async function prune(
     if (id.startsWith(prefix) && !findIn(views, parseKey(key))) candidates.set(key, undefined);
   }
   for (const entry of views.flatMap((view) => view.find(query))) candidates.set(entry.key, entry);
-
-  const foreign = new Set<string>();
-  for (const [key, entry] of candidates) {
-    if (wanted.has(prefix + key) || entry?.isDeleting) continue;
-    const cached = entry?.read();
-    const mark = cached?.metadata.annotations?.[annotation];
-    if (mark === createdMark) continue;
-    // A copy of a child has its labels and annotations too, so there only the server's managedFields count.
-    const isMarked = mark !== undefined && query.ownerUid !== undefined;
-    const isForeign =
-      (!isMarked && entry !== undefined && record.foreignChildren?.get(prefix)?.has(entry.uid)) ||
-      (await deleteIfOurs(kind, {
-        ...options,
-        key: parseKey(key),
-        known: isMarked ? cached : undefined,
-      })) === "foreign";
-    if (isForeign && entry !== undefined) foreign.add(entry.uid);
-  }
-  if (foreign.size > 0) (record.foreignChildren ??= new Map()).set(prefix, foreign);
-  else record.foreignChildren?.delete(prefix);
+  return candidates;
 }
 
 /**
@@ -62,31 +91,56 @@ export async function prune(
  */
 export async function deleteIfOurs(
   kind: Kind,
-  options: ChildrenOptions & { readonly key: ObjectKey; readonly known: KubeObject | undefined },
-): Promise<"done" | "foreign"> {
-  const { client, key, reads, fieldManager } = options;
-  const link = reads.linkTo(kind);
+  options: ChildrenOptions & {
+    readonly key: ObjectKey;
+    readonly known: KubeObject | undefined;
+    /** A child that another controller has too only loses our annotation. The last one to drop it deletes it. */
+    readonly sparesShared?: boolean;
+  },
+): Promise<Outcome> {
+  const { client, key, annotation, sparesShared } = options;
+  const claimant = claimantFor(kind, options);
   let child = options.known;
   for (let attempt = 1; ; attempt++, child = undefined) {
-    child ??= await client.get(kind, key, { metadataOnly: true });
-    if (!child || !link.holds(child.metadata)) return "done";
-    if (isMadeByAnother(child, { link, fieldManager })) return "foreign";
+    // Whose a child with a second controller is depends on its managedFields, which caches leave out.
+    if (
+      child === undefined ||
+      (claimant.isByLabel && child.metadata.ownerReferences && !child.metadata.managedFields)
+    )
+      child = await client.get(kind, key, { metadataOnly: true });
+    if (child === undefined) return "gone";
+    const ownership = ownershipOf(child, claimant);
+    if (ownership.verdict !== "ours")
+      return isNotOursAs(ownership, "unproven") ? "unproven" : "not-ours";
     try {
-      await deleteChecked(kind, { client, object: child });
-      return "done";
+      if (!sparesShared || !isShared(child, claimant)) {
+        await deleteChecked(kind, { client, object: child });
+        return "gone";
+      }
+      const { resourceVersion } = child.metadata;
+      await client.patch(kind, key, {
+        merge: { metadata: { resourceVersion, annotations: { [annotation]: null } } },
+      });
+      return "shared";
     } catch (error) {
-      if (!isApiError(error, "Conflict") || attempt === maxAttempts) throw error;
+      if (!isApiError(error, "Conflict", "NotFound") || attempt === maxAttempts) throw error;
     }
   }
 }
 
-/** Several controllers can serve one owner. A child belongs to those that set its owner's mark. */
-export function isMadeByAnother(
-  { metadata }: KubeObject,
-  { link, fieldManager }: { link: Link; fieldManager: string },
-): boolean {
-  const makers = ((metadata.managedFields ?? []) as ManagedFieldsEntry[]).filter(({ fieldsV1 }) =>
-    link.isMarkedIn(fieldsV1),
-  );
-  return makers.length > 0 && !makers.some(({ manager }) => manager === fieldManager);
+export const tooLate = "they had no owner when this one was deleted";
+
+/** Tells of children that would have been deleted, were it not for a doubt. */
+export function reportKept(
+  children: readonly string[],
+  { why, options }: { why: string; options: ChildrenOptions },
+): void {
+  if (children.length === 0) return;
+  const names =
+    children.slice(0, 5).join(", ") +
+    (children.length > 5 ? ` and ${children.length - 5} more` : "");
+  options.report({
+    reason: "ChildrenKept",
+    message: `Some children were not deleted, as ${why}: ${names}. Delete them if nothing needs them`,
+  });
 }

@@ -1,7 +1,99 @@
+// How an object that exists becomes an owner's child, without a change to anything but its marks.
 import { isApiError } from "../../client/index.ts";
-import { formatKey, type Kind, type KubeObject, type ObjectKey } from "../../resource/index.ts";
+import {
+  formatKey,
+  originAnnotation,
+  ownerLabel,
+  parseOrigin,
+  type Kind,
+  type KubeObject,
+  type ObjectKey,
+} from "../../resource/index.ts";
 import { OwnerDeletedError } from "../errors.ts";
-import type { ChildrenOptions } from "./children.ts";
+import type { LiveSource } from "../run/reads.ts";
+import { deleteMarkers } from "./deletion-markers.ts";
+import { claimantFor, type ChildrenOptions } from "./options.ts";
+import { ownershipOf } from "./ownership.ts";
+
+/**
+ * Takes back the children that a restore or an orphaning delete has left without an owner. It comes
+ * before the reconciler, which would not find them among the owner's and could make them again.
+ */
+export async function takeBackChildren(
+  sources: readonly LiveSource[],
+  options: ChildrenOptions,
+): Promise<void> {
+  const { reads, owner } = options;
+  const earlierUids = new Set<string>();
+  for (const { role, kind, view, isOwnedByLabel } of sources) {
+    if (role !== "owns") continue;
+    const strays = view.find({ claimant: reads.linkTo(kind).identity });
+    // An earlier release of the operator may have owned the kind by reference.
+    const referenced = isOwnedByLabel ? view.find({ ownerUid: owner.metadata.uid }) : [];
+    for (const entry of strays.concat(referenced)) {
+      if (entry.isDeleting || (isOwnedByLabel && entry.labels?.[ownerLabel] === owner.metadata.uid))
+        continue;
+      const child = entry.read();
+      if (!(await takeBackIfCertain(kind, { ...options, child }))) continue;
+      const origin = parseOrigin(child.metadata.annotations?.[originAnnotation]);
+      if (isOwnedByLabel && origin && owner.metadata.namespace === origin.owner.namespace)
+        earlierUids.add(origin.uid);
+    }
+  }
+  earlierUids.delete(owner.metadata.uid);
+  // A restore brings the earlier owner's markers back too, and nothing else would delete them.
+  for (const uid of earlierUids) await deleteMarkers(options, uid);
+}
+
+async function takeBackIfCertain(
+  kind: Kind,
+  options: ChildrenOptions & { readonly child: KubeObject },
+): Promise<boolean> {
+  const { client } = options;
+  const claimant = claimantFor(kind, options);
+  let child: KubeObject | undefined = options.child;
+  for (let attempt = 1; child !== undefined; attempt++) {
+    const found: KubeObject = child;
+    const ownership = ownershipOf(found, claimant);
+    if (
+      ownership.verdict === "not-ours" ||
+      (ownership.verdict === "take-back" && ownership.needsAsking)
+    )
+      return false;
+    try {
+      await whileOwnerLives(() => markChild(kind, { ...options, child: found }), {
+        ...options,
+        child: { kind, key: found.metadata },
+      });
+      return true;
+    } catch (error) {
+      if (!isApiError(error, "Conflict", "NotFound") || attempt === maxAttempts) throw error;
+    }
+    child = await client.refresh(kind, found.metadata);
+  }
+  return false;
+}
+
+const maxAttempts = 5;
+
+/**
+ * Puts the owner's marks on exactly this child, and `made` into this controller's annotation. It is a
+ * patch, as an apply of the marks alone would remove all else that we have applied.
+ */
+export async function markChild(
+  kind: Kind,
+  options: ChildrenOptions & { readonly child: KubeObject; readonly made?: string | undefined },
+): Promise<KubeObject> {
+  const { client, reads, record, annotation, made } = options;
+  const { metadata } = options.child;
+  const { uid, resourceVersion, ownerReferences } = metadata;
+  const marks = reads.linkTo(kind).marks({ ownerReferences }, metadata);
+  const annotations = { ...marks.annotations, [annotation]: made };
+  const merge = { metadata: { resourceVersion, ...marks, annotations } };
+  const stored = await client.patch(kind, metadata, { merge });
+  record.noteOwnWrite({ uid, from: resourceVersion, to: stored.metadata.resourceVersion });
+  return stored;
+}
 
 /**
  * An orphaning delete of the owner takes the owner reference off its children. If we then put it
@@ -22,8 +114,9 @@ export async function whileOwnerLives(
   };
   if (await lives()) {
     const stored = await write();
-    if (await lives()) return stored;
-    const index = stored.metadata.ownerReferences?.findIndex((each) => each.uid === uid);
+    const index = stored.metadata.ownerReferences?.findIndex((each) => each.uid === uid) ?? -1;
+    // Our finalizer holds an owner by label until we have seen how it was deleted.
+    if (index < 0 || (await lives())) return stored;
     const path = `/metadata/ownerReferences/${index}`;
     const json = [
       { op: "test", path: `${path}/uid`, value: uid },

@@ -1,6 +1,6 @@
 import type { Cancellation, Deferred } from "../../base/index.ts";
 import type { Entry } from "../../cache/index.ts";
-import type { Kind, ObjectKey } from "../../resource/index.ts";
+import type { Kind, KubeObject, ObjectKey } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
 import type { RunNote } from "../history/run-log.ts";
 import type { RunRequest } from "./scheduler.ts";
@@ -18,6 +18,7 @@ export interface AppliedChild {
   readonly resultDigest: string;
 }
 
+/** A request that may yet create a child, although it has failed. */
 export interface UnsureCreate {
   readonly kind: Kind;
   readonly key: ObjectKey;
@@ -68,6 +69,8 @@ export class KeyRecord {
   vanished: Entry | undefined;
   /** The object may have left the scope with our finalizer, so it is worth a GET if it is not cached. */
   mayBeOutOfScope = false;
+  /** How the watch showed an object to be deleted. The garbage collector soon takes the sign of that off it. */
+  deletion: { readonly uid: string; readonly isOrphaning: boolean } | undefined;
   /** The cached reads whose change runs this key again. The `Tracker` keeps this up to date. */
   reads: Set<Dependency> | undefined;
   /** The settings whose change runs this key again. */
@@ -84,7 +87,7 @@ export class KeyRecord {
   uid: string | undefined;
   /** The children that the last run applied, by kind and key, so that an equal apply is not sent. */
   children: Map<string, AppliedChild> | undefined;
-  /** By kind, the UIDs of the object's children that somebody else made, which `prune` leaves. */
+  /** By kind, the UIDs of the object's children that `prune` has found not to be ours. */
   foreignChildren: Map<string, Set<string>> | undefined;
   /**
    * Set when the server stored another status than we sent, having pruned or defaulted a field. It
@@ -97,7 +100,9 @@ export class KeyRecord {
   finalizerAddedAt: number | undefined;
   /** `cleanUp` has succeeded and our finalizer is removed, so nothing is left to do. */
   hasReleasedFinalizer = false;
-  /** Calls of `ctx.create` that may or may not have created their child. */
+  /** The markers that will show how the object is deleted have been seen to exist. */
+  hasDeletionMarkers = false;
+  /** Requests that may or may not have created their child. */
   unsureCreates: UnsureCreate[] | undefined;
   /** By the UID of the object or of a child, the latest writes of our own as `<from> <to>`. */
   #ownWrites: Map<string, string[]> | undefined;
@@ -129,7 +134,7 @@ export class KeyRecord {
     this.uid = uid;
     this.finalizerAddedAt = this.foreignChildren = this.unsureCreates = undefined;
     this.children = this.#ownWrites = this.alteredStatusDigest = undefined;
-    this.hasBeenReady = this.hasReleasedFinalizer = false;
+    this.hasBeenReady = this.hasReleasedFinalizer = this.hasDeletionMarkers = false;
   }
 
   /**
@@ -144,6 +149,12 @@ export class KeyRecord {
 
   isOwnWrite({ uid, from, to }: Transition): boolean {
     return this.#ownWrites?.get(uid)?.includes(`${from} ${to}`) ?? false;
+  }
+
+  /** Whether the object is being deleted with `--cascade=orphan`, as far as it or its watch shows. */
+  isOrphaning({ metadata }: KubeObject): boolean {
+    const wasSeen = this.deletion?.uid === metadata.uid && this.deletion.isOrphaning;
+    return wasSeen || (metadata.finalizers?.includes("orphan") ?? false);
   }
 
   /** Forgets the children that are not among these, and our writes to them. */

@@ -14,13 +14,7 @@ import type { Declaration, DeclaredSource } from "../declaration.ts";
 import { hasEscapedFinalizer, type Finalizer } from "../finalizer.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { Tracker } from "./tracker.ts";
-import {
-  hasNewSpec,
-  isRelevant,
-  labelledOwnerKeyOf,
-  ownerKeyOf,
-  transitionOf,
-} from "./triggers.ts";
+import { claimantKeyOf, hasNewSpec, isRelevant, ownerKeyOf, transitionOf } from "./triggers.ts";
 
 interface Options {
   readonly declaration: Declaration;
@@ -89,7 +83,7 @@ export class Router {
     } else if (source.role === "owns") {
       const owners = entries.flatMap(
         (entry) =>
-          (source.isOwnedByLabel ? labelledOwnerKeyOf : ownerKeyOf)(entry, declaration.kind) ?? [],
+          ownerKeyOf(entry, declaration.kind) ?? claimantKeyOf(entry, declaration.kind) ?? [],
       );
       this.#request(new Set(owners), { type: "owned", change });
     } else if (source.role === "watches") {
@@ -121,6 +115,13 @@ export class Router {
     const { declaration, finalizer, scheduler } = this.#options;
     const { options } = declaration;
     if (previous === undefined) return true;
+    if (finalizer !== undefined && current?.isDeleting) {
+      const isOrphaning = current.finalizers?.includes("orphan") ?? false;
+      // A relist may show the object only after the garbage collector has taken `orphan` off.
+      const isTelling = isOrphaning || (origin === "watch" && !previous.isDeleting);
+      const record = isTelling ? scheduler.record(key) : undefined;
+      if (record !== undefined) record.deletion = { uid: current.uid, isOrphaning };
+    }
     if (options.abortOnChange) {
       const isObsolete =
         current === undefined ||

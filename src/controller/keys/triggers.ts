@@ -4,12 +4,11 @@ import {
   controllerOf,
   formatKey,
   groupOf,
+  identityOf,
   isSubdomain,
-  ownerAnnotation,
-  ownerLabel,
+  parseIdentity,
   type Kind,
 } from "../../resource/index.ts";
-import { identityOf } from "../children/link.ts";
 import type { AnyControllerOptions } from "../declaration.ts";
 import { hasAllOf, type Finalizer } from "../finalizer.ts";
 
@@ -51,16 +50,16 @@ export function ownerKeyOf(child: Entry, ownerKind: Kind): string | undefined {
   return formatKey({ namespace, name: owner.name });
 }
 
-export function labelledOwnerKeyOf(child: Entry, ownerKind: Kind): string | undefined {
-  if (child.labels?.[ownerLabel] === undefined) return undefined;
-  const identity = child.read().metadata.annotations?.[ownerAnnotation];
-  const prefix = identityOf(ownerKind, "");
-  const key = identity?.startsWith(prefix) ? identity.slice(prefix.length) : "";
+/** The key of the owner that has the child by label, or that may take it back. */
+export function claimantKeyOf(child: Entry, ownerKind: Kind): string | undefined {
+  const claimant = parseIdentity(child.claimant);
+  if (claimant === undefined || claimant.type !== identityOf(ownerKind, claimant).type)
+    return undefined;
+  const { namespace, name } = claimant;
   // Anybody who can write the child can write this text, and a key ends up in requests.
-  return key.split("/", 3).length === (ownerKind.scope === "Cluster" ? 1 : 2) &&
-    key.split("/").every(isSubdomain)
-    ? key
-    : undefined;
+  const isInScope =
+    ownerKind.scope === "Cluster" ? namespace === undefined : isSubdomain(namespace ?? "");
+  return isInScope && isSubdomain(name) ? formatKey(claimant) : undefined;
 }
 
 /** The step of one object from one resourceVersion to the very next. */

@@ -1,5 +1,6 @@
-import { createWitness, releaseChildren } from "../children/by-label.ts";
-import type { ChildrenOptions } from "../children/children.ts";
+import { releaseChildren } from "../children/by-label.ts";
+import { deleteAnchor, ensureMarkers } from "../children/deletion-markers.ts";
+import type { ChildrenOptions } from "../children/options.ts";
 import { finalizerPatch, nextStep, type Step } from "../finalizer.ts";
 import type { Primary } from "./primary.ts";
 import type { RunHost, Subject } from "./run.ts";
@@ -35,35 +36,52 @@ export class Finalizing {
   }
 
   /** The steps that come before any of the user's code. Returns whether the object is still there. */
-  async prepare(): Promise<boolean> {
+  async prepare({ isResync }: { isResync: boolean }): Promise<boolean> {
     const { host, children } = this.#options;
-    if (this.step() === "add-finalizer") {
-      if (this.#hasChildrenByLabel) await createWitness(children);
-      children.record.finalizerAddedAt = host.clock.now();
+    const { record } = children;
+    const isNew = this.step() === "add-finalizer";
+    const mayLackMarkers =
+      isNew || (this.step() === "reconcile" && (isResync || !record.hasDeletionMarkers));
+    if (this.#hasChildrenByLabel && mayLackMarkers) {
+      await ensureMarkers(children);
+      record.hasDeletionMarkers = true;
+    }
+    if (isNew) {
+      record.finalizerAddedAt = host.clock.now();
       if (!(await this.#patch("add-finalizer"))) return false;
     }
-    if (this.step() !== "release") return true;
-    if (!(await this.finish("release"))) return false;
+    return this.step() === "release" ? this.#release() : true;
+  }
+
+  /** Whether a request that failed may yet create a child by label, which nobody would delete after us. */
+  get mayGetLateChild(): boolean {
+    const { record, reads } = this.#options.children;
+    return record.unsureCreates?.some(({ kind }) => reads.linkTo(kind).isByLabel) ?? false;
+  }
+
+  /** Lets go of a deleted object, and first of the children that nobody else would delete. */
+  async finish(): Promise<void> {
+    const { host, children } = this.#options;
+    if (this.#hasChildrenByLabel) await releaseChildren(host.sources, children);
+    await this.#patch("clean-up");
+  }
+
+  /** Lets go of an object that has left the scope. It is not being deleted, so neither are its children. */
+  async #release(): Promise<boolean> {
+    const { host, children } = this.#options;
+    if (this.#hasChildrenByLabel) await deleteAnchor(children);
+    if (!(await this.#patch("release"))) return false;
     if (this.step() !== "skip") return true;
 
     const name = host.declaration.options.finalizer?.name;
-    const done = [
-      name && `Removed ${name} without a clean-up`,
-      this.#hasChildrenByLabel && "Deleted the children that were owned by label",
+    const sentences = [
+      "The object has left the controller's scope",
+      name && `${name} was removed without a clean-up`,
+      this.#hasChildrenByLabel &&
+        "Its children are kept. Those that are owned by label are deleted with it only if a controller serves it then",
     ];
-    const message = `${done.filter(Boolean).join(". ")}: the object has left the controller's scope`;
-    host.logger.warn({ key: children.record.key }, message);
-    host.recorder
-      .about(this.#primary.object)
-      .record({ type: "Warning", reason: "FinalizerReleased", message });
+    children.report({ reason: "FinalizerReleased", message: sentences.filter(Boolean).join(". ") });
     return true;
-  }
-
-  /** Lets go of the object, and first of the children that nobody else would delete. */
-  async finish(step: "clean-up" | "release"): Promise<boolean> {
-    const { host, children } = this.#options;
-    if (this.#hasChildrenByLabel) await releaseChildren(host.sources, children);
-    return this.#patch(step);
   }
 
   get #hasChildrenByLabel(): boolean {

@@ -33,6 +33,7 @@ import {
   type ObjectKey,
 } from "../../resource/index.ts";
 import { Link } from "../children/link.ts";
+import { isCopy } from "../children/ownership.ts";
 import type { DeclaredSource } from "../declaration.ts";
 import type { Read } from "../keys/tracker.ts";
 
@@ -128,9 +129,11 @@ export class Reads {
     for (const entry of entries) {
       if (objects.push(entry.share()) % 16 === 0 && isTurnSpent()) await this.#giveWay();
     }
-    if (asked.length === 0) return objects;
+    const withoutCopies = (found: KubeObject[]): KubeObject[] =>
+      options.owned ? found.filter((each) => !isCopy(each, this.#options.owner)) : found;
+    if (asked.length === 0) return withoutCopies(objects);
     const fetched = await this.#listLive(asked, { ...query, metadataOnly: isMetadataOnly(views) });
-    return inOrder([...fetched, ...objects], ({ metadata }) => ({
+    return inOrder(withoutCopies([...fetched, ...objects]), ({ metadata }) => ({
       namespace: metadata.namespace,
       key: formatKey(metadata),
     }));

@@ -21,9 +21,11 @@ import type { EventRecorder } from "../../events/index.ts";
 import type { KeyOwnership } from "../../queue/index.ts";
 import { resourceName, type ConditionUpdate, type KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
-import { Children, type ChildrenOptions } from "../children/children.ts";
+import { Children } from "../children/children.ts";
 import { createChild, settleCreates } from "../children/create.ts";
+import type { ChildrenOptions } from "../children/options.ts";
 import { prune } from "../children/prune.ts";
+import { takeBackChildren } from "../children/take-back.ts";
 import type { Context, Source, Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
 import { describeFailure, InvalidSpecError } from "../errors.ts";
@@ -78,6 +80,7 @@ export interface RunInput extends Subject {
 
 /** Without a least delay, `requeueAfterMs: 0` would spin and starve other keys. */
 const minRequeueMs = 20;
+const lateChildPollMs = 2_000;
 
 /** One pass over one object: the finalizer step, validation, the user's code, one status write. */
 export class Run {
@@ -134,6 +137,10 @@ export class Run {
       record,
       track,
       note,
+      report: ({ reason, message }) => {
+        this.log.warn(message);
+        this.events.record({ type: "Warning", reason, message });
+      },
     };
     this.#children = new Children(this.#childrenOptions);
     this.#finalizing = new Finalizing(this.#primary, {
@@ -164,7 +171,8 @@ export class Run {
     if (this.#input.failed) return this.#failWith(this.#input.failed.error);
     record.hasBeenReady ||= isReady(this.#primary.object);
     if (record.unsureCreates?.length) await settleCreates(this.#childrenOptions);
-    if (!(await this.#finalizing.prepare())) return undefined;
+    const isResync = this.#input.triggers.some(({ type }) => type === "resync");
+    if (!(await this.#finalizing.prepare({ isResync }))) return undefined;
 
     let againAfterMs: number | undefined;
     if (this.#finalizing.step() === "reconcile") {
@@ -177,7 +185,8 @@ export class Run {
         ? options.finalizer
         : undefined;
       againAfterMs = await this.#withStatus((object) => own?.cleanUp(object, this.#context()));
-      if (againAfterMs === undefined) await this.#finalizing.finish("clean-up");
+      if (this.#finalizing.mayGetLateChild) againAfterMs ??= lateChildPollMs;
+      if (againAfterMs === undefined) await this.#finalizing.finish();
       record.hasReleasedFinalizer = againAfterMs === undefined;
     }
     tracker.forgetReads(record, this.#tracked);
@@ -191,6 +200,7 @@ export class Run {
       if (options.manageReady && !this.#input.aborting.aborted) this.#status.defaultReady(ready);
     };
     try {
+      await takeBackChildren(this.#host.sources, this.#childrenOptions);
       const result = await options.reconcile(await this.#validated(object), this.#context());
       settle({ status: "True", reason: "Reconciled" });
       return result;

@@ -1,6 +1,11 @@
 import * as builtIn from "../../kinds/index.ts";
 import { callAll } from "../../base/index.ts";
-import { Controller, selectionFor, witnessKind, type Declaration } from "../../controller/index.ts";
+import {
+  Controller,
+  selectionFor,
+  deletionMarkerKind,
+  type Declaration,
+} from "../../controller/index.ts";
 import { groupOf, kindId } from "../../resource/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";
 import type { Permission } from "../options.ts";
@@ -91,7 +96,7 @@ function controllerNeeds(
     eventNeeds(home),
   ];
   if (hasChildrenByLabel)
-    needs.push({ kind: witnessKind, namespaces: home, verbs: ["create", "delete", "get"] });
+    needs.push({ kind: deletionMarkerKind, namespaces: home, verbs: ["create", "delete", "get"] });
   // The status of a built-in kind belongs to Kubernetes' own controllers.
   if (!Object.values(builtIn).some((each) => kindId(each) === kindId(kind))) {
     needs.push({ kind, namespaces, subresource: "status", verbs: ["patch"] });

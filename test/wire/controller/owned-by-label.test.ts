@@ -1,5 +1,9 @@
-import { ClusterRole, ConfigMap, ControllerRevision } from "keelson/kinds";
+import { ClusterRole, ConfigMap, ControllerRevision, Namespace } from "keelson/kinds";
 import { expect } from "vitest";
+import { deferred } from "../../../src/base/waiting.ts";
+import { childrenFinalizer } from "../../../src/controller/finalizer.ts";
+import { appliedAnnotation } from "../../../src/resource/child-marks.ts";
+import { startWebhook } from "../../support/admission.ts";
 import { runConfined } from "../../support/confined.ts";
 import { controlled } from "../../support/controlled.ts";
 import { Widget } from "../../support/widget.ts";
@@ -91,7 +95,7 @@ test.concurrent.for(["Background", "Foreground", "Orphan"])(
 );
 
 test.concurrent(
-  "an owner that leaves the selectors takes its children along, and is not cleaned up",
+  "an owner that leaves the selectors keeps its children, is told so, and has them again on its return",
   async ({ w }) => {
     const cleaned = [];
     const finalizer = {
@@ -103,16 +107,30 @@ test.concurrent(
     await w.widget("a", {}, { labels: { on: "1" } });
     await has("m0", w.ns);
     await w.edit(Widget, "a", { metadata: { labels: null } });
-    await has();
+    const hasFinalizers = (count) =>
+      eventually(async () =>
+        expect((await w.admin.get(Widget, w.key("a"))).metadata.finalizers ?? []).toHaveLength(
+          count,
+        ),
+      );
+    await hasFinalizers(0);
     await eventually(async () =>
-      expect((await w.admin.get(Widget, w.key("a"))).metadata.finalizers).toBeUndefined(),
+      expect(await w.events({ reason: "FinalizerReleased" })).toMatchObject([
+        { message: expect.stringContaining("Its children are kept") },
+      ]),
     );
-    await w.widget("b", {}, { labels: { on: "1" } });
     await has("m0", w.ns);
-    await w.admin.delete(Widget, w.key("b"));
-    await isGone("b");
+    expect([cleaned, w.proxy.requests({ verb: "delete", resource: "configmaps" })]).toEqual([
+      [],
+      [],
+    ]);
+
+    await w.edit(Widget, "a", { metadata: { labels: { on: "1" } } });
+    await hasFinalizers(2);
+    await w.admin.delete(Widget, w.key("a"));
+    await isGone("a");
     await has();
-    expect(cleaned).toEqual(["b"]);
+    expect(cleaned).toEqual(["a"]);
   },
 );
 
@@ -137,5 +155,101 @@ test.concurrent(
         new RegExp(`Add its namespace.*Widget.test.example.com/${w.ns}/a controls it`),
       ),
     );
+  },
+);
+
+test.concurrent.for([
+  ["the finalizers of a saved copy", "Orphan", true],
+  ["the finalizers of a saved copy", "Foreground", false],
+  ["markers that somebody deletes", "Orphan", true],
+])(
+  "an owner with %s is deleted with %s while the operator is down",
+  async ([history, propagationPolicy, stay], { w }) => {
+    const { options, has, isGone } = await setUp(w);
+    await w.widget("a", {}, { finalizers: [childrenFinalizer("test/widget")] });
+    const first = controlled(w, options);
+    await has("m0", w.ns);
+    await w.idle(first.operator);
+    await first.stop();
+    const isInDoubt = history.startsWith("markers");
+    if (isInDoubt) await w.admin.deleteAll(ControllerRevision, { namespace: w.ns, labels: {} });
+    await w.admin.delete(Widget, w.key("a"), { propagationPolicy });
+    await eventually(async () =>
+      expect((await first.stored("a")).metadata.finalizers).toHaveLength(1),
+    );
+    const { operator } = controlled(w, options);
+    await isGone("a");
+    await w.idle(operator);
+    await (stay ? has("m0", w.ns) : has());
+    expect(await w.events({ reason: "ChildrenKept" })).toHaveLength(isInDoubt ? 1 : 0);
+    expect(await w.admin.list(ControllerRevision, { namespace: w.ns })).toEqual([]);
+  },
+);
+
+test.concurrent(
+  "children go with a namespace that is deleted while the operator is down",
+  async ({ w }) => {
+    const { options, has, isGone } = await setUp(w);
+    await w.widget("a");
+    const first = controlled(w, options);
+    await has("m0", w.ns);
+    await first.stop();
+    await w.admin.delete(Namespace, { name: w.ns });
+    await eventually(async () => {
+      expect((await first.stored("a")).metadata.deletionTimestamp).toBeDefined();
+      expect(await w.admin.list(ControllerRevision, { namespace: w.ns })).toEqual([]);
+    }, 120_000);
+    controlled(w, options);
+    await isGone("a");
+    await has();
+  },
+);
+
+test.concurrent.for(["create", "apply"])(
+  "a child whose %s lands after its run was aborted goes with the owner",
+  async (verb, { w }) => {
+    const { namespace, options, has, isGone } = await setUp(w);
+    const [held, allowed] = [deferred(), deferred()];
+    const metadata = { namespace, name: "late" };
+    w.defer(
+      await startWebhook(w.admin, {
+        ...w.plane,
+        namespace,
+        kind: ConfigMap,
+        operations: ["CREATE"],
+        hold: () => (held.resolve(), allowed.promise),
+        probe: () => w.admin.create(ConfigMap, { metadata }, { dryRun: true }),
+      }),
+    );
+    await w.widget("a");
+    const { operator, stored } = controlled(w, {
+      ...options,
+      abortOnChange: true,
+      reconcile: async (_widget, ctx) => void (await ctx[verb](ConfigMap, { metadata })),
+    });
+    await held.promise;
+    await w.admin.delete(Widget, w.key("a"));
+    await eventually(() =>
+      expect(operator.explain(w.key("a")).runs[0]?.result).toBe("requeue_after"),
+    );
+    expect(await stored("a")).toBeDefined();
+    allowed.resolve();
+    // The server gives up a request whose client has gone, so this stands in for one that it had begun to store.
+    const { uid } = (await stored("a")).metadata;
+    await w.admin
+      .create(
+        ConfigMap,
+        {
+          metadata: {
+            ...metadata,
+            labels: { "keelson.dev/owner-uid": uid },
+            annotations: { [appliedAnnotation("test/widget")]: "created" },
+          },
+        },
+        { fieldManager: "test/widget" },
+      )
+      .catch((error) => expect(error.reason).toBe("AlreadyExists"));
+    await isGone("a");
+    await has();
   },
 );

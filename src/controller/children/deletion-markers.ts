@@ -1,0 +1,125 @@
+// The garbage collector takes the finalizers `orphan` and `foregroundDeletion` off an owner within
+// moments. After that, nothing on the owner shows whether its children by label are to go. So each
+// such owner gets two empty ControllerRevisions, a kind that has no effect of its own and no expiry:
+//
+// - The dependent is an ordinary child. An orphaning delete takes its owner reference off, and a
+//   foreground delete removes it.
+// - The anchor has no owner, so no delete of the owner touches it. If it has gone too, the
+//   dependent's absence proves nothing.
+import { isApiError } from "../../client/index.ts";
+import { ControllerRevision } from "../../kinds/index.ts";
+import type { Kind, KubeObject, ObjectKey } from "../../resource/index.ts";
+import { childrenFinalizer } from "../finalizer.ts";
+import type { ManagedFieldsEntry } from "./field-set.ts";
+import type { ChildrenOptions } from "./options.ts";
+
+export const deletionMarkerKind: Kind = ControllerRevision;
+
+/** How the owner was deleted. */
+export type Propagation = "cascade" | "orphan" | "unknown";
+
+function keysOf(
+  { owner, fieldManager }: ChildrenOptions,
+  uid = owner.metadata.uid,
+): { dependent: ObjectKey; anchor: ObjectKey } {
+  const name = `${childrenFinalizer(fieldManager).replace(".dev/", "-")}-${uid}`;
+  const namespace = owner.metadata.namespace ?? "default";
+  return { dependent: { namespace, name }, anchor: { namespace, name: `${name}-anchor` } };
+}
+
+function createMarker(
+  { client }: ChildrenOptions,
+  metadata: ObjectKey,
+  dryRun = false,
+): Promise<unknown> {
+  return client
+    .create(ControllerRevision, { metadata, data: {}, revision: 1 }, { dryRun })
+    .catch((error: unknown) => {
+      if (!isApiError(error, "AlreadyExists")) throw error;
+    });
+}
+
+/** The finalizer does not show that they exist: an owner can be created with that of a saved copy. */
+export async function ensureMarkers(options: ChildrenOptions): Promise<void> {
+  const { client, owner } = options;
+  const {
+    apiVersion,
+    kind,
+    metadata: { name, uid },
+  } = owner;
+  const { dependent, anchor } = keysOf(options);
+  // In this order, so that the anchor never stands for a dependent that was not made.
+  for (const metadata of [
+    { ...dependent, ownerReferences: [{ apiVersion, kind, name, uid }] },
+    anchor,
+  ]) {
+    if (!(await client.get(ControllerRevision, metadata))) await createMarker(options, metadata);
+  }
+}
+
+/** The anchor goes first, so that a clean-up which is cut short is not taken for a foreground delete. */
+export async function deleteMarkers(options: ChildrenOptions, uid?: string): Promise<void> {
+  const { dependent, anchor } = keysOf(options, uid);
+  await options.client.delete(ControllerRevision, anchor);
+  await options.client.delete(ControllerRevision, dependent);
+}
+
+/** For an owner that leaves the scope. Its dependent goes with it, and its anchor would stay for ever. */
+export async function deleteAnchor(options: ChildrenOptions): Promise<void> {
+  await options.client.delete(ControllerRevision, keysOf(options).anchor);
+}
+
+/** `hasOrigins` tells whether a release that makes anchors has written any of the children. */
+export async function propagationOf(
+  options: ChildrenOptions,
+  { hasOrigins }: { hasOrigins: boolean },
+): Promise<Propagation> {
+  const { client, owner, record } = options;
+  const { uid, finalizers = [] } = owner.metadata;
+  if (record.isOrphaning(owner)) return "orphan";
+  const keys = keysOf(options);
+  const dependent = await client.get(ControllerRevision, keys.dependent);
+  if (dependent !== undefined)
+    return dependent.metadata.ownerReferences?.length ? "cascade" : "orphan";
+
+  const isCascade =
+    record.deletion?.uid === uid ||
+    finalizers.includes("foregroundDeletion") ||
+    (await client.get(ControllerRevision, keys.anchor)) !== undefined ||
+    (await isNamespaceDeleted(options)) ||
+    (!hasOrigins && (await hasAddedFinalizer(options)));
+  return isCascade ? "cascade" : "unknown";
+}
+
+/** That removes both markers. A dry run tells it without a right to read namespaces. */
+function isNamespaceDeleted(options: ChildrenOptions): Promise<boolean> {
+  return createMarker(options, keysOf(options).anchor, true).then(
+    () => false,
+    (error: unknown) => {
+      if (!isApiError(error, "Forbidden", "NotFound")) throw error;
+      return (
+        error.reason === "NotFound" ||
+        error.causes.some(({ reason }) => reason === "NamespaceTerminating")
+      );
+    },
+  );
+}
+
+/** Release 0.2 made no anchor, and made the dependent only if it added the finalizer itself. */
+async function hasAddedFinalizer({
+  client,
+  kind,
+  owner,
+  fieldManager,
+}: ChildrenOptions): Promise<boolean> {
+  const live: KubeObject | undefined = await client.get(kind, owner.metadata, {
+    metadataOnly: true,
+  });
+  const step = `v:${JSON.stringify(childrenFinalizer(fieldManager))}`;
+  return ((live?.metadata.managedFields ?? []) as ManagedFieldsEntry[]).some(
+    ({ manager, time = "", fieldsV1 }) =>
+      manager === fieldManager &&
+      time >= owner.metadata.creationTimestamp &&
+      fieldsV1?.["f:metadata"]?.["f:finalizers"]?.[step] !== undefined,
+  );
+}
