@@ -7,6 +7,7 @@ import { badResponse, type Connection } from "./connection.ts";
 interface Served extends Kind {
   readonly singular: string;
   readonly shortNames: readonly string[];
+  readonly hasScale: boolean;
 }
 
 interface Catalogue {
@@ -30,6 +31,7 @@ interface AggregatedVersion {
     shortNames?: string[];
     scope: Kind["scope"];
     responseKind?: { kind?: string };
+    subresources?: { subresource: string }[];
   }[];
 }
 
@@ -59,14 +61,22 @@ export class Discovery {
   }
 
   async resolve(name: string, apiVersion: string | undefined): Promise<Kind<UnknownObject>> {
+    return defineKind(await this.#find(name, apiVersion));
+  }
+
+  async hasScale({ kind, apiVersion }: Kind): Promise<boolean> {
+    return (await this.#find(kind, apiVersion)).hasScale;
+  }
+
+  async #find(name: string, apiVersion: string | undefined): Promise<Served> {
     const latest = this.#latest;
     const isFresh = latest && this.#connection.clock.now() - latest.startedAt <= maxAgeMs;
     const known = isFresh ? find(latest.catalogue, name, apiVersion) : undefined;
-    if (known !== undefined) return defineKind(known);
+    if (known !== undefined) return known;
 
     const catalogue = await (this.#upcoming ??= this.#refresh());
     const found = find(catalogue, name, apiVersion);
-    if (found !== undefined) return defineKind(found);
+    if (found !== undefined) return found;
     const broken = catalogue.brokenGroups.join(", ");
     throw new ApiError(
       `The server has no kind named ${quote(name)}${apiVersion ? ` in ${quote(apiVersion)}` : ""}. ` +
@@ -108,7 +118,16 @@ export class Discovery {
       .filter(({ name }) => !name.includes("/"))
       .map(({ name, kind, namespaced, singularName = "", shortNames = [] }): Served => {
         const scope = namespaced ? "Namespaced" : "Cluster";
-        return { apiVersion, kind, plural: name, scope, singular: singularName, shortNames };
+        const hasScale = document!.resources!.some((each) => each.name === `${name}/scale`);
+        return {
+          apiVersion,
+          kind,
+          plural: name,
+          scope,
+          singular: singularName,
+          shortNames,
+          hasScale,
+        };
       });
     return { served, brokenGroups: document ? [] : [apiVersion] };
   }
@@ -129,7 +148,9 @@ function fromAggregated(group: string | undefined, offered: AggregatedVersion): 
   const served = (offered.resources ?? []).flatMap((resource) => {
     const { resource: plural, scope, singularResource: singular = "", shortNames = [] } = resource;
     const kind = resource.responseKind?.kind;
-    return kind ? [{ apiVersion, kind, plural, scope, singular, shortNames }] : [];
+    const hasScale =
+      resource.subresources?.some(({ subresource }) => subresource === "scale") ?? false;
+    return kind ? [{ apiVersion, kind, plural, scope, singular, shortNames, hasScale }] : [];
   });
   return { served, brokenGroups: offered.freshness === "Stale" ? [apiVersion] : [] };
 }

@@ -14,3 +14,4 @@ export { Converter, UnknownVersionError } from "./versions/converter.ts";
 export { pruned } from "./versions/prune.ts";
 export { isConversionAnnotation, type JsonCodec } from "./versions/saved.ts";
 export { otherVersionsOf, withVersion } from "./versions/with-version.ts";
+export { scalePathOf } from "./scale.ts";

@@ -47,3 +47,21 @@ export function valuesAt(object: unknown, steps: readonly string[]): string[] {
 export function hasFieldValues(object: unknown, fields: readonly FieldMatch[]): boolean {
   return fields.every(({ steps, value }) => valuesAt(object, steps).includes(value));
 }
+
+/** For a path through objects only. */
+export function valueAtPath(object: unknown, steps: readonly string[]): unknown {
+  return steps.reduce((value, name) => (isRecord(value) ? value[name] : undefined), object);
+}
+
+/** A copy that has the value at the path. */
+export function withValueAt<T extends object>(
+  object: T,
+  steps: readonly string[],
+  value: unknown,
+): T {
+  const [name = "", ...rest] = steps;
+  const member = valueAtPath(object, [name]);
+  const inner =
+    rest.length === 0 ? value : withValueAt(isRecord(member) ? member : {}, rest, value);
+  return { ...object, [name]: inner };
+}

@@ -29,7 +29,9 @@ export {
   hasFieldValues,
   parseFieldMatches,
   parseFieldPath,
+  valueAtPath,
   valuesAt,
+  withValueAt,
   type FieldMatch,
 } from "./field-path.ts";
 export {

@@ -25,6 +25,7 @@ import { isChild, isNotOursAs, ownershipOf, type Ownership } from "./ownership.t
 import { reportKept, tooLate } from "./prune.ts";
 import { deleteChecked, isOnlyImmutable, removeForRecreation } from "./recreate.ts";
 import { removeObstacles } from "./repair.ts";
+import { handOverReplicas, withKeptReplicas } from "./replicas.ts";
 import { markChild, whileOwnerLives } from "./take-back.ts";
 
 /** A child on the server. Its `managedFields` are not known if it was read from a cache without them. */
@@ -207,8 +208,25 @@ export class Children {
     }
     // A child that changes faster than we can write it is at last tied to its UID alone.
     const byUid = isOurs && isLast;
-    const send = (): Promise<KubeObject> =>
-      byUid ? this.#send(job, object, { byUid }) : this.#claimAndSend(job, { object, entries });
+    const send = async (): Promise<KubeObject> => {
+      const { uid, resourceVersion } = object.metadata;
+      const precondition = byUid ? { uid } : { resourceVersion };
+      const { client } = this.#options;
+      const handed = await handOverReplicas(job.kind, {
+        client,
+        manager: fieldManager,
+        body: job.desired.body,
+        stored: object,
+        entries,
+        precondition,
+      });
+      if (byUid) return this.#send(job, object, { byUid });
+      if (handed === undefined) return this.#claimAndSend(job, { object, entries });
+      return this.#claimAndSend(job, {
+        object: this.#noteWrite(object, handed),
+        entries: handed.metadata.managedFields ?? [],
+      });
+    };
     const write = (): Promise<KubeObject> =>
       send().catch((error: unknown) => this.#repair(job, error));
     return isOurs && !byUid ? write() : this.#whileOwnerLives(job, write);
@@ -247,8 +265,9 @@ export class Children {
         isOurs &&
         (await isOnlyImmutable(job.kind, { client, body: job.desired.body, stored }));
       if (!mayRecreate) throw error;
+      const body = await withKeptReplicas(job.kind, { client, body: job.desired.body, stored });
       await removeForRecreation(job.kind, { client, object: stored });
-      return this.#send(job, undefined);
+      return this.#send({ ...job, desired: { ...job.desired, body } }, undefined);
     }
     const entries = this.#noteWrite(stored, repaired).metadata.managedFields ?? [];
     return this.#claimAndSend(job, { object: repaired, entries });

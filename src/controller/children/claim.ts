@@ -8,6 +8,7 @@ import {
   type FieldSet,
   type ManagedFieldsEntry,
 } from "./field-set.ts";
+import { handoverManager } from "./replicas.ts";
 
 interface Claim {
   readonly manager: string;
@@ -41,7 +42,8 @@ export function claimFields(
   const others = entries.flatMap((entry) => {
     if (entry === own) return [];
     // An autoscaler writes through a subresource, and another controller may share the child.
-    if (entry.subresource || isAppliedByKeelson(entry, stored)) return [entry];
+    if (entry.subresource || entry.manager === handoverManager || isAppliedByKeelson(entry, stored))
+      return [entry];
     // Somebody who applies a field after us means to share it, which is how one is handed over.
     // An update takes only fields that it changes, so one that shares a field with us came first.
     const isUnmarked = own === undefined || !isAppliedByKeelson(own, stored);

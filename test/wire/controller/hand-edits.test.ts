@@ -1,6 +1,10 @@
+import { defineKind } from "keelson";
 import { ConfigMap, Deployment, Job, Secret, Service, StatefulSet } from "keelson/kinds";
+import { installCrds } from "keelson/testing";
 import { expect } from "vitest";
+import { z } from "zod";
 import { controlled } from "../../support/controlled.ts";
+import { uniqueResource } from "../../support/widget.ts";
 import { eventually, isWrite, test } from "../../support/world.ts";
 
 const labels = { app: "a" };
@@ -261,3 +265,50 @@ test.concurrent(
     }
   },
 );
+
+test.concurrent.for([
+  { kind: Deployment, spec: workload, field: "replicas", from: 20, to: 20 },
+  { kind: Deployment, spec: workload, field: "replicas", from: 0, to: 1 },
+  { kind: StatefulSet, spec: { ...workload, serviceName: "a" }, field: "replicas", from: 5, to: 5 },
+  { kind: "own", spec: {}, field: "count", from: 7, to: 7 },
+  { kind: "another's", spec: {}, field: "replicas", from: 7, to: 7 },
+  { kind: "without a scale", spec: {}, field: "replicas", from: 7, to: undefined },
+])(
+  "a count of $from that is no longer applied becomes $to (case %#)",
+  async ({ kind: given, spec, field, from, to }, { w }) => {
+    let kind = given;
+    if (typeof given === "string") {
+      const scale = { specReplicasPath: `.spec.${field}`, statusReplicasPath: ".status.replicas" };
+      const Thing = uniqueResource(z.object({ [field]: z.int().optional() }), {
+        status: z.object({ replicas: z.int() }),
+        scale: given === "without a scale" ? undefined : scale,
+      });
+      await installCrds(w.admin, [Thing]);
+      kind = given === "own" ? Thing : defineKind(Thing);
+    }
+    const { becomes, apply, child, operator } = await applying(w, kind, {
+      spec: { ...spec, [field]: from },
+    });
+    await becomes({ spec: { [field]: from } });
+    for (const step of ["dropped", "changed again"]) {
+      apply({ metadata: { annotations: { step } }, spec });
+      await becomes({ metadata: { annotations: { step } } });
+      expect((await child()).spec[field]).toBe(to);
+    }
+    apply({ spec: { ...spec, [field]: 2 } });
+    await becomes({ spec: { [field]: 2 } });
+    await w.idle(operator);
+    expect(w.logs.problems()).toEqual([]);
+  },
+);
+
+test.concurrent("a count that was handed over outlasts a recreation", async ({ w }) => {
+  const spec = { ...workload, serviceName: "a" };
+  const { becomes, apply } = await applying(w, StatefulSet, { spec }, { recreate: true });
+  await becomes({ spec: { replicas: 1 } });
+  await w.admin.setScale(StatefulSet, w.key("child"), { replicas: 9 });
+  apply({ spec: { ...spec, serviceName: "b" } });
+  await becomes({ spec: { serviceName: "b", replicas: 9 } });
+  apply({ spec: { ...spec, serviceName: "b", minReadySeconds: 1 } });
+  await becomes({ spec: { minReadySeconds: 1, replicas: 9 } });
+});
