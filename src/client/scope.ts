@@ -1,4 +1,5 @@
 import { callAll, type Signal } from "../base/index.ts";
+import type { KubeObject } from "../resource/index.ts";
 import type { Flow, Lane } from "../transport/index.ts";
 import type { ApiRequest } from "./connection.ts";
 import type { Action } from "./request.ts";
@@ -20,6 +21,8 @@ export interface ScopeOptions {
   /** What a write resolves to has no `managedFields`, like what a cache gives. */
   readonly dropsManagedFields?: boolean | undefined;
   readonly writes?: WriteFollower | undefined;
+  /** Told of each create, update and patch that has stored an object or its status. */
+  readonly onStored?: ((write: { request: ApiRequest; object: KubeObject }) => void) | undefined;
 }
 
 /** What applies to every request of a client. */
@@ -34,7 +37,7 @@ export interface ClientScope extends Omit<ScopeOptions, "signal"> {
  * can apply, as with the field manager, it is the innermost that was given.
  */
 export function nestedScope(parent: ClientScope, options: ScopeOptions): ClientScope {
-  const { signal, guard, trace } = options;
+  const { signal, guard, trace, onStored } = options;
   return {
     signals: signal === undefined ? parent.signals : [signal, ...parent.signals],
     guard: guard && parent.guard ? callAll([parent.guard, guard]) : (guard ?? parent.guard),
@@ -44,6 +47,10 @@ export function nestedScope(parent: ClientScope, options: ScopeOptions): ClientS
     flow: options.flow ?? parent.flow,
     dropsManagedFields: options.dropsManagedFields || parent.dropsManagedFields,
     writes: options.writes ?? parent.writes,
+    onStored:
+      onStored && parent.onStored
+        ? callAll([parent.onStored, onStored])
+        : (onStored ?? parent.onStored),
   };
 }
 

@@ -76,11 +76,13 @@ export class Sender {
         raw,
       };
     };
+    const request = this.writing(write, options);
     const { object } = await this.write(kind, {
       isDryRun: options.dryRun,
-      send: () => this.#callReading(this.writing(write, options), read),
+      send: () => this.#callReading(request, read),
       resultsOf: (stored) => [afterWrite(stored.object, stored.raw)],
     });
+    if (!options.dryRun) this.#scope.onStored?.({ request, object });
     return object;
   }
 

@@ -21,5 +21,4 @@ export { keyFor } from "./keys/router.ts";
 export type { ControllerOptions, ReconcileResult } from "./options.ts";
 export { isUsable, Reads, type LiveSource } from "./run/reads.ts";
 export type { RunTracer } from "./run/runner.ts";
-export { statusOf } from "./run/status.ts";
 export type { Stat, StatsReporter } from "./stats.ts";

@@ -11,6 +11,12 @@ export interface Condition {
   observedGeneration?: number;
 }
 
+export type Status = Record<string, unknown> & { conditions?: Condition[] };
+
+export function statusOf(object: object): Status | undefined {
+  return (object as { status?: Status | null }).status ?? undefined;
+}
+
 /** What a reconciler says about a condition. The rest is filled in. */
 export interface ConditionUpdate {
   readonly type: string;

@@ -21,7 +21,9 @@ export {
   conditionsSchema,
   maxConditionMessageBytes,
   mergeConditions,
+  statusOf,
   withCondition,
+  type Status,
   type Condition,
   type ConditionUpdate,
 } from "./conditions.ts";

@@ -1,5 +1,16 @@
-import { isApiError, type ApiClient, type JsonPatchOperation } from "../../client/index.ts";
-import type { Kind, KubeObject } from "../../resource/index.ts";
+import { isRecord } from "../../base/index.ts";
+import {
+  isApiError,
+  type ApiClient,
+  type ApiRequest,
+  type JsonPatchOperation,
+} from "../../client/index.ts";
+import {
+  compareResourceVersions,
+  statusOf,
+  type Kind,
+  type KubeObject,
+} from "../../resource/index.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import { asCached } from "./reads.ts";
 
@@ -10,11 +21,27 @@ export class Primary {
   object: KubeObject;
   /** True during the call that begins a write, in which the client's guard first sees it. */
   isWriting = false;
+  /** The status fields that the reconciler has written through `ctx.client`, as they were then stored. */
+  writtenByRun: Map<string, unknown> | undefined;
   readonly #options: { kind: Kind; client: ApiClient; record: KeyRecord };
 
   constructor(object: KubeObject, options: { kind: Kind; client: ApiClient; record: KeyRecord }) {
     this.object = object;
     this.#options = options;
+  }
+
+  /** Takes in a write that the reconciler has made itself, if it was of this object. */
+  noteWrite({ request, object }: { request: ApiRequest; object: KubeObject }): void {
+    const { uid, resourceVersion } = this.object.metadata;
+    if (object.metadata.uid !== uid || object.apiVersion !== this.object.apiVersion) return;
+    // The reconciler may go on to change the response.
+    const stored = asCached(structuredClone(object));
+    for (const name of statusFieldsSetBy(request) ??
+      Object.keys({ ...statusOf(this.object), ...statusOf(stored) }))
+      (this.writtenByRun ??= new Map()).set(name, statusOf(stored)?.[name]);
+    // Responses can overtake each other.
+    if ((compareResourceVersions(stored.metadata.resourceVersion, resourceVersion) ?? 1) > 0)
+      this.object = stored;
   }
 
   /** Reads the object live, so that the next run is not given an older one. Returns whether it is still there. */
@@ -65,4 +92,17 @@ export class Primary {
       }
     }
   }
+}
+
+/** `undefined` if the request replaces the whole status. */
+function statusFieldsSetBy({ action, body }: ApiRequest): string[] | undefined {
+  if (action.verb === "update") return undefined;
+  if (!Array.isArray(body)) {
+    const { status } = body as { status?: unknown };
+    return status === null ? undefined : Object.keys(isRecord(status) ? status : {});
+  }
+  const changes = (body as JsonPatchOperation[]).filter(({ op }) => op !== "test");
+  const paths = changes.map(({ path }) => path.split("/")).filter(([, top]) => top === "status");
+  if (paths.some((steps) => steps.length === 2)) return undefined;
+  return paths.map((steps) => steps[2]!.replaceAll("~1", "/").replaceAll("~0", "~"));
 }

@@ -352,7 +352,7 @@ export class Run {
           report({ type: "count", controller: declaration.name, key, name, amount });
         },
       },
-      client: this.#client,
+      client: this.#client.with({ onStored: (write) => this.#primary.noteWrite(write) }),
       triggers,
     };
     return withCostlyMembers(context, this);

@@ -4,21 +4,17 @@ import {
   checkCondition,
   maxConditionMessageBytes,
   mergeConditions,
+  statusOf,
   type Condition,
   type ConditionUpdate,
   type KubeObject,
+  type Status,
 } from "../../resource/index.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Primary } from "./primary.ts";
 
-type Status = Record<string, unknown> & { conditions?: Condition[] };
-
 /** As JSON, so that a later change to the caller's value has no effect. */
 type Fields = Map<string, string | undefined>;
-
-export function statusOf(object: KubeObject): Status | undefined {
-  return (object as { status?: Status | null }).status ?? undefined;
-}
 
 export function isReady(object: KubeObject): boolean {
   const conditions = statusOf(object)?.conditions;
@@ -75,8 +71,8 @@ export class StatusUpdate {
 
   /**
    * Writes what differs from the stored status. `seen` is the object that the run was given. If
-   * somebody else has changed a field since then, the run's value was made from an outdated one,
-   * and is not written. Resolves to whether that happened, so that the key can run again.
+   * somebody else has changed a field since then, the run's value was made from an outdated one.
+   * Then nothing is written, as the rest may not be true without it, and the key must run again.
    */
   async write(
     primary: Primary,
@@ -95,7 +91,8 @@ export class StatusUpdate {
       return digest([fields, ours, generation]);
     };
     const operationsFor = (object: KubeObject): JsonPatchOperation[] => {
-      ({ fields: this.#fields, isOutdated } = this.#resolve(object, seen));
+      ({ fields: this.#fields, isOutdated } = this.#resolve(object, { seen, primary }));
+      if (isOutdated) return [];
       const operations = this.operations(statusOf(object), { generation, now });
       const isRepeat =
         operations.length > 0 &&
@@ -105,7 +102,7 @@ export class StatusUpdate {
     };
     const before = primary.object;
     await primary.patch(operationsFor, { subresource: "status" });
-    if (primary.object === before) return { isOutdated, dropped: [] };
+    if (primary.object === before || isOutdated) return { isOutdated, dropped: [] };
     const isAsAsked = this.operations(statusOf(primary.object), { generation, now }).length === 0;
     record.alteredStatusDigest = isAsAsked ? undefined : fingerprint(primary.object);
     if (isAsAsked) return { isOutdated, dropped: [] };
@@ -124,23 +121,27 @@ export class StatusUpdate {
   }
 
   /** A function is asked anew for each stored status, so only a plain value can be outdated. */
-  #resolve(object: KubeObject, seen: KubeObject): { fields: Fields; isOutdated: boolean } {
+  #resolve(
+    object: KubeObject,
+    { seen, primary }: { seen: KubeObject; primary: Primary },
+  ): { fields: Fields; isOutdated: boolean } {
     const fields: Fields = new Map();
-    const outdated = new Set<string>();
     const stored = statusOf(object);
+    const { writtenByRun } = primary;
     const hasChanged = (name: string, json: string | undefined): boolean => {
       const current = canonicalJson(stored?.[name]);
-      return current !== canonicalJson(statusOf(seen)?.[name]) && current !== (json ?? "null");
+      const known = writtenByRun?.has(name) ? writtenByRun.get(name) : statusOf(seen)?.[name];
+      return current !== canonicalJson(known) && current !== (json ?? "null");
     };
+    let isOutdated = false;
     for (const call of this.#calls) {
       const isFunction = typeof call === "function";
       for (const [name, json] of isFunction ? fieldsOf(call(withFields(stored, fields))) : call) {
-        if (!isFunction && object !== seen && hasChanged(name, json)) outdated.add(name);
-        else fields.set(name, json);
+        isOutdated ||= !isFunction && object !== seen && hasChanged(name, json);
+        fields.set(name, json);
       }
     }
-    for (const name of outdated) fields.delete(name);
-    return { fields, isOutdated: outdated.size > 0 };
+    return { fields, isOutdated };
   }
 
   /** The JSON patch that touches only what differs. */

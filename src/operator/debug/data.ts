@@ -1,8 +1,8 @@
 import { isRecord, RecentMap } from "../../base/index.ts";
 import { compareEntries, type Entry } from "../../cache/index.ts";
-import { Link, statusOf } from "../../controller/index.ts";
+import { Link } from "../../controller/index.ts";
 import type { RecordedEvent } from "../../events/index.ts";
-import { formatKey, parseKey, readiness, type Condition } from "../../resource/index.ts";
+import { formatKey, parseKey, readiness, statusOf, type Condition } from "../../resource/index.ts";
 import type { ServiceHost } from "../service.ts";
 
 const pageSize = 100;

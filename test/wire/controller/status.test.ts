@@ -182,3 +182,58 @@ test.concurrent(
     );
   },
 );
+
+test.concurrent.for([
+  ["a merge patch", { merge: { status: { note: "busy" } } }],
+  ["a JSON patch", { json: [{ op: "add", path: "/status/note", value: "busy" }] }],
+])(
+  "a run that wrote a field itself by %s still gets its whole status stored",
+  async ([, patch], { w }) => {
+    for (const name of ["changed", "as-before"]) {
+      await w.widget(name);
+      await w.admin.patch(Widget, w.key(name), {
+        merge: { status: { note: "idle" } },
+        subresource: "status",
+      });
+    }
+    const expected = { changed: { note: "done", size: 1 }, "as-before": { note: "idle" } };
+    const begun = new Set();
+    const { operator, stored } = controlled(w, {
+      async reconcile({ metadata }, ctx) {
+        if (begun.has(metadata.name)) return;
+        begun.add(metadata.name);
+        await ctx.client.patch(Widget, metadata, { ...patch, subresource: "status" });
+        ctx.setStatus(expected[metadata.name]);
+      },
+    });
+    await w.idle(operator);
+    for (const [name, status] of Object.entries(expected))
+      expect((await stored(name)).status).toEqual(status);
+  },
+);
+
+test.concurrent(
+  "a status with one field that another has changed meanwhile is not stored in part",
+  async ({ w }) => {
+    await w.widget("a");
+    const seen = [];
+    const { operator, stored } = controlled(w, {
+      manageReady: true,
+      async reconcile({ metadata, status }, ctx) {
+        if (seen.push(status) === 1) {
+          await w.admin.patch(Widget, metadata, {
+            merge: { status: { note: "theirs" } },
+            subresource: "status",
+          });
+          await ctx.client.patch(Widget, metadata, { merge: { metadata: { labels: { a: "1" } } } });
+        }
+        ctx.setStatus({ note: "ours", size: 1 });
+      },
+    });
+    await eventually(async () =>
+      expect((await stored("a")).status).toMatchObject({ note: "ours", size: 1 }),
+    );
+    await w.idle(operator);
+    expect(seen.slice(0, 2)).toEqual([undefined, { note: "theirs" }]);
+  },
+);
