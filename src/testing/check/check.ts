@@ -76,6 +76,28 @@ export async function checkOperator(options: CheckOptions): Promise<{ findings: 
 }
 
 export async function runCheck(job: CheckJob): Promise<Finding[]> {
+  /** By object and finalizer, the number of cases that ended without its clean-up. */
+  const uncleaned = new Map<string, number>();
+  const findings = await runCases(job, (left) => {
+    for (const each of left) uncleaned.set(each, (uncleaned.get(each) ?? 0) + 1);
+  });
+  if (uncleaned.size === 0) return findings;
+  const lines = [...uncleaned].map(
+    ([what, cases]) => `\n  ${what}, after ${cases === 1 ? "one case" : `${cases} cases`}`,
+  );
+  const finding = {
+    property: "clean-up",
+    message: `These finalizers had to be removed without their cleanUp:${lines.join("")}\nRemove by hand what they stood for in other systems.`,
+    replay: job.only ?? `clean-up@${job.seed ?? 1}`,
+  };
+  job.onFinding?.(finding);
+  return [...findings, finding];
+}
+
+async function runCases(
+  job: CheckJob,
+  onUncleaned: (left: readonly string[]) => void,
+): Promise<Finding[]> {
   const { ignore = [], onProgress } = job;
   const [only, seedText] = job.only?.split("@") ?? [];
   const seed = Number(seedText ?? job.seed ?? 1);
@@ -118,7 +140,7 @@ export async function runCheck(job: CheckJob): Promise<Finding[]> {
       if (error instanceof Stuck) return error;
       throw error;
     } finally {
-      await trial.end();
+      onUncleaned(await trial.end());
     }
   };
   let nextReferenceAt = 0;

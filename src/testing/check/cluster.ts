@@ -84,6 +84,13 @@ function statusWhenUp(object: Workload): object | undefined {
 const builtInFinalizer =
   /^(kubernetes\.io\/|service\.kubernetes\.io\/|foregroundDeletion$|orphan$)/;
 
+/** The finalizers for which the operator has a `cleanUp`: those that are neither Kubernetes' nor Keelson's. */
+export function addedFinalizers({ metadata }: UnknownObject): string[] {
+  return (metadata.finalizers ?? []).filter(
+    (name) => !builtInFinalizer.test(name) && !name.startsWith("keelson.dev/"),
+  );
+}
+
 /** Acts once on each object. Resolves to whether anything was to be done. */
 export async function playCluster(
   ledger: Ledger,

@@ -7,7 +7,7 @@ import { awaitAdmission } from "../kit/await-admission.ts";
 import type { PlaneAccess } from "../kit/install.ts";
 import type { ProxiedRequest } from "../proxied-request.ts";
 import type { CheckOptions } from "./check.ts";
-import { playCluster, undoCase } from "./cluster.ts";
+import { addedFinalizers, deleteNow, playCluster, undoCase } from "./cluster.ts";
 import { currentOf, kindAndKey, Ledger, type OperatorWrite } from "./ledger.ts";
 import { Polling, type Waits } from "./polling.ts";
 import { snapshotOf, type Snapshot } from "./snapshot.ts";
@@ -71,12 +71,14 @@ export class Trial {
   /** Called for each life of the operator, before it starts. */
   onProxy: (proxy: FaultProxy) => void = ignore;
   readonly #bench: Bench;
-  readonly #fault: WriteFault | undefined;
+  #fault: WriteFault | undefined;
   readonly #writing = new Set<Promise<unknown>>();
   #specimen: Specimen | undefined;
   /** Fires when the present life must end: with `undefined` for a crash, and otherwise with what is wrong. */
   #interrupted = deferred<Stuck | undefined>();
   #isCutOff = false;
+  #isStuck = false;
+  #isEnding = false;
   #restedAt = 0;
 
   constructor(bench: Bench, fault?: WriteFault) {
@@ -145,10 +147,16 @@ export class Trial {
 
   /** Lets the operator and the cluster work until neither has anything left to do. Throws `Stuck` if they never get there. */
   async rest({ isLocal = false } = {}): Promise<void> {
+    this.#isStuck = true;
+    await this.#rest(isLocal);
+    this.#isStuck = false;
+  }
+
+  async #rest(isLocal: boolean): Promise<void> {
     const { ignore: ignored, signal } = this.#bench;
     let [retries, polling] = [0, new Polling(this.ledger, this.#bench)];
     for (let round = 0; round < maxRounds; round++) {
-      signal?.throwIfAborted();
+      if (!this.#isEnding) signal?.throwIfAborted();
       const rest = await this.#unlessInterrupted(
         this.#specimen!.settle({
           timeoutMs: settleMs,
@@ -186,18 +194,67 @@ export class Trial {
     return snapshotOf(this.ledger, await this.#bench.external?.observe());
   }
 
-  /** The operator lives on until the objects are gone, since reading them may need its conversions. */
-  async end(): Promise<void> {
-    const { client, description, external } = this.#bench;
-    this.#isCutOff = true;
-    await Promise.allSettled(this.#writing);
-    if (description.hasAdmission) {
-      for (const kind of Object.values(configurationKinds))
-        await client.delete(kind, { name: description.configurationName });
-      await awaitAdmission(client);
-    }
+  /**
+   * Resolves to what the operator did not clean up. It lives on until the objects are gone, since
+   * reading them may need its conversions.
+   */
+  async end(): Promise<string[]> {
+    const { external } = this.#bench;
+    const left = await this.#cleanUp();
+    await this.#cutOff();
     await undoCase(this.ledger).finally(() => this.#kill());
     await external?.reset();
+    return left;
+  }
+
+  /** What a finalizer removes is in another system and is real, so taking the finalizer off would leak it. */
+  async #cleanUp(): Promise<string[]> {
+    const held = (): Ledger["alive"] =>
+      this.ledger.alive.filter(
+        ({ place, object }) => place.original === undefined && addedFinalizers(object).length > 0,
+      );
+    await this.ledger.refresh();
+    if (held().length === 0) return [];
+    // A reference that is stuck in its deletion has had its chance.
+    const isHopeless =
+      this.#isStuck && this.#fault === undefined && this.ledger.part === "deletion";
+    const needsNewLife = this.#isStuck || this.staleResource !== undefined;
+    this.#fault = undefined;
+    this.#isEnding = true;
+    this.onProxy = ignore;
+    this.#restedAt = this.ledger.changes.length;
+    this.ledger.part = "clean-up";
+    try {
+      if (!isHopeless) {
+        // Deleted first, so that a new life does not go back to what it was stuck on.
+        await this.#withdrawAdmission();
+        for (const { place } of held()) await deleteNow(this.ledger, place);
+        if (needsNewLife) await this.start();
+        // Their children may have finalizers too.
+        await this.rest();
+      }
+    } catch (error) {
+      if (!(error instanceof Stuck) && !isApiError(error)) throw error;
+    }
+    await this.ledger.refresh();
+    return held().map(
+      ({ object }) => `${kindAndKey(object)}: ${addedFinalizers(object).join(", ")}`,
+    );
+  }
+
+  async #cutOff(): Promise<void> {
+    this.#isCutOff = true;
+    await Promise.allSettled(this.#writing);
+    await this.#withdrawAdmission();
+  }
+
+  async #withdrawAdmission(): Promise<void> {
+    const { client, description } = this.#bench;
+    if (!description.hasAdmission) return;
+    const deletions = Object.values(configurationKinds).map((kind) =>
+      client.delete(kind, { name: description.configurationName }),
+    );
+    if ((await Promise.all(deletions)).includes(true)) await awaitAdmission(client);
   }
 
   async #onWrite(request: ProxiedRequest): ReturnType<NonNullable<Upstream["onWrite"]>> {

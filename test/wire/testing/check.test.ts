@@ -1,3 +1,4 @@
+import { createOperator, TerminalError } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import { checkOperator, startControlPlane } from "keelson/testing";
 import { afterAll, beforeAll, expect, test } from "vitest";
@@ -64,4 +65,50 @@ test("ignore leaves a field out", async () => {
 
 test.for(Object.entries(sound))("there is no finding for %s", async ([, options]) => {
   expect(await checkOperator({ plane, ...options })).toEqual({ findings: [] });
+});
+
+/** An operator whose records outlast a case, as those of a real system do. */
+function withRecords(cleanUp) {
+  const records = new Set();
+  const [, { samples, operator: ordinary }] = planted.crash[0];
+  const [App] = ordinary().requirements({ namespace: "default" }).resources;
+  const operator = () => {
+    const made = createOperator({ name: "records" });
+    made.controller(App, {
+      finalizer: {
+        name: "example.com/record",
+        cleanUp: ({ metadata }) => cleanUp(records, metadata.uid),
+      },
+      reconcile: ({ metadata }) => void records.add(metadata.uid),
+    });
+    return made;
+  };
+  return { records, samples, operator };
+}
+
+test("each case ends with the operator's own clean-up", async () => {
+  const { records, ...options } = withRecords((made, uid) => void made.delete(uid));
+  expect([await checkOperator({ plane, ...options }), records]).toEqual([
+    { findings: [] },
+    new Set(),
+  ]);
+});
+
+test("what could not be cleaned up is listed", async () => {
+  let calls = 0;
+  const { records, ...options } = withRecords((made, uid) => {
+    // The two reference runs succeed.
+    if (++calls > 2) throw new TerminalError("The other system refuses");
+    made.delete(uid);
+  });
+  const { findings } = await checkOperator({ plane, ...options, only: "restart" });
+  expect([records.size, findings]).toMatchObject([
+    1,
+    [
+      {
+        property: "clean-up",
+        message: expect.stringContaining("App default/a: example.com/record, after one case"),
+      },
+    ],
+  ]);
 });
