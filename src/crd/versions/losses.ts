@@ -1,35 +1,29 @@
 // What a conversion loses, as the difference between an object and the result of its round trip.
 // This form is stored in clusters, inside an annotation.
-import { digest, isRecord, isSameData, SetMap } from "../../base/index.ts";
+import { isRecord, isSameData } from "../../base/index.ts";
 import type { JsonSchema } from "../json-schema.ts";
+import { mark, matchItems, memberOf, signatureOf, type ItemSignature } from "./items.ts";
 import { mapKeysOf, schemaOfMember } from "./prune.ts";
 
 export type Loss =
   /** The round trip gave the value with the digest `was`, where `value` should be. */
-  | { readonly was: string; readonly value?: unknown }
+  | { readonly was: string; readonly value?: unknown; readonly shown?: ListLoss | undefined }
   | { readonly fields: Readonly<Record<string, Loss>> }
-  /** For a list of objects, so that an edit of one item costs the others nothing. */
-  | { readonly items: readonly ItemLoss[]; readonly keys?: readonly string[] | undefined };
+  | ListLoss;
 
-interface ItemLoss {
-  readonly was: string;
-  readonly name?: string | undefined;
+/**
+ * For a list of objects, so that an edit of one item costs the others nothing. As `shown`, it has
+ * those items of `value` that the round trip kept.
+ */
+interface ListLoss {
+  readonly items: readonly ItemLoss[];
+  readonly keys?: readonly string[] | undefined;
+}
+
+interface ItemLoss extends ItemSignature {
   readonly loss?: Loss | undefined;
-}
-
-function mark(value: unknown): string {
-  return value === undefined ? "" : digest(value).slice(0, 11);
-}
-
-function memberOf(object: Record<string, unknown>, name: string): unknown {
-  return Object.hasOwn(object, name) ? object[name] : undefined;
-}
-
-/** What identifies an item: its list's map keys, or else its `name`. */
-function nameOf(item: unknown, keys: readonly string[] | undefined): string | undefined {
-  if (!isRecord(item)) return undefined;
-  if (keys !== undefined) return mark(keys.map((key) => memberOf(item, key) ?? null));
-  return typeof item.name === "string" ? mark(item.name) : undefined;
+  /** In `shown`, its index in `value`. */
+  readonly at?: number | undefined;
 }
 
 export function lossOf(original: unknown, back: unknown, schema?: JsonSchema): Loss | undefined {
@@ -51,37 +45,61 @@ export function lossOf(original: unknown, back: unknown, schema?: JsonSchema): L
       >,
     };
   }
-  if (
-    Array.isArray(original) &&
-    Array.isArray(back) &&
-    original.length === back.length &&
-    back.every(isRecord)
-  ) {
-    const keys = mapKeysOf(schema);
-    return {
-      keys,
-      items: back.map((item, index) => ({
-        was: mark(item),
-        name: nameOf(item, keys),
-        loss: lossOf(original[index], item, schema?.items),
-      })),
-    };
-  }
-  return { was: mark(back), value: original };
+  if (!Array.isArray(original) || !Array.isArray(back) || !back.every(isRecord))
+    return { was: mark(back), value: original };
+
+  const keys = mapKeysOf(schema);
+  const itemLoss = (item: unknown, index: number | undefined): ItemLoss => ({
+    ...signatureOf(item, keys),
+    loss: index === undefined ? undefined : lossOf(original[index], item, schema?.items),
+  });
+  if (original.length === back.length) return { keys, items: back.map(itemLoss) };
+  if (original.length < back.length || !original.every(isRecord))
+    return { was: mark(back), value: original };
+  const { matches } = matchItems(back, {
+    keys,
+    before: original.map((item) => signatureOf(item, keys)),
+    guesses: true,
+  });
+  const items = back.map((item, index) => ({
+    ...itemLoss(item, matches[index]),
+    at: matches[index],
+  }));
+  return { was: mark(back), value: original, shown: { keys, items } };
 }
 
+/** Told of a list in which it cannot be told which item a saved field belongs to. */
+export type OnDoubt = (path: readonly string[]) => void;
+
 /** Puts back what was lost, wherever the value is still what the round trip gave. */
-export function restored(current: unknown, loss: Loss | undefined): unknown {
+export function restored(current: unknown, loss: Loss | undefined, onDoubt?: OnDoubt): unknown {
   if (loss === undefined) return current;
-  if ("was" in loss) return mark(current) === loss.was ? loss.value : current;
+  if ("was" in loss) {
+    if (mark(current) === loss.was) return loss.value;
+    // The client has set a field beside some that it could not see.
+    if (loss.was === "" && isRecord(current) && isRecord(loss.value))
+      return merged(loss.value, current);
+    if (loss.shown === undefined || !Array.isArray(current)) return current;
+    return withHidden(restored(current, loss.shown, onDoubt) as unknown[], {
+      all: loss.value as unknown[],
+      shown: loss.shown,
+    });
+  }
   if ("items" in loss) {
     if (!Array.isArray(current)) return current;
-    const losses = matchItems(current, loss);
-    return current.map((item, index) => restored(item, losses[index]?.loss));
+    const { matches, unclear } = matchItems(current, { keys: loss.keys, before: loss.items });
+    if (unclear.some((index) => loss.items[index]!.loss)) onDoubt?.([]);
+    return current.map((item, index) =>
+      restored(item, loss.items[matches[index] ?? -1]?.loss, onDoubt),
+    );
   }
   if (!isRecord(current)) return current;
   const mended = Object.entries(loss.fields).map(
-    ([name, each]) => [name, restored(memberOf(current, name), each)] as const,
+    ([name, each]) =>
+      [
+        name,
+        restored(memberOf(current, name), each, onDoubt && ((path) => onDoubt([name, ...path]))),
+      ] as const,
   );
   return Object.fromEntries(
     [...new Map([...Object.entries(current), ...mended])].filter(
@@ -90,42 +108,29 @@ export function restored(current: unknown, loss: Loss | undefined): unknown {
   );
 }
 
-/** An item is the same one if it is unchanged, or has the same name, or else has no name and the same place. */
-function matchItems(
+function merged(saved: unknown, current: unknown): unknown {
+  if (!isRecord(saved) || !isRecord(current)) return current === undefined ? saved : current;
+  const names = Object.keys({ ...saved, ...current });
+  return Object.fromEntries(
+    names.map((name) => [name, merged(memberOf(saved, name), memberOf(current, name))]),
+  );
+}
+
+/** Puts the items that the client could not see back into their places, unless it has made one of the same name. */
+function withHidden(
   items: readonly unknown[],
-  { items: before, keys: mapKeys }: Extract<Loss, { items: unknown }>,
-): (ItemLoss | undefined)[] {
-  const marks = items.map(mark);
-  const matches = marks.map((was, index) =>
-    before[index]?.was === was ? before[index] : undefined,
-  );
-  const free = new Set(before);
-  for (const match of matches) if (match) free.delete(match);
-  const matchBy = (
-    keyOf: (each: ItemLoss) => string | undefined,
-    keys: readonly (string | undefined)[],
-  ): void => {
-    const byKey = new SetMap<string | undefined, ItemLoss>();
-    for (const each of free) byKey.add(keyOf(each), each);
-    for (const [index, key] of keys.entries()) {
-      const [found] = (key !== undefined && !matches[index] && byKey.get(key)) || [];
-      if (found === undefined) continue;
-      matches[index] = found;
-      free.delete(found);
-      byKey.delete(key, found);
-    }
+  { all, shown }: { all: readonly unknown[]; shown: ListLoss },
+): unknown[] {
+  const idOf = (item: unknown): string => {
+    const { name, was } = signatureOf(item, shown.keys);
+    return name ?? was;
   };
-  matchBy(({ was }) => was, marks);
-  matchBy(
-    ({ name }) => name,
-    items.map((item) => nameOf(item, mapKeys)),
-  );
-  if (items.length !== before.length) return matches;
-  return matches.map(
-    (match, index) =>
-      match ??
-      (free.has(before[index]!) && before[index]!.name === undefined ? before[index] : undefined),
-  );
+  const present = new Set(items.map(idOf));
+  const seen = new Set(shown.items.map(({ at }) => at));
+  const result = [...items];
+  for (const [index, item] of all.entries())
+    if (!seen.has(index) && !present.has(idOf(item))) result.splice(index, 0, item);
+  return result;
 }
 
 /** Whether each part of the value is that part of one of the others. */

@@ -1,5 +1,5 @@
 import type { JsonSchema } from "../json-schema.ts";
-import { isMadeOf, restored, type Loss } from "./losses.ts";
+import { isMadeOf, restored, type Loss, type OnDoubt } from "./losses.ts";
 import { pruned } from "./prune.ts";
 import { withoutRemoved } from "./witnesses.ts";
 
@@ -19,6 +19,7 @@ interface Mending {
   readonly sourceSchema: JsonSchema;
   readonly goBack: (content: unknown) => Content;
   readonly schema: JsonSchema;
+  readonly onDoubt?: OnDoubt | undefined;
 }
 
 export function withRestored(
@@ -28,10 +29,17 @@ export function withRestored(
     gone = new Set(),
     version,
     schema,
-  }: Pick<Mending, "losses" | "gone" | "version" | "schema">,
+    onDoubt,
+  }: Pick<Mending, "losses" | "gone" | "version" | "schema" | "onDoubt">,
 ): Content {
   try {
-    const whole = pruned(losses.reduce(restored, plain as unknown), schema) ?? plain;
+    // The losses are one and the same, with and without the server's defaults. Only one of them need fit.
+    const doubts = new Map<Loss, readonly string[]>();
+    const restore = (value: unknown, loss: Loss): unknown =>
+      restored(value, loss, (path) => doubts.set(loss, path));
+    const whole = pruned(losses.reduce(restore, plain), schema) ?? plain;
+    if (losses.every((loss) => doubts.has(loss)))
+      for (const path of doubts.values()) onDoubt?.(path);
     return withoutRemoved(whole, { plain, gone, root: { schema, path: [version] } }) as Content;
   } catch {
     // Anybody who can write the object can write anything into the annotation.

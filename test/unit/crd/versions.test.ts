@@ -173,3 +173,86 @@ test("the items of a map list are recognised by its keys", () => {
   ];
   expect(convert(old, V2).spec.routes.map(({ auth }) => auth)).toEqual(["none", "sso"]);
 });
+
+test("an unnamed item keeps its lost field through an edit, while others are added, removed and moved", () => {
+  const routes = (more) => z.array(z.object({ path: z.string(), to: z.string(), ...more }));
+  const convert = converterOf(
+    shops({
+      group: "example.com",
+      v1: { routes: routes() },
+      v2: { routes: routes({ auth: z.string().optional() }) },
+    }).Shop,
+  );
+  const fate = fc.record({
+    fate: fc.constantFrom("kept", "edited", "removed", "added"),
+    order: fc.nat(),
+  });
+  return check(
+    fc.property(fc.array(fate, { maxLength: 8 }), (fates) => {
+      const items = fates.map((each, index) => ({
+        ...each,
+        path: `/${index}`,
+        to: `to${index}`,
+        auth: each.fate === "added" ? undefined : `auth${index}`,
+      }));
+      const before = items.filter((each) => each.fate !== "added");
+      const after = items
+        .filter((each) => each.fate !== "removed")
+        .toSorted((a, b) => a.order - b.order);
+      const old = convert(
+        { apiVersion: V2.apiVersion, metadata: {}, spec: { routes: before } },
+        V1,
+      );
+      old.spec.routes = after.map(({ fate: each, path, to }) => ({
+        path,
+        to: each === "edited" ? `${to}!` : to,
+      }));
+      // An item that is added where another was removed cannot be told from an edit of that one.
+      const isKnown = (_item, index) =>
+        after[index].fate !== "added" || before.every((each) => each.fate !== "removed");
+      expect(
+        convert(old, V2)
+          .spec.routes.map(({ auth }) => auth)
+          .filter(isKnown),
+      ).toEqual(after.map(({ auth }) => auth).filter(isKnown));
+    }),
+    1_000,
+  );
+});
+
+test("items and fields that an older client cannot see outlast its edit of their neighbours", () => {
+  const backend = { host: z.string(), port: z.int() };
+  const { V1: Old, V2: New } = shops({
+    group: "example.com",
+    v1: { backend: z.object(backend), secret: z.string() },
+    v2: {
+      backends: z.array(z.object({ ...backend, weight: z.int() })),
+      tls: z.object({ secret: z.string(), mode: z.string() }),
+    },
+  });
+  const convert = converterOf(
+    withVersion(New, {
+      resource: Old,
+      spec: {
+        up: (spec) => ({
+          backends: spec.backend && [spec.backend],
+          tls: spec.secret && { secret: spec.secret },
+        }),
+        down: ({ backends, tls }) => ({ backend: backends?.[0], secret: tls?.secret }),
+      },
+    }),
+  );
+  const backends = [
+    { host: "a", port: 1, weight: 9 },
+    { host: "b", port: 1, weight: 1 },
+  ];
+  const old = convert(
+    { apiVersion: New.apiVersion, metadata: {}, spec: { backends, tls: { mode: "strict" } } },
+    Old,
+  );
+  old.spec = { backend: { host: "a", port: 2 }, secret: "s" };
+  expect(convert(old, New).spec).toEqual({
+    backends: [{ ...backends[0], port: 2 }, backends[1]],
+    tls: { mode: "strict", secret: "s" },
+  });
+});
