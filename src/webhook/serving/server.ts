@@ -29,6 +29,8 @@ interface Options {
 /** The API server keeps an idle connection for 90 s, and does not retry a call that meets its close. */
 const idleMs = 120_000;
 const headersMs = 5_000;
+/** Whatever its characters, a response of this length fits into a socket's buffer of 16 KiB. */
+const smallResponseLength = 5_000;
 const ended = new Error("The review has ended. Await everything that uses its context");
 
 /** HTTPS for the API server's calls. It knows nothing of what they mean. */
@@ -130,6 +132,16 @@ export class WebhookServer {
     };
     if (this.#isClosing || (code !== 200 && !request.readableEnded))
       response.setHeader("connection", "close");
-    response.writeHead(code, headers).end(body);
+    endInTwo(response.writeHead(code, headers), body);
   }
+}
+
+/**
+ * If the next request arrives before Node has seen a large response drain, Node pauses its parser
+ * while TLS still feeds it, and then resets the connection. So the last byte follows the drain.
+ */
+function endInTwo(response: ServerResponse, body: string): void {
+  if (body.length < smallResponseLength) return void response.end(body);
+  const bytes = Buffer.from(body);
+  response.write(bytes.subarray(0, -1), () => response.end(bytes.subarray(-1)));
 }

@@ -6,7 +6,7 @@ import { ConfigMap } from "keelson/kinds";
 import { expect } from "vitest";
 import { deferred } from "../../../src/base/waiting.ts";
 import { issue } from "../../../src/webhook/certificates/issue.ts";
-import { launch } from "../../support/processes.ts";
+import { launch, script } from "../../support/processes.ts";
 import { call, hookedOperator, reviewOf, serve } from "../../support/webhooks.ts";
 import { eventually, test } from "../../support/world.ts";
 
@@ -136,5 +136,36 @@ test.concurrent(
     await mount("second");
     await eventually(async () => expect(await serial()).not.toBe(first));
     await eventually(() => w.map("a"));
+  },
+);
+
+test.concurrent(
+  "large reviews and large responses can follow each other on one connection",
+  async ({ w }) => {
+    const operator = hookedOperator(w);
+    operator.mutator(ConfigMap, {
+      async mutate({ data }) {
+        data.b = data.a;
+        // The response is written late in a turn of the event loop, which then stands still for a moment.
+        await new Promise((resolve) => {
+          setImmediate(resolve);
+          setImmediate(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20));
+        });
+      },
+    });
+    await serve(w, operator);
+    // The caller is another process, so that its next request can arrive before this one has seen its write end.
+    const { stdout, stderr } = await w.launch(
+      script(`
+      import { Agent, request } from "node:https";
+      const agent = new Agent({ keepAlive: true, maxSockets: 1, rejectUnauthorized: false });
+      const body = ${JSON.stringify(reviewOf({ data: { a: "@" } }))}.replace("@", "x".repeat(100_000));
+      const target = { agent, host: "127.0.0.1", port: ${operator.inspect().ports.webhooks}, path: "/mutate/configmap", method: "POST" };
+      const send = () => new Promise((resolve) =>
+        request(target, (response) => response.resume().on("end", () => resolve(response.statusCode))).on("error", ({ code }) => resolve(code)).end(body));
+      console.log([...new Set(await Promise.all(Array.from({ length: 30 }, send)))].join());
+      agent.destroy();`),
+    ).ended;
+    expect(stdout, stderr).toBe("200\n");
   },
 );
