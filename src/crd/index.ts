@@ -12,6 +12,12 @@ export {
 export type { JsonSchema } from "./json-schema.ts";
 export { Converter, UnknownVersionError } from "./versions/converter.ts";
 export { pruned } from "./versions/prune.ts";
-export { isConversionAnnotation, type JsonCodec } from "./versions/saved.ts";
+export { conversionAnnotation, isConversionAnnotation, type JsonCodec } from "./versions/saved.ts";
 export { otherVersionsOf, withVersion } from "./versions/with-version.ts";
 export { scalePathOf } from "./scale.ts";
+export {
+  incompleteLabel,
+  isAsConverted,
+  wholeVersionOf,
+  type Converted,
+} from "./versions/incomplete.ts";

@@ -8,8 +8,8 @@ import { checkMonitorOptions } from "../monitor/index.ts";
 import { checkDnsLabel, checkKind, formatKey, resourceName, type Kind } from "../resource/index.ts";
 import { LiveSettings } from "../settings/index.ts";
 import {
-  conversionOf,
   declareAdmission,
+  versionWebhooks,
   type AdmissionWebhook,
   type Webhooks,
 } from "../webhook/index.ts";
@@ -45,10 +45,14 @@ export function createOperator(options: OperatorOptions): Operator {
     if (isResource(kind) && otherVersionsOf(kind).length > 0)
       versioned.set(resourceName(kind), kind);
   };
-  const webhooks = (): Webhooks => ({
-    admission,
-    conversion: [...versioned.values()].map(conversionOf),
-  });
+  const webhooks = (): Webhooks => {
+    const ofVersions = [...versioned.values()].map((each) => versionWebhooks(each, options.name));
+    return {
+      // The guards come first, so that the user's mutators get the fields that those put back.
+      admission: [...ofVersions.flatMap(({ guards }) => guards), ...admission],
+      conversion: ofVersions.map(({ conversion }) => conversion),
+    };
+  };
   const declared = (): Service[] => [
     ...(admission.length + versioned.size > 0 ? [webhookService(webhooks())] : []),
     ...controllers,

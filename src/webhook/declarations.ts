@@ -1,9 +1,9 @@
-import { isSameData, type Cancellation, type Logger } from "../base/index.ts";
+import type { Cancellation, Logger } from "../base/index.ts";
 import type { ApiClient } from "../client/index.ts";
 import type { DeclaredSource, LiveSource } from "../controller/index.ts";
-import type { JsonCodec, Resource } from "../crd/index.ts";
+import type { JsonCodec } from "../crd/index.ts";
 import type { CustomResourceDefinition, ValidatingWebhookConfiguration } from "../kinds/index.ts";
-import { resourceName, type Draft, type Kind, type KubeObject } from "../resource/index.ts";
+import type { Draft, Kind, KubeObject } from "../resource/index.ts";
 import type { Operation } from "./admission/options.ts";
 
 /** The `request` of an AdmissionReview. */
@@ -11,6 +11,7 @@ export interface AdmissionRequest {
   readonly uid: string;
   readonly operation: Operation;
   readonly kind?: { readonly group: string; readonly kind: string };
+  readonly subResource?: string;
   readonly name?: string;
   readonly namespace?: string;
   readonly userInfo?: { readonly username?: string; readonly groups?: readonly string[] };
@@ -81,21 +82,4 @@ export interface ConversionWebhook {
 export interface Webhooks {
   readonly admission: readonly AdmissionWebhook[];
   readonly conversion: readonly ConversionWebhook[];
-}
-
-export function conversionOf(resource: Resource): ConversionWebhook {
-  const crdName = resourceName(resource);
-  let convert: ConversionWebhook["convert"] | undefined;
-  let installed: CustomResourceDefinition["spec"]["versions"] = [];
-  return {
-    crdName,
-    path: `/convert/${crdName}`,
-    noteInstalled({ spec: { versions } }) {
-      if (!isSameData(versions, installed)) [installed, convert] = [versions, undefined];
-    },
-    async convert(request, call) {
-      const { convertAll } = await import("./conversion.ts");
-      return (convert ??= convertAll(resource, installed))(request, call);
-    },
-  };
 }

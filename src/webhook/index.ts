@@ -6,7 +6,6 @@ export type {
   ValidatorOptions,
 } from "./admission/options.ts";
 export {
-  conversionOf,
   type AdmissionResponse,
   type AdmissionWebhook,
   type Call,
@@ -29,3 +28,4 @@ export {
   type Configuration,
 } from "./registration/objects.ts";
 export { WebhookRuntime } from "./serving/runtime.ts";
+export { versionWebhooks } from "./versions/declare.ts";

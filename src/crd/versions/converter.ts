@@ -1,9 +1,9 @@
 import { isRecord, isSameData, quote } from "../../base/index.ts";
-import type { Draft, ObjectMeta } from "../../resource/index.ts";
 import { toCrd } from "../crd.ts";
 import type { Resource } from "../define-resource.ts";
 import type { JsonSchema } from "../json-schema.ts";
-import { lossOf } from "./losses.ts";
+import { labelled, wholeVersionOf, type Converted } from "./incomplete.ts";
+import { lossOf, type OnDoubt } from "./losses.ts";
 import { mended, withRestored, type Content } from "./mend.ts";
 import { pruned } from "./prune.ts";
 import {
@@ -17,16 +17,12 @@ import {
 import { witnessesOf } from "./witnesses.ts";
 import { otherVersionsOf, type VersionOptions } from "./with-version.ts";
 
-type Converted = Content & {
-  readonly apiVersion: string;
-  readonly metadata?: Draft<ObjectMeta> | undefined;
-};
-
 export interface ConversionOptions {
   readonly to: string;
   readonly json: JsonCodec;
   /** Told of a loss that could not be avoided. The text holds nothing of the object. */
   readonly onProblem: (problem: string) => void;
+  readonly onDoubt?: OnDoubt | undefined;
 }
 
 interface Step {
@@ -65,7 +61,7 @@ export class Converter {
   }
 
   /** The object may be partial, and is never validated. It throws if a converter does. */
-  convert(object: Converted, { to, json, onProblem }: ConversionOptions): Converted {
+  convert(object: Converted, { to, json, onProblem, onDoubt }: ConversionOptions): Converted {
     const { apiVersion, metadata, spec, status, ...rest } = object;
     const unknown = [apiVersion, to].find((each) => !this.#schemas.has(each));
     if (unknown !== undefined)
@@ -86,25 +82,34 @@ export class Converter {
     const hub = this.#hub;
     let content = pruned({ spec, status }, this.#schemas.get(apiVersion)!) as Content;
     if (apiVersion !== hub) {
-      content = this.#step(content, { from: apiVersion, to: hub, lost });
+      content = this.#step(content, { from: apiVersion, to: hub, lost, onDoubt });
       content = this.#fromEarlierHub(content, { earlier: saved?.hub ?? hub, lost });
     }
-    if (to !== hub) content = this.#step(content, { from: hub, to, lost });
+    if (to !== hub) content = this.#step(content, { from: hub, to, lost, onDoubt });
 
     const saving = keptAnnotations(lost, { hub, json, others });
     if (saving === undefined)
       onProblem(
-        `What ${to} cannot hold is too large for an annotation, so a write in that version loses it`,
+        `What ${to} cannot hold is too large for an annotation, so it cannot be written in that version`,
       );
     Object.assign(others, saving);
     // The server demands metadata of the result, even of a partial object that has none.
     const kept = Object.keys(others).length > 0 ? others : undefined;
-    return {
+    const result = {
       ...rest,
       apiVersion: to,
       metadata: { ...metadata, annotations: kept },
       ...content,
     };
+    const wholeIn = wholeVersionOf(object) ?? (saving ? undefined : apiVersion.split("/").at(-1));
+    // Back in the version that the label names, it would no longer be true.
+    return labelled(result, { wholeIn: to.endsWith(`/${wholeIn}`) ? undefined : wholeIn, json });
+  }
+
+  /** The API versions of which the object's annotations hold fields. */
+  versionsSavedIn({ metadata }: Converted, json: JsonCodec): string[] {
+    const saved = readKept((metadata?.annotations ?? {}) as Record<string, string>, json);
+    return [...(saved?.kept.keys() ?? [])].filter((version) => this.#schemas.has(version));
   }
 
   /** What was saved when another version was the hub can reach the present one only by way of that version. */
@@ -124,7 +129,10 @@ export class Converter {
   }
 
   /** Between the hub and another version. It uses up what was lost of `to`, and saves what is lost of `from`. */
-  #step(content: Content, { from, to, lost }: Step & { lost: Kept }): Content {
+  #step(
+    content: Content,
+    { from, to, lost, onDoubt }: Step & { lost: Kept; onDoubt?: OnDoubt | undefined },
+  ): Content {
     const goBack = (each: unknown): Content => {
       try {
         return this.#plain(each as Content, { from: to, to: from });
@@ -142,6 +150,7 @@ export class Converter {
       sourceSchema,
       goBack,
       schema,
+      onDoubt,
     });
     lost.delete(to);
 

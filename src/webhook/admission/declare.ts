@@ -158,7 +158,7 @@ export function expressionsOf(
   });
 }
 
-function byName(
+export function byName(
   kind: Kind,
   { around, given }: { around: Surroundings; given: readonly string[] | undefined },
 ): ReturnType<typeof expressionsOf> {

@@ -18,6 +18,7 @@ import type {
   ConversionRequest,
   ConversionWebhook,
 } from "../declarations.ts";
+import { WouldLoseError } from "../versions/losing.ts";
 import { Refusal } from "./body.ts";
 import type { Route } from "./server.ts";
 
@@ -118,9 +119,10 @@ export function conversionRoute(webhook: ConversionWebhook, host: RouteHost): Ro
     const outcome = await call((each) => webhook.convert(request, each), { aborting, json }).then(
       (convertedObjects) => ({ convertedObjects, result: { status: "Success" } }),
       (error: unknown) => {
-        const message = isInstance(error, UnknownVersionError)
-          ? error.message
-          : `The conversion failed. ${logged}`;
+        const message =
+          isInstance(error, UnknownVersionError) || isInstance(error, WouldLoseError)
+            ? error.message
+            : `The conversion failed. ${logged}`;
         return { result: { status: "Failure", message } };
       },
     );

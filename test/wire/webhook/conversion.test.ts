@@ -1,8 +1,10 @@
+import { randomBytes } from "node:crypto";
 import fc from "fast-check";
-import { ConfigMap, CustomResourceDefinition } from "keelson/kinds";
+import { ConfigMap, CustomResourceDefinition, MutatingWebhookConfiguration } from "keelson/kinds";
 import { installCrds } from "keelson/testing";
 import { expect } from "vitest";
 import { z } from "zod";
+import { awaitAdmission } from "../../../src/testing/kit/await-admission.ts";
 import { check } from "../../support/property.ts";
 import { hookedOperator, serve, shopsOf } from "../../support/webhooks.ts";
 import { eventually, test } from "../../support/world.ts";
@@ -14,7 +16,7 @@ async function converting(w, options) {
   operator.controller(api.Shop, {
     reconcile: ({ spec }, ctx) => ctx.setStatus({ url: "a", count: spec.domains.length }),
   });
-  await serve(w, operator);
+  const { stop } = await serve(w, operator);
   await eventually(async () =>
     expect(
       (
@@ -26,7 +28,7 @@ async function converting(w, options) {
       ).spec.host,
     ).toBe("a"),
   );
-  return api;
+  return { ...api, stop };
 }
 
 const word = fc.stringMatching(/^[a-z]{1,4}$/);
@@ -237,3 +239,206 @@ test.concurrent("a webhook that selects no namespace is reported", async ({ w })
   await serve(w, operator);
   expect(w.logs.matching(/configmap is never called/)).toHaveLength(1);
 });
+
+const routes = (more) =>
+  z.array(z.object({ path: z.string(), to: z.string().optional(), ...more })).optional();
+const withRoutes = {
+  v1: { routes: routes() },
+  v2: { routes: routes({ auth: z.string().optional() }) },
+};
+const replace = (w, kind, name, spec) =>
+  w.kubectl(["replace", "-f", "-"], {
+    input: JSON.stringify({
+      apiVersion: kind.apiVersion,
+      kind: "Shop",
+      metadata: w.key(name),
+      spec,
+    }),
+  });
+const hasStatus = (w, kind, name) =>
+  eventually(async () => expect((await w.admin.get(kind, w.key(name))).status?.url).toBe("a"));
+
+test.concurrent.for([false, true])(
+  "a replace, and edits that change a list's length, lose nothing in either version (storage in v1: %s)",
+  async (storage, { w }) => {
+    const { V1, V2 } = await converting(w, { storage, ...withRoutes });
+    let count = 0;
+    const step = fc.record({
+      by: fc.constantFrom("replace", "update", "patch"),
+      edited: fc.option(fc.nat()),
+      change: fc.constantFrom("none", "append", "prepend", "remove"),
+      at: fc.nat(),
+    });
+    await check(
+      fc.asyncProperty(
+        fc.array(fc.boolean(), { minLength: 1, maxLength: 3 }),
+        fc.array(step, { minLength: 1, maxLength: 3 }),
+        async (guarded, steps) => {
+          const name = `s${count++}`;
+          const route = (auth) => ({
+            path: `/${count++}`,
+            to: `to${count}`,
+            ...(auth && { auth: `auth${count}` }),
+          });
+          const spec = { domains: ["a", "b"], plan: "gold", routes: guarded.map(route) };
+          await w.admin.create(V2, { metadata: w.key(name), spec });
+          await hasStatus(w, V2, name);
+          for (const { by, edited, change, at } of steps) {
+            if (edited !== null) spec.routes[edited % spec.routes.length].to = `to${count++}`;
+            if (change === "append") spec.routes.push(route());
+            if (change === "prepend") spec.routes.unshift(route());
+            if (change === "remove" && spec.routes.length > 1)
+              spec.routes.splice(at % spec.routes.length, 1);
+            const old = {
+              host: "a",
+              legacy: "old",
+              routes: spec.routes.map(({ path, to }) => ({ path, to })),
+            };
+            if (by === "replace") await replace(w, V1, name, old);
+            if (by === "update")
+              await w.admin.update(V1, { ...(await w.admin.get(V1, w.key(name))), spec: old });
+            if (by === "patch") await w.edit(V1, name, { spec: old });
+            const hub = await w.admin.get(V2, w.key(name));
+            expect([hub.spec, hub.status.count]).toEqual([spec, 2]);
+          }
+          await w.admin.update(V2, {
+            metadata: {
+              ...w.key(name),
+              resourceVersion: (await w.admin.get(V2, w.key(name))).metadata.resourceVersion,
+            },
+            spec,
+          });
+          expect((await w.admin.get(V1, w.key(name))).spec.legacy).toBe("old");
+        },
+      ),
+      10,
+    );
+  },
+);
+
+test.concurrent.for([false, true])(
+  "an edit that could belong to either of two items is refused (storage in v1: %s)",
+  async (storage, { w }) => {
+    const { V1, V2 } = await converting(w, { storage, ...withRoutes });
+    const spec = {
+      domains: ["a"],
+      routes: [
+        { path: "/a", auth: "none" },
+        { path: "/b", auth: "required" },
+      ],
+    };
+    await w.admin.create(V2, { metadata: w.key("a"), spec });
+    await expect(w.edit(V1, "a", { spec: { routes: [{ path: "/c" }] } })).rejects.toThrow(
+      /Items of spec.routes .* one change at a time/,
+    );
+    await w.edit(V1, "a", { spec: { routes: [{ path: "/b" }] } });
+    await w.edit(V1, "a", { spec: { routes: [{ path: "/c" }, { path: "/d" }] } });
+    expect((await w.admin.get(V2, w.key("a"))).spec.routes).toEqual([
+      { path: "/c", auth: "required" },
+      { path: "/d" },
+    ]);
+  },
+);
+
+test.concurrent.for(
+  [false, true].flatMap((storage) => [false, true].map((isAdmitted) => ({ storage, isAdmitted }))),
+)(
+  "a field of any size is stored whole or refused, and stays readable (storage in v1: $storage, with admission: $isAdmitted)",
+  async ({ storage, isAdmitted }, { w }) => {
+    const { V1, V2 } = await converting(w, { storage });
+    if (!isAdmitted) {
+      await w.admin.delete(MutatingWebhookConfiguration, { name: `${w.ns}.elsewhere` });
+      await awaitAdmission(w.admin);
+    }
+    const outcomes = new Set();
+    for (const [kind, other, field, rest] of [
+      [V2, V1, "plan", { domains: ["a"] }],
+      [V1, V2, "legacy", { host: "a" }],
+    ]) {
+      for (const kilobytes of [100, 140, 400]) {
+        const key = w.key(`${field}-${kilobytes}`);
+        const value = randomBytes(kilobytes * 750).toString("base64");
+        // As kubectl apply does, as long as that fits.
+        const annotations = kilobytes < 200 ? { copy: value } : {};
+        const attempt = (write) =>
+          write.then(
+            () => true,
+            ({ message }) => (expect(message).toMatch(/would lose the fields|modified/), false),
+          );
+        const isStored = await attempt(
+          w.admin.create(kind, {
+            metadata: { ...key, annotations },
+            spec: { ...rest, [field]: value },
+          }),
+        );
+        outcomes.add(isStored);
+        if (!isStored) continue;
+        await attempt(w.admin.patch(other, key, { merge: { metadata: { labels: { a: "1" } } } }));
+        await attempt(
+          w.admin.patch(other, key, { merge: { status: { url: "b" } }, subresource: "status" }),
+        );
+        const { spec, metadata } = await w.admin.get(other, key);
+        if (isAdmitted)
+          await attempt(
+            w.admin.update(other, {
+              metadata: { ...key, resourceVersion: metadata.resourceVersion },
+              spec,
+            }),
+          );
+        expect((await w.admin.get(kind, key)).spec[field] === value).toBe(true);
+        await w.admin.delete(other, key);
+      }
+    }
+    expect(outcomes).toEqual(new Set([true, false]));
+  },
+);
+
+test.concurrent(
+  "an object that is stored in the old version and too large for the new one is read, and not migrated with a loss",
+  async ({ w }) => {
+    const { V1, V2, Shop, crd } = shopsOf(w);
+    await installCrds(w.admin, [V1]);
+    const legacy = randomBytes(300_000).toString("base64");
+    await w.admin.create(V1, { metadata: w.key("a"), spec: { host: "a", legacy } });
+    await installCrds(w.admin, [Shop]);
+    const operator = hookedOperator(w);
+    operator.controller(Shop, { reconcile() {} });
+    await serve(w, operator);
+    await eventually(() =>
+      expect(
+        w.logs.matching(/migration .* were not written.* would lose the fields of v1/),
+      ).not.toEqual([]),
+    );
+    expect((await w.admin.get(V2, w.key("a"))).spec).toEqual({ domains: ["a"] });
+    await expect(w.edit(V1, "a", { metadata: { labels: { a: "1" } } })).rejects.toThrow(
+      "would lose",
+    );
+    expect((await w.admin.get(V1, w.key("a"))).spec.legacy === legacy).toBe(true);
+    await w.edit(V1, "a", { spec: { legacy: "short" } });
+    await eventually(async () =>
+      expect((await w.admin.get(CustomResourceDefinition, crd)).status.storedVersions).toEqual([
+        "v2",
+      ]),
+    );
+  },
+);
+
+test.concurrent(
+  "while the operator is down, only a write that would lose fields is refused",
+  async ({ w }) => {
+    const { V1, V2, stop } = await converting(w, { storage: true });
+    await w.admin.create(V2, { metadata: w.key("a"), spec: { domains: ["a"], plan: "gold" } });
+    await hasStatus(w, V2, "a");
+    const { webhooks } = await w.admin.get(MutatingWebhookConfiguration, {
+      name: `${w.ns}.elsewhere`,
+    });
+    await stop();
+    await w.admin.create(MutatingWebhookConfiguration, { metadata: { name: w.ns }, webhooks });
+    w.defer(() => w.admin.delete(MutatingWebhookConfiguration, { name: w.ns }));
+    await awaitAdmission(w.admin);
+    await w.admin.create(V1, { metadata: w.key("b"), spec: { host: "b" } });
+    await replace(w, V1, "b", { host: "c" });
+    await w.edit(V1, "a", { spec: { legacy: "1" } });
+    await expect(replace(w, V1, "a", { host: "a" })).rejects.toThrow("keep-fields");
+  },
+);
