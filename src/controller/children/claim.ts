@@ -3,8 +3,8 @@ import { appliedAnnotation, type KubeObject } from "../../resource/index.ts";
 import {
   appliedBy,
   isLeaf,
+  membersOf,
   union,
-  valueAt,
   type FieldSet,
   type ManagedFieldsEntry,
 } from "./field-set.ts";
@@ -76,8 +76,11 @@ function divide(
   cameFirst: boolean,
 ): { kept: FieldSet; taken: FieldSet } {
   const [kept, taken]: [FieldSet, FieldSet] = [{}, {}];
+  const appliedAt = membersOf(place.applied, theirs);
+  const storedAt = membersOf(place.stored, theirs);
   for (const [step, set] of Object.entries(theirs)) {
-    const [applied, stored] = [valueAt(place.applied, step), valueAt(place.stored, step)];
+    const applied = appliedAt(step);
+    const stored = storedAt(step);
     const ours = place.ours?.[step];
     if (ours === undefined && applied === undefined) kept[step] = set;
     else if (isLeaf(set)) {

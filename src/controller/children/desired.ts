@@ -135,7 +135,11 @@ export function isStillApplied(
     status: undefined,
     metadata: Object.values(metadata).some(Boolean) ? metadata : undefined,
   });
-  return covers(entry.fieldsV1, { applied, stored: object });
+  let isInOrder = true;
+  return (
+    covers(entry.fieldsV1, { applied, stored: object, onReordered: () => (isInOrder = false) }) &&
+    isInOrder
+  );
 }
 
 function allBut(

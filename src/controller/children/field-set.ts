@@ -1,5 +1,5 @@
 // Server-side apply records who set which field in `metadata.managedFields`. This reads that form.
-import { isRecord, isSameData } from "../../base/index.ts";
+import { canonicalJson, isRecord } from "../../base/index.ts";
 
 /**
  * A tree of paths. A step is `f:<name>` for a field, `k:<JSON>` for the item of a list that has
@@ -32,29 +32,57 @@ export function isLeaf(set: FieldSet): boolean {
   return Object.keys(set).length === 0;
 }
 
-/** The part of a value that one step leads to. */
+/** The part of a value that one step leads to. For many steps into one list, use `membersOf`. */
 export function valueAt(value: unknown, step: string): unknown {
-  if (step === ".") return value;
-  if (Array.isArray(value)) return (value as unknown[]).find(itemTest(step));
-  const name = step.slice(2);
-  return isRecord(value) && Object.hasOwn(value, name) ? value[name] : undefined;
+  return membersOf(value, { [step]: {} })(step);
 }
 
-/** The step of a list's set that leads to this item. */
+/** Gives the part of a value that each step of the set leads to, in linear time for all of them. */
+export function membersOf(value: unknown, set: FieldSet): (step: string) => unknown {
+  const items = new Map<string | undefined, unknown>();
+  if (Array.isArray(value)) {
+    const stepOf = stepFinder(set);
+    for (const item of (value as unknown[]).toReversed()) items.set(stepOf(item), item);
+  }
+  return (step) => {
+    if (step === ".") return value;
+    if (Array.isArray(value)) return items.get(step);
+    const name = step.slice(2);
+    return isRecord(value) && Object.hasOwn(value, name) ? value[name] : undefined;
+  };
+}
+
+/** The step of a list's set that leads to this item. For many items, use `stepFinder`. */
 export function stepTo(item: unknown, set: FieldSet): string | undefined {
-  return Object.keys(set).find((step) => itemTest(step)(item));
+  return stepFinder(set)(item);
 }
 
 /** An item that we apply may leave out a key for which the server has a default, as ports do. */
-export function itemTest(step: string): (item: unknown) => boolean {
-  if (!/^[kv]:/.test(step)) return () => false;
-  const wanted: unknown = JSON.parse(step.slice(2));
-  if (step.startsWith("v:")) return (item) => isSameData(item, wanted);
-  const keys = Object.entries(wanted as object);
-  return (item) =>
-    isRecord(item) &&
-    keys.some(([key, value]) => item[key] === value) &&
-    keys.every(([key, value]) => (item[key] ?? (key === "protocol" ? "TCP" : value)) === value);
+export function stepFinder(set: FieldSet): (item: unknown) => string | undefined {
+  const byValue = new Map<string, string>();
+  const keyed: [step: string, keys: Record<string, unknown>][] = [];
+  for (const step of Object.keys(set)) {
+    if (step.startsWith("v:")) byValue.set(canonicalJson(JSON.parse(step.slice(2))), step);
+    if (step.startsWith("k:"))
+      keyed.push([step, JSON.parse(step.slice(2)) as Record<string, unknown>]);
+  }
+  const names = [...new Set(keyed.flatMap(([, keys]) => Object.keys(keys)))];
+  /** For each choice of keys that items have, the steps by the values of those keys. */
+  const indexes = new Map<string, Map<string, string>>();
+  return (item) => {
+    if (!isRecord(item) || keyed.length === 0) return byValue.get(canonicalJson(item));
+    const valueOf = (keys: Record<string, unknown>, name: string): unknown =>
+      keys[name] ?? (name === "protocol" ? "TCP" : undefined);
+    const given = names.filter((name) => valueOf(item, name) !== undefined);
+    if (given.every((name) => item[name] === undefined)) return undefined;
+    const idOf = (keys: Record<string, unknown>): string =>
+      JSON.stringify(given.map((name) => valueOf(keys, name)));
+    const index =
+      indexes.get(given.join()) ??
+      new Map(keyed.toReversed().map(([step, keys]) => [idOf(keys), step]));
+    indexes.set(given.join(), index);
+    return index.get(idOf(item));
+  };
 }
 
 export function union(a: FieldSet, b: FieldSet): FieldSet {
@@ -63,35 +91,58 @@ export function union(a: FieldSet, b: FieldSet): FieldSet {
   return joined;
 }
 
+/** The part of a value that the set has, with the items of lists in their stored order. */
+export function valuesIn(set: FieldSet, value: unknown): unknown {
+  if (isLeaf(set)) return value;
+  if (Array.isArray(value)) {
+    const stepOf = stepFinder(set);
+    return value.flatMap((item: unknown) => {
+      const step = stepOf(item);
+      return step === undefined ? [] : [[step, valuesIn(set[step]!, item)]];
+    });
+  }
+  const memberAt = membersOf(value, set);
+  return Object.entries(set).map(([step, inner]) =>
+    step === "." ? 0 : valuesIn(inner, memberAt(step)),
+  );
+}
+
 /**
  * Whether the set still has every field of what was applied. Whoever changes or removes a field
  * takes it out of its manager's set, so this finds any edit without comparing values, which the
- * server may have rewritten. Only a new order of a list's items has to be found in the object.
+ * server or a webhook may have rewritten. Only a new order of a list's items leaves no such trace.
  */
 export function covers(
   set: FieldSet | undefined,
-  values: { applied: unknown; stored: unknown },
+  values: { applied: unknown; stored: unknown; onReordered: () => void },
 ): boolean {
-  const { applied, stored } = values;
+  const { applied, stored, onReordered } = values;
   if (applied === undefined || (set !== undefined && isLeaf(set))) return true;
+  if (applied === null) return (stored ?? null) === null || set !== undefined;
   if (Array.isArray(applied)) {
     const items: unknown[] = Array.isArray(stored) ? stored : [];
     // The server records nothing for an empty list.
     if (applied.length === 0) return set !== undefined || items.length === 0;
+    const stepOf = stepFinder(set ?? {});
+    const indexes = new Map(
+      items.map((item, index) => [stepOf(item), index] as const).toReversed(),
+    );
     let lastIndex = -1;
     return applied.every((item: unknown) => {
-      const step = stepTo(item, set ?? {});
+      const step = stepOf(item);
       if (step === undefined) return false;
-      const index = items.findIndex(itemTest(step));
-      const isInOrder = index >= lastIndex;
-      lastIndex = index;
-      return isInOrder && covers(set?.[step], { applied: item, stored: items[index] });
+      // An item that is still ours and is not stored was removed by admission.
+      const index = indexes.get(step);
+      if (index !== undefined && index < lastIndex) onReordered();
+      lastIndex = index ?? lastIndex;
+      return covers(set?.[step], { applied: item, stored: items[index ?? -1], onReordered });
     });
   }
   if (!isRecord(applied)) return false;
   const members = Object.entries(applied).filter(([, member]) => member !== undefined);
   if (members.length === 0) return set !== undefined;
+  const memberAt = membersOf(stored, {});
   return members.every(([name, member]) =>
-    covers(set?.[`f:${name}`], { applied: member, stored: valueAt(stored, `f:${name}`) }),
+    covers(set?.[`f:${name}`], { applied: member, stored: memberAt(`f:${name}`), onReordered }),
   );
 }

@@ -3,8 +3,7 @@ import type { KubeObject } from "../../resource/index.ts";
 import {
   appliedBy,
   isLeaf,
-  itemTest,
-  stepTo,
+  stepFinder,
   union,
   valueAt,
   type FieldSet,
@@ -71,9 +70,12 @@ export function mergeAsApply(
   function mergeItems(have: unknown[], want: unknown[], place: Place): unknown[] {
     const steps = union(place.ours ?? {}, place.theirs ?? {});
     const [items, added] = [[] as unknown[], new Set(want)];
+    const stepOf = stepFinder(steps);
+    const wanted = new Map(want.toReversed().map((item) => [stepOf(item), item]));
     for (const old of have) {
-      const step = stepTo(old, steps) ?? "";
-      const given = [...added].find(itemTest(step));
+      const step = stepOf(old) ?? "";
+      const given = wanted.get(step);
+      wanted.delete(step);
       const inner = below(place, step, items.length);
       added.delete(given);
       const item = given === undefined ? leftOver(old, inner) : merge(old, given, inner);

@@ -1,0 +1,47 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { claimFields } from "../../../src/controller/children/claim.ts";
+import { covers, stepFinder, valuesIn } from "../../../src/controller/children/field-set.ts";
+import { mergeAsApply } from "../../../src/controller/children/merge.ts";
+import { check } from "../../support/property.ts";
+
+test("an item finds the step with its keys, also if it leaves out the default protocol", () => {
+  const port = fc.record({ port: fc.nat(3), protocol: fc.constantFrom("TCP", "UDP") });
+  const stepFor = (item) =>
+    `k:${JSON.stringify({ port: item.port, protocol: item.protocol ?? "TCP" })}`;
+  return check(
+    fc.property(fc.array(port), port, fc.boolean(), (stored, item, omits) => {
+      const set = Object.fromEntries(stored.map((each) => [stepFor(each), {}]));
+      const asked = omits ? { port: item.port } : item;
+      expect(stepFinder(set)({ name: "a", ...asked })).toBe(
+        stepFor(asked) in set ? stepFor(asked) : undefined,
+      );
+    }),
+  );
+});
+
+test("the work on a keyed list grows as its length does", () => {
+  const readsFor = (length) => {
+    let reads = 0;
+    const counted = (item) => new Proxy(item, { get: (target, name) => (reads++, target[name]) });
+    const items = Array.from({ length }, (_, index) => ({ name: `n${index}`, value: "1" }));
+    const list = Object.fromEntries(
+      items.map(({ name }) => [`k:{"name":"${name}"}`, { ".": {}, "f:name": {}, "f:value": {} }]),
+    );
+    const fieldsV1 = { "f:list": list };
+    const entries = [
+      { manager: "us", operation: "Apply", fieldsV1 },
+      { manager: "them", operation: "Update", fieldsV1 },
+    ];
+    const body = { metadata: {}, list: items.map(counted) };
+    const stored = { metadata: { managedFields: entries }, list: items.map(counted) };
+    expect(
+      covers(fieldsV1, { applied: { list: body.list }, stored, onReordered: expect.unreachable }),
+    ).toBe(true);
+    expect(valuesIn(fieldsV1, stored)[0]).toHaveLength(length);
+    expect(claimFields(entries, { manager: "us", body, stored })).toHaveLength(1);
+    expect(mergeAsApply(stored, { body, manager: "us" }).merged.list).toHaveLength(length);
+    return reads;
+  };
+  expect(readsFor(1_000)).toBeLessThanOrEqual(10 * readsFor(100));
+});
