@@ -4,6 +4,7 @@ import {
   LogLimiter,
   messageOf,
   onAbort,
+  RecentMap,
   retryAfterOf,
   withJitter,
   type Clock,
@@ -133,6 +134,7 @@ export class Controller {
       finalizer,
       tracker,
       annotation: appliedAnnotation(fieldManager),
+      fieldSets: new RecentMap(64),
       flow: new Flow(),
       cycleThrough: (record) =>
         findCycle(

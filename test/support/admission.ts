@@ -3,24 +3,30 @@ import { once } from "node:events";
 import { createServer } from "node:https";
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ValidatingWebhookConfiguration } from "keelson/kinds";
+import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from "keelson/kinds";
 
 /**
  * A validating webhook for one kind in one namespace. It allows each request once `hold(request)`
- * has settled. `probe` makes a dry run that the webhook matches, to tell when it is in force.
+ * has settled. With `mutate(object)`, which gives a JSON patch, it is a mutating one. `probe` makes a dry run that the webhook matches, to tell when it is in force.
  */
 export async function startWebhook(
   client,
-  { cert, key, namespace, kind, operations, hold, probe },
+  { cert, key, namespace, kind, operations, hold, mutate, probe },
 ) {
   let isInForce = false;
   const answer = async (incoming, response) => {
     try {
       const { request, ...review } = await json(incoming);
       if (request.dryRun) isInForce = true;
-      else await hold(request);
+      else await hold?.(request);
+      const patch = mutate && {
+        patchType: "JSONPatch",
+        patch: btoa(JSON.stringify(mutate(request.object))),
+      };
       response.setHeader("content-type", "application/json");
-      response.end(JSON.stringify({ ...review, response: { uid: request.uid, allowed: true } }));
+      response.end(
+        JSON.stringify({ ...review, response: { uid: request.uid, allowed: true, ...patch } }),
+      );
     } catch {
       response.destroy();
     }
@@ -31,7 +37,8 @@ export async function startWebhook(
   );
   await once(server.listen(0, "127.0.0.1"), "listening");
   const name = `${randomUUID()}.example.com`;
-  await client.create(ValidatingWebhookConfiguration, {
+  const Configuration = mutate ? MutatingWebhookConfiguration : ValidatingWebhookConfiguration;
+  await client.create(Configuration, {
     metadata: { name },
     webhooks: [
       {
@@ -50,6 +57,6 @@ export async function startWebhook(
   for (; !isInForce; await sleep(20)) await probe();
   return async () => {
     server.close().closeAllConnections();
-    await client.delete(ValidatingWebhookConfiguration, { name }).catch(() => {});
+    await client.delete(Configuration, { name }).catch(() => {});
   };
 }

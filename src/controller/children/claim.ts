@@ -2,6 +2,7 @@ import { isSameData } from "../../base/index.ts";
 import { appliedAnnotation, type KubeObject } from "../../resource/index.ts";
 import {
   appliedBy,
+  applyEntry,
   isLeaf,
   membersOf,
   union,
@@ -60,13 +61,7 @@ export function claimFields(
     return isLeaf(kept) ? [] : [{ ...entry, fieldsV1: kept }];
   });
   if (!hasChanged) return undefined;
-  const fresh = {
-    manager,
-    operation: "Apply",
-    apiVersion: body.apiVersion,
-    fieldsType: "FieldsV1",
-  };
-  return [...others, { ...fresh, ...own, fieldsV1: claimed }];
+  return [...others, { ...(own ?? applyEntry({}, { manager, body })), fieldsV1: claimed }];
 }
 
 /** Splits another manager's fields into those that it keeps and those that become ours. */

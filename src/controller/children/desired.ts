@@ -4,14 +4,11 @@ import {
   appliedPrefix,
   isConfidential,
   originAnnotation,
-  ownerAnnotation,
-  ownerLabel,
   type Draft,
   type Kind,
   type KubeObject,
   type ObjectKey,
 } from "../../resource/index.ts";
-import { covers, type ManagedFieldsEntry } from "./field-set.ts";
 import type { Link } from "./link.ts";
 
 /** A child as it is to be applied. */
@@ -25,7 +22,7 @@ export interface DesiredChild {
   readonly earlierDigest: () => string;
 }
 
-type Secret = KubeObject & { data?: Record<string, string> | undefined };
+export type Secret = KubeObject & { data?: Record<string, string> | undefined };
 
 /**
  * Adds the owner's marks, and an annotation with the digest of the draft. By that, a process that
@@ -97,57 +94,6 @@ function encodeStringData(
   });
   secret.data = { ...secret.data, ...Object.fromEntries(encoded) };
   secret.stringData = undefined;
-}
-
-/** Whether the body has been applied to the stored child, and nobody has changed its fields since. */
-export function isStillApplied(
-  { body, storedDigest, earlierDigest }: DesiredChild,
-  stored: {
-    object: KubeObject;
-    entry: ManagedFieldsEntry | undefined;
-    annotation: string;
-    ownerUid: string;
-  },
-): boolean {
-  const { object, entry, annotation, ownerUid } = stored;
-  const marks = object.metadata.annotations ?? {};
-  const isSameBody =
-    marks[annotation] === (originAnnotation in marks ? storedDigest : earlierDigest());
-  if (!isSameBody || entry?.apiVersion !== body.apiVersion) return false;
-  if (body.kind === "Secret") {
-    const given = Object.entries((body as Secret).data ?? {});
-    if (given.some(([name, value]) => (object as Secret).data?.[name] !== value)) return false;
-  }
-  // The server records no owner for an object's type and name, and takes no status from an apply.
-  const { labels, annotations, finalizers, ownerReferences } = body.metadata;
-  // The marks are compared by value elsewhere, as a patch may have set them.
-  const metadata = {
-    finalizers,
-    labels: allBut(labels, [ownerLabel]),
-    annotations: allBut(annotations, [annotation, originAnnotation, ownerAnnotation]),
-    ownerReferences: ownerReferences?.some(({ uid }) => uid !== ownerUid)
-      ? ownerReferences.filter(({ uid }) => uid !== ownerUid)
-      : undefined,
-  };
-  const applied = Object.assign({}, body, {
-    apiVersion: undefined,
-    kind: undefined,
-    status: undefined,
-    metadata: Object.values(metadata).some(Boolean) ? metadata : undefined,
-  });
-  let isInOrder = true;
-  return (
-    covers(entry.fieldsV1, { applied, stored: object, onReordered: () => (isInOrder = false) }) &&
-    isInOrder
-  );
-}
-
-function allBut(
-  map: Record<string, string> | undefined,
-  keys: readonly string[],
-): object | undefined {
-  const entries = Object.entries(map ?? {}).filter(([key]) => !keys.includes(key));
-  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
 /** Not by spreading: on Node 20, a spread that gains a key gets a hidden class of its own. */

@@ -28,6 +28,14 @@ export function appliedBy(
   );
 }
 
+export function applyEntry(
+  fieldsV1: FieldSet,
+  { manager, body }: { manager: string; body: { apiVersion: string } },
+): ManagedFieldsEntry {
+  const { apiVersion } = body;
+  return { manager, operation: "Apply", apiVersion, fieldsType: "FieldsV1", fieldsV1 };
+}
+
 export function isLeaf(set: FieldSet): boolean {
   return Object.keys(set).length === 0;
 }

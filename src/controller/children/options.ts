@@ -1,3 +1,4 @@
+import type { RecentMap } from "../../base/index.ts";
 import type { ApiClient } from "../../client/index.ts";
 import type { Kind, KubeObject } from "../../resource/index.ts";
 import type { RunNote } from "../history/run-log.ts";
@@ -18,6 +19,8 @@ export interface ChildrenOptions {
   readonly reads: Reads;
   readonly record: KeyRecord;
   readonly note: RunNote;
+  /** The field sets of the controller's recent applies, so that children with equal ones share them. */
+  readonly fieldSets: RecentMap<string, string>;
   readonly track: (read: Read) => void;
   /** Logs a warning, and records it as an Event on the owner. */
   readonly report: (warning: { reason: string; message: string }) => void;

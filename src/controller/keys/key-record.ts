@@ -14,8 +14,10 @@ export interface AppliedChild {
   /** The UID and resourceVersion in the response. */
   readonly uid: string;
   readonly resourceVersion: string;
-  /** The digest of the response without its status, which other controllers go on changing. */
-  readonly resultDigest: string;
+  /** Our entry's fields in the response's `managedFields`, as JSON, if it had one. */
+  readonly fields: string | undefined;
+  /** The digest of the values that the response had in those fields. */
+  readonly valuesDigest: string;
 }
 
 /** A request that may yet create a child, although it has failed. */

@@ -54,6 +54,7 @@ export interface RunHost {
   readonly report: (stat: Stat) => void;
   readonly fieldManager: string;
   readonly annotation: string;
+  readonly fieldSets: ChildrenOptions["fieldSets"];
   /** The controller's share of the client's requests, which its runs divide among them. */
   readonly flow: Flow;
   /** Logs each message at most once a minute. */
@@ -132,6 +133,7 @@ export class Run {
       owner,
       fieldManager,
       annotation,
+      fieldSets: host.fieldSets,
       client,
       reads: this.#reads,
       record,

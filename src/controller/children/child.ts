@@ -1,0 +1,128 @@
+// What `ctx.apply`, `ctx.ensure` and `ctx.delete` all do with the child that they name.
+import type { View } from "../../cache/index.ts";
+import { isApiError } from "../../client/index.ts";
+import {
+  formatKey,
+  kindId,
+  type Kind,
+  type KubeObject,
+  type ObjectKey,
+} from "../../resource/index.ts";
+import { OwnershipError } from "../errors.ts";
+import { findIn } from "../run/reads.ts";
+import type { ManagedFieldsEntry } from "./field-set.ts";
+import type { Link } from "./link.ts";
+import { claimantFor, type ChildrenOptions } from "./options.ts";
+import { isChild, ownershipOf, type Ownership } from "./ownership.ts";
+import { markChild, whileOwnerLives } from "./take-back.ts";
+
+/** A child on the server. Its `managedFields` are not known if it was read from a cache without them. */
+export interface Existing {
+  readonly object: KubeObject;
+  readonly managedFields: () => readonly ManagedFieldsEntry[] | undefined;
+}
+
+const maxAttempts = 5;
+
+/** A child that a run names, whether it exists or not. */
+export class Child {
+  readonly kind: Kind;
+  readonly key: ObjectKey;
+  /** Its kind and key. */
+  readonly id: string;
+  readonly link: Link;
+  readonly #views: readonly View[];
+  readonly #options: ChildrenOptions;
+
+  constructor(
+    { kind, key }: { kind: Kind; key: Partial<ObjectKey> | undefined },
+    options: ChildrenOptions,
+  ) {
+    this.#options = options;
+    this.#views = options.reads.ownedViews(kind);
+    this.kind = kind;
+    this.link = options.reads.linkTo(kind);
+    this.key = this.link.keyOf(key);
+    this.id = `${kindId(kind)} ${formatKey(this.key)}`;
+  }
+
+  /** Acts on the cached child, and after a conflict on the server's. */
+  async againAfterRaces<T>(
+    act: (existing: Existing | undefined, isLast: boolean) => Promise<T>,
+  ): Promise<T> {
+    const entry = findIn(this.#views, this.key);
+    let existing: Existing | undefined = entry && {
+      object: entry.read(),
+      // Without the rest of the object, its managedFields are of no use.
+      managedFields: () =>
+        this.#views.some(({ selection }) => selection.metadataOnly)
+          ? undefined
+          : entry.managedFields(),
+    };
+    // A child outside the cache's selectors is never found there.
+    if (existing === undefined && this.#options.record.children?.has(this.id))
+      existing = await this.readLive();
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await act(existing, attempt === maxAttempts);
+      } catch (error) {
+        const isRace =
+          isApiError(error, "Conflict", "AlreadyExists") ||
+          (existing && isApiError(error, "NotFound"));
+        if (!isRace || attempt === maxAttempts) throw error;
+      }
+      existing = await this.readLive();
+    }
+  }
+
+  async readLive(): Promise<Existing | undefined> {
+    const object = await this.#options.client.get(this.kind, this.key);
+    return object && whole(object);
+  }
+
+  /** On what ground the reconciler may write the object. Throws if there is none. */
+  checkClaim(existing: KubeObject, { adopt }: { adopt: boolean }): "child" | "take-back" | "adopt" {
+    const { owner, track } = this.#options;
+    const ownership = ownershipOf(existing, claimantFor(this.kind, this.#options));
+    if (ownership.verdict === "take-back") return "take-back";
+    if (isChild(ownership) || ownership.verdict === "ours") return "child";
+    if (adopt && ownership.why !== "rival") return "adopt";
+    // Tracking the object that is in the way runs the owner as soon as it goes, without the backoff.
+    track({ kind: this.kind, key: formatKey(existing.metadata) });
+    const cannot = `${owner.kind} ${formatKey(owner.metadata)} cannot apply ${existing.kind} ${formatKey(existing.metadata)}`;
+    throw new OwnershipError(`${cannot}: ${refusalOf(ownership)}`);
+  }
+
+  takeBack(child: KubeObject, made?: string): Promise<KubeObject> {
+    return this.whileOwnerLives(() => markChild(this.kind, { ...this.#options, child, made }));
+  }
+
+  whileOwnerLives(write: () => Promise<KubeObject>): Promise<KubeObject> {
+    return whileOwnerLives(write, { ...this.#options, child: this });
+  }
+
+  /** For a child that an earlier release or another controller made. It works without the marks, so a refusal fails no run. */
+  async completeMarks(child: KubeObject, made: string): Promise<KubeObject> {
+    const { annotation, report } = this.#options;
+    if (this.link.isMarked(child) && child.metadata.annotations?.[annotation] === made)
+      return child;
+    return markChild(this.kind, { ...this.#options, child, made }).catch((error: unknown) => {
+      if (!isApiError(error, "Forbidden", "Invalid", "BadRequest")) throw error;
+      const message = `${this.kind.kind} ${formatKey(child.metadata)} cannot be given Keelson's annotations (${error.reason}), so it would not be recognised after a restore`;
+      report({ reason: "ChildNotMarked", message });
+      return child;
+    });
+  }
+}
+
+/** For an object that a request has returned. */
+export function whole(object: KubeObject): Existing {
+  return { object, managedFields: () => object.metadata.managedFields ?? [] };
+}
+
+function refusalOf({ why, rival }: Ownership & { verdict: "not-ours" }): string {
+  if (why === "rival") return `${rival} controls it. Use another name`;
+  const what =
+    why === "copy" ? "it is a copy of a child and is not ours" : "it exists and is not ours";
+  return `${what}, and deleting the owner would delete it. Use another name, or pass { adopt: true }`;
+}
