@@ -22,3 +22,4 @@ export type { ControllerOptions, ReconcileResult } from "./options.ts";
 export { isUsable, Reads, type LiveSource } from "./run/reads.ts";
 export type { RunTracer } from "./run/runner.ts";
 export type { Stat, StatsReporter } from "./stats.ts";
+export { fightPauseMs } from "./history/fights.ts";

@@ -3,6 +3,7 @@ import type { Declaration } from "../declaration.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Scheduler } from "../keys/scheduler.ts";
 import { explainRuns, type Explanation } from "./explain.ts";
+import { isFight } from "./fights.ts";
 import type { Actor } from "./loops.ts";
 import type { RunNote } from "./run-log.ts";
 
@@ -15,6 +16,8 @@ export interface PendingKey {
   readonly dueInMs: number;
   /** It is being retried with backoff, and not at a time that a `RetryableError` chose. */
   readonly isBackingOff: boolean;
+  /** Another writer has kept undoing its writes, so a change may wait some seconds for its run. */
+  readonly isInFight: boolean;
   readonly runs: readonly RunNote[];
 }
 
@@ -53,9 +56,10 @@ export class KeyStates {
 
   pending(): PendingKey[] {
     return [...this.#scheduler.records()].flatMap(
-      ({ key, run, retries, isRetryChosen, history: runs = [] }) => {
+      ({ key, run, retries, isRetryChosen, rewrites, history: runs = [] }) => {
         const dueInMs = run ? 0 : this.#scheduler.queue.dueInMs(key);
         const isBackingOff = retries > 0 && !isRetryChosen;
+        const isInFight = [...(rewrites?.values() ?? [])].some(isFight);
         return dueInMs === undefined
           ? []
           : [
@@ -65,6 +69,7 @@ export class KeyStates {
                 state: this.stateOf(key),
                 dueInMs,
                 isBackingOff,
+                isInFight,
                 runs,
               },
             ];

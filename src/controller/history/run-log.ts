@@ -11,6 +11,8 @@ export interface WriteNote {
   paths: readonly string[];
   /** Keelson's own write of the status or a finalizer, which does not run its key again. */
   readonly isOfPrimary: boolean;
+  /** Only of a write that could be part of a fight. It is never shown. */
+  readonly bodyDigest?: string | undefined;
 }
 
 /** What is remembered of one run. It is made into text only when somebody asks. */
@@ -125,7 +127,7 @@ export function objectOf({ target, namespace, name = "" }: Action): string {
 /** A request's guard is called for each of its attempts, and only the first is noted. */
 export function noteWrite(
   note: RunNote,
-  { request, isOfPrimary }: { request: ApiRequest; isOfPrimary: boolean },
+  { request, ...more }: { request: ApiRequest } & Pick<WriteNote, "isOfPrimary" | "bodyDigest">,
 ): void {
   const { action, query } = request;
   const writes = note.writes ?? [];
@@ -139,7 +141,7 @@ export function noteWrite(
     request.contentType === "application/apply-patch+yaml" &&
     query?.force === true &&
     isMarkedChild(request.body);
-  note.writes = writes.concat({ action, isOfPrimary, paths: isChild ? [] : pathsSetBy(request) });
+  note.writes = writes.concat({ action, paths: isChild ? [] : pathsSetBy(request), ...more });
 }
 
 /** `ctx.apply` has the stored child, and notes what has really changed. */

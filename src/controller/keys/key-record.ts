@@ -2,6 +2,7 @@ import type { Cancellation, Deferred } from "../../base/index.ts";
 import type { Entry } from "../../cache/index.ts";
 import type { Kind, KubeObject, ObjectKey } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
+import type { Rewrites } from "../history/fights.ts";
 import type { RunNote } from "../history/run-log.ts";
 import type { RunRequest } from "./scheduler.ts";
 import type { Dependency } from "./tracker.ts";
@@ -84,6 +85,8 @@ export class KeyRecord {
   history: RunNote[] | undefined;
   /** Runs in a row that could be part of a cycle. It is -Infinity once that has been reported. */
   suspectRuns = 0;
+  /** Its latest writes to objects whose change had run it, by which a fight is noticed. */
+  rewrites: Rewrites | undefined;
 
   /** The UID of the object that the last run saw. The fields below are about that object alone. */
   uid: string | undefined;
@@ -135,7 +138,7 @@ export class KeyRecord {
     if (this.uid === uid) return;
     this.uid = uid;
     this.finalizerAddedAt = this.foreignChildren = this.unsureCreates = undefined;
-    this.children = this.#ownWrites = this.alteredStatusDigest = undefined;
+    this.children = this.rewrites = this.#ownWrites = this.alteredStatusDigest = undefined;
     this.hasBeenReady = this.hasReleasedFinalizer = this.hasDeletionMarkers = false;
   }
 

@@ -14,7 +14,7 @@ import type { Declaration, DeclaredSource } from "../declaration.ts";
 import { hasEscapedFinalizer, type Finalizer } from "../finalizer.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { Tracker } from "./tracker.ts";
-import { claimantKeyOf, hasNewSpec, isRelevant, ownerKeyOf, transitionOf } from "./triggers.ts";
+import { claimantKeyOf, isNews, isRelevant, ownerKeyOf, transitionOf } from "./triggers.ts";
 
 interface Options {
   readonly declaration: Declaration;
@@ -106,7 +106,9 @@ export class Router {
       // A key's own write to a child does not run it as the owner. But if the run had read that
       // child first, it acted on a value that no longer holds, and so runs again as a reader.
       const transition = isItself || type === "owned" ? transitionOf(change) : undefined;
-      scheduler.request(key, { trigger, priority, transition });
+      const contested = (): string | undefined =>
+        isItself && isNews(change) ? undefined : `${kind.kind} ${changedKey}`;
+      scheduler.request(key, { trigger, priority, transition, contested });
     }
   }
 
@@ -122,13 +124,8 @@ export class Router {
       const record = isTelling ? scheduler.record(key) : undefined;
       if (record !== undefined) record.deletion = { uid: current.uid, isOrphaning };
     }
-    if (options.abortOnChange) {
-      const isObsolete =
-        current === undefined ||
-        current.isDeleting !== previous.isDeleting ||
-        hasNewSpec(previous, current);
-      if (isObsolete) scheduler.abortRun(key, new Error("The object has changed"));
-    }
+    if (options.abortOnChange && isNews({ previous, current }))
+      scheduler.abortRun(key, new Error("The object has changed"));
     if (current === undefined) {
       this.#noteDeletion(previous, origin);
       return true;

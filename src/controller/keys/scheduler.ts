@@ -7,6 +7,7 @@ import {
 } from "../../base/index.ts";
 import { WorkQueue, type KeyOwnership, type KeySet, type Priority } from "../../queue/index.ts";
 import type { Trigger } from "../context.ts";
+import { pausedUntil } from "../history/fights.ts";
 import { KeyRecord } from "./key-record.ts";
 import type { Tracker } from "./tracker.ts";
 import type { Transition } from "./triggers.ts";
@@ -16,6 +17,8 @@ export interface RunRequest {
   readonly priority: Priority;
   /** The change that asks for the run, if it could be the watch event of the key's own write. */
   readonly transition?: Transition | undefined;
+  /** Gives the changed object, unless the change must run the key at once even during a fight over it. */
+  readonly contested?: (() => string | undefined) | undefined;
 }
 
 export type RunOutcome =
@@ -80,7 +83,11 @@ export class Scheduler {
     if (request.transition !== undefined && record.isOwnWrite(request.transition)) return;
     record.addTrigger(request.trigger);
     this.#options.onAdd();
-    const delayMs = Math.max(0, record.notBefore - this.#options.clock.now());
+    const pauseEnd = record.rewrites && pausedUntil(record.rewrites, request.contested?.());
+    const delayMs = Math.max(
+      0,
+      Math.max(record.notBefore, pauseEnd ?? 0) - this.#options.clock.now(),
+    );
     this.queue.add(key, { delayMs, priority: request.priority });
   }
 

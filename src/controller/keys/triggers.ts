@@ -31,8 +31,14 @@ export function isRelevant(
   });
 }
 
+/** Whether an object has come, gone, begun to be deleted, or got a new spec. */
+export function isNews({ previous, current }: Pick<Change, "previous" | "current">): boolean {
+  if (previous === undefined || current === undefined) return true;
+  return current.isDeleting !== previous.isDeleting || hasNewSpec(previous, current);
+}
+
 /** For a kind without generations, such as ConfigMap, the spec is all but metadata and status. */
-export function hasNewSpec(previous: Entry, current: Entry): boolean {
+function hasNewSpec(previous: Entry, current: Entry): boolean {
   if (current.generation !== undefined) return current.generation > (previous.generation ?? 0);
   const specOf = (entry: Entry): object => ({
     ...entry.read(),

@@ -30,6 +30,7 @@ import type { Context, Source, Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
 import { describeFailure, InvalidSpecError } from "../errors.ts";
 import type { Finalizer } from "../finalizer.ts";
+import { rewriteDigest } from "../history/fights.ts";
 import { maxNotesPerRun, noteWrite, type RunNote } from "../history/run-log.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Dependency, Read, Tracker } from "../keys/tracker.ts";
@@ -105,7 +106,9 @@ export class Run {
     const { object: owner, record, aborting: signal, trace, note } = input;
     const guard = (request: ApiRequest): void => {
       host.ownership.assertMayWrite(record.key);
-      noteWrite(note, { request, isOfPrimary: this.#primary.isWriting });
+      const primary = `${host.declaration.kind.kind} ${record.key}`;
+      const bodyDigest = rewriteDigest(request, { note, before: record.history?.[0], primary });
+      noteWrite(note, { request, isOfPrimary: this.#primary.isWriting, bodyDigest });
     };
     const guarded = host.client.with({ guard, trace, flow: new Flow(host.flow) });
     this.#host = host;

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import {
   fitBytes,
+  ignore,
   isInstance,
   logError,
   LogLimiter,
@@ -20,6 +21,7 @@ import {
   TerminalError,
   TimeoutError,
 } from "../errors.ts";
+import { afterRun, describeFight, isFight, rivalsIn } from "../history/fights.ts";
 import { mayBeInLoop, suspectAfterRuns } from "../history/loops.ts";
 import type { RunLog, RunNote } from "../history/run-log.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
@@ -82,6 +84,7 @@ export class Runner {
     };
     const timer = this.#startTimeout(aborting);
     if (timer !== undefined) onAbort(aborting, () => timer.cancel());
+    if (record.rewrites !== undefined) await this.#reportFights(job, aborting);
 
     const { result, outcome } = await tracer(
       { controller, key },
@@ -136,22 +139,53 @@ export class Runner {
     return outcome;
   }
 
-  #remember({ record, object }: Job, note: RunNote): void {
-    const { runLog, cycleThrough, logger, recorder, metrics } = this.#host;
+  #remember(job: Job, note: RunNote): void {
+    const { runLog, cycleThrough, clock } = this.#host;
+    const { record } = job;
     record.suspectRuns = mayBeInLoop(note, record.history?.[0])
       ? record.suspectRuns + 1
       : Math.min(0, record.suspectRuns);
     runLog.add(record, note);
+    record.rewrites = afterRun(record.rewrites, { writes: note.writes, now: clock.now() });
     const cycle =
       record.suspectRuns > 0 && record.suspectRuns % suspectAfterRuns === 0 && cycleThrough(record);
     if (!cycle) return;
 
+    this.#reportLoop(job, {
+      reason: "ReconcileLoop",
+      message: `This object keeps running itself: ${cycle}. Write a value that stays the same from run to run, or find who changes it back`,
+    });
+  }
+
+  /** It comes before the run, as the object then has the rival's value and its name. */
+  async #reportFights(job: Job, aborting: Cancellation): Promise<void> {
+    const { client, fieldManager: manager, cycleThrough } = this.#host;
+    for (const [object, rewrite] of job.record.rewrites ?? []) {
+      if (!isFight(rewrite) || rewrite.isReported) continue;
+      rewrite.isReported = true;
+      const { target, namespace, name = "" } = rewrite.action;
+      const reading =
+        typeof target === "string"
+          ? undefined
+          : client
+              .with({ signal: aborting })
+              .get(target, { namespace, name }, { metadataOnly: true });
+      // The report is worth making without the name too.
+      const live = await reading?.catch(ignore);
+      const { paths } = rewrite;
+      const rivals = rivalsIn(live?.metadata.managedFields ?? [], { paths, manager });
+      const message = describeFight({ object, paths, rivals, cycle: cycleThrough(job.record) });
+      this.#reportLoop(job, { reason: "WriteFight", message });
+    }
+  }
+
+  #reportLoop({ record, object }: Job, warning: { reason: string; message: string }): void {
+    const { logger, recorder, metrics } = this.#host;
     record.suspectRuns = -Infinity;
-    const message = `This object keeps running itself: ${cycle}. Write a value that stays the same from run to run, or find who changes it back`;
     metrics.loop(1);
-    const allowed = this.#allowInLog(`${record.key} loop`);
-    if (allowed) logger.warn({ key: record.key, ...allowed }, message);
-    recorder.about(object).record({ type: "Warning", reason: "ReconcileLoop", message });
+    const allowed = this.#allowInLog(`${record.key} ${warning.reason}`);
+    if (allowed) logger.warn({ key: record.key, ...allowed }, warning.message);
+    recorder.about(object).record({ type: "Warning", ...warning });
   }
 
   #startTimeout(aborting: Cancellation): Timer | undefined {

@@ -8,7 +8,7 @@ import {
   systemClock,
   unlessAborted,
 } from "../../base/index.ts";
-import { maxRunsPerKey, objectOf, type PendingKey } from "../../controller/index.ts";
+import { fightPauseMs, maxRunsPerKey, objectOf, type PendingKey } from "../../controller/index.ts";
 import type { Operator, SharedResources } from "../../operator/index.ts";
 import { parseFieldPath } from "../../resource/index.ts";
 
@@ -138,6 +138,7 @@ export class Settling {
           each.dueInMs === 0 ||
           (!ignoresFailures && (each.isBackingOff || each.dueInMs <= horizonMs))
         );
+      if (each.isInFight && each.dueInMs <= fightPauseMs) return true;
       return each.dueInMs === 0 || (each.dueInMs <= horizonMs && !isPolling(each, ignore));
     };
     const found = [
