@@ -53,7 +53,20 @@ export function withRunFlags(command: Command): Command {
         "--install-name <name>",
         "names its Lease and its other own objects (default: the operator's name)",
       ).env("KEELSON_INSTALL_NAME"),
+    )
+    .addOption(
+      new Option("--labels <key=value,...>", "of its Lease and its other own objects")
+        .env("KEELSON_LABELS")
+        .argParser(parseLabels),
     );
+}
+
+function parseLabels(text: string): Record<string, string> {
+  const pairs = text.split(",").filter((pair) => pair.trim() !== "");
+  const entries = pairs.map((pair) => pair.split("=").map((part) => part.trim()));
+  if (entries.some((entry) => entry.length !== 2))
+    throw new InvalidArgumentError("It must be labels such as team=shop,tier=system.");
+  return Object.fromEntries(entries) as Record<string, string>;
 }
 
 export function withCluster(command: Command): Command {

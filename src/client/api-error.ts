@@ -75,7 +75,8 @@ export function actionFailed(
   return new ApiError(message, { ...details, verb: action.verb, resource: resourceOf(action) });
 }
 
-export function isAboutSecrets({ target }: Action): boolean {
+export function isAboutSecrets({ target, isWithoutData }: Action): boolean {
+  if (isWithoutData) return false;
   return typeof target === "string"
     ? /^\/api\/v1\/(.*\/)?secrets\b/.test(target)
     : isConfidential(target);
@@ -100,6 +101,10 @@ const remedies: Readonly<Record<string, string>> = {
   KindNotServed: "the server does not serve this kind. Check its apiVersion, or install its CRD",
   Unauthorized: "the server does not accept the credentials. Log in again, or renew them",
 };
+
+/** The server's own words, which come before the reason that a webhook or a policy has given. */
+const deniedByAdmission =
+  /^admission webhook "[\w.-]+" denied the request|(?<=^secrets "[\w.-]*" is forbidden: )ValidatingAdmissionPolicy '[\w.-]+' with binding '[\w.-]+' denied request/;
 
 interface Status {
   code?: number;
@@ -127,11 +132,12 @@ export function errorFromResponse(
   }
   // The server's texts can quote the values that were sent.
   const fields = causes.flatMap(({ field }) => field ?? []).join(", ");
+  const denier = deniedByAdmission.exec(String(status.message));
   return actionFailed(action, {
     code,
     reason,
     retryAfterMs,
-    text: remedies[reason] ?? (fields && `see ${fields}`),
+    text: remedies[reason] ?? denier?.[0] ?? (fields && `see ${fields}`),
     causes: causes.map((cause) => ({ reason: cause.reason, field: cause.field })),
   });
 }

@@ -43,6 +43,8 @@ export interface ControllerHost {
   readonly client: ApiClient;
   readonly ownership: KeyOwnership;
   readonly fieldManager: string;
+  /** Of the objects that the operator makes for itself. */
+  readonly labels: Readonly<Record<string, string>>;
   readonly namespaces: readonly string[] | undefined;
   readonly clock: Clock;
   readonly logger: Logger;

@@ -28,7 +28,7 @@ export class LeaseLock {
 
   /** Takes or renews the Lease. `false` if it is somebody else's. */
   async tryHold(signal: AbortSignal): Promise<boolean> {
-    const { identity, namespace, name } = this.#settings;
+    const { identity, namespace, name, labels } = this.#settings;
     const options = { signal, timeoutMs: this.#timeoutMs };
     if (
       this.holder === identity &&
@@ -42,7 +42,9 @@ export class LeaseLock {
     const spec = leaseSpec(this.lease, this.#settings);
     if (lease !== undefined) return this.#write(spec, options);
     try {
-      this.#see(await this.#client.create(Lease, { metadata: { namespace, name }, spec }, options));
+      this.#see(
+        await this.#client.create(Lease, { metadata: { namespace, name, labels }, spec }, options),
+      );
       return true;
     } catch (error) {
       if (isApiError(error, "AlreadyExists")) return false;
@@ -82,7 +84,9 @@ export class LeaseLock {
     spec: Lease["spec"],
     options: { signal?: AbortSignal; timeoutMs: number },
   ): Promise<boolean> {
-    const merge = { metadata: { resourceVersion: this.lease?.metadata.resourceVersion }, spec };
+    const { labels } = this.#settings;
+    const resourceVersion = this.lease?.metadata.resourceVersion;
+    const merge = { metadata: { resourceVersion, labels }, spec };
     try {
       this.#see(await this.#client.patch(Lease, this.#settings, { merge, ...options }));
       return true;

@@ -20,7 +20,7 @@ export interface ElectionOptions {
 
 export type ElectionSettings = {
   readonly [K in keyof ElectionOptions]-?: NonNullable<ElectionOptions[K]>;
-};
+} & { readonly labels?: Readonly<Record<string, string>> | undefined };
 
 export function electionSettings(options: ElectionOptions, ownNamespace: string): ElectionSettings {
   const { leaseDurationMs = 15_000, renewDeadlineMs = 10_000, retryPeriodMs = 2_000 } = options;

@@ -2,6 +2,7 @@ import {
   checkNumbers,
   checkOptionNames,
   logLevels,
+  quote,
   type Clock,
   type Logger,
   type LogLevel,
@@ -18,7 +19,13 @@ import {
   type ElectionSettings,
 } from "../election/index.ts";
 import type { EventPipeline } from "../events/index.ts";
-import { checkDnsLabel, checkKind, type Kind } from "../resource/index.ts";
+import {
+  checkDnsLabel,
+  checkKind,
+  checkQualifiedName,
+  isLabelValue,
+  type Kind,
+} from "../resource/index.ts";
 import { checkPlace, type StatusMapPlace } from "../status-map/index.ts";
 import { checkWebhookOptions, type WebhookOptions } from "../webhook/index.ts";
 
@@ -43,6 +50,8 @@ export interface OperatorOptions extends Pick<
   readonly name: string;
   /** Takes the place of `name` in the Lease, the status ConfigMap and the webhooks' objects, so that two installs can share a namespace. */
   readonly installName?: string | undefined;
+  /** Of the Leases, the Secret and the ConfigMap that it makes for itself. `app.kubernetes.io/name` defaults to `name`. */
+  readonly labels?: Readonly<Record<string, string>> | undefined;
   /** Default: one made from `kubeconfig`, `context` and `rateLimit`, and closed at the stop. */
   readonly client?: Client | undefined;
   /** Confines every cache that lists no namespaces of its own. Default: all namespaces. */
@@ -100,16 +109,19 @@ export interface OperatorOptions extends Pick<
 }
 
 /** Settings that replace the operator's own, for one run. */
-export type OperatorOverrides = Partial<Omit<OperatorOptions, "name" | "health" | "metrics">> & {
+export type OperatorOverrides = Partial<
+  Omit<OperatorOptions, "name" | "health" | "metrics" | "debug">
+> & {
   /** `false` closes the port. */
   readonly health?: OperatorOptions["health"] | false;
   readonly metrics?: OperatorOptions["metrics"] | false;
+  readonly debug?: OperatorOptions["debug"] | false;
 };
 
 export const defaultShutdownTimeoutMs = 30_000;
 
 const known =
-  "name installName client kubeconfig context rateLimit namespaces leaderElection sharding logger logLevel logLevelMap metrics " +
+  "name installName labels client kubeconfig context rateLimit namespaces leaderElection sharding logger logLevel logLevelMap metrics " +
   "health debug webhooks statusMap events stats permissions shutdownTimeoutMs clock";
 
 export function checkOperatorOptions(options: OperatorOptions): void {
@@ -125,6 +137,11 @@ export function checkOperatorOptions(options: OperatorOptions): void {
   } = options;
   checkDnsLabel(name, "The operator's name");
   checkDnsLabel(options.installName ?? name, "installName");
+  for (const [key, value] of Object.entries(options.labels ?? {})) {
+    checkQualifiedName(key, "A key of labels");
+    if (typeof value !== "string" || !isLabelValue(value))
+      throw new TypeError(`labels has ${quote(value)} for ${key}, which is no valid label value`);
+  }
   checkNamespaces(options.namespaces);
   checkRateLimit(options.rateLimit);
   checkWebhookOptions(options.webhooks ?? {});
@@ -167,18 +184,20 @@ export function withOverrides(
   overrides: OperatorOverrides,
 ): OperatorOptions {
   const given = Object.entries(overrides).filter(([, value]) => value !== undefined);
-  const { metrics, health, webhooks, leaderElection } = overrides;
+  const { labels, metrics, health, debug, webhooks, leaderElection } = overrides;
   const registry = options.metrics?.registry;
   const merged: OperatorOptions = {
     ...options,
     // A cluster that is named for this run wins over the operator's own client.
     ...((overrides.kubeconfig ?? overrides.context) !== undefined && { client: undefined }),
     ...Object.fromEntries(given),
+    ...(labels && { labels: { ...options.labels, ...labels } }),
     ...(metrics && { metrics: { ...options.metrics, ...metrics } }),
     ...(health && { health: { ...options.health, ...health } }),
     ...(webhooks && { webhooks: { ...options.webhooks, ...webhooks } }),
     ...(metrics === false && { metrics: registry && { registry } }),
     ...(health === false && { health: undefined }),
+    ...(debug === false && { debug: undefined }),
     ...(overrides.sharding === true && { sharding: options.sharding || true }),
     ...(leaderElection === true && { leaderElection: options.leaderElection || true }),
   };
@@ -186,16 +205,22 @@ export function withOverrides(
   return merged;
 }
 
+export function labelsOf({ name, labels }: OperatorOptions): Record<string, string> {
+  return { "app.kubernetes.io/name": name, ...labels };
+}
+
 export function electionOf(
-  { name, installName = name, leaderElection, sharding }: OperatorOptions,
+  options: OperatorOptions,
   ownNamespace: string,
 ): ElectionSettings | undefined {
+  const { name, installName = name, leaderElection, sharding } = options;
   if (!leaderElection && !sharding) return undefined;
   // The leader's Lease must stay the same one when sharding is turned on.
   const optionsOf = (each: typeof sharding): ElectionOptions =>
     typeof each === "object" ? each : {};
   const given = { ...optionsOf(leaderElection), ...optionsOf(sharding) };
-  return electionSettings({ ...given, name: given.name ?? installName }, ownNamespace);
+  const settings = electionSettings({ ...given, name: given.name ?? installName }, ownNamespace);
+  return { ...settings, labels: labelsOf(options) };
 }
 
 export type StatusMapSettings = ReturnType<typeof checkPlace> & { readonly intervalMs: number };

@@ -61,7 +61,7 @@ export class Leases {
       client,
       clock,
       name,
-      settings: { namespace },
+      settings: { namespace, labels },
     } = this.#access;
     if (request.type === "list")
       return (await client.list(Lease, { namespace, labels: this.#labels, ...this.#options })).map(
@@ -88,7 +88,7 @@ export class Leases {
       name,
       uid: over?.uid,
       resourceVersion: over?.resourceVersion,
-      labels: this.#labels,
+      labels: { ...labels, ...this.#labels },
       annotations,
     };
     const spec = {
@@ -108,10 +108,11 @@ export class Leases {
     if (request.type === "read-leader") lease = await client.get(Lease, key, this.#options);
     else {
       const spec = leaseSpec(this.#leader, { ...settings, identity: request.holder, clock });
-      const merge = { metadata: { resourceVersion: request.over?.resourceVersion }, spec };
+      const { labels } = settings;
+      const merge = { metadata: { resourceVersion: request.over?.resourceVersion, labels }, spec };
       lease = await (request.over
         ? client.patch(Lease, key, { merge, ...this.#options })
-        : client.create(Lease, { metadata: key, spec }, this.#options));
+        : client.create(Lease, { metadata: { ...key, labels }, spec }, this.#options));
     }
     if (lease === undefined) return undefined;
     this.#leader = lease;

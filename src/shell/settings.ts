@@ -66,6 +66,7 @@ export function hooksSettings(
       },
       configurationName: `${text("VALIDATING_WEBHOOK_CONFIGURATION_NAME")}-${type === "VALIDATING" ? "hooks" : "conversion"}`,
       secretName: `${of("SERVICE_NAME")}-webhook`,
+      labels: { "app.kubernetes.io/name": "shell-operator" },
       files: isMounted ? files : undefined,
       clientCa: of("CLIENT_CA") || undefined,
       isLocal,

@@ -26,6 +26,7 @@ export interface StatusMapOptions {
   readonly namespace?: string | undefined;
   /** Default: `<component>-status`. */
   readonly name?: string | undefined;
+  readonly labels?: Readonly<Record<string, string>> | undefined;
   /** The key of the annotation with the time. Default: `keelson.dev/last-updated`. */
   readonly annotation?: string | undefined;
   /** Unchanged text is written again only after this long. Default: 60 s. */
@@ -51,13 +52,15 @@ const maxAttempts = 10;
 
 /** The ConfigMap is created by the first `write` or `record`. */
 export function createStatusMap(options: StatusMapOptions): StatusMap {
-  const known = "client events component namespace name annotation heartbeatMs enabled clock";
+  const known =
+    "client events component namespace name labels annotation heartbeatMs enabled clock";
   checkOptionNames(options, { of: "createStatusMap", known: known.split(" ") });
   const { client, events, component, enabled = true } = options;
   const recorder = events.recorder({ component });
   const map = new StoredMap(client, {
     ...checkPlace(options, client.namespace),
     component,
+    labels: options.labels,
     clock: options.clock,
   });
   if (!enabled) return { write: async () => {}, record: ignore, delete: async () => {} };
@@ -107,14 +110,17 @@ class StoredMap {
   readonly #client: Client;
   #lastUid: string | undefined;
   readonly #clock: Clock;
-  readonly #place: Place & { component: string };
+  readonly #place: Place & Pick<StatusMapOptions, "component" | "labels">;
   /** One operation at a time, in the order of the calls. */
   #tail: Promise<unknown> = Promise.resolve();
   /** A write that has not started. A later one replaces its text, and shares its outcome. */
   #waiting: { text: string; done: Promise<void> } | undefined;
   #written: { text: string; at: number } | undefined;
 
-  constructor(client: Client, place: Place & { component: string; clock: Clock | undefined }) {
+  constructor(
+    client: Client,
+    place: Place & Pick<StatusMapOptions, "component" | "labels"> & { clock: Clock | undefined },
+  ) {
     this.key = place.key;
     this.#client = client;
     this.#clock = place.clock ?? clusterOf(client).clock;
@@ -181,16 +187,17 @@ class StoredMap {
     { current, signal }: { current: ConfigMap | undefined; signal?: AbortSignal },
   ): Promise<ConfigMap> {
     const annotations = { [this.#place.annotation]: timestamp(this.#clock.wallTime()) };
+    const { labels } = this.#place;
     const data = { status: this.#fit(text, current) };
     if (current === undefined) {
       return this.#client.create(
         ConfigMap,
-        { metadata: { ...this.key, annotations }, data },
+        { metadata: { ...this.key, labels, annotations }, data },
         { signal },
       );
     }
     // A key cannot be in both parts of a ConfigMap.
-    const merge = { metadata: { annotations }, data, binaryData: { status: null } };
+    const merge = { metadata: { labels, annotations }, data, binaryData: { status: null } };
     return this.#client.patch(ConfigMap, this.key, { merge, signal });
   }
 

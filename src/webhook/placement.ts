@@ -38,6 +38,8 @@ export interface Placement {
   /** Of both the validating and the mutating configuration. */
   readonly configurationName: string;
   readonly secretName: string;
+  /** Of the objects that the server makes. */
+  readonly labels: Readonly<Record<string, string>>;
   readonly files: CertificateFiles | undefined;
   readonly clientCa: string | undefined;
   readonly isLocal: boolean;
@@ -63,7 +65,12 @@ export function checkWebhookOptions(options: WebhookOptions): void {
 /** Webhook configurations are cluster-scoped, so `configurationName` tells installs apart. */
 export function placementOf(
   { port, host, service, configurationName, certDir, clientCa, local = false }: WebhookOptions,
-  install: { name: string; namespace: string; configurationName: (namespace: string) => string },
+  install: {
+    name: string;
+    namespace: string;
+    labels: Placement["labels"];
+    configurationName: (namespace: string) => string;
+  },
 ): Placement {
   const namespace = service?.namespace ?? install.namespace;
   return {
@@ -76,6 +83,7 @@ export function placementOf(
     },
     configurationName: configurationName ?? install.configurationName(namespace),
     secretName: `${install.name}-webhook`,
+    labels: install.labels,
     files:
       certDir === undefined
         ? undefined

@@ -5,6 +5,7 @@ import { UsageError } from "../usage-error.ts";
 
 export interface RunFlags {
   readonly installName?: string;
+  readonly labels?: Record<string, string>;
   readonly webhookConfiguration?: string;
   readonly kubeconfig?: string;
   readonly context?: string;
@@ -61,7 +62,7 @@ export async function run(load: () => Promise<Operator>, flags: RunFlags): Promi
       ...(webhookConfiguration && { configurationName: webhookConfiguration }),
       ...(webhookCertDir && { certDir: webhookCertDir }),
     },
-    debug: typeof debugPort === "number" ? { port: debugPort } : undefined,
+    debug: debugPort === undefined ? undefined : listenOn(debugPort),
     health: listenOn(healthPort ?? ports.health ?? defaultPorts.health),
     metrics: listenOn(metricsPort ?? ports.metrics ?? defaultPorts.metrics),
   });

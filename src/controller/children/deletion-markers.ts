@@ -27,13 +27,26 @@ function keysOf(
   return { dependent: { namespace, name }, anchor: { namespace, name: `${name}-anchor` } };
 }
 
+/**
+ * It gets the install's labels only if a policy refuses it without them, as a StatefulSet or a
+ * DaemonSet adopts any ControllerRevision that its selector matches.
+ */
 function createMarker(
-  { client }: ChildrenOptions,
+  { client, labels }: ChildrenOptions,
   metadata: ObjectKey,
   dryRun = false,
 ): Promise<unknown> {
-  return client
-    .create(ControllerRevision, { metadata, data: {}, revision: 1 }, { dryRun })
+  const create = (more: object): Promise<unknown> =>
+    client.create(
+      ControllerRevision,
+      { metadata: { ...metadata, ...more }, data: {}, revision: 1 },
+      { dryRun },
+    );
+  return create({})
+    .catch((error: unknown) => {
+      if (!isApiError(error, "Forbidden", "Invalid", "BadRequest")) throw error;
+      return create({ labels });
+    })
     .catch((error: unknown) => {
       if (!isApiError(error, "AlreadyExists")) throw error;
     });

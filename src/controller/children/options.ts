@@ -15,6 +15,8 @@ export interface ChildrenOptions {
   readonly fieldManager: string;
   /** The key of this field manager's annotation on a child. */
   readonly annotation: string;
+  /** The install's. */
+  readonly labels: Readonly<Record<string, string>>;
   readonly client: ApiClient;
   readonly reads: Reads;
   readonly record: KeyRecord;

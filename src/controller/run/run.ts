@@ -55,6 +55,7 @@ export interface RunHost {
   readonly report: (stat: Stat) => void;
   readonly fieldManager: string;
   readonly annotation: string;
+  readonly labels: ChildrenOptions["labels"];
   readonly fieldSets: ChildrenOptions["fieldSets"];
   /** The controller's share of the client's requests, which its runs divide among them. */
   readonly flow: Flow;
@@ -136,6 +137,7 @@ export class Run {
       owner,
       fieldManager,
       annotation,
+      labels: host.labels,
       fieldSets: host.fieldSets,
       client,
       reads: this.#reads,

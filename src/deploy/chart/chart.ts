@@ -46,6 +46,12 @@ function workloadOf(install: Install, operator: string): unknown[] {
       },
       env: [
         { name: "KEELSON_INSTALL_NAME", value: install.name },
+        {
+          name: "KEELSON_LABELS",
+          value: computed(
+            'printf "app.kubernetes.io/instance=%s,app.kubernetes.io/managed-by=%s" $.Release.Name $.Release.Service',
+          ),
+        },
         ...when(switches.confined, {
           name: "KEELSON_NAMESPACES",
           value: computed(`join "," ${switches.confined}`),

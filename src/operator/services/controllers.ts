@@ -8,7 +8,7 @@ import {
 } from "../../controller/index.ts";
 import { groupOf, kindId } from "../../resource/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";
-import type { Permission } from "../options.ts";
+import { labelsOf, type Permission } from "../options.ts";
 import { eventNeeds, watchNeeds } from "../rbac/grants.ts";
 import type { Check, Service, ServiceHost } from "../service.ts";
 
@@ -61,6 +61,7 @@ function createController(declaration: Declaration, host: ServiceHost): Controll
     ...host,
     ownership: (own.sharded !== false && host.shards) || host.ownership,
     namespaces: options.namespaces,
+    labels: labelsOf(options),
     tracer: host.telemetry.tracer,
     fieldManager: `${options.name}/${name}`,
     logger: host.loggers.addController(name, own.logger),

@@ -10,7 +10,7 @@ import { apiClientOf } from "../../client/index.ts";
 import { ConfigMap } from "../../kinds/index.ts";
 import { createStatusMap } from "../../status-map/index.ts";
 import type { Inspection } from "../inspection.ts";
-import { statusMapOf } from "../options.ts";
+import { labelsOf, statusMapOf } from "../options.ts";
 import { singleObjectNeeds } from "../rbac/grants.ts";
 import type { Service, ServiceHost } from "../service.ts";
 import { runningTask, type TaskContext } from "./tasks.ts";
@@ -36,6 +36,7 @@ async function report({ client, log, signal }: TaskContext, host: ServiceHost): 
     ...key,
     ...place,
     component: options.name,
+    labels: labelsOf(options),
     events,
     clock,
     client: apiClientOf(client).with({ signal: ending.signal }),

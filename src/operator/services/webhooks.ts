@@ -12,7 +12,7 @@ import {
   type WebhookRuntime,
   type Webhooks,
 } from "../../webhook/index.ts";
-import type { OperatorOptions, Permission } from "../options.ts";
+import { labelsOf, type OperatorOptions, type Permission } from "../options.ts";
 import { watchNeeds } from "../rbac/grants.ts";
 import { rbacName } from "../rbac/objects.ts";
 import type { Service } from "../service.ts";
@@ -23,6 +23,7 @@ export function placementFor(options: OperatorOptions, namespace: string): Place
   return placementOf(options.webhooks ?? {}, {
     name,
     namespace,
+    labels: labelsOf(options),
     configurationName: (home) => rbacName(name, home).replace(":", "."),
   });
 }

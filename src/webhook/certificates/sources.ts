@@ -1,8 +1,9 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { decodeText, messageOf, type Clock } from "../../base/index.ts";
-import type { Client } from "../../client/index.ts";
+import { decodeText, ignore, messageOf, type Clock } from "../../base/index.ts";
+import { isApiError, type ApiClient } from "../../client/index.ts";
 import { Secret } from "../../kinds/index.ts";
+import type { ObjectKey } from "../../resource/index.ts";
 import type { CertificateFiles, Placement } from "../placement.ts";
 import { issue, type Issued } from "./issue.ts";
 import {
@@ -65,14 +66,16 @@ export function throwawayCertificate(): CertificateSource {
   };
 }
 
+const tlsType = "kubernetes.io/tls";
+
 /** The certificates that all replicas share through a Secret. */
 export class SecretCertificates implements CertificateSource {
-  readonly #client: Client;
+  readonly #client: ApiClient;
   readonly #clock: Clock;
   readonly #placement: Placement;
   #known: Certificates | undefined;
 
-  constructor(placement: Placement, { client, clock }: { client: Client; clock: Clock }) {
+  constructor(placement: Placement, { client, clock }: { client: ApiClient; clock: Clock }) {
     this.#placement = placement;
     this.#client = client;
     this.#clock = clock;
@@ -80,7 +83,7 @@ export class SecretCertificates implements CertificateSource {
 
   /** Rejects with a conflict if another replica has just taken the same step. */
   async current(trustedForMs: number): Promise<Current> {
-    const { service, secretName: name } = this.#placement;
+    const { service, secretName: name, labels } = this.#placement;
     const key = { namespace: service.namespace, name };
     const secret = await this.#client.get(Secret, key);
     const stored = fromSecretData(secret?.data);
@@ -109,9 +112,17 @@ export class SecretCertificates implements CertificateSource {
 
     if (wanted !== stored) {
       const data = toSecretData(wanted);
-      await (secret
-        ? this.#client.update(Secret, { ...secret, data })
-        : this.#client.create(Secret, { metadata: key, type: "kubernetes.io/tls", data }));
+      const metadata = {
+        ...key,
+        ...secret?.metadata,
+        labels: { ...secret?.metadata.labels, ...labels },
+      };
+      const writing = secret
+        ? this.#client.update(Secret, { ...secret, metadata, data })
+        : this.#client.create(Secret, { metadata, type: tlsType, data });
+      await writing.catch(async (error: unknown) => {
+        throw (await this.#explain(error, { ...key, labels: metadata.labels })) ?? error;
+      });
     }
     this.#known = fromSecretData(toSecretData(wanted))!;
     return {
@@ -119,5 +130,22 @@ export class SecretCertificates implements CertificateSource {
       bundle: bundleOf(this.#known),
       againAfterMs: step.type === "wait" && wanted === stored ? step.forMs : 0,
     };
+  }
+
+  /** An error about a Secret leaves out a policy's reason, which could quote the key. One about an empty Secret need not. */
+  async #explain(error: unknown, metadata: ObjectKey & { labels: object }): Promise<unknown> {
+    if (!isApiError(error, "Forbidden", "Invalid", "BadRequest")) return undefined;
+    const { namespace, name } = metadata;
+    const asking = this.#client.connection.send({
+      action: { verb: "create", target: Secret, namespace, isWithoutData: true },
+      query: { dryRun: "All" },
+      body: { metadata, type: tlsType, data: { "tls.crt": "", "tls.key": "" } },
+    });
+    const refusal: unknown = await asking.then(ignore, (each: unknown) => each);
+    if (!isApiError(refusal, error.reason)) return undefined;
+    return new Error(
+      `The Secret ${name} for the webhooks' certificate is refused. If a policy wants labels, give them to the operator with --labels. ${refusal.message}`,
+      { cause: error },
+    );
   }
 }

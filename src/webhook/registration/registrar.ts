@@ -152,7 +152,7 @@ export class Registrar {
       }));
       const object = {
         ...wanted,
-        metadata: stored?.metadata ?? wanted.metadata,
+        metadata: stored?.metadata ?? { ...wanted.metadata, labels: placement.labels },
         webhooks,
       } as Draft<Configuration>;
       this.#made.set(

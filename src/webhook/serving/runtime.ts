@@ -16,7 +16,7 @@ import {
   type Metrics,
   type MetricSpec,
 } from "../../base/index.ts";
-import type { ApiClient, Client } from "../../client/index.ts";
+import type { ApiClient } from "../../client/index.ts";
 import { keepUp, type Cluster } from "../../cluster/index.ts";
 import type { LiveSource } from "../../controller/index.ts";
 import { Secret } from "../../kinds/index.ts";
@@ -197,7 +197,7 @@ export class WebhookRuntime {
     ]);
   }
 
-  async #certificateSource(client: Client): Promise<CertificateSource> {
+  async #certificateSource(client: ApiClient): Promise<CertificateSource> {
     const { placement, clock } = this.#host;
     const { files, isLocal, registersItself: withCa } = placement;
     if (files === undefined)
