@@ -112,7 +112,7 @@ function container(
     // The API server goes on calling a Pod for a moment after it has been told to stop.
     ...(webhooks && { lifecycle: { preStop: { sleep: { seconds: 5 } } } }),
     livenessProbe: { ...probe("/healthz"), initialDelaySeconds: 10 },
-    readinessProbe: probe("/readyz"),
+    readinessProbe: probe(webhooks ? "/readyz/webhooks" : "/readyz"),
     securityContext: {
       allowPrivilegeEscalation: false,
       readOnlyRootFilesystem: true,

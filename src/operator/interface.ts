@@ -5,6 +5,7 @@ import type { Draft, Kind, KubeObject, ObjectKey } from "../resource/index.ts";
 import type { Settings, SettingsOptions } from "../settings/index.ts";
 import type {
   Configuration,
+  DefaultOperation,
   MutatorOptions,
   Operation,
   ValidatorOptions,
@@ -76,8 +77,8 @@ export interface Operator {
   validator<
     K extends Kind,
     const Read extends Source = never,
-    const Op extends Operation = "CREATE" | "UPDATE",
     const Subresource extends string | undefined = undefined,
+    const Op extends Operation = DefaultOperation<Subresource>,
   >(
     kind: K,
     options?: ValidatorOptions<K, Read, Op, Subresource>,

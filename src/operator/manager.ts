@@ -11,6 +11,7 @@ import { defaultShutdownTimeoutMs } from "./options.ts";
 import {
   stages,
   type Check,
+  type Probe,
   type RunningService,
   type Service,
   type ServiceHost,
@@ -69,10 +70,10 @@ export class Manager {
     return joinInspections(this.#phase, [{ isReady, readiness }, ...parts]);
   }
 
-  #checks(probe: "liveness" | "readiness"): Check[] {
-    const isConverting =
-      this.#phase === "starting" && this.#stage === "caches" && this.shared.converted.size > 0;
-    const own = probe === "readiness" ? [startedCheck(isConverting ? "standby" : this.#phase)] : [];
+  #checks(probe: Probe): Check[] {
+    const needsCaches = probe === "readiness" && this.shared.converted.size === 0;
+    const isServing = this.#phase === "starting" && this.#stage === "caches" && !needsCaches;
+    const own = probe === "liveness" ? [] : [startedCheck(isServing ? "standby" : this.#phase)];
     return [...own, ...this.#services.flatMap(({ running }) => running.checks?.(probe) ?? [])];
   }
 

@@ -62,12 +62,17 @@ export function createOperator(options: OperatorOptions): Operator {
   const admit =
     (type: AdmissionWebhook["type"]) =>
     (kind: Kind, given: object = {}): void => {
-      const webhook = declareAdmission(kind, { type, operator: options.name, options: given });
-      if (admission.some(({ path }) => path === webhook.path))
-        throw new TypeError(
-          `There is already a webhook at ${webhook.path}. Give one of them another name`,
-        );
-      declare(admission, webhook);
+      for (const webhook of declareAdmission(kind, {
+        type,
+        operator: options.name,
+        options: given,
+      })) {
+        if (admission.some(({ path }) => path === webhook.path))
+          throw new TypeError(
+            `There is already a webhook at ${webhook.path}. Give one of them another name`,
+          );
+        declare(admission, webhook);
+      }
       noteServed(kind);
     };
   const declare = <T>(list: T[], service: T): void => {

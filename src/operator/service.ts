@@ -39,10 +39,16 @@ export interface RunningService {
    * the shutdown deadline. The others must bound their own waits, and learn from `isDrained`
    * whether all work had finished in time. */
   stop?(stop: { readonly isDrained: boolean }): void | Promise<void>;
-  checks?(probe: "liveness" | "readiness"): Check[];
+  checks?(probe: Probe): Check[];
   /** Its part of `operator.inspect()`. The lists of several services are joined. */
   inspect?(): Partial<Inspection>;
 }
+
+/**
+ * `readiness` reports on the whole operator. `routing` says whether its webhooks can be called, and
+ * is what a Service goes by, so that a controller's trouble does not take the webhooks down.
+ */
+export type Probe = "liveness" | "readiness" | "routing";
 
 /** One line of `/healthz` or `/readyz`. */
 export interface Check {
@@ -61,7 +67,7 @@ export interface ManagerHandle {
   readonly fail: (error: unknown) => void;
   /** Like `fail`, but work in progress gets no time to finish. */
   readonly halt: (error: unknown) => void;
-  readonly checks: (probe: "liveness" | "readiness") => Check[];
+  readonly checks: (probe: Probe) => Check[];
   readonly inspect: () => Inspection;
 }
 

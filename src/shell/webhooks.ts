@@ -34,7 +34,7 @@ export function asker(runner: () => HookRunner): Ask {
       file,
       call: {
         aborting: { signal },
-        client,
+        ownClient,
         json,
       },
     },
@@ -62,7 +62,15 @@ export function asker(runner: () => HookRunner): Ask {
       throw new Error("its response is not a JSON object");
     };
     return runner().run(
-      { hook: live.hook, contexts, labels, event: file, allowFailure: false, client, signal },
+      {
+        hook: live.hook,
+        contexts,
+        labels,
+        event: file,
+        allowFailure: false,
+        client: ownClient(),
+        signal,
+      },
       read,
     ) as ReturnType<Ask>;
   };
@@ -81,9 +89,12 @@ export function admissionWebhooks(hooks: readonly LiveHook[], ask: Ask): Admissi
         name,
         path,
         timeoutMs: entry.timeoutSeconds * 1_000,
+        mayRead: true,
         sources: [],
         entry: () => entry,
         async review(request, call) {
+          // A hook is a program, and may read anything.
+          call.checkCaller();
           const deny = (code: number, message: unknown): AdmissionResponse => ({
             allowed: false,
             status: { code, message: typeof message === "string" ? message : undefined },

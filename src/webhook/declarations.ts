@@ -34,7 +34,10 @@ export interface Call {
   readonly aborting: Cancellation;
   readonly json: JsonCodec;
   readonly logger: Logger;
-  readonly client: ApiClient;
+  /** Throws unless the API server has made this call. Whatever reads must ask first. */
+  readonly checkCaller: () => void;
+  /** The operator's client, for the time of the call. It checks the caller. */
+  readonly ownClient: () => ApiClient;
   readonly sources: readonly LiveSource[];
   /** Resolves when the sources have synced. */
   readonly synced: () => Promise<void>;
@@ -55,7 +58,17 @@ export interface AdmissionWebhook {
   readonly path: string;
   readonly timeoutMs: number;
   readonly kind?: Kind;
+  /** Its responses could show what only the operator may read. */
+  readonly mayRead: boolean;
   readonly sources: readonly DeclaredSource[];
+  /** What Keelson itself reads live to serve it. */
+  readonly gets?: readonly {
+    readonly kind: Kind;
+    readonly namespaces?: readonly string[] | undefined;
+    readonly names?: readonly string[] | undefined;
+  }[];
+  /** Its entry ignores a failed call only so that an outage blocks nothing. */
+  readonly deniesOnFailure?: boolean;
   /** All of the entry but its `clientConfig`. */
   entry(around: Surroundings): WebhookEntry;
   review(request: AdmissionRequest, call: Call): Promise<AdmissionResponse>;

@@ -1,6 +1,7 @@
 export { declareAdmission, expressionsOf } from "./admission/declare.ts";
 export type {
   AdmissionContext,
+  DefaultOperation,
   MutatorOptions,
   Operation,
   ValidatorOptions,

@@ -45,6 +45,7 @@ class Endpoints {
       const routes = await this.#listen("health", health);
       routes.set("/healthz", (query) => checkPage(checks("liveness"), query));
       routes.set("/readyz", (query) => checkPage(checks("readiness"), query));
+      routes.set("/readyz/webhooks", (query) => checkPage(checks("routing"), query));
     }
     if (metrics?.port !== undefined && registry !== undefined) {
       const routes = await this.#listen("metrics", { ...metrics, port: metrics.port });

@@ -15,7 +15,7 @@ import {
 import { labelsOf, type OperatorOptions, type Permission } from "../options.ts";
 import { watchNeeds } from "../rbac/grants.ts";
 import { rbacName } from "../rbac/objects.ts";
-import type { Service } from "../service.ts";
+import type { Check, Service } from "../service.ts";
 import { runningTask, type TaskContext } from "./tasks.ts";
 
 export function placementFor(options: OperatorOptions, namespace: string): Placement {
@@ -42,6 +42,14 @@ export function webhookService(webhooks: Webhooks, place: PlacementFor = placeme
     permissions: ({ options, namespace }) => [
       ...registrationNeeds(webhooks, place(options, namespace)),
       ...sources.flatMap((source) => watchNeeds(selectionFor(source, options.namespaces))),
+      ...webhooks.admission
+        .flatMap(({ gets = [] }) => gets)
+        .map(({ kind, names, namespaces = options.namespaces }) => ({
+          kind,
+          names,
+          namespaces,
+          verbs: ["get"],
+        })),
     ],
     create(host) {
       const { options, client } = host;
@@ -64,20 +72,28 @@ export function webhookService(webhooks: Webhooks, place: PlacementFor = placeme
           await runtime.start();
         },
         stop: () => runtime?.stop(),
-        checks: (probe) =>
-          probe === "readiness"
-            ? [{ name: "webhooks", problem: runtime ? runtime.problem : "starting" }]
-            : [],
+        checks: (probe) => {
+          if (probe === "liveness") return [];
+          const serving = { name: "webhooks", problem: runtime ? runtime.problem : "starting" };
+          return probe === "routing" ? [serving, loadingCheck(runtime, host.converted)] : [serving];
+        },
         inspect: () => (runtime?.port === undefined ? {} : { ports: { webhooks: runtime.port } }),
       };
     },
   };
 }
 
-function registrationNeeds(
-  { admission, conversion }: Webhooks,
-  placement: Placement,
-): Permission[] {
+/** A cache that cannot load fails only the calls that read it, so it is waited for only until it has failed once. */
+function loadingCheck(runtime: WebhookRuntime | undefined, converted: ReadonlySet<string>): Check {
+  const sources = [...(runtime?.caches.values() ?? [])].flatMap((each) => each.sources);
+  const loading = sources.find(
+    ({ kind, view }) => !view.isSynced && !view.problem && !converted.has(resourceName(kind)),
+  );
+  return { name: "caches", problem: loading && `${resourceName(loading.kind)} is not synced yet` };
+}
+
+function registrationNeeds(webhooks: Webhooks, placement: Placement): Permission[] {
+  const { admission, conversion } = webhooks;
   const { isLocal, registersItself, files, configurationName, secretName, service } = placement;
   const [follow, names] = [["get", "list", "watch"], [configurationName]];
   const types = isLocal

@@ -1,6 +1,5 @@
-import * as builtIn from "../../kinds/index.ts";
 import { checkNumbers, checkOptionNames } from "../../base/index.ts";
-import { parseFilter } from "../../cache/index.ts";
+import { parseFilter, type Filter } from "../../cache/index.ts";
 import { declareSource, type Source } from "../../controller/index.ts";
 import {
   isResource,
@@ -10,17 +9,20 @@ import {
   type JsonSchema,
   type Schema,
 } from "../../crd/index.ts";
+import { CustomResourceDefinition } from "../../kinds/index.ts";
 import {
   checkDnsLabel,
   checkKind,
   groupOf,
-  kindId,
   resourceName,
   type Kind,
   type KubeObject,
   type LabelRequirement,
 } from "../../resource/index.ts";
-import type { AdmissionWebhook, Surroundings } from "../declarations.ts";
+import type { AdmissionWebhook, Surroundings, WebhookEntry } from "../declarations.ts";
+import { notHousekeeping } from "./housekeeping.ts";
+import { asDirect, indirectWrites, isAboutCaller, type IndirectWrite } from "./indirect.ts";
+import { isBuiltIn, operationsFor } from "./operations.ts";
 import type { AdmissionContext, AdmissionOptions, Operation } from "./options.ts";
 
 export type Handler = (
@@ -39,39 +41,32 @@ export interface Admission {
   readonly withDefaults: (object: KubeObject) => KubeObject & { spec?: unknown };
 }
 
+type AnyOptions = AdmissionOptions & {
+  readonly reinvocationPolicy?: "Never" | "IfNeeded" | undefined;
+};
+
 const known =
   "name operations subresource labels namespaces namespaceLabels matchConditions failurePolicy timeoutMs reads".split(
     " ",
   );
 const nameLabel = "kubernetes.io/metadata.name";
 
+/** The webhook, and those that call it for the other ways to change what it guards. */
 export function declareAdmission(
   kind: Kind,
-  {
-    type,
-    operator,
-    options,
-  }: { type: Admission["type"]; operator: string; options: AdmissionOptions },
-): AdmissionWebhook {
+  { type, operator, options }: { type: Admission["type"]; operator: string; options: AnyOptions },
+): AdmissionWebhook[] {
   const role = type === "mutate" ? "mutator" : "validator";
   checkKind(kind);
-  checkOptionNames(options, { of: role, known: [...known, type] });
-  const {
-    subresource,
-    reads = [],
-    timeoutMs = 10_000,
-    failurePolicy = "Fail",
-    matchConditions,
-  } = options;
+  const own = type === "mutate" ? ["mutate", "reinvocationPolicy"] : ["validate"];
+  checkOptionNames(options, { of: role, known: [...known, ...own] });
+  const { subresource, reads = [], timeoutMs = 10_000, failurePolicy = "Fail" } = options;
+  const { matchConditions = [], reinvocationPolicy } = options;
   const { name = [kind.kind.toLowerCase(), subresource].filter(Boolean).join("-") } = options;
-  const isPod =
-    type === "mutate" && kindId(kind) === kindId(builtIn.Pod) && subresource === undefined;
-  const { operations = isPod ? ["CREATE"] : ["CREATE", "UPDATE"] } = options;
   const handler = (Reflect.get(options, type) as Handler | undefined)?.bind?.(options);
+  const isOfObject = subresource === undefined;
   const schema =
-    type === "validate" && isResource(kind) && subresource === undefined
-      ? kind.definition.spec
-      : undefined;
+    type === "validate" && isResource(kind) && isOfObject ? kind.definition.spec : undefined;
 
   checkDnsLabel(name, `The ${role}'s name`);
   if (subresource !== undefined) checkDnsLabel(subresource, "subresource");
@@ -80,56 +75,121 @@ export function declareAdmission(
     throw new TypeError(`A ${role} of ${kind.kind} needs a function ${type}`);
   if (failurePolicy !== "Fail" && failurePolicy !== "Ignore")
     throw new TypeError('failurePolicy must be "Fail" or "Ignore"');
-  const possible =
-    type === "mutate" ? ["CREATE", "UPDATE"] : ["CREATE", "UPDATE", "DELETE", "CONNECT"];
-  if (
-    !Array.isArray(operations) ||
-    operations.length === 0 ||
-    operations.some((each) => !possible.includes(each))
-  )
-    throw new TypeError(`The operations of a ${role} must be a list of: ${possible.join(", ")}`);
+  if (![undefined, "Never", "IfNeeded"].includes(reinvocationPolicy))
+    throw new TypeError('reinvocationPolicy must be "Never" or "IfNeeded"');
 
   const filter = parseFilter(options);
-  const [objectSelector, ofNamespaces] = [filter.labels, filter.namespaceLabels ?? []].map(
-    expressionsOf,
-  );
-  const own = isResource(kind) && handler !== undefined ? [kind] : [];
-  const admission = { type, kind, handler, schema, withDefaults: defaulter(kind) };
-  let review: typeof import("./review.ts").review | undefined;
-  const group = groupOf(kind);
-  const rule = {
-    apiGroups: [group],
-    apiVersions: [kind.apiVersion.split("/").at(-1)!],
-    resources: [[kind.plural, subresource].filter(Boolean).join("/")],
-    operations,
-  };
+  const objectSelector = { matchExpressions: expressionsOf(filter.labels) };
+  const ofNamespaces = expressionsOf(filter.namespaceLabels ?? []);
+  const hasLabels = filter.labels.length > 0;
+  const operations = operationsFor(kind, {
+    role,
+    subresource,
+    hasLabels,
+    operations: options.operations,
+  });
+  const isUpdated = isOfObject && operations.includes("UPDATE");
+  const rules = [ruleFor(kind, { subresources: [subresource], operations })];
+  // These change a Pod's spec, and their reviews have the whole Pod.
+  if (type === "validate" && isUpdated && resourceName(kind) === "pods")
+    rules.push(
+      ruleFor(kind, { subresources: ["ephemeralcontainers", "resize"], operations: ["UPDATE"] }),
+    );
 
-  return {
+  const admission = { type, kind, handler, schema, withDefaults: defaulter(kind) };
+  const cached = isResource(kind) && handler !== undefined ? [kind] : [];
+  const isOthersCrd = !isResource(kind) && !isBuiltIn(kind) && isOfObject;
+  let review: typeof import("./review.ts").review | undefined;
+  const webhook: AdmissionWebhook = {
     type,
     kind,
     name,
     timeoutMs,
     path: `/${type}/${name}`,
-    sources: [...own, ...reads].map((item) =>
+    mayRead: handler !== undefined,
+    sources: [...cached, ...reads].map((item) =>
       declareSource(item, { role: "reads", parent: filter }),
     ),
+    gets: isOthersCrd ? [{ kind: CustomResourceDefinition, names: [resourceName(kind)] }] : [],
     entry: (around) => ({
       name: `${name}.${operator}.keelson.dev`,
       admissionReviewVersions: ["v1"],
       sideEffects: handler === undefined ? "None" : "NoneOnDryRun",
       failurePolicy,
+      reinvocationPolicy,
       timeoutSeconds: Math.ceil(timeoutMs / 1_000),
-      rules: [rule],
-      matchConditions,
-      objectSelector: { matchExpressions: objectSelector },
+      rules,
+      matchConditions: isUpdated ? [...matchConditions, notHousekeeping] : options.matchConditions,
+      objectSelector,
       namespaceSelector: {
-        matchExpressions: [...ofNamespaces!, ...byName(kind, { around, given: filter.namespaces })],
+        matchExpressions: [...ofNamespaces, ...byName(kind, { around, given: filter.namespaces })],
       },
     }),
     async review(request, call) {
+      if (reads.length > 0) call.checkCaller();
       review ??= (await import("./review.ts")).review;
       return review(request, { admission, call });
     },
+  };
+  const indirect = type === "validate" && isOfObject ? indirectWrites(kind, operations) : [];
+  return [
+    webhook,
+    ...indirect.map((write) =>
+      indirectWebhook(webhook, { write, kind, operator, options, filter }),
+    ),
+  ];
+}
+
+/** It has an entry of its own, as a subresource's request has nothing for the validator's selectors to match. */
+function indirectWebhook(
+  validator: AdmissionWebhook,
+  given: {
+    write: IndirectWrite;
+    kind: Kind;
+    operator: string;
+    options: AnyOptions;
+    filter: Filter;
+  },
+): AdmissionWebhook {
+  const { write, kind, operator, options, filter } = given;
+  const { subresource, operation } = write;
+  const { matchConditions = [], failurePolicy = "Fail" } = options;
+  const kept = matchConditions.filter(isAboutCaller);
+  // The server calls this for objects that the validator leaves out too. While the operator is
+  // down, it must not stop every autoscaler and every drain for the sake of a few of them.
+  const isWider = filter.labels.length > 0 || kept.length < matchConditions.length;
+  const name = `${subresource}.${validator.name}`;
+  return {
+    ...validator,
+    name,
+    path: `${validator.path}/${subresource}`,
+    mayRead: true,
+    gets: [{ kind, namespaces: filter.namespaces }],
+    entry: (around) => ({
+      ...validator.entry(around),
+      name: `${name}.${operator}.keelson.dev`,
+      failurePolicy: isWider ? "Ignore" : failurePolicy,
+      rules: [ruleFor(kind, { subresources: [subresource], operations: [operation] })],
+      matchConditions: kept.length > 0 ? kept : undefined,
+      objectSelector: {},
+    }),
+    deniesOnFailure: isWider && failurePolicy === "Fail",
+    async review(request, call) {
+      const direct = await asDirect(request, { ...write, kind, labels: filter.labels, call });
+      return direct ? validator.review(direct, call) : { allowed: true };
+    },
+  };
+}
+
+function ruleFor(
+  kind: Kind,
+  rule: { subresources: readonly (string | undefined)[]; operations: Operation[] },
+): NonNullable<WebhookEntry["rules"]>[number] {
+  return {
+    apiGroups: [groupOf(kind)],
+    apiVersions: [kind.apiVersion.split("/").at(-1)!],
+    resources: rule.subresources.map((each) => (each ? `${kind.plural}/${each}` : kind.plural)),
+    operations: rule.operations,
   };
 }
 
@@ -163,13 +223,10 @@ export function byName(
   { around, given }: { around: Surroundings; given: readonly string[] | undefined },
 ): ReturnType<typeof expressionsOf> {
   const namespaces = given ?? (kind.scope === "Namespaced" ? around.namespaces : undefined);
-  const isBuiltIn = Object.values(builtIn).some(
-    (each) => resourceName(each) === resourceName(kind),
-  );
   return [
     ...(namespaces ? [{ key: nameLabel, operator: "In", values: [...namespaces] }] : []),
     // A webhook that is down must not block its own Pods, Lease and Secret, or it could never start again.
-    ...(isBuiltIn && !given
+    ...(isBuiltIn(kind) && !given
       ? [
           {
             key: nameLabel,

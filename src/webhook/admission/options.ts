@@ -25,6 +25,12 @@ export type Admitted<T, Subresource> = Subresource extends
     ? ScaleObject
     : UnknownObject;
 
+/** The operations that a webhook gets if it names none. */
+export type DefaultOperation<Subresource> = Subresource extends
+  "exec" | "attach" | "portforward" | "proxy"
+  ? "CONNECT"
+  : "CREATE" | "UPDATE";
+
 type ToRead = "add the kind to reads";
 
 /**
@@ -76,7 +82,7 @@ export interface AdmissionOptions<
 > {
   /** Part of the webhook's name and path. Default: the kind in lowercase, and any subresource. */
   readonly name?: string | undefined;
-  /** Default: CREATE and UPDATE, and CREATE alone for a mutator of Pods. */
+  /** Default: CREATE and UPDATE. It is CREATE alone for a mutator of Pods, and for a subresource the one that it has. */
   readonly operations?: readonly Op[] | undefined;
   /** Such as `status` or `scale`. The webhook then gets that alone. */
   readonly subresource?: Subresource;
@@ -123,7 +129,9 @@ export interface MutatorOptions<
   Op extends Operation,
   Subresource extends string | undefined,
 > extends AdmissionOptions<Read, Op, Subresource> {
-  /** Edits its argument. The server has not validated that yet, so required fields may be missing. */
+  /** With `IfNeeded` it is called once more if a later webhook changes the object. Default: `Never`. */
+  readonly reinvocationPolicy?: "Never" | "IfNeeded" | undefined;
+  /** Edits its argument. The server has not validated that yet. */
   mutate(
     object: NoInfer<Admitted<ObjectOf<K>, Subresource>>,
     ctx: ContextFor<K, Read, Op, Subresource>,

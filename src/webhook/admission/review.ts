@@ -3,6 +3,7 @@ import {
   deepFreeze,
   fitBytes,
   ignore,
+  isInstance,
   isRecord,
   isSameData,
   onDemand,
@@ -10,13 +11,8 @@ import {
   type Logger,
 } from "../../base/index.ts";
 import type { ApiRequest, Client } from "../../client/index.ts";
-import { Reads, scopePrefix } from "../../controller/index.ts";
-import {
-  isConversionAnnotation,
-  problemsOf,
-  type FieldProblem,
-  type Schema,
-} from "../../crd/index.ts";
+import { Reads } from "../../controller/index.ts";
+import { problemsOf, type FieldProblem, type Schema } from "../../crd/index.ts";
 import {
   checkKind,
   formatKey,
@@ -27,6 +23,8 @@ import {
 } from "../../resource/index.ts";
 import type { AdmissionRequest, AdmissionResponse, Call } from "../declarations.ts";
 import type { Admission, Handler } from "./declare.ts";
+import { isHousekeeping } from "./housekeeping.ts";
+import { lacksRequired } from "./required.ts";
 
 type WithSpec = KubeObject & { spec?: unknown };
 
@@ -57,7 +55,20 @@ export async function review(
 
   // The copy is of the JSON as received, so that whatever the mutator does not touch stays out of the patch.
   const copy = JSON.parse(toJson(given)) as KubeObject;
-  const result = await admission.handler?.(copy, judging.context(stored ?? undefined));
+  let result: unknown;
+  try {
+    result = await admission.handler?.(copy, judging.context(stored ?? undefined));
+  } catch (error) {
+    const isExplained =
+      isInstance(error, TypeError) &&
+      !request.subResource &&
+      (await lacksRequired(given, { kind: admission.kind, call }).catch(() => false));
+    if (!isExplained) throw error;
+    return {
+      allowed: true,
+      warnings: ["A mutator has left the object alone, as it lacks a required field"],
+    };
+  }
   if (result !== copy && isRecord(result) && result.kind === given.kind && "metadata" in result)
     throw new TypeError(
       "mutate returned a new object, which would be ignored. Edit its argument instead",
@@ -67,42 +78,6 @@ export async function review(
     operations.length > 0
       ? Buffer.from(call.json.stringify(operations)).toString("base64")
       : undefined,
-  );
-}
-
-/**
- * Whether an update only removes finalizers, or only prunes `managedFields`, as a migration does.
- * Neither may be held up by an object that was invalid already, or that could never be deleted.
- */
-function isHousekeeping(object: KubeObject, stored: KubeObject): boolean {
-  const [now, before] = [object.metadata?.finalizers ?? [], stored.metadata?.finalizers ?? []];
-  if (now.some((name) => !before.includes(name))) return false;
-  if (now.length === before.length && !hasLostManagers(object, stored)) return false;
-  const rest = ({ metadata, ...content }: KubeObject): unknown => {
-    const {
-      finalizers: _finalizers,
-      managedFields: _managed,
-      generation: _generation,
-      annotations = {},
-      ...kept
-    } = metadata;
-    return [
-      content,
-      kept,
-      Object.fromEntries(
-        Object.entries(annotations).filter(
-          ([key]) => !key.startsWith(scopePrefix) && !isConversionAnnotation(key),
-        ),
-      ),
-    ];
-  };
-  return isSameData(rest(object), rest(stored));
-}
-
-function hasLostManagers(object: KubeObject, stored: KubeObject): boolean {
-  const versions = new Set(object.metadata?.managedFields?.map(({ apiVersion }) => apiVersion));
-  return (
-    stored.metadata?.managedFields?.some(({ apiVersion }) => !versions.has(apiVersion)) ?? false
   );
 }
 
@@ -161,9 +136,7 @@ class Judging {
   }
 
   get client(): Client {
-    const { client, aborting: signal } = this.#call;
-    return (this.#client ??= client.with({
-      signal,
+    return (this.#client ??= this.#call.ownClient().with({
       guard: this.#request.dryRun ? refuseInDryRun : undefined,
     }));
   }
@@ -196,7 +169,10 @@ class Judging {
       },
       get: async (kind, key) => (await this.#reads(kind)).get(kind, key) as never,
       list: async (kind, options) => (await this.#reads(kind)).list(kind, options) as never,
-      settings: (settings) => settings.current,
+      settings: (settings) => {
+        this.#call.checkCaller();
+        return settings.current;
+      },
     };
     return withCostlyMembers(context, this);
   }
@@ -228,6 +204,7 @@ class Judging {
 
   async #reads(kind: Kind): Promise<Reads> {
     const { sources, synced, aborting } = this.#call;
+    this.#call.checkCaller();
     checkKind(kind);
     if (!sources.some((source) => kindId(source.kind) === kindId(kind)))
       throw new TypeError(

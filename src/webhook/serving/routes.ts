@@ -8,11 +8,13 @@ import {
   type Cancellation,
   type Clock,
 } from "../../base/index.ts";
+import type { ApiClient } from "../../client/index.ts";
 import { classOf, TimeoutError } from "../../controller/index.ts";
 import { UnknownVersionError, type JsonCodec } from "../../crd/index.ts";
 import { ExactNumbers } from "../../json/index.ts";
 import type {
   AdmissionRequest,
+  AdmissionResponse,
   AdmissionWebhook,
   Call,
   ConversionRequest,
@@ -23,7 +25,8 @@ import { Refusal } from "./body.ts";
 import type { Route } from "./server.ts";
 
 /** What all the calls of one webhook share. */
-export interface RouteHost extends Pick<Call, "logger" | "client" | "sources"> {
+export interface RouteHost extends Pick<Call, "logger" | "sources"> {
+  readonly client: ApiClient;
   readonly clock: Clock;
   readonly synced: (aborting: Cancellation) => Promise<void>;
 }
@@ -59,8 +62,20 @@ function caller(host: RouteHost, timeoutMs: number) {
   const limiter = new LogLimiter(clock);
   return async <T>(
     work: (call: Call) => Promise<T>,
-    { aborting, json }: Pick<Call, "aborting" | "json">,
+    {
+      aborting,
+      json,
+      isFromApiServer,
+    }: Pick<Call, "aborting" | "json"> & { isFromApiServer: boolean },
   ): Promise<T> => {
+    const checkCaller = (): void => {
+      if (!isFromApiServer) throw new Refusal(403, "This webhook answers only the API server");
+    };
+    const ownClient = (): ApiClient => {
+      checkCaller();
+      return client.with({ signal: aborting });
+    };
+    const synced = (): Promise<void> => host.synced(aborting);
     const timer = clock.after(timeoutMs, () =>
       aborting.abort(
         new TimeoutError(`The webhook took longer than its timeoutMs of ${timeoutMs}`),
@@ -69,7 +84,7 @@ function caller(host: RouteHost, timeoutMs: number) {
     try {
       return await new Promise<T>((resolve, reject) => {
         onAbort(aborting, () => reject(aborting.reason));
-        work({ aborting, json, logger, client, sources, synced: () => host.synced(aborting) }).then(
+        work({ aborting, json, logger, checkCaller, ownClient, sources, synced }).then(
           resolve,
           reject,
         );
@@ -79,6 +94,8 @@ function caller(host: RouteHost, timeoutMs: number) {
       const allowed = limiter.allow(messageOf(err).slice(0, 200));
       if (allowed && isAbandoned)
         logger.warn(allowed, "The API server stopped waiting for the webhook, which was too slow");
+      else if (allowed && isInstance(err, Refusal))
+        logger.warn(allowed, "A call that did not come from the API server was refused");
       else if (allowed) logError(logger, { err, ...allowed }, "The webhook failed");
       throw err;
     } finally {
@@ -89,18 +106,24 @@ function caller(host: RouteHost, timeoutMs: number) {
 
 export function admissionRoute(webhook: AdmissionWebhook, host: RouteHost): Route {
   const call = caller(host, webhook.timeoutMs);
-  return async (body, aborting) => {
+  return async (body, { aborting, isFromApiServer }) => {
     const json = new ExactNumbers();
     const { apiVersion, kind, request } = readReview<AdmissionRequest>(body, {
       kind: "AdmissionReview",
       json,
     });
-    const verdict = await call((each) => webhook.review(request, each), { aborting, json }).catch(
-      (error: unknown) => {
-        // Not a denial, so that `failurePolicy` decides.
-        throw new Refusal(500, `The webhook failed with ${classOf(error)}. ${logged}`);
-      },
-    );
+    const reviewing = call((each) => webhook.review(request, each), {
+      aborting,
+      json,
+      isFromApiServer,
+    });
+    const verdict = await reviewing.catch((error: unknown): AdmissionResponse => {
+      if (isInstance(error, Refusal)) throw error;
+      const message = `The webhook failed with ${classOf(error)}. ${logged}`;
+      if (webhook.deniesOnFailure) return { allowed: false, status: { code: 500, message } };
+      // Not a denial, so that `failurePolicy` decides.
+      throw new Refusal(500, message);
+    });
     const response = { uid: request.uid, patchType: verdict.patch && "JSONPatch", ...verdict };
     return JSON.stringify({ apiVersion, kind, response });
   };
@@ -108,7 +131,7 @@ export function admissionRoute(webhook: AdmissionWebhook, host: RouteHost): Rout
 
 export function conversionRoute(webhook: ConversionWebhook, host: RouteHost): Route {
   const call = caller(host, conversionMs);
-  return async (body, aborting) => {
+  return async (body, { aborting, isFromApiServer }) => {
     const json = new ExactNumbers();
     const { apiVersion, kind, request } = readReview<ConversionRequest>(body, {
       kind: "ConversionReview",
@@ -116,7 +139,11 @@ export function conversionRoute(webhook: ConversionWebhook, host: RouteHost): Ro
     });
     if (!Array.isArray(request.objects) || !request.objects.every(isRecord))
       throw new Refusal(400, "The review has no list of objects");
-    const outcome = await call((each) => webhook.convert(request, each), { aborting, json }).then(
+    const outcome = await call((each) => webhook.convert(request, each), {
+      aborting,
+      json,
+      isFromApiServer,
+    }).then(
       (convertedObjects) => ({ convertedObjects, result: { status: "Success" } }),
       (error: unknown) => {
         const message =

@@ -16,8 +16,11 @@ import {
 import { BodyReader, Refusal } from "./body.ts";
 import { RouteMetrics } from "./metrics.ts";
 
-/** Answers a review with JSON, or rejects with a `Refusal`. `done` fires when the caller has gone. */
-export type Route = (body: string, done: Cancellation) => Promise<string>;
+/** Answers a review with JSON, or rejects with a `Refusal`. `aborting` fires when the caller has gone. */
+export type Route = (
+  body: string,
+  call: { readonly aborting: Cancellation; readonly isFromApiServer: boolean },
+) => Promise<string>;
 
 interface Options {
   readonly routes: ReadonlyMap<string, Route>;
@@ -118,7 +121,11 @@ export class WebhookServer {
         throw new Refusal(404, "There is no webhook at this path");
       if (route !== undefined && request.method !== "POST")
         throw new Refusal(405, "A review is sent with POST");
-      if (route !== undefined) body = await route(await this.#bodies.read(request, done), done);
+      if (route !== undefined)
+        body = await route(await this.#bodies.read(request, done), {
+          aborting: done,
+          isFromApiServer: true,
+        });
     } catch (err) {
       const isRefusal = isInstance(err, Refusal);
       if (!isRefusal && err !== ended)

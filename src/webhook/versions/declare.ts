@@ -43,6 +43,7 @@ export function versionWebhooks(
     name: `${name}.${crdName}`,
     path: `/${name}/${crdName}`,
     timeoutMs: 10_000,
+    mayRead: false,
     sources: [],
     entry: (around) => ({
       name: `${name}.${crdName}.${operator}.keelson.dev`,
