@@ -26,7 +26,14 @@ export function webhookObjects(install: Install): object[] {
       metadata: {
         ...each.metadata,
         labels,
-        ...fieldsWhen(usesCertManager, { annotations: injection(webhooks.service) }),
+        ...(each.metadata?.annotations
+          ? {
+              annotations: {
+                ...each.metadata.annotations,
+                ...fieldsWhen(usesCertManager, injection(webhooks.service)),
+              },
+            }
+          : fieldsWhen(usesCertManager, { annotations: injection(webhooks.service) })),
       },
     })),
   ];

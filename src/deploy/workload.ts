@@ -8,6 +8,7 @@ import type {
   TopologySpreadConstraint,
 } from "../kinds/index.ts";
 import { serviceName, type Draft } from "../resource/index.ts";
+import { privatePathsAnnotation } from "../webhook/index.ts";
 import { certDir, defaultPorts, metadataOf, type Install } from "./install.ts";
 import { when } from "./template.ts";
 
@@ -22,7 +23,7 @@ interface Tuning {
   readonly env: readonly Draft<EnvVar>[];
   readonly container: Draft<Container>;
   readonly pod?: Draft<PodSpec>;
-  readonly podMetadata?: object;
+  readonly podMetadata?: (annotations: Readonly<Record<string, string>>) => object;
   readonly spread?: (
     overNodes: Draft<TopologySpreadConstraint>,
   ) => Draft<TopologySpreadConstraint>[];
@@ -64,7 +65,14 @@ export function deployment(install: Install, tuning: Tuning): Draft<Deployment> 
         : []),
     ],
   };
-  const template = { metadata: { labels, ...tuning.podMetadata }, spec };
+  const hasPrivatePaths = webhooks?.configurations.some(
+    ({ metadata }) => metadata?.annotations?.[privatePathsAnnotation],
+  );
+  const own = {
+    labels,
+    annotations: hasPrivatePaths ? { [privatePathsAnnotation]: "true" } : undefined,
+  };
+  const template = { metadata: tuning.podMetadata?.(own.annotations ?? {}) ?? own, spec };
   return {
     apiVersion: "apps/v1",
     kind: "Deployment",

@@ -24,10 +24,10 @@ export function requirementsOf(
   const subject = { kind: "ServiceAccount", name: serviceAccount, namespace };
   const resources = [...new Set(services.flatMap(({ kinds = [] }) => kinds))].filter(isResource);
   const placement = placementFor(options, namespace);
-  const { port, service, configurationName: name } = placement;
+  const { port, service } = placement;
   const address = serviceAddress(placement);
   const around = { namespace: service.namespace, namespaces: options.namespaces };
-  const configurations = configurationsOf(webhooks, { name, address, around }).map(
+  const configurations = configurationsOf(webhooks, { placement, address, around }).map(
     ({ object }) => object,
   );
   return {

@@ -69,6 +69,8 @@ export function hooksSettings(
       labels: { "app.kubernetes.io/name": "shell-operator" },
       files: isMounted ? files : undefined,
       clientCa: of("CLIENT_CA") || undefined,
+      hasPrivatePaths: !of("CLIENT_CA"),
+      deployment: undefined,
       isLocal,
       registersItself: true,
     });

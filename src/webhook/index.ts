@@ -25,8 +25,10 @@ export {
   configurationKinds,
   configurationsOf,
   conversionStanza,
+  privatePathsOf,
   serviceAddress,
   type Configuration,
 } from "./registration/objects.ts";
 export { WebhookRuntime } from "./serving/runtime.ts";
 export { versionWebhooks } from "./versions/declare.ts";
+export { privatePathsAnnotation } from "./registration/path-policy.ts";

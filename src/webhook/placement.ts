@@ -20,6 +20,8 @@ export interface WebhookOptions {
   readonly certDir?: string | undefined;
   /** A CA as PEM text, or its file. Only clients with a certificate that it has signed can connect. */
   readonly clientCa?: string | undefined;
+  /** Default: on, unless there is a `clientCa`. Keelson then adds a random segment to the path of each handler in the webhook configurations. */
+  readonly privatePaths?: boolean | undefined;
   /** For an API server on loopback: listens there too, and registers that URL. */
   readonly local?: boolean | undefined;
 }
@@ -42,6 +44,9 @@ export interface Placement {
   readonly labels: Readonly<Record<string, string>>;
   readonly files: CertificateFiles | undefined;
   readonly clientCa: string | undefined;
+  readonly hasPrivatePaths: boolean;
+  /** That of `keelson manifests`, which tells whether replicas of an earlier release are left. */
+  readonly deployment: { readonly namespace: string; readonly name: string } | undefined;
   readonly isLocal: boolean;
   /** Whether the server creates its configurations. Otherwise they are installed with the operator. */
   readonly registersItself: boolean;
@@ -50,7 +55,16 @@ export interface Placement {
 export function checkWebhookOptions(options: WebhookOptions): void {
   checkOptionNames(options, {
     of: "webhooks",
-    known: ["port", "host", "service", "configurationName", "certDir", "clientCa", "local"],
+    known: [
+      "port",
+      "host",
+      "service",
+      "configurationName",
+      "certDir",
+      "clientCa",
+      "privatePaths",
+      "local",
+    ],
   });
   const { port, service } = options;
   checkNumbers({ "webhooks.port": port }, { min: 0, max: 65_535, isInteger: true });
@@ -64,7 +78,16 @@ export function checkWebhookOptions(options: WebhookOptions): void {
 
 /** Webhook configurations are cluster-scoped, so `configurationName` tells installs apart. */
 export function placementOf(
-  { port, host, service, configurationName, certDir, clientCa, local = false }: WebhookOptions,
+  {
+    port,
+    host,
+    service,
+    configurationName,
+    certDir,
+    clientCa,
+    privatePaths,
+    local = false,
+  }: WebhookOptions,
   install: {
     name: string;
     namespace: string;
@@ -89,6 +112,8 @@ export function placementOf(
         ? undefined
         : { cert: `${certDir}/tls.crt`, key: `${certDir}/tls.key`, ca: `${certDir}/ca.crt` },
     clientCa,
+    hasPrivatePaths: privatePaths ?? clientCa === undefined,
+    deployment: local ? undefined : { namespace, name: install.name },
     isLocal: local,
     registersItself: local,
   };

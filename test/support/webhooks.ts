@@ -90,13 +90,13 @@ export function shopsOf(w, options) {
 }
 
 /** A Service that the API server can reach without a cluster network. Like a real one, it leads only to ready replicas. */
-export async function serviceTo(w, replicas) {
+export async function serviceTo(w, replicas, isReady = (each) => each.inspect().isReady) {
   let turn = 0;
   const calls = new Map();
   const { port } = await listening(
     w,
     createServer((socket) => {
-      const ready = replicas().filter((each) => each.inspect().isReady);
+      const ready = replicas().filter(isReady);
       const chosen = ready[turn++ % ready.length];
       // A release that has no webhooks is ready with no port open.
       const target = chosen?.inspect().ports.webhooks;

@@ -69,10 +69,10 @@ function workloadOf(install: Install, operator: string): unknown[] {
         ...when(`not ${spread}`, fallback),
         ...within(`range ${spread}`, [computed(".")]),
       ],
-      podMetadata: {
+      podMetadata: (annotations) => ({
         labels: withFixed("$.Values.podLabels", install.selector),
-        annotations: computed("$.Values.podAnnotations"),
-      },
+        annotations: withFixed("$.Values.podAnnotations", annotations),
+      }),
     }),
     ...when("$.Values.podDisruptionBudget.enabled", disruptionBudget(install)),
   ];

@@ -1,13 +1,14 @@
 import { apiClientOf } from "../../client/index.ts";
 import { selectionFor } from "../../controller/index.ts";
 import type { Resource } from "../../crd/index.ts";
-import { CustomResourceDefinition, Secret } from "../../kinds/index.ts";
+import { CustomResourceDefinition, Deployment, Secret } from "../../kinds/index.ts";
 import { resourceName } from "../../resource/index.ts";
 import {
   configurationKinds,
   createWebhookRuntime,
   keepMigrated,
   placementOf,
+  privatePathsOf,
   type Placement,
   type WebhookRuntime,
   type Webhooks,
@@ -65,8 +66,8 @@ export function webhookService(webhooks: Webhooks, place: PlacementFor = placeme
             around,
             client: client.with({ fieldManager: options.name }),
           });
-          for (const [{ path }, caches] of runtime.caches) {
-            for (const { view, isOptional } of caches.sources)
+          for (const { path, sources: live } of runtime.caches.values()) {
+            for (const { view, isOptional } of live)
               host.caches.push({ user: path.slice(1), view, isOptional });
           }
           await runtime.start();
@@ -96,17 +97,28 @@ function registrationNeeds(webhooks: Webhooks, placement: Placement): Permission
   const { admission, conversion } = webhooks;
   const { isLocal, registersItself, files, configurationName, secretName, service } = placement;
   const [follow, names] = [["get", "list", "watch"], [configurationName]];
+  const hasPrivatePaths = (type: string): boolean =>
+    privatePathsOf(webhooks, { type, placement }).length > 0;
   const types = isLocal
     ? (["mutate", "validate"] as const)
     : [...new Set(admission.map(({ type }) => type))];
   const needs = types.flatMap((type): Permission[] => {
     const kind = configurationKinds[type];
-    if (!registersItself) return files ? [] : [{ kind, names, verbs: [...follow, "patch"] }];
+    if (!registersItself)
+      return files && !hasPrivatePaths(type) ? [] : [{ kind, names, verbs: [...follow, "patch"] }];
     return [
       { kind, names, verbs: [...follow, "patch", "update", ...(isLocal ? ["delete"] : [])] },
       { kind, verbs: ["create"] },
     ];
   });
+  const { deployment } = placement;
+  if (deployment && types.some(hasPrivatePaths))
+    needs.push({
+      kind: Deployment,
+      namespaces: [deployment.namespace],
+      names: [deployment.name],
+      verbs: follow,
+    });
   if (conversion.length > 0)
     needs.push({
       kind: CustomResourceDefinition,

@@ -6,6 +6,7 @@ import {
 import type { Draft, Kind } from "../../resource/index.ts";
 import type { AdmissionWebhook, Surroundings, WebhookEntry, Webhooks } from "../declarations.ts";
 import type { Placement } from "../placement.ts";
+import { privatePathsAnnotation } from "./path-policy.ts";
 
 export type Configuration = MutatingWebhookConfiguration | ValidatingWebhookConfiguration;
 export type ClientConfig = NonNullable<WebhookEntry["clientConfig"]>;
@@ -22,19 +23,43 @@ export function serviceAddress({ service }: Placement): Address {
   return (path) => ({ service: { ...service, path } });
 }
 
+export function pathIn({ service, url }: ClientConfig): string {
+  return url === undefined ? (service?.path ?? "/") : new URL(url).pathname;
+}
+
+export function withPath<T extends ClientConfig>(config: T, path: string): T {
+  const { service, url } = config;
+  return url === undefined
+    ? { ...config, service: { ...service, path } }
+    : { ...config, url: new URL(path, url).href };
+}
+
+/** The plain paths of the webhooks that are to be called at private ones. */
+export function privatePathsOf(
+  { admission }: Webhooks,
+  { type, placement }: { type: string; placement: Placement },
+): string[] {
+  const reading = admission.filter((each) => each.type === type && each.mayRead);
+  return placement.hasPrivatePaths ? reading.map(({ path }) => path) : [];
+}
+
 /** Those that have an entry. They have no `caBundle`, so applying them again leaves the stored one. */
 export function configurationsOf(
-  { admission }: Webhooks,
-  { name, address, around }: { name: string; address: Address; around: Surroundings },
+  all: Webhooks,
+  { placement, address, around }: { placement: Placement; address: Address; around: Surroundings },
 ): { kind: Kind<Configuration>; object: Draft<Configuration> }[] {
   return Object.entries(configurationKinds).flatMap(([type, kind]) => {
-    const webhooks = admission
+    const webhooks = all.admission
       .filter((each) => each.type === type)
       .map((each) => ({ ...each.entry(around), clientConfig: address(each.path) }));
+    const isPrivate = privatePathsOf(all, { type, placement }).length > 0;
     const object = {
       apiVersion: kind.apiVersion,
       kind: kind.kind,
-      metadata: { name },
+      metadata: {
+        name: placement.configurationName,
+        ...(isPrivate && { annotations: { [privatePathsAnnotation]: "true" } }),
+      },
       webhooks,
     } as Draft<Configuration>;
     return webhooks.length > 0 ? [{ kind, object }] : [];
@@ -44,6 +69,16 @@ export function configurationsOf(
 /** A CRD's `spec.conversion`. */
 export function conversionStanza(clientConfig: ClientConfig): object {
   return { strategy: "Webhook", webhook: { conversionReviewVersions: ["v1"], clientConfig } };
+}
+
+/** A Service that the configuration calls, and that is not this install's. */
+export function foreignServiceOf(
+  { webhooks = [] }: Configuration,
+  { service: own }: Placement,
+): { namespace: string; name: string } | undefined {
+  return webhooks
+    .map(({ clientConfig }) => clientConfig.service)
+    .find((each) => each && (each.name !== own.name || each.namespace !== own.namespace));
 }
 
 /** Whether another install of the operator converts this kind. */

@@ -8,11 +8,16 @@ import {
   configurationKinds,
   configurationsOf,
   conversionStanza,
+  foreignServiceOf,
   isConvertedElsewhere,
+  pathIn,
+  withPath,
   type Address,
   type ClientConfig,
   type Configuration,
 } from "./objects.ts";
+import type { PrivatePaths } from "./private-paths.ts";
+import { disown, findRegistration, registersOnce, sameVersion } from "./stored.ts";
 
 interface Options {
   readonly webhooks: Webhooks;
@@ -20,6 +25,7 @@ interface Options {
   readonly around: Surroundings;
   readonly address: Address;
   readonly client: Client;
+  readonly privatePaths: ReadonlyMap<string, PrivatePaths>;
   readonly warn: (message: string) => void;
 }
 
@@ -49,22 +55,13 @@ export class Registrar {
 
   constructor(options: Options) {
     this.#options = options;
-    this.#wanted = configurationsOf(options.webhooks, {
-      ...options,
-      name: options.placement.configurationName,
-    });
-  }
-
-  /** As shell-operator does, whose users grant only list, create and update. */
-  get registersOnce(): boolean {
-    const { registersItself, isLocal, files } = this.#options.placement;
-    return registersItself && !isLocal && files !== undefined;
+    this.#wanted = configurationsOf(options.webhooks, options);
   }
 
   /** The objects whose change calls for another look. */
   get followed(): { kind: Kind; name: string }[] {
     const { webhooks, placement } = this.#options;
-    if (this.registersOnce) return [];
+    if (registersOnce(placement)) return [];
     return [
       ...(placement.isLocal
         ? []
@@ -81,13 +78,8 @@ export class Registrar {
 
   async read(): Promise<Registered> {
     const { client, webhooks, placement } = this.#options;
-    const find = async <T extends KubeObject>(
-      kind: Kind<T>,
-      name: string,
-    ): Promise<T | undefined> =>
-      this.registersOnce
-        ? (await client.list(kind, { fields: { "metadata.name": name } }))[0]
-        : client.get(kind, { name });
+    const find = <T extends KubeObject>(kind: Kind<T>, name: string): Promise<T | undefined> =>
+      findRegistration(kind, { client, placement, name });
     // A process that was killed may have left a configuration of a type that the code no longer has.
     const kinds = placement.isLocal ? Object.values(configurationKinds) : this.#configurationKinds;
     const configurations = await Promise.all(
@@ -136,7 +128,7 @@ export class Registrar {
     { kind, wanted, stored }: Registered["configurations"][number],
     caBundle: string | undefined,
   ): Promise<void> {
-    const { client, placement, warn } = this.#options;
+    const { client, placement, privatePaths, warn } = this.#options;
     if (wanted === undefined) {
       if (stored !== undefined) await deleteChecked(kind, { client, object: stored });
       return;
@@ -144,21 +136,24 @@ export class Registrar {
 
     const made = this.#made.get(kind);
     const hasOtherCa =
-      this.registersOnce && stored?.webhooks?.[0]?.clientConfig.caBundle !== caBundle;
+      registersOnce(placement) && stored?.webhooks?.[0]?.clientConfig.caBundle !== caBundle;
     if (placement.registersItself && (made === undefined || stored === undefined || hasOtherCa)) {
-      const webhooks = wanted.webhooks?.map((each) => ({
-        ...each,
-        clientConfig: { ...each.clientConfig, caBundle },
+      const paths = privatePaths.get(kind === configurationKinds.mutate ? "mutate" : "validate");
+      const pathFor = paths?.toRegister(stored) ?? ((path: string) => path);
+      const webhooks = wanted.webhooks?.map(({ clientConfig = {}, ...entry }) => ({
+        ...entry,
+        clientConfig: { ...withPath(clientConfig, pathFor(pathIn(clientConfig))), caBundle },
       }));
       const object = {
         ...wanted,
         metadata: stored?.metadata ?? { ...wanted.metadata, labels: placement.labels },
         webhooks,
       } as Draft<Configuration>;
-      this.#made.set(
-        kind,
-        await (stored ? client.update(kind, object) : client.create(kind, object)),
-      );
+      const registered = await (stored ? client.update(kind, object) : client.create(kind, object));
+      this.#made.set(kind, registered);
+      // Calls to the earlier paths may be under way. Those of a local server went to another port.
+      if (!placement.isLocal) paths?.note(stored);
+      paths?.note(registered);
       return;
     }
     if (stored === undefined) {
@@ -218,7 +213,7 @@ export class Registrar {
       caBundle,
     };
     const conversion = conversionStanza(clientConfig);
-    if (this.registersOnce)
+    if (registersOnce(placement))
       await client.update(CustomResourceDefinition, {
         ...stored,
         spec: { ...stored.spec, conversion },
@@ -243,20 +238,10 @@ export class Registrar {
    * A server-side apply of a CRD with one version, as by Helm or Flux, removes `spec.conversion`. If we
    * owned `caBundle`, that alone would stay, and the server would reject the CRD.
    */
-  async #disown(crd: CustomResourceDefinition): Promise<void> {
-    const { name, managedFields = [] } = crd.metadata;
-    const value = managedFields.filter(({ manager }) => manager !== bundleManager);
-    if (value.length === managedFields.length || value.length === 0) return;
-    await this.#options.client.patch(
-      CustomResourceDefinition,
-      { name },
-      { json: [sameVersion(crd), { op: "replace", path: "/metadata/managedFields", value }] },
-    );
+  #disown(stored: CustomResourceDefinition): Promise<void> {
+    const { client } = this.#options;
+    return disown(CustomResourceDefinition, { client, stored, manager: bundleManager });
   }
-}
-
-function sameVersion({ metadata }: KubeObject): JsonPatchOperation {
-  return { op: "replace", path: "/metadata/resourceVersion", value: metadata.resourceVersion };
 }
 
 /** A port-forward to a real cluster is on loopback too. */
@@ -275,11 +260,10 @@ function refuseDeployed({ configurations, crds }: Registered): void {
 }
 
 /** Our certificate is not valid for another Service, so our CA in its configuration would fail every call. */
-function refuseForeign({ configurations }: Registered, { service: own }: Placement): void {
+function refuseForeign({ configurations }: Registered, placement: Placement): void {
+  const { service: own } = placement;
   for (const { stored } of configurations) {
-    const other = stored?.webhooks
-      ?.map(({ clientConfig }) => clientConfig.service)
-      .find((each) => each && (each.name !== own.name || each.namespace !== own.namespace));
+    const other = stored && foreignServiceOf(stored, placement);
     if (other === undefined) continue;
     throw new RegistrationError(
       `${stored!.kind} ${stored!.metadata.name} calls the Service ${other.namespace}/${other.name}, but this process serves ${own.namespace}/${own.name}. Run it in the namespace of its install, which outside a Pod is that of the kubeconfig's context, or set webhooks.service`,

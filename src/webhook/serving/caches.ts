@@ -9,17 +9,25 @@ import {
 
 /** The caches of one webhook. Only a call that reads them waits for them. */
 export class WebhookCaches {
+  readonly path: string;
   readonly sources: readonly LiveSource[];
   readonly #waiting = new Set<() => void>();
 
   constructor(
     declared: readonly DeclaredSource[],
     {
+      path,
       cluster,
       logger,
       namespaces,
-    }: { cluster: Cluster; logger: Logger; namespaces: readonly string[] | undefined },
+    }: {
+      path: string;
+      cluster: Cluster;
+      logger: Logger;
+      namespaces: readonly string[] | undefined;
+    },
   ) {
+    this.path = path;
     const onState = (): void => {
       if (this.#areSynced) for (const resume of this.#waiting) resume();
     };

@@ -33,7 +33,9 @@ import type { AdmissionWebhook, Surroundings, Webhooks } from "../declarations.t
 import type { Placement } from "../placement.ts";
 import { selectsNoNamespace, serviceAddress, type Address } from "../registration/objects.ts";
 import { Registrar, RegistrationError } from "../registration/registrar.ts";
+import { registersOnce } from "../registration/stored.ts";
 import { WebhookCaches } from "./caches.ts";
+import { Callers } from "./callers.ts";
 import { admissionRoute, conversionRoute, type RouteHost } from "./routes.ts";
 import { WebhookServer, type Route } from "./server.ts";
 
@@ -61,7 +63,8 @@ const maxWaitMs = 3_600_000;
 
 /** A webhook server at work, with its caches, its certificate and its registrations. */
 export class WebhookRuntime {
-  readonly caches: ReadonlyMap<AdmissionWebhook, WebhookCaches>;
+  /** By their sources, which the entries of one validator share. */
+  readonly caches = new Map<AdmissionWebhook["sources"], WebhookCaches>();
   port: number | undefined;
   readonly #webhooks: Webhooks;
   readonly #host: WebhookHost;
@@ -81,12 +84,11 @@ export class WebhookRuntime {
     this.#webhooks = webhooks;
     this.#host = host;
     this.#repairs = new TokenBucket({ burst: 20, refillMs: 10_000 }, host.clock.now());
-    this.caches = new Map(
-      webhooks.admission.map((each) => [
-        each,
-        new WebhookCaches(each.sources, { ...host, namespaces: host.around.namespaces }),
-      ]),
-    );
+    const { namespaces } = host.around;
+    for (const { path, sources } of webhooks.admission) {
+      if (!this.caches.has(sources))
+        this.caches.set(sources, new WebhookCaches(sources, { ...host, path, namespaces }));
+    }
   }
 
   /** Why the API server's calls would fail, if they would. */
@@ -102,8 +104,12 @@ export class WebhookRuntime {
     if (placement.isLocal) checkLoopback(cluster.connection.config.server);
     const client = this.#host.client.with({ signal });
     const source = await this.#certificateSource(client);
+    const limiter = new LogLimiter(this.#host.clock);
+    const warn = (message: string): void => limiter.allow(message) && logger.warn(message);
+    const callers = new Callers(this.#webhooks, { ...this.#host, client, signal, warn });
     this.#server = new WebhookServer({
       routes: this.#routes(),
+      callers,
       metrics,
       logger,
       clientCa: await readClientCa(placement),
@@ -118,8 +124,6 @@ export class WebhookRuntime {
       ),
     );
 
-    const limiter = new LogLimiter(this.#host.clock);
-    const warn = (message: string): void => limiter.allow(message) && logger.warn(message);
     for (const each of this.#webhooks.admission) {
       if (selectsNoNamespace(each.entry(around)))
         warn(
@@ -135,8 +139,10 @@ export class WebhookRuntime {
       around,
       address,
       client,
+      privatePaths: callers.byType,
       warn,
     }));
+    await unlessAborted(callers.prepare(), stopping);
     const secret =
       source instanceof SecretCertificates
         ? [{ kind: Secret, namespace: placement.service.namespace, name: placement.secretName }]
@@ -154,7 +160,9 @@ export class WebhookRuntime {
       this.#background.push(this.#followFiles(source, { warn, onChange: () => upkeep.again() }));
 
     await unlessAborted(this.#registered.promise, stopping);
-    for (const { view } of this.#sources) if (!stopping.aborted) view.start();
+    if (stopping.aborted) return;
+    this.#background.push(callers.keepUp());
+    for (const { view } of this.#sources) view.start();
   }
 
   async stop(): Promise<void> {
@@ -188,9 +196,10 @@ export class WebhookRuntime {
       synced: async (aborting) => caches?.synced(aborting),
     });
     return new Map([
-      ...[...this.caches].map(
-        ([each, caches]) => [each.path, admissionRoute(each, hostOf(each.path, caches))] as const,
-      ),
+      ...this.#webhooks.admission.map((each) => {
+        const host = hostOf(each.path, this.caches.get(each.sources));
+        return [each.path, admissionRoute(each, host)] as const;
+      }),
       ...this.#webhooks.conversion.map(
         (each) => [each.path, conversionRoute(each, hostOf(each.path))] as const,
       ),
@@ -241,7 +250,7 @@ export class WebhookRuntime {
       this.#registered.resolve();
       // No watch will tell of a CRD that a hook is yet to install.
       const isAwaitingCrd =
-        registrar.registersOnce && registered.crds.length < this.#webhooks.conversion.length;
+        registersOnce(placement) && registered.crds.length < this.#webhooks.conversion.length;
       return Math.min(current.againAfterMs, isAwaitingCrd ? 1_000 : maxWaitMs);
     } catch (error) {
       if (error instanceof RegistrationError) this.#registered.reject(error);

@@ -13,7 +13,9 @@ import {
   type Logger,
   type Metrics,
 } from "../../base/index.ts";
+import { plainPathOf } from "../registration/path-policy.ts";
 import { BodyReader, Refusal } from "./body.ts";
+import type { Callers } from "./callers.ts";
 import { RouteMetrics } from "./metrics.ts";
 
 /** Answers a review with JSON, or rejects with a `Refusal`. `aborting` fires when the caller has gone. */
@@ -24,6 +26,7 @@ export type Route = (
 
 interface Options {
   readonly routes: ReadonlyMap<string, Route>;
+  readonly callers: Pick<Callers, "isFromApiServer" | "noteAbandoned">;
   readonly metrics: Metrics;
   readonly logger: Logger;
   readonly clientCa: string | undefined;
@@ -105,26 +108,33 @@ export class WebhookServer {
   }
 
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const path = (request.url ?? "").split("?", 1)[0]!;
-    const route = this.#options.routes.get(path);
+    const { routes, callers } = this.#options;
+    const called = (request.url ?? "").split("?", 1)[0]!;
+    // The private part of a path stays out of logs and metrics.
+    const path = routes.has(called) ? called : plainPathOf(called);
+    const route = routes.get(path);
+    let isFromApiServer = false;
     const done = new Cancellation();
     const end = this.#meters.get(path)?.begin();
     this.#inFlight += 1;
     response.on("close", () => {
       done.abort(ended);
+      if (isFromApiServer && !response.writableEnded) callers.noteAbandoned(path);
       if (--this.#inFlight === 0) this.#onIdle();
     });
 
     let [code, body] = [200, "ok"];
     try {
-      if (route === undefined && path !== "/healthz")
-        throw new Refusal(404, "There is no webhook at this path");
+      isFromApiServer = route !== undefined && (await callers.isFromApiServer(called));
+      const isKnown =
+        route === undefined ? called === "/healthz" : isFromApiServer || called === path;
+      if (!isKnown) throw new Refusal(404, "There is no webhook at this path");
       if (route !== undefined && request.method !== "POST")
         throw new Refusal(405, "A review is sent with POST");
       if (route !== undefined)
         body = await route(await this.#bodies.read(request, done), {
           aborting: done,
-          isFromApiServer: true,
+          isFromApiServer,
         });
     } catch (err) {
       const isRefusal = isInstance(err, Refusal);

@@ -12,7 +12,7 @@ import { issue } from "../../../src/webhook/certificates/issue.ts";
 import { keelson } from "../../support/cli.ts";
 import { hooksFolder } from "../../support/hooks.ts";
 import { root } from "../../support/processes.ts";
-import { shopsOf } from "../../support/webhooks.ts";
+import { call, reviewOf, shopsOf } from "../../support/webhooks.ts";
 import { eventually, test } from "../../support/world.ts";
 
 const rules = [
@@ -148,7 +148,11 @@ test.concurrent.for(["mounted", "its own"])(
     expect(
       (await w.admin.get(ValidatingWebhookConfiguration, { name: `${w.ns}-hooks` })).webhooks[0]
         .clientConfig.service.path,
-    ).toBe("/hooks/names-example-com");
+    ).toMatch(/^\/hooks\/names-example-com\/[\da-f]{32}$/);
+    const port = { inspect: () => ({ ports: { webhooks: ports.VALIDATING } }) };
+    expect(await call(port, "/hooks/names-example-com", { body: reviewOf({}) })).toMatchObject({
+      code: 403,
+    });
 
     const create = (name) => w.admin.create(ConfigMap, { metadata: w.key(name) }, { dryRun: true });
     await eventually(async () => expect((await create("a")).data).toEqual({ by: "hook" }));
