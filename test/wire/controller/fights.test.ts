@@ -69,7 +69,12 @@ test.concurrent.for(Object.keys(fights))(
     await w.widget("a");
     const { operator, runs } = controlled(
       w,
-      { owns: [ConfigMap], reconcile: async (widget, ctx) => void (await write(widget, ctx)) },
+      {
+        owns: [ConfigMap],
+        async reconcile(widget, ctx) {
+          await write(widget, ctx);
+        },
+      },
       { clock },
     );
     const stop = startRival(w, { kind, name, undo });

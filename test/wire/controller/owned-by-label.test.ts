@@ -225,7 +225,9 @@ test.concurrent.for(["create", "apply"])(
     const { operator, stored } = controlled(w, {
       ...options,
       abortOnChange: true,
-      reconcile: async (_widget, ctx) => void (await ctx[verb](ConfigMap, { metadata })),
+      async reconcile(_widget, ctx) {
+        await ctx[verb](ConfigMap, { metadata });
+      },
     });
     await held.promise;
     await w.admin.delete(Widget, w.key("a"));

@@ -70,8 +70,9 @@ test.for(Object.entries(sound))("there is no finding for %s", async ([, options]
 /** An operator whose records outlast a case, as those of a real system do. */
 function withRecords(cleanUp) {
   const records = new Set();
-  const [, { samples, operator: ordinary }] = planted.crash[0];
-  const [App] = ordinary().requirements({ namespace: "default" }).resources;
+  const [, ordinary] = planted.crash[0];
+  const { samples } = ordinary;
+  const [App] = ordinary.operator().requirements({ namespace: "default" }).resources;
   const operator = () => {
     const made = createOperator({ name: "records" });
     made.controller(App, {

@@ -351,9 +351,9 @@ test.concurrent.for(
       await awaitAdmission(w.admin);
     }
     const outcomes = new Set();
-    for (const [kind, other, field, rest] of [
-      [V2, V1, "plan", { domains: ["a"] }],
-      [V1, V2, "legacy", { host: "a" }],
+    for (const { kind, other, field, rest } of [
+      { kind: V2, other: V1, field: "plan", rest: { domains: ["a"] } },
+      { kind: V1, other: V2, field: "legacy", rest: { host: "a" } },
     ]) {
       for (const kilobytes of [100, 140, 400]) {
         const key = w.key(`${field}-${kilobytes}`);

@@ -33,7 +33,7 @@ test.concurrent.for([
     labels: { guarded: "true" },
     validate(object, ctx) {
       seen.push([ctx.previous?.spec[field], object.spec[field]]);
-      if (object.spec[field] > 10) ctx.deny("is too many", { field: `spec.${field}` });
+      if (object.spec[field] > 10) ctx.deny("is too many", { field: `spec.${field as string}` });
     },
   });
   await serveConfined(w, operator);
@@ -125,7 +125,7 @@ test.for([
 ])("a validator that would never be called is refused (%#)", ([kind, options, why]) => {
   expect(() =>
     createOperator({ name: "a" }).validator(kind, { ...options, validate() {} }),
-  ).toThrow(new RegExp(`would never be called.*${why}`));
+  ).toThrow(new RegExp(`would never be called.*${why as string}`));
 });
 
 test.concurrent(
