@@ -12,7 +12,6 @@ export interface Readiness {
 interface Observed {
   readonly spec: {
     readonly type?: string;
-    readonly clusterIP?: string;
     readonly replicas?: number;
     readonly updateStrategy?: {
       readonly type?: string;
@@ -73,12 +72,13 @@ const rules: Readonly<Record<string, (observed: Observed) => Readiness>> = {
       spec: { replicas = 1, updateStrategy },
       status,
     } = observed;
-    if (updateStrategy?.type === "OnDelete")
-      return ready("Pods are updated only when they are deleted");
+    const counted = replicated(observed, ["replicas", "readyReplicas"]);
+    // Its Pods are updated only when somebody deletes them.
+    if (updateStrategy?.type === "OnDelete") return counted ?? ready("All replicas are ready");
     const partition = updateStrategy?.rollingUpdate?.partition ?? 0;
     const isRolling = partition === 0 && status.currentRevision !== status.updateRevision;
     return (
-      replicated(observed, ["replicas", "readyReplicas"]) ??
+      counted ??
       shortOf(observed, replicas - partition, ["updatedReplicas"]) ??
       (isRolling ? progressing("The rollout is not complete") : ready("All replicas are ready"))
     );
@@ -88,7 +88,7 @@ const rules: Readonly<Record<string, (observed: Observed) => Readiness>> = {
     if (observedGeneration === undefined) return progressing("Its controller has not seen it yet");
     const counts = [
       "currentNumberScheduled",
-      "updatedNumberScheduled",
+      ...(observed.spec.updateStrategy?.type === "OnDelete" ? [] : ["updatedNumberScheduled"]),
       "numberAvailable",
       "numberReady",
     ];
@@ -106,13 +106,14 @@ const rules: Readonly<Record<string, (observed: Observed) => Readiness>> = {
     const failure = condition("Failed");
     if (failure?.status === "True") return failed(textOf(failure));
     if (condition("Complete")?.status === "True") return ready("The Job is complete");
-    // As in kstatus, a Job that runs is as it should be.
-    return status.startTime ? ready("The Job is running") : progressing("The Job has not started");
+    if (condition("Suspended")?.status === "True") return progressing("The Job is suspended");
+    return progressing(status.startTime ? "The Job is running" : "The Job has not started");
   },
   "/Pod"(observed) {
-    const { phase, containerStatuses } = observed.status;
-    if (phase === "Succeeded" || phase === "Failed") return ready(`The Pod has ended: ${phase}`);
-    const containers = (containerStatuses ?? []) as {
+    const { phase, containerStatuses, initContainerStatuses } = observed.status;
+    if (phase === "Succeeded") return ready("The Pod has succeeded");
+    if (phase === "Failed") return failed("The Pod has failed");
+    const containers = [initContainerStatuses ?? [], containerStatuses ?? []].flat() as {
       name: string;
       state?: { waiting?: { reason?: string } };
     }[];
@@ -121,19 +122,30 @@ const rules: Readonly<Record<string, (observed: Observed) => Readiness>> = {
       ? failed(`The container ${crashing.name} keeps crashing`)
       : byCondition(observed, "Ready");
   },
-  "/PersistentVolumeClaim": ({ status }) =>
-    status.phase === "Bound" ? ready("Bound") : progressing("Not bound yet"),
-  "/Service": ({ spec }) =>
-    spec.type === "LoadBalancer" && !spec.clusterIP
-      ? progressing("It has no cluster IP yet")
-      : ready("It exists"),
+  "/PersistentVolumeClaim"({ status }) {
+    if (status.phase === "Lost") return failed("Its volume is gone");
+    return status.phase === "Bound" ? ready("Bound") : progressing("Not bound yet");
+  },
+  "/PersistentVolume"({ status }) {
+    if (status.phase === "Failed") return failed("It could not be reclaimed");
+    return status.phase === "Pending" ? progressing("It is not available yet") : ready("It exists");
+  },
+  "/Service"({ spec, status }) {
+    const { ingress = [] } = (status.loadBalancer ?? {}) as { ingress?: unknown[] };
+    return spec.type === "LoadBalancer" && ingress.length === 0
+      ? progressing("Its load balancer has no address yet")
+      : ready("It exists");
+  },
+  "/ReplicationController": (observed) =>
+    replicated(observed, ["availableReplicas", "readyReplicas"]) ?? ready("All replicas are ready"),
+  "apiregistration.k8s.io/APIService": (observed) => byCondition(observed, "Available"),
   "apiextensions.k8s.io/CustomResourceDefinition"(observed) {
     const names = observed.condition("NamesAccepted");
     return names?.status === "False" ? failed(textOf(names)) : byCondition(observed, "Established");
   },
 };
 
-/** By the rules of kstatus, for built-in kinds and for any kind with conditions. */
+/** For built-in kinds and for any kind with conditions. It follows kstatus, but work that is unfinished or has failed is never ready. */
 export function readiness(object: Frozen<KubeObject>): Readiness {
   const { apiVersion, kind, metadata } = object;
   const { spec, status: stored } = object as {
