@@ -37,14 +37,20 @@ export function compareQuantities(first: string | number, second: string | numbe
   return Math.sign(Number(toNanos(first) - toNanos(second)));
 }
 
-/** As the API server writes it. `binary` uses Ki, Mi and so on for multiples of 1,024. */
+/** Arithmetic leaves an error in a number's last digits, which rounding up would make a whole billionth. */
+function withoutNoise(value: number): number {
+  const isFraction = Number.isFinite(value) && !Number.isInteger(value);
+  return isFraction ? Number(Number(value.toPrecision(15)).toFixed(9)) : value;
+}
+
+/** As the API server writes it, to the nearest billionth. `binary` uses Ki, Mi and so on for multiples of 1,024. */
 export function formatQuantity(
   value: number,
   { format = "decimal" }: { readonly format?: "decimal" | "binary" | undefined } = {},
 ): string {
   if (format !== "decimal" && format !== "binary")
     throw new TypeError('format must be "decimal" or "binary"');
-  const nanos = toNanos(value);
+  const nanos = toNanos(withoutNoise(value));
   if (nanos === 0n) return "0";
   const isBinary = format === "binary" && nanos % (1024n * nanosPerUnit) === 0n;
   const [suffixes, base] = isBinary ? [binarySuffixes, 1024n] : [decimalSuffixes, 1000n];

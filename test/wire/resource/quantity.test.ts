@@ -55,3 +55,17 @@ test("comparison is exact, and a mistake is named", () => {
   for (const text of ["1K", "", "Gi", "1e99999", "1..2", Number.NaN])
     expect(() => parseQuantity(text)).toThrow(/is not a quantity/);
 });
+
+test("sums and multiples of quantities are formatted without the error of floating point", () => {
+  expect(formatQuantity(3 * parseQuantity("100m"))).toBe("300m");
+  expect(formatQuantity(0.3 - 0.1 - 0.2)).toBe("0");
+  expect(formatQuantity(1.1 * parseQuantity("1G"))).toBe("1100M");
+  fc.assert(
+    fc.property(fc.array(fc.nat(8_000), { maxLength: 200, size: "max" }), (millis) => {
+      const sum = millis.reduce((total, each) => total + parseQuantity(`${each}m`), 0);
+      const exact = millis.reduce((total, each) => total + each, 0);
+      expect(compareQuantities(formatQuantity(sum), `${exact}m`)).toBe(0);
+    }),
+    { seed },
+  );
+});
