@@ -42,7 +42,8 @@ export class FieldIndex {
   #update(key: string): void {
     this.#changed.delete(key);
     for (const value of this.#values.get(key) ?? []) this.#keys.delete(value, key);
-    const values = valuesAt(this.#entryAt(key)?.read(), this.#steps);
+    const entry = this.#entryAt(key);
+    const values = entry === undefined ? [] : valuesAt(entry.read(), this.#steps);
     for (const value of values) this.#keys.add(value, key);
     if (values.length > 0) this.#values.set(key, values);
     else this.#values.delete(key);

@@ -33,14 +33,35 @@ export function parseFieldPath(path: string): string[] {
   return found.map(([, plain, single, double]) => (plain ?? single ?? double)!);
 }
 
-/** The distinct strings, numbers and booleans at the path, as text. */
+/** Selectable fields of built-in kinds that are not at the path which their name suggests. */
+const actualPaths: Readonly<Record<string, readonly string[]>> = {
+  "Event:source": ["source", "component"],
+  "Job:status.successful": ["status", "succeeded"],
+};
+
+/** Built-in kinds leave a zero value out of their JSON, and still select on it. */
+const zeroValues: Readonly<Record<string, string>> = {
+  "Job:status.successful": "0",
+  "Node:spec.unschedulable": "false",
+  "Pod:spec.hostNetwork": "false",
+  "ReplicaSet:status.replicas": "0",
+  "ReplicationController:status.replicas": "0",
+};
+
+/**
+ * The distinct strings, numbers and booleans at the path, as text. As in the API server's field
+ * selectors, an absent field has its zero value. An absent label or annotation has no value.
+ */
 export function valuesAt(object: unknown, steps: readonly string[]): string[] {
+  const id = `${String(valueAtPath(object, ["kind"]))}:${steps.join(".")}`;
   let values = [object];
-  for (const name of steps) {
+  for (const name of actualPaths[id] ?? steps) {
     values = values.flatMap((value) =>
-      isRecord(value) && Object.hasOwn(value, name) ? value[name] : [],
+      isRecord(value) && Object.hasOwn(value, name) ? (value[name] ?? []) : [],
     );
   }
+  const isKeyOfMap = ["labels", "annotations"].includes(steps.at(-2) ?? "");
+  if (values.length === 0 && !isKeyOfMap) return [zeroValues[id] ?? ""];
   return [...new Set(values.filter((value) => typeof value !== "object").map(String))];
 }
 

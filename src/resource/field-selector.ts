@@ -1,3 +1,4 @@
+import { valuesAt } from "./field-path.ts";
 import { maxSelectorLength } from "./label-selector.ts";
 
 /** `{ "spec.nodeName": "node-1" }`, or kubectl's text `"status.phase!=Running"`. */
@@ -61,32 +62,11 @@ export function formatFieldSelector(requirements: readonly FieldRequirement[]): 
     .join(",");
 }
 
-/** Selectable fields of built-in kinds that are not at the path which their name suggests. */
-const actualPaths: Readonly<Record<string, string>> = {
-  "Event:source": "source.component",
-  "Job:status.successful": "status.succeeded",
-};
-
-/** Built-in kinds leave a zero value out of their JSON, and still select on it. */
-const zeroValues: Readonly<Record<string, string>> = {
-  "Job:status.successful": "0",
-  "Node:spec.unschedulable": "false",
-  "Pod:spec.hostNetwork": "false",
-  "ReplicaSet:status.replicas": "0",
-  "ReplicationController:status.replicas": "0",
-};
-
 export function matchesFields(
   requirements: readonly FieldRequirement[],
   object: { readonly kind: string },
 ): boolean {
-  return requirements.every(({ field, isEqual, value }) => {
-    const id = `${object.kind}:${field}`;
-    let actual: unknown = object;
-    for (const step of (actualPaths[id] ?? field).split(".")) {
-      actual = (actual as Record<string, unknown> | undefined)?.[step];
-    }
-    const isScalar = ["string", "number", "boolean"].includes(typeof actual);
-    return ((isScalar ? String(actual) : (zeroValues[id] ?? "")) === value) === isEqual;
-  });
+  return requirements.every(
+    ({ field, isEqual, value }) => valuesAt(object, field.split(".")).includes(value) === isEqual,
+  );
 }

@@ -104,6 +104,11 @@ export class Reads {
     }
     if (isTurnSpent()) await this.#giveWay();
     const views = this.#readableViews(kind);
+    if (options.namespace === "" && kind.scope === "Namespaced" && !options.allNamespaces) {
+      throw new TypeError(
+        "ctx.list got an empty namespace. Pass { allNamespaces: true } for all of them, or leave it out for the object's own",
+      );
+    }
     const ofOwner = options.owned ? this.linkTo(kind) : undefined;
     const isEverywhere = options.allNamespaces || (ofOwner?.isByLabel && !options.namespace);
     const query = {

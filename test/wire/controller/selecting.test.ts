@@ -1,4 +1,4 @@
-import { ConfigMap, Secret } from "keelson/kinds";
+import { ConfigMap, Pod, Secret } from "keelson/kinds";
 import { expect } from "vitest";
 import { controlled } from "../../support/controlled.ts";
 import { Widget } from "../../support/widget.ts";
@@ -47,6 +47,53 @@ test.concurrent(
     await eventually(() => expect(found.c).toEqual(["own"]));
   },
 );
+
+test.concurrent(
+  "a list by an absent field's zero value gives what the server gives",
+  async ({ w }) => {
+    await w.token("default");
+    const containers = [{ name: "a", image: "a" }];
+    await w.admin.create(Pod, { metadata: w.key("waiting"), spec: { containers } });
+    const placed = { containers, nodeName: "n", hostNetwork: true };
+    await w.admin.create(Pod, { metadata: w.key("placed"), spec: placed });
+    await w.widget("a");
+    const queries = [
+      { "spec.nodeName": "" },
+      { "spec.hostNetwork": "false" },
+      { "spec.hostNetwork": "" },
+    ];
+    const namesBy = (list) =>
+      Promise.all(
+        queries.map(async (fields) => (await list(fields)).map(({ metadata }) => metadata.name)),
+      );
+    const live = () => namesBy((fields) => w.admin.list(Pod, { namespace: w.ns, fields }));
+    let cached;
+    let annotated;
+    controlled(w, {
+      reads: [Pod],
+      async reconcile(_widget, ctx) {
+        annotated = await ctx.list(Pod, { fields: { "metadata.annotations.marker": "" } });
+        cached = await namesBy((fields) => ctx.list(Pod, { fields }));
+      },
+    });
+    await eventually(() => expect(cached).toEqual([["waiting"], ["waiting"], []]));
+    expect([cached, annotated]).toEqual([await live(), []]);
+
+    await w.admin.delete(Pod, w.key("waiting"));
+    await eventually(() => expect(cached).toEqual([[], [], []]));
+  },
+);
+
+test.concurrent("a list in the empty namespace is an error", async ({ w }) => {
+  await w.widget("a");
+  controlled(w, {
+    reads: [ConfigMap],
+    async reconcile(_widget, ctx) {
+      await ctx.list(ConfigMap, { namespace: "" });
+    },
+  });
+  await eventually(() => expect(w.logs.problems()[0]?.err.message).toMatch(/allNamespaces: true/));
+});
 
 test.concurrent("a path that a cache of metadata lacks is an error", async ({ w }) => {
   await w.widget("a");
