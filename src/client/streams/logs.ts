@@ -42,8 +42,12 @@ export async function* logLines(
       const lines = (rest + (piece as string)).split("\n");
       rest = lines.pop()!;
       yield* lines;
-      for (; rest.length > maxLineLength; rest = rest.slice(maxLineLength))
-        yield rest.slice(0, maxLineLength);
+      while (rest.length > maxLineLength) {
+        const splitsPair = rest.codePointAt(maxLineLength - 1)! > 0xffff;
+        const end = splitsPair ? maxLineLength - 1 : maxLineLength;
+        yield rest.slice(0, end);
+        rest = rest.slice(end);
+      }
     }
     await sent;
     if (rest !== "") yield rest;
