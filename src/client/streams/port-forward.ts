@@ -1,5 +1,5 @@
 import { Duplex } from "node:stream";
-import { checkNumbers, checkOptionNames, fitBytes } from "../../base/index.ts";
+import { checkNumbers, checkOptionNames, fitBytes, ignore } from "../../base/index.ts";
 import { Pod } from "../../kinds/index.ts";
 import type { ObjectKey } from "../../resource/index.ts";
 import { actionFailed } from "../api-error.ts";
@@ -34,6 +34,9 @@ export async function portForward(
     write: (chunk: Buffer, _encoding, done) => channels.send(dataChannel, chunk, done),
     destroy: (error, done) => (channels.close(), done(error)),
   });
+  // The end of a run, or a cut, may come when nobody uses the stream any more, and must not end the
+  // process. Whoever reads or writes it later still gets the error.
+  stream.on("error", ignore);
   // Each channel begins with the port's number, in two bytes.
   const toSkip = [2, 2];
   const listener = {
