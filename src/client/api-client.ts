@@ -41,7 +41,7 @@ import type { Discovery } from "./discovery.ts";
 import { Sender } from "./sender.ts";
 import { nestedScope, type ClientScope, type ScopeOptions } from "./scope.ts";
 import type { StreamAccess } from "./streams/channels.ts";
-import { exec, type ExecOptions, type ExecResult } from "./streams/exec.ts";
+import { exec, type AnyExecOptions, type ExecOptions, type ExecResult } from "./streams/exec.ts";
 import { logLines } from "./streams/logs.ts";
 import { portForward, type PortForwardOptions } from "./streams/port-forward.ts";
 import { afterDelete, type Written } from "./written.ts";
@@ -281,7 +281,9 @@ export class ApiClient implements Client {
     });
   }
 
-  exec(pod: ObjectKey, options: ExecOptions): Promise<ExecResult> {
+  exec(pod: ObjectKey, options: ExecOptions & { encoding?: "utf8" }): Promise<ExecResult>;
+  exec(pod: ObjectKey, options: ExecOptions & { encoding: "buffer" }): Promise<ExecResult<Buffer>>;
+  exec(pod: ObjectKey, options: AnyExecOptions): Promise<ExecResult<string | Buffer>> {
     return exec(pod, options, this.#streamAccess);
   }
 

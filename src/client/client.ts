@@ -195,8 +195,10 @@ export interface Client {
   logs(pod: ObjectKey, options?: LogOptions): AsyncIterable<string>;
 
   /** Runs a command in a container. An exit code other than 0 is a result, and not an error. */
-  exec(pod: ObjectKey, options: ExecOptions): Promise<ExecResult>;
-  /** One connection to a port of a Pod. Listen for its `error`, and call `destroy` to close it. */
+  exec(pod: ObjectKey, options: ExecOptions & { encoding?: "utf8" }): Promise<ExecResult>;
+  /** Gives the output as bytes, for a command that prints anything but UTF-8 text. */
+  exec(pod: ObjectKey, options: ExecOptions & { encoding: "buffer" }): Promise<ExecResult<Buffer>>;
+  /** One connection to a port of a Pod. Call `destroy` to close it. */
   portForward(pod: ObjectKey, options: PortForwardOptions): Promise<Duplex>;
   /** Any other request. It gives parsed JSON, or else text. Caches show its writes only by their watch. */
   request<T = unknown>(options: RawRequest): Promise<T>;

@@ -54,6 +54,21 @@ function serveExec(socket, url, run) {
   });
 }
 
+/** Protocol v4, which the API server passes on as a WebSocket. The kubelet dies if `status` is null. */
+async function serveWebSocketExec(socket, url, run) {
+  const result = await run(url.searchParams.getAll("command"), Buffer.of(), socket);
+  const { stdout = "", stderr = "", status = { status: "Success" } } = result;
+  const send = (channel, data) =>
+    new Promise((done) =>
+      socket.send(Buffer.concat([Buffer.of(channel), Buffer.from(data)]), done),
+    );
+  await send(1, stdout);
+  await send(2, stderr);
+  if (status === null) return socket.terminate();
+  await send(3, JSON.stringify(status));
+  socket.close(1000);
+}
+
 /** A Node on loopback, and on it the Pod `a`. `forward` gets the WebSocket of a port-forward. */
 export async function podOnKubelet(w, { logs, exec, forward }) {
   const server = createServer({ cert: w.plane.cert, key: w.plane.key }, logs);
@@ -61,8 +76,11 @@ export async function podOnKubelet(w, { logs, exec, forward }) {
   server.on("upgrade", (request, socket, head) => {
     const url = new URL(request.url, "https://kubelet");
     socket.on("error", () => {});
-    if (url.pathname.startsWith("/exec/")) serveExec(socket, url, exec);
-    else webSockets.handleUpgrade(request, socket, head, (opened) => forward(opened, url));
+    if (request.headers.upgrade.startsWith("SPDY")) return serveExec(socket, url, exec);
+    webSockets.handleUpgrade(request, socket, head, (opened) => {
+      if (url.pathname.startsWith("/exec/")) void serveWebSocketExec(opened, url, exec);
+      else forward(opened, url);
+    });
   });
   const { port } = await listening(w, server);
   const status = {

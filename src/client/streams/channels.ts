@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Duplex, Writable } from "node:stream";
 import * as dependencies from "#dependencies";
-import { callAll, onAbort, type Clock, type Signal } from "../../base/index.ts";
+import { callAll, onAbort, type Clock, type Signal, type Timer } from "../../base/index.ts";
 import type { TransportResponse } from "../../transport/index.ts";
 import { actionFailed } from "../api-error.ts";
 import { badResponse, type ApiRequest } from "../connection.ts";
@@ -11,6 +11,7 @@ interface Framing {
   Receiver: new (options: { maxPayload: number }) => Writable;
   Sender: new (socket: Duplex) => {
     send(data: Buffer, options: object, done?: (error?: Error | null) => void): void;
+    ping(data: Buffer, mask: boolean): void;
     pong(data: Buffer, mask: boolean): void;
     close(code: number, reason: string, mask: boolean, done: () => void): void;
   };
@@ -38,10 +39,13 @@ export interface Channels {
   close(): void;
 }
 
+/** As kubectl does, so that a proxy does not take a silent stream for idle. */
+const pingEveryMs = 5_000;
+
 /** A WebSocket in Kubernetes' channel protocol, in which the first byte of a message names its channel. */
 export async function openChannels(
   request: ApiRequest,
-  { protocol, send, signals }: StreamAccess & { protocol: string },
+  { protocol, send, signals, clock }: StreamAccess & { protocol: string },
 ): Promise<Channels> {
   const { Receiver, Sender } = dependencies.webSocket() as Framing;
   const upgrade = {
@@ -58,7 +62,16 @@ export async function openChannels(
       "it is not a WebSocket. A proxy may have dropped the Upgrade header",
     );
 
-  const [receiver, sender] = [new Receiver({ maxPayload: 32 * 1024 * 1024 }), new Sender(socket)];
+  const receiver = new Receiver({ maxPayload: 32 * 1024 * 1024 });
+  const sender = new Sender(socket);
+  let nextPing: Timer | undefined;
+  const pingLater = (): void => {
+    nextPing = clock.after(pingEveryMs, () => {
+      sender.ping(Buffer.of(), true);
+      pingLater();
+    });
+  };
+  pingLater();
   const broken = (why: string): Error =>
     actionFailed(request.action, {
       code: 0,
@@ -69,6 +82,7 @@ export async function openChannels(
   const end = (error: unknown): void => {
     const tell = onEnd;
     onEnd = undefined;
+    nextPing?.cancel();
     if (error !== undefined) socket.destroy();
     else sender.close(1000, "", true, () => socket.destroy());
     tell?.(error);
@@ -81,7 +95,10 @@ export async function openChannels(
       const stops = [request.signal, ...signals].map((signal) =>
         onAbort(signal, () => end(signal?.reason)),
       );
-      socket.on("close", () => (callAll(stops)(), receiver.end()));
+      socket.on("close", () => {
+        callAll(stops)();
+        receiver.end();
+      });
       receiver
         .on(
           "message",

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { checkNumbers, checkOptionNames, deferred } from "../../base/index.ts";
 import { Pod } from "../../kinds/index.ts";
 import type { ObjectKey } from "../../resource/index.ts";
@@ -20,28 +21,35 @@ export interface ExecOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
-export interface ExecResult {
+export interface ExecResult<Output = string> {
   readonly exitCode: number;
-  readonly stdout: string;
-  readonly stderr: string;
+  readonly stdout: Output;
+  readonly stderr: Output;
 }
 
-const [stdinChannel, statusChannel, closeChannel] = [0, 3, 255];
+export type AnyExecOptions = ExecOptions & { readonly encoding?: "utf8" | "buffer" | undefined };
+
+const stdinChannel = 0;
+const stdoutChannel = 1;
+const stderrChannel = 2;
+const statusChannel = 3;
+const closeChannel = 255;
 const pieceBytes = 32 * 1024;
 
 export async function exec(
   { namespace, name }: ObjectKey,
-  options: ExecOptions,
+  options: AnyExecOptions,
   access: StreamAccess,
-): Promise<ExecResult> {
+): Promise<ExecResult<string | Buffer>> {
   checkOptionNames(options, {
     of: "exec",
-    known: ["command", "container", "stdin", "maxOutputBytes", "timeoutMs", "signal"],
+    known: ["command", "container", "stdin", "encoding", "maxOutputBytes", "timeoutMs", "signal"],
   });
   const {
     command,
     container,
     stdin,
+    encoding = "utf8",
     maxOutputBytes = 16 * 1024 * 1024,
     timeoutMs,
     signal,
@@ -55,14 +63,20 @@ export async function exec(
     throw new TypeError(
       'command must be a list of the program and its arguments, such as ["ls", "-l"]',
     );
+  if (encoding !== "utf8" && encoding !== "buffer")
+    throw new TypeError('encoding must be "utf8" or "buffer"');
 
-  const input = stdin === undefined ? undefined : Buffer.from(stdin);
+  // To a command, empty input and none are the same.
+  const input = stdin === undefined || stdin.length === 0 ? undefined : Buffer.from(stdin);
+  // The API server translates v5, and reports success if the kubelet goes away. It passes v4 on as it
+  // is, but v4 cannot close standard input.
+  const protocol = input === undefined ? "v4.channel.k8s.io" : "v5.channel.k8s.io";
   const action: Action = { verb: "get", target: Pod, namespace, name, subresource: "exec" };
   const query = { command, container, stdin: input && true, stdout: true, stderr: true };
   const deadline = access.clock.now() + (timeoutMs ?? 0);
   const channels = await openChannels(
     { action, query, signal, timeoutMs },
-    { ...access, protocol: "v5.channel.k8s.io" },
+    { ...access, protocol },
   );
   const ended = deferred();
   const timer =
@@ -98,12 +112,23 @@ export async function exec(
       channels.send(stdinChannel, input.subarray(at, at + pieceBytes));
     channels.send(closeChannel, Buffer.of(stdinChannel));
   }
-  await ended.promise.finally(() => (timer?.cancel(), channels.close()));
+  await ended.promise.finally(() => {
+    timer?.cancel();
+    channels.close();
+  });
 
-  const [, stdout = "", stderr = "", status = ""] = received.map((pieces) =>
-    Buffer.concat(pieces).toString(),
+  const bytesOf = (channel: number): Buffer => Buffer.concat(received[channel]!);
+  const exitCode = exitCodeOf(bytesOf(statusChannel).toString(), action);
+  const result = { exitCode, stdout: bytesOf(stdoutChannel), stderr: bytesOf(stderrChannel) };
+  return encoding === "buffer" ? result : asText(result);
+}
+
+function asText({ exitCode, stdout, stderr }: ExecResult<Buffer>): ExecResult {
+  if (isUtf8(stdout) && isUtf8(stderr))
+    return { exitCode, stdout: stdout.toString(), stderr: stderr.toString() };
+  throw new TypeError(
+    `The command has ended with exit code ${exitCode}, but its output is not UTF-8 text. Pass encoding: "buffer" to get the bytes`,
   );
-  return { exitCode: exitCodeOf(status, action), stdout, stderr };
 }
 
 function exitCodeOf(text: string, action: Action): number {

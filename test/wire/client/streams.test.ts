@@ -1,6 +1,9 @@
 import { once } from "node:events";
 import { buffer } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
+import { ManualClock } from "keelson/testing";
 import { expect } from "vitest";
+import { controlled } from "../../support/controlled.ts";
 import { podOnKubelet } from "../../support/kubelet.ts";
 import { eventually, test } from "../../support/world.ts";
 
@@ -142,5 +145,71 @@ test.concurrent(
     );
     await client.request({ method: "GET", path: "/version" });
     expect(w.proxy.requests()).toHaveLength(1);
+  },
+);
+
+test.concurrent("a log line that is too long is split between characters", async ({ w }) => {
+  const line = `x${"😀".repeat(700_000)}`;
+  await podOnKubelet(w, { logs: (_request, response) => response.end(line) });
+  const pieces = [];
+  for await (const piece of w.client.logs(w.key("a"))) pieces.push(piece);
+  expect(pieces.map((piece) => piece.isWellFormed())).toEqual([true, true]);
+  expect(pieces.join("") === line).toBe(true);
+});
+
+test.concurrent("an exec rejects when the kubelet dies", async ({ w }) => {
+  const pod = await podOnKubelet(w, { exec: () => ({ stdout: "half", status: null }) });
+  for (const stdin of [undefined, ""])
+    await expect(w.client.exec(pod, { command: ["dump"], stdin })).rejects.toMatchObject({
+      reason: "Unreachable",
+    });
+});
+
+test.concurrent("exec gives bytes that are no text as they are, or says how to", async ({ w }) => {
+  const packed = gzipSync("dump");
+  const pod = await podOnKubelet(w, { exec: ([stream]) => ({ [stream]: packed }) });
+  for (const stream of ["stdout", "stderr"]) {
+    const command = [stream];
+    await expect(w.client.exec(pod, { command })).rejects.toThrow('Pass encoding: "buffer"');
+    expect((await w.client.exec(pod, { command, encoding: "buffer" }))[stream]).toEqual(packed);
+  }
+  await expect(w.client.exec(pod, { command: ["a"], encoding: "hex" })).rejects.toThrow("must be");
+});
+
+test.concurrent("a silent exec sends a ping every 5 s, until it ends", async ({ w }) => {
+  const clock = new ManualClock();
+  let kubelet;
+  const pod = await podOnKubelet(w, {
+    exec: (_command, _input, socket) => new Promise((finish) => (kubelet = { socket, finish })),
+  });
+  const client = await w.open({ kubeconfig: w.plane.kubeconfig, clock });
+  const running = client.exec(pod, { command: ["sleep"] });
+  await eventually(() => expect(kubelet).toBeDefined());
+  let pings = 0;
+  kubelet.socket.on("ping", () => (pings += 1));
+  await eventually(async () => {
+    await clock.advance(5_000);
+    expect(pings).toBeGreaterThan(1);
+  });
+  kubelet.finish({});
+  expect((await running).exitCode).toBe(0);
+});
+
+test.concurrent(
+  "a forwarded connection that a run leaves open ends with the run",
+  async ({ w }) => {
+    let isClosed = false;
+    const pod = await podOnKubelet(w, {
+      forward: (socket) => socket.on("close", () => (isClosed = true)),
+    });
+    let stream;
+    controlled(w, {
+      async reconcile(_widget, ctx) {
+        stream = await ctx.client.portForward(pod, { port: 80 });
+        stream.end("bye");
+      },
+    });
+    await w.widget("a");
+    await eventually(() => expect([isClosed, stream.closed]).toEqual([true, true]));
   },
 );
