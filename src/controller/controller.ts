@@ -93,6 +93,7 @@ export class Controller {
   readonly #metrics: ControllerMetrics;
   readonly #outOfScope: OutOfScopeObjects | undefined;
   readonly #limiter: LogLimiter;
+  readonly #warned = new Set<string>();
   readonly #cachesTried = deferred();
   /** Changes are followed from when all caches have synced and every object has been queued once. */
   #isFollowing = false;
@@ -144,6 +145,7 @@ export class Controller {
           host.controllers.flatMap(({ keys }) => keys.actors()),
         ),
       warn: (message, error) => this.#warn(message, error),
+      warnOnce: (message) => this.#warnOnce(message),
       sources: this.sources,
       client: host.client.with({ fieldManager, signal: host.halted, writes: cluster.informers }),
       metrics: this.#metrics,
@@ -344,6 +346,11 @@ export class Controller {
     } catch (error) {
       onError(error);
     }
+  }
+
+  #warnOnce(message: string): void {
+    if (!this.#warned.has(message)) this.#host.logger.warn(message);
+    this.#warned.add(message);
   }
 
   #warn(message: string, error?: unknown): void {

@@ -6,6 +6,7 @@ import {
   type Filter,
   type Selection,
 } from "../cache/index.ts";
+import { declaresObservedGeneration, isResource } from "../crd/index.ts";
 import {
   checkKind,
   checkQualifiedName,
@@ -41,6 +42,8 @@ export interface Declaration {
   readonly resyncMs: number;
   readonly timeoutMs: number;
   readonly backoff: Backoff;
+  /** Whether Keelson writes `status.observedGeneration`. */
+  readonly observesGeneration: boolean;
   readonly options: AnyControllerOptions;
 }
 
@@ -92,8 +95,16 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
     resyncMs,
     timeoutMs,
     backoff: { initialMs, maxMs, jitter: 0.1 },
+    observesGeneration:
+      Boolean(options.manageReady) && isResource(kind) && !declaresObservedGeneration(kind),
     options,
   };
+}
+
+/** Whether it takes every object of its kind in the operator's namespaces. */
+export function isUnselective({ sources: [{ filter }], options }: Declaration): boolean {
+  const hasSelector = filter.labels.length + filter.fields.length > 0 || hasOwnNamespaces(filter);
+  return !hasSelector && options.when === undefined;
 }
 
 export function declareSource(

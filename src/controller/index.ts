@@ -23,3 +23,4 @@ export { isUsable, Reads, type LiveSource } from "./run/reads.ts";
 export type { RunTracer } from "./run/runner.ts";
 export type { Stat, StatsReporter } from "./stats.ts";
 export { fightPauseMs } from "./history/fights.ts";
+export { isUnselective } from "./declaration.ts";

@@ -8,6 +8,7 @@ import {
   type Schema,
 } from "./define-resource.ts";
 import { refuse, toJsonSchema, type JsonSchema } from "./json-schema.ts";
+import { observedGenerationSchema } from "./observed-generation.ts";
 import { toStructuralSchema } from "./structural-schema.ts";
 import { otherVersionsOf, type VersionOptions } from "./versions/with-version.ts";
 
@@ -118,7 +119,11 @@ function rootSchema({ kind, definition }: Resource): JsonSchema & { type: string
         type: "object",
         // A status is written piece by piece: a first condition must not need the other fields.
         required: undefined,
-        properties: { ...status?.properties, conditions: conditionsSchema },
+        properties: {
+          ...status?.properties,
+          conditions: conditionsSchema,
+          observedGeneration: status?.properties?.observedGeneration ?? observedGenerationSchema,
+        },
       },
     },
   };

@@ -75,7 +75,7 @@ export type CustomObject<Name extends string, S extends Scope, Spec, Status> = {
   kind: Name;
   metadata: S extends "Namespaced" ? NamespacedMeta : ObjectMeta;
   spec: Spec;
-  status?: Partial<Status> & { conditions?: Condition[] };
+  status?: Partial<Status> & { conditions?: Condition[]; observedGeneration?: number };
 };
 
 /** Defines a custom resource. The one schema gives its types, its validation and its CRD. */

@@ -21,3 +21,4 @@ export {
   wholeVersionOf,
   type Converted,
 } from "./versions/incomplete.ts";
+export { declaresObservedGeneration, withUnseenDefault } from "./observed-generation.ts";

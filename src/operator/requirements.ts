@@ -1,4 +1,5 @@
-import { crdsOf, isResource } from "../crd/index.ts";
+import { crdsOf, isResource, withUnseenDefault } from "../crd/index.ts";
+import { resourceName } from "../resource/index.ts";
 import {
   configurationsOf,
   conversionStanza,
@@ -34,7 +35,9 @@ export function requirementsOf(
     resources,
     // On demand, as `keelson run` asks for the ports of an operator whose CRDs may come from elsewhere.
     get crds() {
-      return crdsOf(resources).map((crd) => {
+      const observed = services.flatMap((each) => each.observed ?? []).map(resourceName);
+      return crdsOf(resources).map((plain) => {
+        const crd = observed.includes(plain.metadata.name) ? withUnseenDefault(plain) : plain;
         const converter = webhooks.conversion.find(({ crdName }) => crdName === crd.metadata.name);
         return converter
           ? { ...crd, spec: { ...crd.spec, conversion: conversionStanza(address(converter.path)) } }

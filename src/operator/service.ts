@@ -26,6 +26,8 @@ export interface Service {
   permissions?(deployment: { options: OperatorOptions; namespace: string }): Permission[];
   /** The kinds that it watches, whose CRDs must be installed. */
   readonly kinds?: readonly Kind[];
+  /** The kinds on each of whose objects it writes `status.observedGeneration`. */
+  readonly observed?: readonly Kind[];
   /** Warnings about permissions that are not derived, and may have to be granted by hand. */
   readonly warnings?: readonly string[];
   /** Called for each `operator.run`, before any service is started. */

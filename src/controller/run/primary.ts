@@ -73,6 +73,8 @@ export class Primary {
         const patching = client.patch(kind, metadata, {
           json: [guard, ...operations],
           subresource,
+          // The caller finds and reports the fields that the server drops, so its warning would be a second one.
+          fieldValidation: subresource && "Ignore",
         });
         this.isWriting = false;
         this.object = asCached(await patching);

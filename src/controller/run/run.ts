@@ -1,6 +1,7 @@
 import {
   checkNumbers,
   deepFreeze,
+  isInstance,
   isRecord,
   onDemand,
   retryAfterOf,
@@ -19,7 +20,7 @@ import {
 import { isResource, validate } from "../../crd/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
 import type { KeyOwnership } from "../../queue/index.ts";
-import { resourceName, type ConditionUpdate, type KubeObject } from "../../resource/index.ts";
+import { resourceName, type KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import { Children } from "../children/children.ts";
 import { createChild, settleCreates } from "../children/create.ts";
@@ -28,18 +29,18 @@ import { prune } from "../children/prune.ts";
 import { takeBackChildren } from "../children/take-back.ts";
 import type { Context, Source, Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
-import { describeFailure, InvalidSpecError } from "../errors.ts";
+import { InvalidSpecError, TimeoutError } from "../errors.ts";
 import type { Finalizer } from "../finalizer.ts";
 import { rewriteDigest } from "../history/fights.ts";
 import { maxNotesPerRun, noteWrite, type RunNote } from "../history/run-log.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Dependency, Read, Tracker } from "../keys/tracker.ts";
-import type { ReconcileResult } from "../options.ts";
 import type { Stat } from "../stats.ts";
 import { Finalizing } from "./finalizing.ts";
 import { Primary } from "./primary.ts";
 import { Reads, type LiveSource } from "./reads.ts";
 import { isReady, StatusUpdate } from "./status.ts";
+import { cleaningUp, failed, reconciled, type Verdict } from "./verdict.ts";
 
 /** What all the runs of one controller share. */
 export interface RunHost {
@@ -61,6 +62,7 @@ export interface RunHost {
   readonly flow: Flow;
   /** Logs each message at most once a minute. */
   readonly warn: (message: string, error?: unknown) => void;
+  readonly warnOnce: (message: string) => void;
 }
 
 /** The object of a run. One that is not in scope is only cleaned up, or released from our finalizer. */
@@ -173,13 +175,13 @@ export class Run {
   /** Resolves to the delay that the user's code asked for, if it did. */
   async execute(): Promise<number | undefined> {
     const { record } = this.#input;
-    const { declaration, tracker } = this.#host;
-    const { options } = declaration;
+    const { tracker } = this.#host;
     if (this.#input.failed) return this.#failWith(this.#input.failed.error);
     record.hasBeenReady ||= isReady(this.#primary.object);
     if (record.unsureCreates?.length) await settleCreates(this.#childrenOptions);
     const isResync = this.#input.triggers.some(({ type }) => type === "resync");
-    if (!(await this.#finalizing.prepare({ isResync }))) return undefined;
+    const preparing = this.#finalizing.prepare({ isResync });
+    if (!(await preparing.catch((error: unknown) => this.#failWith(error)))) return undefined;
 
     let againAfterMs: number | undefined;
     if (this.#finalizing.step() === "reconcile") {
@@ -188,12 +190,9 @@ export class Run {
       // the cache has listed it, no event will run this key, so it runs again shortly.
       if (this.#reads.hasMetLoadingCache) againAfterMs = Math.min(againAfterMs ?? Infinity, 1_000);
     } else if (this.#finalizing.step() === "clean-up") {
-      const own = this.#finalizing.isHeldBy(options.finalizer?.name)
-        ? options.finalizer
-        : undefined;
-      againAfterMs = await this.#withStatus((object) => own?.cleanUp(object, this.#context()));
-      if (this.#finalizing.mayGetLateChild) againAfterMs ??= lateChildPollMs;
-      if (againAfterMs === undefined) await this.#finalizing.finish();
+      againAfterMs = await this.#withStatus((object) => this.#cleanUp(object));
+      if (againAfterMs === undefined)
+        await this.#finalizing.finish().catch((error: unknown) => this.#failWith(error));
       record.hasReleasedFinalizer = againAfterMs === undefined;
     }
     tracker.forgetReads(record, this.#tracked);
@@ -201,33 +200,47 @@ export class Run {
     return againAfterMs;
   }
 
-  async #reconcile(object: KubeObject): Promise<ReconcileResult> {
+  async #reconcile(object: KubeObject): Promise<number | undefined> {
     const { options } = this.#host.declaration;
-    const settle = (ready: Omit<ConditionUpdate, "type">): void => {
-      if (options.manageReady && !this.#input.aborting.aborted) this.#status.defaultReady(ready);
-    };
-    try {
-      await takeBackChildren(this.#host.sources, this.#childrenOptions);
-      const result = await options.reconcile(await this.#validated(object), this.#context());
-      settle({ status: "True", reason: "Reconciled" });
-      return result;
-    } catch (error) {
-      settle({ status: "False", ...describeFailure(error) });
-      throw error;
-    }
+    await takeBackChildren(this.#host.sources, this.#childrenOptions);
+    const result = await options.reconcile(await this.#validated(object), this.#context());
+    return this.#delayOf(result);
+  }
+
+  async #cleanUp(object: KubeObject): Promise<number | undefined> {
+    const { finalizer } = this.#host.declaration.options;
+    const own = this.#finalizing.isHeldBy(finalizer?.name) ? finalizer : undefined;
+    const askedMs = this.#delayOf(await own?.cleanUp(object, this.#context()));
+    return askedMs ?? (this.#finalizing.mayGetLateChild ? lateChildPollMs : undefined);
+  }
+
+  #judge(verdict: Verdict, { metadata }: KubeObject): void {
+    const { options, observesGeneration } = this.#host.declaration;
+    const observedGeneration = observesGeneration ? metadata.generation : undefined;
+    if (options.manageReady) this.#status.judge(verdict, { observedGeneration });
+  }
+
+  /** Of all the reasons to abort a run, only its timeout says something about the object. */
+  #judgeFailure(thrown: unknown, object: KubeObject): void {
+    const { aborting } = this.#input;
+    if (aborting.aborted && !isInstance(aborting.reason, TimeoutError)) return;
+    const isDeleting = object.metadata.deletionTimestamp !== undefined;
+    this.#judge(failed(aborting.aborted ? aborting.reason : thrown, { isDeleting }), object);
   }
 
   async #withStatus(
-    act: (object: KubeObject) => ReconcileResult | Promise<ReconcileResult>,
+    act: (object: KubeObject) => Promise<number | undefined>,
   ): Promise<number | undefined> {
     const { object } = this.#primary;
     let requeueAfterMs: number | undefined;
     try {
-      const result = await act(object);
+      requeueAfterMs = await act(object);
       // Code that swallowed the abort may have skipped any of its work.
       this.#input.aborting.throwIfAborted();
-      requeueAfterMs = this.#delayOf(result);
+      if (object.metadata.deletionTimestamp === undefined) this.#judge(reconciled, object);
+      else if (requeueAfterMs !== undefined) this.#judge(cleaningUp, object);
     } catch (error) {
+      this.#judgeFailure(error, object);
       await this.#writeStatus(object).catch((statusError: unknown) => {
         this.#host.warn("The status of a failed run was not written", statusError);
         this.#input.record.notBefore = this.#host.clock.now() + retryAfterOf(statusError);
@@ -242,18 +255,12 @@ export class Run {
     return this.needsStatusRetry ? minRequeueMs : requeueAfterMs;
   }
 
-  /** `when` has thrown, or the run's own status cannot be written. Ready must still say so. */
+  /** The run has failed outside the user's code, or its own status cannot be written. Ready must still say so. */
   async #failWith(error: unknown): Promise<never> {
     const { object } = this.#primary;
-    const { presence, aborting } = this.#input;
-    if (
-      this.#host.declaration.options.manageReady &&
-      presence === "in-scope" &&
-      !object.metadata.deletionTimestamp &&
-      !aborting.aborted
-    ) {
+    if (this.#input.presence === "in-scope" || object.metadata.deletionTimestamp) {
       this.#status = new StatusUpdate();
-      this.#status.defaultReady({ status: "False", ...describeFailure(error) });
+      this.#judgeFailure(error, object);
       await this.#writeStatus(object).catch((statusError: unknown) =>
         this.#host.warn("The status of a failed run was not written", statusError),
       );
@@ -315,8 +322,16 @@ export class Run {
   }
 
   /** A reconciler that keeps an ID in such a field would create its external resource again in each run. */
-  #reportDropped(dropped: readonly string[]): void {
-    const { kind } = this.#host.declaration;
+  #reportDropped(paths: readonly string[]): void {
+    const { kind, observesGeneration } = this.#host.declaration;
+    const dropped = paths.filter(
+      (path) => !observesGeneration || path !== "status.observedGeneration",
+    );
+    if (dropped.length < paths.length)
+      this.#host.warnOnce(
+        `The installed CRD ${resourceName(kind)} lacks status.observedGeneration, so Helm and Flux cannot wait for a new spec. Apply the CRD of this release`,
+      );
+    if (dropped.length === 0) return;
     const message = `The API server dropped ${dropped.join(", ")}, which the installed CRD ${resourceName(kind)} lacks. Add it to the status schema if it is not there, and apply the CRD of this release`;
     this.#host.warn(message);
     this.events.record({ type: "Warning", reason: "StatusPruned", message });

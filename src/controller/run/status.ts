@@ -12,6 +12,7 @@ import {
 } from "../../resource/index.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Primary } from "./primary.ts";
+import type { Verdict } from "./verdict.ts";
 
 /** As JSON, so that a later change to the caller's value has no effect. */
 type Fields = Map<string, string | undefined>;
@@ -36,6 +37,7 @@ export class StatusUpdate {
   #fields: Fields = new Map();
   readonly #conditions = new Map<string, ConditionUpdate>();
   #isWithdrawing = false;
+  #isJudged = false;
 
   get isEmpty(): boolean {
     return this.#calls.length + this.#conditions.size === 0 && !this.#isWithdrawing;
@@ -51,9 +53,23 @@ export class StatusUpdate {
     this.#isWithdrawing = statusOf(object)?.conditions?.some(isInvalidSpec) ?? false;
   }
 
-  /** Sets Ready, unless the run has done so itself. */
-  defaultReady(ready: Omit<ConditionUpdate, "type">): void {
-    if (!this.#conditions.has("Ready")) this.setCondition({ type: "Ready", ...ready });
+  /**
+   * Sets Ready and Stalled, unless the run has done so itself. A run that has failed or is holding up
+   * a deletion is not ready, whatever it had said before.
+   */
+  judge(
+    verdict: Verdict,
+    { observedGeneration }: { observedGeneration: number | undefined },
+  ): void {
+    const { isReady: isWell, isStalled, reason, message } = verdict;
+    const own = this.#conditions.get("Ready");
+    if (own === undefined || (own.status === "True" && !isWell))
+      this.setCondition({ type: "Ready", status: isWell ? "True" : "False", reason, message });
+    if (isStalled && !this.#conditions.has("Stalled"))
+      this.setCondition({ type: "Stalled", status: "True", reason, message });
+    this.#isJudged = true;
+    // As a function, since it is true whatever others have written meanwhile.
+    if (observedGeneration !== undefined) this.#calls.push(() => ({ observedGeneration }));
   }
 
   readonly setStatus = (given: unknown): void => {
@@ -151,10 +167,11 @@ export class StatusUpdate {
   ): JsonPatchOperation[] {
     const wanted = new Map(this.#fields);
     if (this.#conditions.size > 0 || this.#isWithdrawing) {
-      const kept = (stored?.conditions ?? []).filter(
-        (condition) =>
-          !this.#isWithdrawing || this.#conditions.has("Ready") || !isInvalidSpec(condition),
-      );
+      const isObsolete = (condition: Condition): boolean =>
+        !this.#conditions.has(condition.type) &&
+        ((this.#isWithdrawing && isInvalidSpec(condition)) ||
+          (this.#isJudged && condition.type === "Stalled"));
+      const kept = (stored?.conditions ?? []).filter((condition) => !isObsolete(condition));
       const merged = mergeConditions(kept, { updates: this.#conditions.values(), ...at });
       wanted.set("conditions", canonicalJson(merged));
     }

@@ -2,6 +2,7 @@ import { isRecord, isSameData, quote } from "../../base/index.ts";
 import { toCrd } from "../crd.ts";
 import type { Resource } from "../define-resource.ts";
 import type { JsonSchema } from "../json-schema.ts";
+import { declaresObservedGeneration } from "../observed-generation.ts";
 import { labelled, wholeVersionOf, type Converted } from "./incomplete.ts";
 import { lossOf, type OnDoubt } from "./losses.ts";
 import { mended, withRestored, type Content } from "./mend.ts";
@@ -35,6 +36,8 @@ export class Converter {
   readonly #hub: string;
   readonly #others: ReadonlyMap<string, VersionOptions>;
   readonly #schemas: ReadonlyMap<string, JsonSchema>;
+  /** The versions whose `status.observedGeneration` is the author's, and so goes through the converters. */
+  readonly #declaring: ReadonlySet<string>;
 
   /** During a rollout the installed CRD may have fields that this release lacks, and they must not be pruned. */
   constructor(
@@ -48,6 +51,10 @@ export class Converter {
     this.#hub = resource.apiVersion;
     this.#others = new Map(
       otherVersionsOf(resource).map((each) => [each.resource.apiVersion, each]),
+    );
+    const resources = [resource, ...otherVersionsOf(resource).map((each) => each.resource)];
+    this.#declaring = new Set(
+      resources.filter(declaresObservedGeneration).map(({ apiVersion }) => apiVersion),
     );
     this.#schemas = new Map(
       versions.map(({ name, schema }) => {
@@ -182,11 +189,16 @@ export class Converter {
         );
       return JSON.parse(JSON.stringify(result));
     };
-    const { conditions, ...fields } = isRecord(status) ? status : {};
+    const { conditions, ...all } = isRecord(status) ? status : {};
+    const { observedGeneration, ...declared } = all;
+    const fields = this.#declaring.has(from) ? all : declared;
+    const carried = this.#declaring.has(from) ? {} : { observedGeneration };
     const converted = {
       spec: convert("spec", spec),
       status:
-        status === undefined ? undefined : { ...(convert("status", fields) as object), conditions },
+        status === undefined
+          ? undefined
+          : { ...carried, ...(convert("status", fields) as object), conditions },
     };
     return pruned(converted, this.#schemas.get(to)!) as Content;
   }

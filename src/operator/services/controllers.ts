@@ -2,6 +2,7 @@ import * as builtIn from "../../kinds/index.ts";
 import { callAll } from "../../base/index.ts";
 import {
   Controller,
+  isUnselective,
   selectionFor,
   deletionMarkerKind,
   type Declaration,
@@ -25,6 +26,8 @@ export function controllerService(
   return {
     stage: "caches",
     kinds: declaration.sources.map(({ kind }) => kind),
+    observed:
+      declaration.observesGeneration && isUnselective(declaration) ? [declaration.kind] : [],
     warnings: escalationWarnings(declaration),
     permissions: ({ options }) => controllerNeeds(declaration, options.namespaces),
     enqueue: (key) => current?.enqueue(key, "enqueued"),

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { sleep, systemClock } from "../../base/index.ts";
 import type { Client } from "../../client/index.ts";
-import { crdsOf, type Crd } from "../../crd/index.ts";
+import type { Crd } from "../../crd/index.ts";
 import { Namespace, ServiceAccount, SubjectAccessReview } from "../../kinds/index.ts";
 import {
   defaultNamespace,
@@ -54,11 +54,13 @@ export function localOverrides({ name }: Operator): OperatorOverrides {
 }
 
 export function needsOf(operator: Operator, overrides: OperatorOverrides): Needs {
-  const { resources, rbac, webhooks } = operator.requirements({
+  const { crds, rbac, webhooks } = operator.requirements({
     ...overrides,
     namespace: "default",
   });
-  return { crds: crdsOf(resources), rbac, hasAdmission: Boolean(webhooks?.configurations.length) };
+  // A local operator registers its conversions itself, at a port of its own.
+  const local = crds.map((crd) => ({ ...crd, spec: { ...crd.spec, conversion: undefined } }));
+  return { crds: local, rbac, hasAdmission: Boolean(webhooks?.configurations.length) };
 }
 
 /** Installs the CRDs, and resolves to the token of a new ServiceAccount that has the operator's rights and no others. */
