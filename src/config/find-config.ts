@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import type { Clock } from "../base/index.ts";
 import type { ClusterConfig } from "./cluster-config.ts";
@@ -27,6 +28,8 @@ export function findConfig(where: Surroundings, options: ConfigSearch): ClusterC
     if (context === undefined) return fromKubeConfigObject(kubeconfig, clock);
     throw new TypeError("With a KubeConfig object, choose the context by its setCurrentContext");
   }
+  if (kubeconfig !== undefined) checkIsPath(kubeconfig, "kubeconfig");
+  else checkIsPath(env.KUBECONFIG ?? "", "KUBECONFIG");
   const search = { context, env, clock, mustExist: kubeconfig !== undefined };
   if (kubeconfig !== undefined) return loadKubeconfig({ ...search, paths: [kubeconfig] });
 
@@ -34,4 +37,16 @@ export function findConfig(where: Surroundings, options: ConfigSearch): ClusterC
   if (paths.length > 0) return loadKubeconfig({ ...search, paths });
   const own = context === undefined && inClusterConfig(where.serviceAccountFolder, { env, clock });
   return own || loadKubeconfig({ ...search, paths: [join(where.home, ".kube", "config")] });
+}
+
+/** Errors name the file, so content in the place of its path would put a token into the log. */
+function checkIsPath(text: string, setting: string): void {
+  // YAML, JSON, or either in base64 as a Secret holds it.
+  const isContent = /\S\s*\n\s*\S|^\s*\{|apiVersion:|^[A-Za-z\d+/]{200,}={0,2}\s*$/.test(
+    text.slice(0, 4_096),
+  );
+  if (isContent && !existsSync(text))
+    throw new TypeError(
+      `${setting} takes the path of a file, and was given its content. Save that to a file`,
+    );
 }

@@ -202,3 +202,22 @@ test("a KubeConfig of @kubernetes/client-node is a source of credentials", async
     expect([await nameOf(client), client.namespace]).toEqual([name, w.ns]);
   }
 });
+
+test("a kubeconfig's content in the place of its path is refused, and not quoted", async () => {
+  const config = {
+    apiVersion: "v1",
+    users: [{ name: "a", user: { token: "hunter2".repeat(30) } }],
+  };
+  const yaml = stringify(config);
+  for (const text of [yaml, JSON.stringify(config), yaml.replaceAll("\n", " "), btoa(yaml)]) {
+    for (const connecting of [from(w, {}, { kubeconfig: text }), from(w, { KUBECONFIG: text })]) {
+      const error = await connecting.catch((thrown) => thrown);
+      expect([error.message, error.cause]).toEqual([
+        expect.stringMatching(
+          /^kubeconfig takes the path of a file, and was given its content. Save that to a file$/i,
+        ),
+        undefined,
+      ]);
+    }
+  }
+});
