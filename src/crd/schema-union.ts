@@ -67,11 +67,10 @@ function mergeObjects(branches: readonly JsonSchema[], path: string): JsonSchema
     if (field === freeForm && rules.some(({ rule }) => rule.includes(`self.${celName(name)}`))) {
       refuse(
         `${path}.${name}`,
-        "its type differs between branches, so a rule cannot read it. Rename one",
+        "its type differs between branches, so a rule cannot read it. Rename one, or declare it in a loose branch too",
       );
     }
   }
-  const isOpen = branches.some((branch) => branch["x-kubernetes-preserve-unknown-fields"]);
   return {
     type: "object",
     required: [discriminator],
@@ -81,8 +80,12 @@ function mergeObjects(branches: readonly JsonSchema[], path: string): JsonSchema
       required: branch.required,
     })),
     ...(rules.length > 0 && { "x-kubernetes-validations": rules }),
-    ...(isOpen && { "x-kubernetes-preserve-unknown-fields": true }),
+    ...(branches.some(isOpen) && { "x-kubernetes-preserve-unknown-fields": true }),
   };
+}
+
+function isOpen(branch: JsonSchema): boolean {
+  return Boolean(branch["x-kubernetes-preserve-unknown-fields"]);
 }
 
 const celKeywords =
@@ -110,6 +113,8 @@ function mergeField(branches: readonly JsonSchema[], name: string): JsonSchema {
     .map((branch) => branch.properties?.[name])
     .filter((form) => form !== undefined);
   const [first = {}] = forms;
+  // A branch that keeps unknown fields takes any value under a name that it does not declare.
+  if (branches.some((branch) => isOpen(branch) && !branch.properties?.[name])) return freeForm;
   if (forms.every((form) => isDeepStrictEqual(form, first))) {
     // The server would put one branch's default into the objects of all the others.
     const { default: _default, ...withoutDefault } = first;

@@ -116,3 +116,24 @@ test.concurrent(
     );
   },
 );
+
+test.concurrent(
+  "a loose branch of a union takes any value for another branch's field",
+  async ({ w }) => {
+    const disk = z.discriminatedUnion("type", [
+      z.object({ type: z.literal("sized"), size: z.int() }),
+      z.looseObject({ type: z.literal("other") }),
+    ]);
+    const Thing = uniqueResource(z.object({ disk }));
+    await installCrds(w.admin, [Thing]);
+    const create = (given) =>
+      w.admin.create(Thing, { metadata: w.key("a"), spec: { disk: given } }, { dryRun: true });
+    for (const given of [
+      { type: "sized", size: 1 },
+      { type: "other", size: "large" },
+      { type: "other", size: { of: [1] } },
+    ])
+      expect((await create(given)).spec.disk).toEqual(given);
+    await expect(create({ type: "sized" })).rejects.toMatchObject({ code: 422 });
+  },
+);
