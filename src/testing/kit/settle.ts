@@ -11,6 +11,7 @@ import {
 import { fightPauseMs, maxRunsPerKey, objectOf, type PendingKey } from "../../controller/index.ts";
 import type { Operator, SharedResources } from "../../operator/index.ts";
 import { parseFieldPath } from "../../resource/index.ts";
+import { ManualClock } from "../manual-clock.ts";
 
 export interface SettleOptions {
   readonly timeoutMs: number;
@@ -131,8 +132,11 @@ export class Settling {
   }
 
   #obstacles({ ignoresFailures, ignore = [] }: SettleOptions): string[] {
-    const { caches, controllers, ownership, shards } = this.#shared;
+    const { caches, clock, controllers, ownership, shards } = this.#shared;
     const blocks = (each: PendingKey): boolean => {
+      // Only the test moves such a clock, so to wait for a later run would be in vain.
+      if (clock instanceof ManualClock && each.dueInMs > 0)
+        return each.isBackingOff && !ignoresFailures;
       if (each.isBackingOff || each.state === "failing")
         return (
           each.dueInMs === 0 ||

@@ -1,5 +1,6 @@
 import { createOperator, RetryableError } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
+import { ManualClock } from "keelson/testing";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ownWorld } from "../../support/own-plane.ts";
@@ -84,3 +85,25 @@ test.concurrent("run rejects with the reason why an operator cannot start", asyn
     run((operator) => operator.settings({ name: "absent", parse: (data) => data })),
   ).rejects.toThrow("are missing");
 });
+
+test.concurrent(
+  "under a manual clock, settled does not wait for a run that is not due",
+  async () => {
+    const clock = new ManualClock();
+    let runs = 0;
+    const reconcile = () => {
+      runs += 1;
+      return { requeueAfterMs: 1_000 };
+    };
+    const { create, settled } = await run(
+      (operator, Thing) => operator.controller(Thing, { reconcile }),
+      { clock },
+    );
+    await create("a");
+    await settled();
+    expect(runs).toBe(1);
+    await clock.advance(1_200);
+    await settled();
+    expect(runs).toBe(2);
+  },
+);
