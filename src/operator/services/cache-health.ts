@@ -26,8 +26,10 @@ export interface CacheInspection {
 /** Reports on the caches of all the other services. */
 export const cacheHealthService: Service = {
   stage: "servers",
-  create({ caches, converted, clock, options }) {
+  create({ caches, converted, cluster, options }) {
     const { staleAfterMs = 30_000 } = options.health ?? {};
+    // A cache notes its problems by the client's clock, which may not be the operator's.
+    const { clock } = cluster;
     const inspect = (cache: UsedView): CacheInspection =>
       inspectCache(cache, { now: clock.now(), staleAfterMs });
     return {

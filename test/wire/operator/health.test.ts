@@ -1,3 +1,4 @@
+import { ManualClock } from "keelson/testing";
 import { expect } from "vitest";
 import { deferred } from "../../../src/base/waiting.ts";
 import { controlled } from "../../support/controlled.ts";
@@ -52,5 +53,21 @@ test.concurrent.for([
     expect(operator.inspect()).toMatchObject({ isReady: false, caches: [{ state: "syncing" }] });
     lift();
     await eventually(() => expect(operator.inspect().isReady).toBe(true));
+  },
+);
+
+test.concurrent(
+  "a cache goes stale although the operator and its client have different clocks",
+  async ({ w }) => {
+    const { operator } = controlled(
+      w,
+      {},
+      { clock: new ManualClock(), health: { ...health, staleAfterMs: 100 } },
+    );
+    const states = () => operator.inspect().caches.map(({ state }) => state);
+    await eventually(() => expect(states()).toEqual(["synced"]));
+    w.proxy.inject({}, { type: "answer", code: 503 });
+    w.proxy.cut();
+    await eventually(() => expect(states()).toEqual(["stale"]));
   },
 );
