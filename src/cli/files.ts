@@ -1,5 +1,7 @@
 import { createReadStream, existsSync, readdirSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { decodeText } from "../base/index.ts";
+import { JsonCursor } from "../json/index.ts";
 import { maxFileBytes, parseYamlFile, type Field } from "../yaml/index.ts";
 
 /** The documents of a YAML or JSON file, or of standard input for `-`. */
@@ -18,7 +20,27 @@ export async function readDocuments(path: string): Promise<Field[]> {
       { cause },
     );
   }
-  return parseYamlFile(Buffer.concat(chunks), path === "-" ? "standard input" : path);
+  const bytes = Buffer.concat(chunks);
+  return parseYamlFile(separated(bytes) ?? bytes, path === "-" ? "standard input" : path);
+}
+
+/** JSON objects in a row, as jq prints them and kubectl reads them, as YAML documents. Nothing if it is anything else. */
+function separated(file: Buffer): Buffer | undefined {
+  const documents: string[] = [];
+  try {
+    const bytes = Buffer.from(decodeText(file));
+    const cursor = new JsonCursor(bytes);
+    for (let end = 0; cursor.hasMore(); end = cursor.position) {
+      // The line breaks stay, so that an error names the right line.
+      const breaks = bytes.toString("utf8", end, cursor.position).replace(/[^\n]/g, "");
+      const json = cursor.readJson();
+      if (!json.startsWith("{")) return undefined;
+      documents.push(`${breaks || (end > 0 ? "\n" : "")}--- ${json}`);
+    }
+  } catch {
+    return undefined;
+  }
+  return documents.length > 1 ? Buffer.from(documents.join("")) : undefined;
 }
 
 /** The Kubernetes objects of a file, also those inside a `List`. */

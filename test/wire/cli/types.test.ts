@@ -55,3 +55,18 @@ test.concurrent(
     );
   },
 );
+
+test.concurrent("types reads JSON objects in a row, as jq prints them", async ({ w }) => {
+  const crds = ["First", "Second"].map((kind) => toCrd(uniqueResource(undefined, { kind })));
+  const types = (input) => keelson(w, ["types", "-"], { input }).ended;
+  const expected = await types(crds.map((crd) => stringify(crd)).join("---\n"));
+  expect(expected.stdout).toMatch(/const First[^]*const Second/);
+  const pretty = crds.map((crd) => `${JSON.stringify(crd, null, 2)}\n`).join("");
+  for (const input of [
+    pretty,
+    crds.map((crd) => JSON.stringify(crd)).join(""),
+    Buffer.from(`\ufeff${pretty.replaceAll("\n", "\r\n")}`, "utf16le"),
+  ])
+    expect(await types(input)).toMatchObject({ code: 0, stdout: expected.stdout });
+  expect((await types(pretty.slice(0, -5))).stderr).toMatch(/not valid YAML or JSON/);
+});
