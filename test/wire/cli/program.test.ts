@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { test } from "../../support/world.ts";
-import { keelson } from "../../support/cli.ts";
+import { eventually, test } from "../../support/world.ts";
+import { keelson, project } from "../../support/cli.ts";
 
 test.concurrent(
   "help has examples, and errors have conventional codes and no stack unless asked",
@@ -24,3 +24,20 @@ test.concurrent(
     );
   },
 );
+
+test.concurrent.for([
+  [[], true],
+  [["--debug-port", "off"], false],
+])("run with %j, of an operator that declares the page", async ([flags, isOn], { w }) => {
+  project(w);
+  const file = w.file(
+    "operator.js",
+    `import { createOperator } from "keelson";
+    const operator = createOperator({ name: "a", debug: { port: 0 } });
+    operator.task({ name: "tell", run: () => console.log("ports", JSON.stringify(operator.inspect().ports)) });
+    export default operator;`,
+  );
+  const run = keelson(w, ["run", file, "--health-port", "off", "--metrics-port", "off", ...flags]);
+  await eventually(() => expect(run.stdout, run.stderr).toMatch(/^ports .*\n/m));
+  expect(/^ports .*"debug":\d/m.test(run.stdout)).toBe(isOn);
+});
