@@ -53,6 +53,8 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
   #asking: Buckets = 0n;
   #step: "claim" | "list" = "claim";
   #expired: MemberLease[] = [];
+  /** After a delete has failed, the next waits until then. */
+  #deletesFrom = -Infinity;
   #renewedAt = -Infinity;
 
   constructor(self: { name: string; identity: string }, timing: Timing) {
@@ -125,6 +127,7 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
     const { renewDeadlineMs, periodMs } = this.#timing;
     if (request.type === "delete") {
       if (outcome === "deleted") this.#peers.delete(request.lease.name);
+      else this.#deletesFrom = now + periodMs;
       return;
     }
     this.#step = request.type === "claim" ? "list" : "claim";
@@ -161,8 +164,9 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
     );
 
     const peers = [...this.#peers.values()];
+    const endOf = ({ expiresAt }: Peer): number => Math.max(expiresAt, this.#deletesFrom);
     this.#expired = peers
-      .filter(({ expiresAt, isVanished }) => !isVanished && expiresAt <= now)
+      .filter((peer) => !peer.isVanished && endOf(peer) <= now)
       .map(({ lease }) => lease);
     if (this.#state === "left") {
       this.hasLeft = own === undefined || (own.state === "left" && this.#isConfirmed);
@@ -188,7 +192,7 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
     this.dueAt =
       isOutdated || this.#expired.length > 0
         ? now
-        : Math.min(this.#renewedAt + pauseMs, ...peers.map(({ expiresAt }) => expiresAt));
+        : Math.min(this.#renewedAt + pauseMs, ...peers.map(endOf));
   }
 
   #notePeers(leases: readonly MemberLease[], now: number): void {

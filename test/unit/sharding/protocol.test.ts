@@ -57,3 +57,34 @@ test("the heir of a leader that stops is the peer that has renewed last", () => 
     });
   expect(claims.heir.identity).toBe("live");
 });
+
+test("a dead member's Lease that cannot be deleted is tried once in each period", () => {
+  const self = { name: "self", identity: "self" };
+  const claims = new Claims(self, {
+    leaseDurationMs: 15_000,
+    renewDeadlineMs: 10_000,
+    periodMs: 2_000,
+  });
+  const dead = {
+    name: "dead",
+    identity: "dead",
+    uid: "dead",
+    resourceVersion: "1",
+    state: "member",
+    buckets: 0n,
+    durationMs: 15_000,
+  };
+  const sent = { claim: 0, list: 0, delete: 0 };
+  let own;
+  for (let now = 0; now < 35_000; now = Math.max(now + 10, claims.dueAt)) {
+    const request = claims.next();
+    if (now >= 15_000) sent[request.type] += 1;
+    if (request.type === "claim")
+      own = { ...request.claim, ...self, uid: "self", resourceVersion: String(now) };
+    const outcome = { claim: own, list: [own, dead], delete: "failed" }[request.type];
+    claims.take(outcome, { request, sentAt: now, now });
+    claims.start();
+  }
+  expect(sent.delete).toBe(10);
+  expect(sent.claim + sent.list).toBeLessThanOrEqual(60);
+});
