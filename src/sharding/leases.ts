@@ -5,12 +5,18 @@ import type { Client } from "../client/index.ts";
 import { leaseSpec, type ElectionSettings } from "../election/index.ts";
 import { Lease } from "../kinds/index.ts";
 import { isLabelValue } from "../resource/index.ts";
+import { hedged } from "./hedge.ts";
 import type { ClaimRequest, LeaderLease, LeaderRequest, MemberLease } from "./protocol.ts";
 
 const groupLabel = "keelson.dev/shard-group";
 const bucketsAnnotation = "keelson.dev/buckets";
 const slotAnnotation = "keelson.dev/shard-slot";
 const stateAnnotation = "keelson.dev/shard-state";
+
+interface RequestOptions {
+  readonly signal: AbortSignal;
+  readonly timeoutMs: number;
+}
 
 export interface LeaseAccess {
   readonly client: Client;
@@ -52,11 +58,25 @@ export class Leases {
     this.#labels = { [groupLabel]: isLabelValue(name) ? name : hash("sha256", name).slice(0, 32) };
   }
 
-  get #options(): { timeoutMs: number } {
-    return { timeoutMs: Math.ceil(this.#access.settings.renewDeadlineMs / 2) };
+  sendClaim(request: ClaimRequest): Promise<MemberLease | MemberLease[] | "deleted"> {
+    return this.#hedged((options) => this.#sendClaim(request, options));
   }
 
-  async sendClaim(request: ClaimRequest): Promise<MemberLease | MemberLease[] | "deleted"> {
+  sendLeader(request: LeaderRequest): Promise<LeaderLease | undefined> {
+    return this.#hedged((options) => this.#sendLeader(request, options));
+  }
+
+  /** With the timing of an elected leader's renewals, which outlasts two lost requests in a row. */
+  #hedged<T>(send: (options: RequestOptions) => Promise<T>): Promise<T> {
+    const { clock, settings } = this.#access;
+    const timeoutMs = Math.ceil(settings.renewDeadlineMs / 2);
+    return hedged((signal) => send({ signal, timeoutMs }), { clock, afterMs: timeoutMs / 2 });
+  }
+
+  async #sendClaim(
+    request: ClaimRequest,
+    options: RequestOptions,
+  ): Promise<MemberLease | MemberLease[] | "deleted"> {
     const {
       client,
       clock,
@@ -64,7 +84,7 @@ export class Leases {
       settings: { namespace, labels },
     } = this.#access;
     if (request.type === "list")
-      return (await client.list(Lease, { namespace, labels: this.#labels, ...this.#options })).map(
+      return (await client.list(Lease, { namespace, labels: this.#labels, ...options })).map(
         memberLeaseOf,
       );
     if (request.type === "delete") {
@@ -72,7 +92,7 @@ export class Leases {
       await client.delete(
         Lease,
         { namespace, name: request.lease.name },
-        { preconditions: { uid, resourceVersion }, ...this.#options },
+        { preconditions: { uid, resourceVersion }, ...options },
       );
       return "deleted";
     }
@@ -97,22 +117,25 @@ export class Leases {
       renewTime: microTime(clock.wallTime()),
     };
     return memberLeaseOf(
-      await client[over ? "update" : "create"](Lease, { metadata, spec }, this.#options),
+      await client[over ? "update" : "create"](Lease, { metadata, spec }, options),
     );
   }
 
-  async sendLeader(request: LeaderRequest): Promise<LeaderLease | undefined> {
+  async #sendLeader(
+    request: LeaderRequest,
+    options: RequestOptions,
+  ): Promise<LeaderLease | undefined> {
     const { client, clock, settings } = this.#access;
     const key = { namespace: settings.namespace, name: settings.name };
     let lease: Lease | undefined;
-    if (request.type === "read-leader") lease = await client.get(Lease, key, this.#options);
+    if (request.type === "read-leader") lease = await client.get(Lease, key, options);
     else {
       const spec = leaseSpec(this.#leader, { ...settings, identity: request.holder, clock });
       const { labels } = settings;
       const merge = { metadata: { resourceVersion: request.over?.resourceVersion, labels }, spec };
       lease = await (request.over
-        ? client.patch(Lease, key, { merge, ...this.#options })
-        : client.create(Lease, { metadata: { ...key, labels }, spec }, this.#options));
+        ? client.patch(Lease, key, { merge, ...options })
+        : client.create(Lease, { metadata: { ...key, labels }, spec }, options));
     }
     if (lease === undefined) return undefined;
     this.#leader = lease;

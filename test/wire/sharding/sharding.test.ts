@@ -85,8 +85,7 @@ async function group(w, { reconcile = () => sleep(10), ...options } = {}) {
       count,
     ]);
   }
-  const leases = async () =>
-    (await w.admin.list(Lease, { namespace: w.ns })).filter(({ metadata }) => metadata.labels);
+  const leases = () => w.admin.list(Lease, { namespace: w.ns, labels: "keelson.dev/shard-group" });
   return { add, runs, isShared, converges, leases, leading };
 }
 
@@ -314,5 +313,22 @@ test.concurrent(
     expect(old.stdout).not.toContain("leading");
     await last.stop();
     await eventually(() => expect(old.stdout).toContain("leading"));
+  },
+);
+
+test.concurrent(
+  "a leader keeps its term and its buckets through two lost renewals in a row",
+  async ({ w }) => {
+    const { add, isShared } = await group(w);
+    const replica = await add("a");
+    await isShared(replica);
+    for (const verb of ["patch", "update"]) {
+      const renewals = () => replica.proxy.requests({ verb, resource: "leases" }).length;
+      replica.proxy.inject({ verb, resource: "leases" }, { type: "hold", times: 2 });
+      const before = renewals();
+      await eventually(() => expect(renewals()).toBeGreaterThan(before + 4));
+    }
+    await isShared(replica);
+    expect(w.logs.problems()).toEqual([]);
   },
 );
