@@ -65,9 +65,16 @@ context::jq() {
 }
 
 # Runs a jq filter on [the value] at a dotted path, or on [] if there is none. The path is data to jq,
-# and never code. [2] in it is an index, and [] stands for each item.
+# and never code. [2] in it is an index, and [] stands for each item. What follows the path, such as
+# "| length", is jq and works on the value.
 keelson::at() {
-  context::jq -r --arg path "$1" --arg apostrophe "'" '
+  local quoted="\"[^\"]*\"|'[^']*'" rest filter=$2
+  local path="^($quoted|\[(-?[0-9]*|$quoted)\]|/[[:alnum:]]|[^][[:space:]|,?=!<>+*/()\"'])*"
+  [[ $1 =~ $path ]]
+  path=${BASH_REMATCH[0]}
+  rest=${1#"$path"}
+  [[ -z $rest ]] || filter="(. as \$found | \$context | (\$found[0])${rest//\'/\"} | [.]) | $filter"
+  context::jq -r --arg path "$path" --arg apostrophe "'" '
     def walk_along($steps):
       $steps[0] as $step
       | if $steps == [] then [.]
@@ -75,12 +82,12 @@ keelson::at() {
         elif type == "object" and has($step) then .[$step] | walk_along($steps[1:])
         elif type == "array" and ($step | test("^-?[0-9]+$")) and ($step | tonumber) < length then .[$step | tonumber] | walk_along($steps[1:])
         else [] end;
-    walk_along([
+    . as $context | walk_along([
       $path
       | scan("(\\[\\])|\"([^\"]*)\"|\($apostrophe)([^\($apostrophe)]*)\($apostrophe)|([^.\\[\\]]+)")
       | if .[0] then [] else map(values)[0] end
     ])
-    | '"$2"
+    | '"$filter"
 }
 
 context::get() {

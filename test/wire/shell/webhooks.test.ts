@@ -209,6 +209,7 @@ test.concurrent(
     __on_kubernetes::my-maps::synchronization() {
       echo "got $(context::get "objects.0.object.data.'x.y'") $(context::jq -r .type)"
       context::has objects.0.filterResult && [ "$(context::get 'objects[].object.data.on') $(context::get 'objects[0].object.kind')" = '1 ConfigMap' ] && context::is_null objects.1.a && ! context::is_true objects && ! context::get --required 'a") | halt' && echo "paths work"
+      echo "$(context::get 'objects | length') $(context::get 'objects[]|.object.kind') $(context::get "absent // 'none'") $(context::get 'objects[1:]') $(context::is_true 'objects.0.object.data | has("on")' && echo has)"
     }
     __on_kubernetes::my-maps::added_or_modified() { echo "changed $(context::get object.metadata.name)"; }
     __on_schedule::schedule() { false; echo "never"; }
@@ -242,11 +243,12 @@ test.concurrent(
         "start 0",
         "got it's Synchronization",
         "paths work",
+        "1 ConfigMap none [] has",
       ]),
     );
     await w.map("b");
     await w.admin.delete(ConfigMap, w.key("b"));
     await eventually(() => expect(run.stdout).toContain("in __on_schedule::schedule"));
-    await eventually(() => expect(printed().slice(3)).toEqual(["changed b", "main Deleted"]));
+    await eventually(() => expect(printed().slice(4)).toEqual(["changed b", "main Deleted"]));
   },
 );
