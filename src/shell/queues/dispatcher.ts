@@ -1,10 +1,4 @@
-import {
-  canonicalJson,
-  messageOf,
-  TokenBucket,
-  unlessAborted,
-  type Timer,
-} from "../../base/index.ts";
+import { messageOf, TokenBucket, unlessAborted, type Timer } from "../../base/index.ts";
 import type { ApiClient } from "../../client/index.ts";
 import type { ServiceHost } from "../../operator/index.ts";
 import { WorkQueue } from "../../queue/index.ts";
@@ -225,12 +219,9 @@ export class Dispatcher {
     const { binding, type } = causes[0]!;
     const labels = { hook: hook.name, binding: binding?.name ?? "onStartup", queue };
     const event = type === "onStartup" || type === "schedule" ? type : "kubernetes";
-    const contexts = canonicalJson(
-      contextsOf(
-        hooks.find((each) => each.hook === hook)!,
-        causes,
-      ),
-    );
+    const live = hooks.find((each) => each.hook === hook)!;
+    const { json: contexts, count } = contextsOf(live, causes);
+    this.#queues.get(queue)!.splitHead(count);
     // What has happened so far is in the objects that were just read.
     for (const each of task.unlocks)
       Object.assign(this.#held.get(each) ?? {}, { causes: [], bytes: 0 });

@@ -19,11 +19,11 @@ export interface HookTask {
   readonly hook: Hook;
   causes: RunCause[];
   readonly queuedAt: number;
-  /** That of its first cause, whatever it absorbs. */
+  /** A task that may fail never takes in the causes of one that may not, as they would be lost with it. */
   readonly allowFailure: boolean;
   failures: number;
   /** The bindings whose events wait until this task has succeeded. */
-  readonly unlocks: Binding[];
+  unlocks: Binding[];
 }
 
 /** Work of our own that has its place in a queue, and may put tasks in that place. */
@@ -61,7 +61,8 @@ export class TaskQueue {
     this.#items.push(item);
     if (typeof item === "function") return;
     const waiting = this.#waiting().filter(
-      ({ hook, causes }) => hook === item.hook && causes[0]!.type !== "onStartup",
+      ({ hook, causes, allowFailure }) =>
+        hook === item.hook && allowFailure === item.allowFailure && causes[0]!.type !== "onStartup",
     );
     const [cause] = item.causes;
     if (item.hook.isV0) {
@@ -87,7 +88,10 @@ export class TaskQueue {
     )
       return head;
     const end = this.#items.findIndex(
-      (item) => typeof item === "function" || item.hook !== head.hook,
+      (item) =>
+        typeof item === "function" ||
+        item.hook !== head.hook ||
+        (head.allowFailure && !item.allowFailure),
     );
     const absorbed = this.#items.splice(1, (end < 0 ? this.#items.length : end) - 1) as HookTask[];
     const causes = [head, ...absorbed].flatMap((task) => task.causes);
@@ -97,6 +101,22 @@ export class TaskQueue {
     );
     head.unlocks.push(...absorbed.flatMap(({ unlocks }) => unlocks));
     return head;
+  }
+
+  /** Leaves the taken head with its first causes. The others become the next task. */
+  splitHead(count: number): void {
+    const head = this.#items[0] as HookTask;
+    const causes = head.causes.splice(count);
+    if (causes.length === 0) return;
+    const isLater = (binding: Binding): boolean =>
+      causes.some((cause) =>
+        binding.group === undefined
+          ? cause.type === "synchronization" && cause.binding === binding
+          : groupOfCause(cause) === binding.group,
+      );
+    const unlocks = head.unlocks.filter(isLater);
+    head.unlocks = head.unlocks.filter((binding) => !unlocks.includes(binding));
+    this.#items.splice(1, 0, { ...head, causes, unlocks, failures: 0 });
   }
 
   finish(inItsPlace: readonly (HookTask | OwnStep)[] = []): void {

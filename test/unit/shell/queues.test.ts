@@ -18,6 +18,7 @@ test("however tasks are combined, a hook gets its ungrouped events in order, and
         const [queue, pushed, got] = [new TaskQueue(), [[], []], [[], []]];
         const runHead = () => {
           const task = queue.take();
+          if (task && steps.length % 2 === 0) queue.splitHead(3);
           if (task) got[hooks.indexOf(task.hook)].push(...task.causes);
           if (task) queue.finish();
         };
@@ -108,3 +109,34 @@ test("output gives the same lines however it is cut into chunks", () =>
       expect(logs.lines.map(({ msg }) => msg)).toEqual(["é", "joined", "{not json", "last"]);
     }),
   ));
+
+test("a run that may fail never has the events of a binding that may not", () =>
+  check(
+    fc.property(fc.array(fc.boolean(), { maxLength: 400, size: "max" }), (allowed) => {
+      const queue = new TaskQueue();
+      const [strict, lenient] = [{ name: "strict" }, { name: "lenient", allowFailure: true }];
+      for (const mayFail of allowed)
+        queue.push(
+          taskOf(hooks[0], { type: "event", binding: mayFail ? lenient : strict, bytes: 1 }, 0),
+        );
+      let retried = 0;
+      for (; queue.length > 0; queue.finish()) {
+        const { allowFailure, causes } = queue.take();
+        if (!allowFailure) retried += causes.filter(({ binding }) => binding === strict).length;
+      }
+      expect(retried).toBe(allowed.filter((mayFail) => !mayFail).length);
+    }),
+    100,
+  ));
+
+test("when a run is split, a binding's events wait for the part that has its Synchronization", () => {
+  const queue = new TaskQueue();
+  const [early, late] = [{ name: "early" }, { name: "late" }];
+  queue.push(taskOf(hooks[0], { type: "event", binding: bindings[0], bytes: 1 }, 0));
+  for (const binding of [early, late])
+    queue.push(taskOf(hooks[0], { type: "synchronization", binding }, 0));
+  const head = queue.take();
+  queue.splitHead(2);
+  queue.finish();
+  expect([head.unlocks, queue.take().unlocks]).toEqual([[early], [late]]);
+});
