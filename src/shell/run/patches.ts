@@ -107,6 +107,18 @@ function addressOf(
   return async ({ client }) => ({ kind: await client.resolveKind(name, { apiVersion }), key });
 }
 
+/** An object from a binding context has these. The server refuses a create or an update with some of them. */
+const setByServer = new Set([
+  "uid",
+  "resourceVersion",
+  "generation",
+  "creationTimestamp",
+  "deletionTimestamp",
+  "deletionGracePeriodSeconds",
+  "managedFields",
+  "selfLink",
+]);
+
 function creation(item: Field, type: string): PatchOperation {
   const field = embedded(item.get("object"));
   const address = addressOf(field, field.get("metadata"));
@@ -115,8 +127,11 @@ function creation(item: Field, type: string): PatchOperation {
   return async (target) => {
     const { client, timeoutMs } = target;
     const { kind, key } = await address(target);
+    const given = field.value as UnknownObject;
+    const metadata = Object.entries(given.metadata).filter(([name]) => !setByServer.has(name));
     const object = {
-      ...(field.value as UnknownObject),
+      ...given,
+      metadata: Object.fromEntries(metadata) as UnknownObject["metadata"],
       apiVersion: kind.apiVersion,
       kind: kind.kind,
     };
