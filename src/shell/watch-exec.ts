@@ -11,6 +11,7 @@ import {
   type Logger,
 } from "../base/index.ts";
 import { withFiles } from "./run/files.ts";
+import { misplacedInterpreter } from "./run/program.ts";
 
 interface HookRun {
   /** Asked anew for each attempt. */
@@ -30,6 +31,8 @@ export async function runHook(
   program: string,
   { context, allowFailure, logger, signal }: HookRun,
 ): Promise<void> {
+  const mistake = await misplacedInterpreter(program);
+  if (mistake !== undefined) throw new Error(`Cannot run ${program}: ${mistake}`);
   const attempt = async (): Promise<void> => {
     const failure = await runOnce(program, { contexts: [context()], signal });
     if (failure === undefined || signal.aborted) return;

@@ -5,7 +5,7 @@ import { checkJqFilters } from "../../jq/index.ts";
 import { checkMonitorOptions } from "../../monitor/index.ts";
 import { maxFileBytes, parseYamlFile } from "../../yaml/index.ts";
 import { OutputLog } from "../run/output-log.ts";
-import { runProgram } from "../run/program.ts";
+import { misplacedInterpreter, runProgram } from "../run/program.ts";
 import { checkedAt } from "./bindings.ts";
 import { parseHookConfig, type HookConfig } from "./hook-config.ts";
 
@@ -41,6 +41,8 @@ export async function loadHooks(
   const hooks: Hook[] = [];
   for (const name of findHooks(folder)) {
     const path = resolve(folder, name);
+    const mistake = await misplacedInterpreter(path);
+    if (mistake !== undefined) throw new Error(`Cannot run ${name}: ${mistake}`);
     const chunks: Buffer[] = [];
     let size = 0;
     const stdout = (chunk: Buffer): void => {

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { createReadStream, readFileSync } from "node:fs";
 import type { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import {
   ignore,
   isTurnSpent,
@@ -35,6 +36,19 @@ function whyNotRunnable(path: string, { code }: NodeJS.ErrnoException): string {
   } catch {
     return "the file is gone";
   }
+}
+
+/** The system reads `#!` only as the first two bytes. With anything before it, `sh` would run the file. */
+export async function misplacedInterpreter(path: string): Promise<string | undefined> {
+  // If it cannot be read, the attempt to run it says why.
+  const start = await buffer(createReadStream(path, { end: 4_095 })).catch(() => Buffer.of());
+  const text = start.toString("latin1");
+  if (/^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)/.test(text))
+    return "it starts with a byte order mark. Save it as UTF-8 without one";
+  const lines = text.split("\n").map((line) => line.trim());
+  const index = lines.findIndex((line) => !/^(#(?!!).*)?$/.test(line));
+  if (text.startsWith("#!") || !lines[index]?.startsWith("#!")) return undefined;
+  return `its #! on line ${index + 1} must be at the very start of the file. Remove what is before it`;
 }
 
 /** Runs a program in a process group of its own, without a shell. Resolves to why it failed, if it did. */
