@@ -14,6 +14,8 @@ export function addHooksOptions(command: Command): void {
             : " <value>"),
       `env: ${variable}${fallback}`,
     );
+    if (variable.endsWith("_CLIENT_CA"))
+      option.argParser((path, earlier?: string) => (earlier ? `${earlier},${path}` : path));
     command.addOption(option.hideHelp(inertVariables.includes(variable)));
     return [variable, option.attributeName()] as const;
   });

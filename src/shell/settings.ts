@@ -39,6 +39,11 @@ export function hooksSettings(
       ),
     );
   const port = (name: string): number => number(name, { min: 0, max: 65_535, isInteger: true });
+  // In Go an unspecified address means both IP families, as no address does in Node.
+  const host = (name: string): string | undefined => {
+    const address = text(name).replace(/^\[(.*)\]$/, "$1");
+    return address === "0.0.0.0" || address === "::" ? undefined : address;
+  };
   const oneOf = <T>(name: string, choices: Readonly<Record<string, T>>): T =>
     read(name, (value) => {
       if (Object.hasOwn(choices, value.toLowerCase())) return choices[value.toLowerCase()]!;
@@ -56,7 +61,10 @@ export function hooksSettings(
       !isLocal && (existsSync(files.cert) || Boolean(given[`${type}_WEBHOOK_SERVER_CERT`]));
     const listening = isLocal
       ? { port: 0, host: "127.0.0.1" }
-      : { port: port(`${type}_WEBHOOK_LISTEN_PORT`), host: of("LISTEN_ADDRESS") };
+      : { port: port(`${type}_WEBHOOK_LISTEN_PORT`), host: host(`${type}_WEBHOOK_LISTEN_ADDRESS`) };
+    const clientCas = of("CLIENT_CA")
+      .split(/[,\n]/)
+      .flatMap((path) => path.trim() || []);
     return (ownNamespace) => ({
       ...listening,
       service: {
@@ -68,8 +76,8 @@ export function hooksSettings(
       secretName: `${of("SERVICE_NAME")}-webhook`,
       labels: { "app.kubernetes.io/name": "shell-operator" },
       files: isMounted ? files : undefined,
-      clientCa: of("CLIENT_CA") || undefined,
-      hasPrivatePaths: !of("CLIENT_CA"),
+      clientCas,
+      hasPrivatePaths: clientCas.length === 0,
       deployment: undefined,
       isLocal,
       registersItself: true,
@@ -81,7 +89,7 @@ export function hooksSettings(
   );
   const listening = {
     port: port("SHELL_OPERATOR_LISTEN_PORT"),
-    host: text("SHELL_OPERATOR_LISTEN_ADDRESS"),
+    host: host("SHELL_OPERATOR_LISTEN_ADDRESS"),
   };
   const level = oneOf("LOG_LEVEL", {
     trace: "debug",

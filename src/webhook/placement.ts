@@ -43,7 +43,8 @@ export interface Placement {
   /** Of the objects that the server makes. */
   readonly labels: Readonly<Record<string, string>>;
   readonly files: CertificateFiles | undefined;
-  readonly clientCa: string | undefined;
+  /** Each is PEM text or a path. With none, any client can connect. */
+  readonly clientCas: readonly string[];
   readonly hasPrivatePaths: boolean;
   /** That of `keelson manifests`, which tells whether replicas of an earlier release are left. */
   readonly deployment: { readonly namespace: string; readonly name: string } | undefined;
@@ -111,7 +112,7 @@ export function placementOf(
       certDir === undefined
         ? undefined
         : { cert: `${certDir}/tls.crt`, key: `${certDir}/tls.key`, ca: `${certDir}/ca.crt` },
-    clientCa,
+    clientCas: clientCa === undefined ? [] : [clientCa],
     hasPrivatePaths: privatePaths ?? clientCa === undefined,
     deployment: local ? undefined : { namespace, name: install.name },
     isLocal: local,

@@ -112,7 +112,7 @@ export class WebhookRuntime {
       callers,
       metrics,
       logger,
-      clientCa: await readClientCa(placement),
+      clientCa: (await Promise.all(placement.clientCas.map(readClientCa))).join("\n") || undefined,
     });
     this.port = await this.#server.listen(placement);
     onAbort(
@@ -286,8 +286,7 @@ function checkLoopback({ hostname }: URL): void {
   );
 }
 
-async function readClientCa({ clientCa }: Placement): Promise<string | undefined> {
-  if (clientCa === undefined) return undefined;
+async function readClientCa(clientCa: string): Promise<string> {
   try {
     const pem = clientCa.includes("-----BEGIN") ? clientCa : decodeText(await readFile(clientCa));
     expiryOf(pem);

@@ -3,11 +3,12 @@ import { join } from "node:path";
 import { ConfigMap, Namespace } from "keelson/kinds";
 import { toCrd } from "keelson";
 import { expect } from "vitest";
+import { hooksSettings } from "../../../src/shell/index.ts";
 import { hooksFolder } from "../../support/hooks.ts";
 import { isAlive } from "../../support/processes.ts";
 import { promtool } from "../../support/promtool.ts";
 import { uniqueResource, Widget } from "../../support/widget.ts";
-import { eventually, test } from "../../support/world.ts";
+import { eventually, test, times } from "../../support/world.ts";
 
 const untilGo = 'while [ ! -e "$T/go" ]; do sleep 0.05; done';
 const patches = (...operations) =>
@@ -459,3 +460,81 @@ test.concurrent(
     expect((await w.admin.get(ConfigMap, w.key("b"))).data).toEqual({ on: "yes", y: "n" });
   },
 );
+
+test("a hook whose every context has a large snapshot gets all its events, in several runs", async ({
+  w,
+}) => {
+  const hooks = hooksFolder(w);
+  const binding = {
+    name: "maps",
+    kind: "cm",
+    includeSnapshotsFrom: ["maps"],
+    ...hooks.inNamespace,
+  };
+  const config = JSON.stringify({ configVersion: "v1", kubernetes: [binding] });
+  hooks.write(
+    "a.sh",
+    `#!/bin/bash\n[ "$1" = --config ] && exec echo '${config}'\necho started\n${untilGo}\ngrep -o '"watchEvent":"Added"' "$BINDING_CONTEXT_PATH" | wc -l`,
+  );
+  const run = hooks.start();
+  await eventually(() => expect(run.stdout).toContain('"msg":"started"'));
+  await times(400, (index) => w.map(`m${index}`, { a: "x".repeat(4_096) }));
+  w.file("go", "");
+  const counts = () => run.json().flatMap(({ output, msg }) => (output && Number(msg)) || []);
+  await eventually(() =>
+    expect(
+      counts().reduce((sum, count) => sum + count, 0),
+      run.stderr,
+    ).toBe(400),
+  );
+});
+
+test.concurrent.for(["Create", "CreateOrUpdate"])(
+  "%s takes an object from a binding context",
+  async (operation, { w }) => {
+    const hooks = hooksFolder(w);
+    const target = await w.namespace();
+    await w.map("a", { a: "1" });
+    hooks.add(
+      "a.sh",
+      { kubernetes: [{ kind: "cm", ...hooks.inNamespace }] },
+      `jq '.[] | (.objects[]? // .).object | .metadata.namespace = "${target}" | {operation: "${operation}", object: .}' "$BINDING_CONTEXT_PATH" >"$KUBERNETES_PATCH_PATH"`,
+    );
+    hooks.start();
+    const copy = async () => (await w.admin.get(ConfigMap, { namespace: target, name: "a" }))?.data;
+    await eventually(async () => expect(await copy()).toEqual({ a: "1" }));
+    if (operation === "Create") return;
+    await w.map("a", { a: "2" });
+    await eventually(async () => expect(await copy()).toEqual({ a: "2" }));
+  },
+);
+
+test.concurrent.for([
+  ["\n", "its #! on line 2 must be at the very start"],
+  ["# Licence\r\n\n  ", "its #! on line 3 must be at the very start"],
+  ["\ufeff", "it starts with a byte order mark"],
+])("%j before a hook's #! is named", async ([before, message], { w }) => {
+  const hooks = hooksFolder(w);
+  hooks.write("a.sh", `${before}#!/bin/bash\nlist=(a b)`);
+  const { code, stdout, stderr } = await hooks.start().ended;
+  expect([code, stdout + stderr]).toEqual([
+    1,
+    expect.stringContaining(`Cannot run a.sh: ${message}`),
+  ]);
+});
+
+test("an unspecified address means both IP families, and client CAs are a list", () => {
+  const { operator, placements } = hooksSettings({
+    CONVERSION_WEBHOOK_LISTEN_ADDRESS: "[::1]",
+    VALIDATING_WEBHOOK_CLIENT_CA: "/a.crt, /b.crt",
+  });
+  expect([
+    operator.metrics.host,
+    placements.admission("a"),
+    placements.conversion("a"),
+  ]).toMatchObject([
+    undefined,
+    { host: undefined, clientCas: ["/a.crt", "/b.crt"] },
+    { host: "::1", clientCas: [] },
+  ]);
+});
