@@ -9,6 +9,7 @@ import {
   logError,
   messageOf,
   settlesWithin,
+  sleep,
   systemClock,
   type Logger,
   type Metrics,
@@ -35,6 +36,8 @@ interface Options {
 /** The API server keeps an idle connection for 90 s, and does not retry a call that meets its close. */
 const idleMs = 120_000;
 const headersMs = 5_000;
+const quietMs = 500;
+const maxDrainMs = 3_000;
 /** Whatever its characters, a response of this length fits into a socket's buffer of 16 KiB. */
 const smallResponseLength = 5_000;
 const ended = new Error("The review has ended. Await everything that uses its context");
@@ -48,6 +51,7 @@ export class WebhookServer {
   readonly #sockets = new Set<Socket>();
   #isClosing = false;
   #inFlight = 0;
+  #lastCallAt = -Infinity;
   #onIdle = ignore;
 
   constructor(options: Options) {
@@ -99,12 +103,24 @@ export class WebhookServer {
   /** Lets the calls in progress end. Each has its own timeout. */
   async close(): Promise<void> {
     this.#isClosing = true;
+    await this.#untilQuiet();
     const closed = new Promise((resolve) => this.#server.close(resolve));
     const idle = new Promise<void>((resolve) => (this.#onIdle = resolve));
     if (this.#inFlight > 0) await settlesWithin(idle, { timeoutMs: 10_000, clock: systemClock });
     for (const socket of this.#sockets) socket.destroy();
     await closed;
     for (const meter of this.#meters.values()) meter.stop();
+  }
+
+  /**
+   * The API server keeps its connections to a Pod that has left the Service, and a call fails if we
+   * close one as it is being sent. So busy connections get the time to be ended by a response.
+   */
+  async #untilQuiet(): Promise<void> {
+    const clock = systemClock;
+    const deadline = clock.now() + maxDrainMs;
+    const leftMs = (): number => Math.min(this.#lastCallAt + quietMs, deadline) - clock.now();
+    while (leftMs() > 0) await sleep(leftMs(), { clock });
   }
 
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -117,9 +133,11 @@ export class WebhookServer {
     const done = new Cancellation();
     const end = this.#meters.get(path)?.begin();
     this.#inFlight += 1;
+    if (route !== undefined) this.#lastCallAt = systemClock.now();
     response.on("close", () => {
       done.abort(ended);
       if (isFromApiServer && !response.writableEnded) callers.noteAbandoned(path);
+      if (route !== undefined) this.#lastCallAt = systemClock.now();
       if (--this.#inFlight === 0) this.#onIdle();
     });
 
