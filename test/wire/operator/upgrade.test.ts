@@ -1,18 +1,30 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { ConfigMap, Lease, Secret } from "keelson/kinds";
-import { expect } from "vitest";
+import { ConfigMap, Lease, Secret, ValidatingWebhookConfiguration } from "keelson/kinds";
+import { afterAll, expect } from "vitest";
+import { awaitAdmission } from "../../../src/testing/kit/await-admission.ts";
+import { lose, restore } from "../../support/backup.ts";
 import { root, script } from "../../support/processes.ts";
 import { buildRelease } from "../../support/release.ts";
+import { serviceTo } from "../../support/webhooks.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, test } from "../../support/world.ts";
 
-const releases = ["4f1df93"];
+const releases = ["4f1df93", "1b00b28"];
+
+const folder = mkdtempSync(join(tmpdir(), "keelson-releases-"));
+const builds = {};
+const built = (commit) => (builds[commit] ??= buildRelease(commit, join(folder, commit)));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+const widgetKind = `defineKind(${JSON.stringify({ ...Widget, definition: undefined })})`;
 
 /** The same program runs on each release. Its working folder decides which `keelson` it imports. */
 const program = `
   import { createOperator, defineKind, shutdownSignal } from "keelson";
   import { ConfigMap, Secret } from "keelson/kinds";
-  const Widget = defineKind(${JSON.stringify({ ...Widget, definition: undefined })});
+  const Widget = ${widgetKind};
   const operator = createOperator({ name: "shop", namespaces: [process.env.NS], leaderElection: true });
   operator.controller(Widget, {
     owns: [ConfigMap, Secret],
@@ -38,7 +50,7 @@ test.for(releases)("what %s stored is repaired, pruned and cleaned up", async (c
       ).toEqual(expected),
     );
   for (const name of ["a", "b"]) await w.widget(name, { size: 2, text: "kept,old" });
-  const old = start(await buildRelease(commit, join(w.folder, "release")));
+  const old = start(await built(commit));
   await notes(["kept,old", "kept,old"]);
   old.child.kill("SIGTERM");
   expect((await old.ended).code).toBe(0);
@@ -57,4 +69,154 @@ test.for(releases)("what %s stored is repaired, pruned and cleaned up", async (c
   expect(await w.admin.list(Lease, { namespace: w.ns })).toMatchObject([
     { spec: { leaseTransitions: 1 } },
   ]);
+});
+
+const passwords = `
+  import { randomUUID } from "node:crypto";
+  import { createOperator, defineKind, shutdownSignal } from "keelson";
+  import { ConfigMap, Secret } from "keelson/kinds";
+  const { NS, FAR, RELEASE } = process.env;
+  const operator = createOperator({ name: "shop", namespaces: [NS] });
+  operator.controller(${widgetKind}, {
+    owns: [ConfigMap, { kind: Secret, ownedBy: "label", namespaces: [FAR] }],
+    async reconcile({ metadata: { name }, spec }, ctx) {
+      await ctx.ensure(Secret, { metadata: { namespace: FAR, name }, stringData: { a: randomUUID() } });
+      await ctx.ensure(ConfigMap, { metadata: { name }, data: { a: randomUUID() } });
+      if (spec.size > 0) await ctx.apply(Secret, { metadata: { namespace: FAR, name: name + "-extra" } });
+      await ctx.prune(Secret);
+      ctx.setStatus({ note: RELEASE });
+    },
+  });
+  await operator.run({ signal: shutdownSignal() });
+`;
+
+test("children that 1b00b28 ensured or owned by label are kept, deleted and orphaned rightly, and can then be restored", async ({
+  w,
+}) => {
+  const far = await w.namespace();
+  async function runUntil(cwd, isDone) {
+    const run = w.launch(script(passwords), { cwd, env: { NS: w.ns, FAR: far, RELEASE: cwd } });
+    await eventually(async () => {
+      const widgets = await w.admin.list(Widget, { namespace: w.ns });
+      expect(
+        widgets.map(({ metadata, status }) => status?.note === cwd && metadata.name),
+        run.stderr,
+      ).toEqual(isDone);
+    });
+    run.child.kill("SIGTERM");
+    expect((await run.ended).code).toBe(0);
+  }
+  const secrets = async () =>
+    Object.fromEntries(
+      (await w.admin.list(Secret, { namespace: far })).map(({ metadata, data }) => [
+        metadata.name,
+        data?.a ?? null,
+      ]),
+    );
+  const names = ["deleted", "kept", "orphaning"];
+  for (const name of names) await w.widget(name, { size: 1 });
+  await runUntil(await built("1b00b28"), names);
+  const before = await secrets();
+  const { data } = await w.admin.get(ConfigMap, w.key("kept"));
+
+  await w.edit(Widget, "kept", { spec: { size: 0 } });
+  await w.admin.delete(Widget, w.key("deleted"));
+  await w.admin.delete(Widget, w.key("orphaning"), { propagationPolicy: "Orphan" });
+  await runUntil(root, ["kept"]);
+  const expected = { kept: before.kept, orphaning: before.orphaning, "orphaning-extra": null };
+  expect(await secrets()).toEqual(expected);
+
+  for (const [kind, key] of [
+    [ConfigMap, w.key("kept")],
+    [Secret, { namespace: far, name: "kept" }],
+    [Widget, w.key("kept")],
+  ]) {
+    const saved = await w.admin.get(kind, key);
+    await lose(w.admin, kind, key);
+    await restore(w.admin, kind, saved);
+  }
+  await runUntil(root, ["kept"]);
+  const { uid } = (await w.admin.get(Widget, w.key("kept"))).metadata;
+  expect(await w.admin.get(ConfigMap, w.key("kept"))).toMatchObject({
+    data,
+    metadata: { ownerReferences: [{ uid }] },
+  });
+  expect(await secrets()).toEqual(expected);
+});
+
+const validating = `
+  import { createOperator, defineKind, shutdownSignal } from "keelson";
+  import { ConfigMap } from "keelson/kinds";
+  const { NS, WEBHOOKS } = process.env;
+  const operator = createOperator({ name: NS, namespaces: [NS], webhooks: JSON.parse(WEBHOOKS) });
+  operator.validator(${widgetKind}, {
+    reads: [ConfigMap],
+    async validate({ spec }, ctx) {
+      if (await ctx.get(ConfigMap, { name: spec.text })) ctx.deny("is taken");
+    },
+  });
+  console.log(JSON.stringify({ manifests: operator.requirements({ namespace: NS }).webhooks.configurations }));
+  setInterval(() => console.log(JSON.stringify({ state: operator.inspect() })), 100).unref();
+  await operator.run({ signal: shutdownSignal() });
+`;
+
+// Release 4f1df93 had no webhooks.
+test("a webhook configuration of 1b00b28 fails no call through an upgrade and a rollback", async ({
+  w,
+}) => {
+  let replicas = [];
+  const { webhooks } = await serviceTo(w, () => replicas);
+  const last = (run, field) => run.json().findLast((line) => line[field])?.[field];
+  let turn = Promise.resolve();
+  const betweenWrites = (work) => (turn = turn.then(work));
+  async function rollOut(cwd) {
+    const run = w.launch(script(validating), {
+      cwd,
+      env: { NS: w.ns, WEBHOOKS: JSON.stringify(webhooks) },
+    });
+    await eventually(() => expect(last(run, "manifests"), run.stderr).toBeDefined());
+    const [manifest] = last(run, "manifests");
+    await w.admin.apply(ValidatingWebhookConfiguration, manifest, { fieldManager: "helm" });
+    await eventually(() => expect(last(run, "state")?.isReady, run.stderr).toBe(true));
+    const earlier = replicas;
+    replicas = [{ run, cwd, inspect: () => last(run, "state") }];
+    await awaitAdmission(w.admin);
+    for (const replica of earlier) {
+      const stop = async () => {
+        replica.run.child.kill("SIGTERM");
+        expect((await replica.run.ended).code).toBe(0);
+      };
+      // At its stop, 1b00b28 closes connections on which a call may be on its way.
+      await (replica.cwd === root ? stop() : betweenWrites(stop));
+    }
+    return manifest.metadata;
+  }
+  await w.map("taken", {});
+  const old = await built("1b00b28");
+  const key = await rollOut(old);
+  w.defer(() => w.admin.delete(ValidatingWebhookConfiguration, key));
+  const stored = async () =>
+    (await w.admin.get(ValidatingWebhookConfiguration, key)).webhooks[0].clientConfig;
+  const first = await stored();
+
+  const outcomes = new Set();
+  const writing = new AbortController();
+  const writer = (async () => {
+    while (!writing.signal.aborted) {
+      const widget = { metadata: w.key("a"), spec: { text: "taken" } };
+      const outcome = await betweenWrites(() =>
+        w.admin.create(Widget, widget, { dryRun: true }).catch((error) => error),
+      );
+      outcomes.add(outcome.message?.replace(/.*is taken.*/, "denied") ?? "allowed");
+    }
+  })();
+  try {
+    await rollOut(root);
+    expect((await stored()).caBundle).toBe(first.caBundle);
+    await rollOut(old);
+  } finally {
+    writing.abort();
+    await writer;
+  }
+  expect([[...outcomes], await stored()]).toEqual([["denied"], first]);
 });
