@@ -11,7 +11,9 @@ import { monitor } from "../../src/monitor/monitor.ts";
 import { startServers } from "../../src/testing/control-plane.ts";
 import { startWebhook } from "../support/admission.ts";
 import { Widget } from "../support/widget.ts";
-import { faultsOf, namespace } from "./faults.ts";
+import { faultsOf } from "./faults.ts";
+import { backupTool, checkChildrenRest, startMirror } from "./other-software.ts";
+import { namespace } from "./until.ts";
 
 /** The seed fixes what is done and in which order. Timing still differs between runs. */
 function seeded(seed) {
@@ -186,6 +188,8 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
   const [admission, orphans, escaped] = [{ delayMs: 0 }, [], new Map()];
   let isOver = false;
   let stopWebhook;
+  let stopMirror;
+  const backups = backupTool(plane.client);
   try {
     const probe = { namespace, name: "probe" };
     await plane.client.create(Widget, { metadata: probe, spec: { text: "probe" } });
@@ -197,6 +201,7 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
       hold: ({ name }) => (admission.onHold?.(name), sleep(admission.delayMs)),
       probe: () => plane.client.delete(Widget, probe, { dryRun: true }),
     });
+    stopMirror = await startMirror(plane.client, servers.asUpstream());
     noteEscapes(plane.client, escaped).catch((error) => {
       if (!isOver) writeFileSync(journal, `violation: ${error}\n`, { flag: "a" });
     });
@@ -217,6 +222,7 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
         journal: { count, add: (line) => writeFileSync(journal, `${line}\n`, { flag: "a" }) },
       }),
     );
+    faults.push(...Object.entries(backups.faults));
     const resize = async () => {
       const noteLoss = () => writeFileSync(journal, `lost replica ${Date.now()}\n`, { flag: "a" });
       if (replicas.length === 3 || (replicas.length < 5 && random(2))) replicas.push(newReplica());
@@ -241,6 +247,8 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
       orphans,
       before,
     });
+    const restoredOrCopied = await backups.check();
+    await checkChildrenRest(plane.client, { proxy, runsOf: (uid) => count(`reconciled ${uid}`) });
     const lines = readFileSync(journal, "utf8").split("\n");
     const uids = (word) =>
       new Set(lines.filter((line) => line.startsWith(word)).map((line) => line.split(" ")[1]));
@@ -289,6 +297,7 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
       faults: history.length,
       runs: count("reconciled"),
       cleanUps: cleaned.size,
+      restoredOrCopied,
       escapedFinalizer: escaped.size,
       escapedAsTheLeaderFell: uncleaned.length,
       lostLeadership: count("lost"),
@@ -304,6 +313,7 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
     isOver = true;
     await Promise.all(replicas.map((replica) => replica.stop()));
     await stopWebhook?.();
+    await stopMirror?.();
     await plane.stop();
     rmSync(folder, { recursive: true });
   }

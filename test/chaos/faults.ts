@@ -3,13 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigMap, Lease } from "keelson/kinds";
 import { compact } from "../support/etcd.ts";
 import { Widget } from "../support/widget.ts";
-
-export const namespace = "default";
-
-async function until(failure, isDone) {
-  for (const deadline = performance.now() + 120_000; !(await isDone()); await sleep(200))
-    assert(performance.now() < deadline, failure);
-}
+import { namespace, until } from "./until.ts";
 
 /**
  * The garbage collector orphans only the children that its own cache has, and later deletes any

@@ -1,4 +1,5 @@
 // One replica of the chaos run. It checks from the inside what cannot be seen from outside.
+import { randomUUID } from "node:crypto";
 import { subscribe } from "node:diagnostics_channel";
 import { appendFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -10,7 +11,7 @@ import {
   monitor,
   shutdownSignal,
 } from "keelson";
-import { ConfigMap } from "keelson/kinds";
+import { ConfigMap, Secret } from "keelson/kinds";
 import pino from "pino";
 import { Widget } from "../support/widget.ts";
 
@@ -31,7 +32,7 @@ const sentAt = new WeakMap();
 let mayWriteUntil = -Infinity;
 subscribe("http.client.request.start", ({ request }) => {
   sentAt.set(request, performance.now());
-  const isWrite = request.method !== "GET" && /\/(widgets|configmaps)/.test(request.path);
+  const isWrite = request.method !== "GET" && /\/(widgets|configmaps|secrets)/.test(request.path);
   const lateMs = performance.now() - mayWriteUntil;
   if (isWrite && lateMs > 50)
     journal(`violation: ${request.method} ${request.path} began ${lateMs} ms past the deadline`);
@@ -96,7 +97,7 @@ operator.controller(Widget, {
         ConfigMap,
         {
           metadata: { name: `${name}-${index}`, labels: { owner: uid } },
-          data: { text: spec.text },
+          data: { text: spec.text, image: "app" },
         },
         { adopt: name.startsWith("orphan") },
       );
@@ -105,6 +106,16 @@ operator.controller(Widget, {
     ctx.setStatus({ note: spec.text });
     ctx.setCondition({ type: "Ready", status: "True", reason: "Done" });
   }),
+});
+operator.controller(Widget, {
+  name: "passwords",
+  labels: { saved: "true" },
+  owns: [{ kind: Secret, ownedBy: "label", namespaces: [...namespaces, "kube-public"] }],
+  backoff: { maxMs: 2_000 },
+  async reconcile({ metadata: { name } }, ctx) {
+    await ctx.ensure(Secret, { metadata: { name }, stringData: { password: randomUUID() } });
+    await ctx.prune(Secret);
+  },
 });
 
 const events = createEventPipeline({ client });
