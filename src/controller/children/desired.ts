@@ -40,6 +40,7 @@ export function desiredChild(
     uid: undefined,
     resourceVersion: undefined,
     managedFields: undefined,
+    labels: link.selectedLabels(draft.metadata?.labels as KubeObject["metadata"]["labels"]),
     annotations: withoutMarks(draft.metadata?.annotations),
   });
   const isSecret = isConfidential(kind);

@@ -5,14 +5,17 @@ import {
   controllerOf,
   formatIdentity,
   formatKey,
+  formatLabelSelector,
   formatOrigin,
   identityOf,
+  matchesLabels,
   originAnnotation,
   ownerAnnotation,
   ownerLabel,
   type Draft,
   type Kind,
   type KubeObject,
+  type LabelRequirement,
   type ObjectKey,
   type ObjectMeta,
   type OwnerReference,
@@ -24,9 +27,12 @@ export interface LinkOptions {
   readonly kind: Kind;
   /** For children that are owned by label: the namespaces in which they are looked for. */
   readonly byLabel: { readonly namespaces: readonly string[] | undefined } | undefined;
+  /** The label selector of each item of `owns` for this kind. */
+  readonly selectors?: readonly (readonly LabelRequirement[])[];
 }
 
 type Marks = Pick<ObjectMeta, "labels" | "annotations" | "ownerReferences">;
+type Labels = Readonly<Record<string, string>>;
 type GivenMarks = Draft<Marks> | undefined;
 
 /** How the children of one kind are tied to one owner: by an owner reference, or by a label. */
@@ -69,6 +75,23 @@ export class Link {
     }
     const others = given?.ownerReferences?.filter((each) => each.uid !== uid) ?? [];
     return { annotations, ownerReferences: [...others, this.#reference] };
+  }
+
+  /**
+   * The given labels, with those that `owns` selects. A child without them would be in no cache, so
+   * it would be neither repaired nor pruned, and a reconciler that lists first would make it again.
+   */
+  selectedLabels(given: Labels | undefined): Labels | undefined {
+    const { kind, owner, selectors = [] } = this.#options;
+    const marks: Labels = this.isByLabel ? { [ownerLabel]: owner.metadata.uid } : {};
+    const isSelected = (labels: Labels | undefined): boolean =>
+      selectors.some((each) => each.length === 0 || matchesLabels(each, { ...labels, ...marks }));
+    if (isSelected(given)) return given;
+    const completed = selectors.map((each) => withOnlyChoices(given, each)).find(isSelected);
+    if (completed !== undefined) return completed;
+    throw new TypeError(
+      `The labels of this ${kind.kind} do not match ${selectors.map(formatLabelSelector).join(" or ")}, by which owns selects that kind. Give it such labels, or widen the selector`,
+    );
   }
 
   /** Whether a stored child has all the marks. */
@@ -119,4 +142,12 @@ export class Link {
       child: identityOf(kind, key),
     });
   }
+}
+
+/** Adds each missing label for which the selector allows only one value. */
+function withOnlyChoices(given: Labels | undefined, selector: readonly LabelRequirement[]): Labels {
+  const labels = { ...given };
+  for (const { key, operator, values } of selector)
+    if (operator === "In" && values.length === 1) labels[key] ??= values[0]!;
+  return labels;
 }

@@ -154,7 +154,9 @@ export class Reads {
   linkTo(kind: Kind): Link {
     const labelled = this.#views(kind, (source) => source.isOwnedByLabel === true);
     const byLabel = labelled.length > 0 ? { namespaces: namespacesOf(labelled) } : undefined;
-    return new Link({ owner: this.#options.owner, kind, byLabel });
+    const owned = this.#views(kind, (source) => source.role === "owns");
+    const selectors = owned.map(({ selection }) => selection.labels);
+    return new Link({ owner: this.#options.owner, kind, byLabel, selectors });
   }
 
   /** Reads never wait for I/O, so a run that only reads would not even let its own timeout fire. */

@@ -1,6 +1,7 @@
 import { ConfigMap, Namespace, ResourceQuota } from "keelson/kinds";
 import { expect } from "vitest";
 import { deferred } from "../../../src/base/waiting.ts";
+import { startWebhook } from "../../support/admission.ts";
 import { controlled } from "../../support/controlled.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, isWrite, test } from "../../support/world.ts";
@@ -151,7 +152,19 @@ test.concurrent(
   async ({ w }) => {
     await w.widget("a");
     const labels = { managed: "yes" };
+    const strip = ({ metadata }) =>
+      metadata.ownerReferences ? [{ op: "remove", path: "/metadata/labels" }] : [];
     await w.map("child", {}, { labels });
+    w.defer(
+      await startWebhook(w.admin, {
+        ...w.plane,
+        namespace: w.ns,
+        kind: ConfigMap,
+        operations: ["CREATE"],
+        mutate: strip,
+        probe: () => w.admin.create(ConfigMap, { metadata: w.key("probe") }, { dryRun: true }),
+      }),
+    );
     const { operator } = controlled(w, {
       owns: [{ kind: ConfigMap, labels }],
       backoff: { initialMs: 1e6, maxMs: 1e6 },
@@ -174,3 +187,44 @@ test.concurrent(
     );
   },
 );
+
+test.concurrent("a child gets the labels by which owns selects it", async ({ w }) => {
+  await w.widget("a");
+  const { operator } = controlled(w, {
+    owns: [{ kind: ConfigMap, labels: { managed: "yes" } }],
+    async reconcile(_widget, ctx) {
+      if ((await ctx.list(ConfigMap, { owned: true })).length === 0)
+        await ctx.create(ConfigMap, { metadata: { generateName: "created-" } });
+      await ctx.ensure(ConfigMap, { metadata: { name: "ensured" } });
+      await ctx.apply(ConfigMap, {
+        metadata: { name: "applied", labels: { a: "1" } },
+        data: { a: "1" },
+      });
+    },
+  });
+  await w.idle(operator);
+  await w.edit(ConfigMap, "applied", { data: { a: "edited" } });
+  await eventually(async () =>
+    expect((await w.admin.get(ConfigMap, w.key("applied"))).data).toEqual({ a: "1" }),
+  );
+  expect(
+    (await w.admin.list(ConfigMap, { namespace: w.ns })).map(({ metadata }) => metadata.labels),
+  ).toEqual([{ a: "1", managed: "yes" }, { managed: "yes" }, { managed: "yes" }]);
+});
+
+test.concurrent.for([
+  ["tier in (a,b)", undefined],
+  ["tier=a", { tier: "b" }],
+])("a child that %s cannot select is refused", async ([selector, labels], { w }) => {
+  await w.widget("a");
+  controlled(w, {
+    owns: [{ kind: ConfigMap, labels: selector }],
+    async reconcile(_widget, ctx) {
+      await ctx.apply(ConfigMap, { metadata: { name: "child", labels } });
+    },
+  });
+  await eventually(() =>
+    expect(w.logs.problems()[0]?.err.message).toMatch(/by which owns selects/),
+  );
+  expect(await w.admin.get(ConfigMap, w.key("child"))).toBeUndefined();
+});
