@@ -13,8 +13,12 @@ export interface Waits {
 const maxSteps = 10;
 const maxWaitMs = 4_000;
 
-function looksDone({ alive }: Ledger): boolean {
-  const ready = alive
+function isDeleting({ alive }: Ledger): boolean {
+  return alive.some(({ object }) => object.metadata.deletionTimestamp);
+}
+
+function looksDone(ledger: Ledger): boolean {
+  const ready = ledger.alive
     .flatMap(
       ({ object: { status } }) =>
         (isRecord(status) && Array.isArray(status.conditions) ? status.conditions : []) as {
@@ -23,11 +27,7 @@ function looksDone({ alive }: Ledger): boolean {
         }[],
     )
     .filter(({ type }) => type === "Ready");
-  return (
-    ready.length > 0 &&
-    ready.every(({ status }) => status === "True") &&
-    alive.every(({ object }) => !object.metadata.deletionTimestamp)
-  );
+  return ready.length > 0 && ready.every(({ status }) => status === "True") && !isDeleting(ledger);
 }
 
 /**
@@ -67,7 +67,9 @@ export class Polling {
       this.#waitedMs = 0;
       return this.#steps++ < maxSteps;
     }
-    const limitMs = isLearning ? maxWaitMs : knownMs && 2 * knownMs + 400;
+    // To give up on a clean-up leaks what it removes, so it gets all the time however the references went.
+    const isCleaningUp = part === "clean-up" && isDeleting(this.#ledger);
+    const limitMs = isLearning || isCleaningUp ? maxWaitMs : knownMs && 2 * knownMs + 400;
     if (this.#waitedMs >= limitMs || looksDone(this.#ledger)) return false;
     await sleep(200, { clock: systemClock });
     this.#waitedMs += 200;
