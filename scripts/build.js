@@ -19,11 +19,19 @@ const entries = [
   "testing/supervisor-process",
 ];
 
+// No module has side effects, and a user's esbuild warns of a chunk that is imported only for them.
+function dropBareImports(file) {
+  if (file.type === "chunk") file.code = file.code.replace(/^import "\.[^"]+";$/gm, "");
+}
+
 const { output } = await build({
   cwd: fileURLToPath(root),
   input: Object.fromEntries(entries.map((entry) => [entry, `src/${entry}.ts`])),
   platform: "node",
   external: (id) => !id.startsWith(".") && !isAbsolute(id) && !id.startsWith("src/"),
+  plugins: [
+    { generateBundle: (_options, bundle) => Object.values(bundle).forEach(dropBareImports) },
+  ],
   output: {
     dir: "dist",
     cleanDir: true,
