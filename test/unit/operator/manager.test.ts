@@ -18,6 +18,7 @@ function managing(names, more = {}) {
     cluster,
     logger: captureLogs().logger,
     options: {},
+    converted: new Set(),
   });
   const ended = manager.run(stopping.signal).catch(String);
   return { manager, clock, order, ended, stop: () => stopping.abort() };

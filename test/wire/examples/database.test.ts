@@ -39,7 +39,12 @@ test("the Database example lives its whole life under exactly its derived and de
   expect(await w.admin.list(Job, { namespace: w.ns })).toEqual([]);
 
   await w.edit(Database, "orders", { spec: { storage: "1000Mi" } });
-  await shows({ conditions: [{ status: "False", reason: "StorageShrunk" }] });
+  await shows({
+    conditions: [
+      { status: "False", reason: "StorageShrunk" },
+      { type: "Stalled", status: "True" },
+    ],
+  });
   await w.applyAll([
     {
       apiVersion: "storage.k8s.io/v1",
