@@ -32,7 +32,7 @@ import { Takeovers } from "./keys/takeover.ts";
 import { Tracker } from "./keys/tracker.ts";
 import { OutOfScopeObjects } from "./out-of-scope.ts";
 import { isUsable, type LiveSource } from "./run/reads.ts";
-import type { Subject } from "./run/run.ts";
+import type { Subject } from "./run/run-input.ts";
 import { Runner, type RunTracer } from "./run/runner.ts";
 import { ControllerMetrics, type Stat, type StatsReporter } from "./stats.ts";
 

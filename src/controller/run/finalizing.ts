@@ -3,7 +3,7 @@ import { deleteAnchor, ensureMarkers } from "../children/deletion-markers.ts";
 import type { ChildrenOptions } from "../children/options.ts";
 import { finalizerPatch, nextStep, type Step } from "../finalizer.ts";
 import type { Primary } from "./primary.ts";
-import type { RunHost, Subject } from "./run.ts";
+import type { RunHost, Subject } from "./run-input.ts";
 
 interface Options {
   readonly host: RunHost;

@@ -27,7 +27,8 @@ import type { RunLog, RunNote } from "../history/run-log.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
 import type { ControllerMetrics, RunResult } from "../stats.ts";
-import { Run, type RunHost, type RunInput } from "./run.ts";
+import type { RunHost, RunInput } from "./run-input.ts";
+import { Run } from "./run.ts";
 
 /** Wraps each run in a span. `fail` takes the class of an error, never its text. */
 export type RunTracer = <T>(

@@ -1,0 +1,57 @@
+// What a run is given.
+import type { Cancellation, Clock, Logger } from "../../base/index.ts";
+import type { ApiClient, Trace } from "../../client/index.ts";
+import type { EventRecorder } from "../../events/index.ts";
+import type { KeyOwnership } from "../../queue/index.ts";
+import type { KubeObject } from "../../resource/index.ts";
+import type { Flow } from "../../transport/index.ts";
+import type { ChildrenOptions } from "../children/options.ts";
+import type { Trigger } from "../context.ts";
+import type { Declaration } from "../declaration.ts";
+import type { Finalizer } from "../finalizer.ts";
+import type { RunNote } from "../history/run-log.ts";
+import type { KeyRecord } from "../keys/key-record.ts";
+import type { Tracker } from "../keys/tracker.ts";
+import type { Stat } from "../stats.ts";
+import type { LiveSource } from "./reads.ts";
+
+/** What all the runs of one controller share. */
+export interface RunHost {
+  readonly declaration: Declaration;
+  readonly sources: readonly LiveSource[];
+  readonly finalizer: Finalizer | undefined;
+  readonly ownership: KeyOwnership;
+  readonly tracker: Tracker;
+  readonly client: ApiClient;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly recorder: EventRecorder;
+  readonly report: (stat: Stat) => void;
+  readonly fieldManager: string;
+  readonly annotation: string;
+  readonly labels: ChildrenOptions["labels"];
+  readonly fieldSets: ChildrenOptions["fieldSets"];
+  /** The controller's share of the client's requests, which its runs divide among them. */
+  readonly flow: Flow;
+  /** Logs each message at most once a minute. */
+  readonly warn: (message: string, error?: unknown) => void;
+  readonly warnOnce: (message: string) => void;
+}
+
+/** The object of a run. One that is not in scope is only cleaned up, or released from our finalizer. */
+export interface Subject {
+  readonly object: KubeObject;
+  /** `vanished`: it was deleted past our finalizer, and this is its last state. */
+  readonly presence: "in-scope" | "out-of-scope" | "vanished";
+  /** `when` has thrown for it, which fails the run. */
+  readonly failed?: { readonly error: unknown } | undefined;
+}
+
+export interface RunInput extends Subject {
+  readonly id: string;
+  readonly record: KeyRecord;
+  readonly triggers: readonly Trigger[];
+  readonly aborting: Cancellation;
+  readonly trace: Trace | undefined;
+  readonly note: RunNote;
+}

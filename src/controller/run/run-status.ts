@@ -1,0 +1,147 @@
+import { isInstance, retryAfterOf, timestamp } from "../../base/index.ts";
+import { isApiError, isTransient } from "../../client/index.ts";
+import { resourceName, type KubeObject } from "../../resource/index.ts";
+import type { Context } from "../context.ts";
+import { TimeoutError } from "../errors.ts";
+import type { Primary } from "./primary.ts";
+import type { RunHost, RunInput } from "./run-input.ts";
+import { isReady, StatusUpdate } from "./status.ts";
+import { cleaningUp, failed, reconciled, type Verdict } from "./verdict.ts";
+
+/** Without a least delay, `requeueAfterMs: 0` would spin and starve other keys. */
+export const minRequeueMs = 20;
+
+interface Options {
+  readonly host: RunHost;
+  readonly input: RunInput;
+  readonly events: () => Context["events"];
+}
+
+/** The one status write of a run: what the user's code has set, and what `manageReady` says of its end. */
+export class RunStatus {
+  update = new StatusUpdate();
+  /** The status was not written, and another run may succeed with it. */
+  needsRetry = false;
+  /** The user's code has ended. */
+  isOver = false;
+  readonly #primary: Primary;
+  readonly #host: RunHost;
+  readonly #input: RunInput;
+  readonly #events: Options["events"];
+
+  constructor(primary: Primary, { host, input, events }: Options) {
+    this.#primary = primary;
+    this.#host = host;
+    this.#input = input;
+    this.#events = events;
+  }
+
+  /** Calls the user's code, and writes the status however that ends. Resolves to the delay until the next run. */
+  async around(
+    act: (object: KubeObject) => Promise<number | undefined>,
+  ): Promise<number | undefined> {
+    const { object } = this.#primary;
+    let requeueAfterMs: number | undefined;
+    try {
+      requeueAfterMs = await act(object);
+      // Code that swallowed the abort may have skipped any of its work.
+      this.#input.aborting.throwIfAborted();
+      if (object.metadata.deletionTimestamp === undefined) this.#judge(reconciled, object);
+      else if (requeueAfterMs !== undefined) this.#judge(cleaningUp, object);
+    } catch (error) {
+      this.#judgeFailure(error, object);
+      await this.#write(object).catch((statusError: unknown) => {
+        this.#host.warn("The status of a failed run was not written", statusError);
+        this.#input.record.notBefore = this.#host.clock.now() + retryAfterOf(statusError);
+        this.needsRetry ||= isTransient(statusError) || isApiError(statusError, "Conflict");
+      });
+      throw error;
+    }
+    await this.#write(object).catch((error: unknown) => {
+      if (isApiError(error) && error.reason !== "Invalid") throw error;
+      return this.failWith(error);
+    });
+    return this.needsRetry ? minRequeueMs : requeueAfterMs;
+  }
+
+  /** The run has failed outside the user's code, or its own status cannot be written. Ready must still say so. */
+  async failWith(error: unknown): Promise<never> {
+    const { object } = this.#primary;
+    if (this.#input.presence === "in-scope" || object.metadata.deletionTimestamp) {
+      this.update = new StatusUpdate();
+      this.#judgeFailure(error, object);
+      await this.#write(object).catch((statusError: unknown) =>
+        this.#host.warn("The status of a failed run was not written", statusError),
+      );
+    }
+    throw error;
+  }
+
+  /** The status is written when `reconcile` returns, so a later call would be lost unnoticed. */
+  whileRunning<T>(name: string, set: (value: T) => void): (value: T) => void {
+    return (value) => {
+      if (this.isOver)
+        this.#host.warn(
+          `ctx.${name} was called after its run had ended, and is ignored. Await everything that uses ctx`,
+        );
+      else set(value);
+    };
+  }
+
+  async #write(seen: KubeObject): Promise<void> {
+    const { clock, report, declaration } = this.#host;
+    const { record } = this.#input;
+    const { key } = record;
+    this.isOver = true;
+    if (this.#input.presence === "vanished") return;
+    if (!this.update.isEmpty) {
+      // A cache of metadata does not show the status, which the patch must be made against.
+      if (declaration.options.metadataOnly) {
+        if (!(await this.#primary.refresh())) return;
+        seen = { ...this.#primary.object, metadata: seen.metadata };
+      }
+      const now = timestamp(clock.wallTime());
+      const { isOutdated, dropped } = await this.update.write(this.#primary, {
+        record,
+        seen,
+        now,
+      });
+      this.needsRetry = isOutdated;
+      if (dropped.length > 0) this.#reportDropped(dropped);
+    }
+    if (record.hasBeenReady || !isReady(this.#primary.object)) return;
+    record.hasBeenReady = true;
+    const latencyMs = Math.max(0, clock.wallTime() - Date.parse(seen.metadata.creationTimestamp));
+    report({ type: "ready", controller: declaration.name, key, latencyMs });
+  }
+
+  /** A reconciler that keeps an ID in such a field would create its external resource again in each run. */
+  #reportDropped(paths: readonly string[]): void {
+    const { kind, observesGeneration } = this.#host.declaration;
+    const dropped = paths.filter(
+      (path) => !observesGeneration || path !== "status.observedGeneration",
+    );
+    if (dropped.length < paths.length)
+      this.#host.warnOnce(
+        `The installed CRD ${resourceName(kind)} lacks status.observedGeneration, so Helm and Flux cannot wait for a new spec. Apply the CRD of this release`,
+      );
+    if (dropped.length === 0) return;
+    const message = `The API server dropped ${dropped.join(", ")}, which the installed CRD ${resourceName(kind)} lacks. Add it to the status schema if it is not there, and apply the CRD of this release`;
+    this.#host.warn(message);
+    this.#events().record({ type: "Warning", reason: "StatusPruned", message });
+  }
+
+  #judge(verdict: Verdict, { metadata }: KubeObject): void {
+    const { options, observesGeneration } = this.#host.declaration;
+    const observedGeneration = observesGeneration ? metadata.generation : undefined;
+    if (options.manageReady) this.update.judge(verdict, { observedGeneration });
+  }
+
+  /** Of all the reasons to abort a run, only its timeout says something about the object. */
+  #judgeFailure(thrown: unknown, object: KubeObject): void {
+    const { aborting } = this.#input;
+    if (aborting.aborted && !isInstance(aborting.reason, TimeoutError)) return;
+    const isDeleting = object.metadata.deletionTimestamp !== undefined;
+    this.#judge(failed(aborting.aborted ? aborting.reason : thrown, { isDeleting }), object);
+  }
+}
