@@ -69,7 +69,7 @@ export class Apply {
     const ownerUid = owner.metadata.uid;
     const drift =
       claim === "child"
-        ? driftOf(desired, { object, entry, ownerUid, annotation, last })
+        ? driftOf(desired, { object, entry, entries, ownerUid, annotation, last })
         : "changed";
     if (drift === "none") {
       const marked = await child.completeMarks(object, desired.storedDigest);

@@ -28,7 +28,11 @@ export interface StoredChild {
 
 export function driftOf(
   desired: DesiredChild,
-  stored: StoredChild & { annotation: string; last: AppliedChild | undefined },
+  stored: StoredChild & {
+    entries: readonly ManagedFieldsEntry[];
+    annotation: string;
+    last: AppliedChild | undefined;
+  },
 ): Drift {
   const { object, entry, last, ownerUid } = stored;
   if (last ? last.bodyDigest !== desired.digest : !recordsBody(desired, stored)) return "changed";
@@ -38,15 +42,16 @@ export function driftOf(
   if (entry === undefined) return "possible";
   if (entry.apiVersion !== desired.body.apiVersion) return "changed";
 
-  let isInOrder = true;
+  let isCertain = true;
   const isCovered = covers(entry.fieldsV1, {
     applied: ownedPart(desired.body, { annotation: stored.annotation, ownerUid }),
     stored: object,
-    onReordered: () => (isInOrder = false),
+    others: stored.entries.flatMap((each) => (each !== entry && each.fieldsV1) || []),
+    onDoubt: () => (isCertain = false),
   });
   if (!isCovered) return "changed";
-  // Nobody has changed the spec of an object in its first generation, so admission chose that order.
-  return isInOrder || object.metadata.generation === 1 ? "none" : "possible";
+  // Nobody has changed the spec of an object in its first generation, so admission made it so.
+  return isCertain || object.metadata.generation === 1 ? "none" : "possible";
 }
 
 /** What to remember of a child that is as the body wants it. `fieldSets` lets equal sets share one string. */

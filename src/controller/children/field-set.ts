@@ -118,14 +118,23 @@ export function valuesIn(set: FieldSet, value: unknown): unknown {
 /**
  * Whether the set still has every field of what was applied. Whoever changes or removes a field
  * takes it out of its manager's set, so this finds any edit without comparing values, which the
- * server or a webhook may have rewritten. Only a new order of a list's items leaves no such trace.
+ * server or a webhook may have rewritten. `onDoubt` is told of what leaves no sure trace, such as a
+ * new order of a list's items. `others` are the sets of the other managers.
  */
 export function covers(
   set: FieldSet | undefined,
-  values: { applied: unknown; stored: unknown; onReordered: () => void },
+  values: { applied: unknown; stored: unknown; others: readonly FieldSet[]; onDoubt: () => void },
 ): boolean {
-  const { applied, stored, onReordered } = values;
-  if (applied === undefined || (set !== undefined && isLeaf(set))) return true;
+  const { applied, stored, others, onDoubt } = values;
+  if (applied === undefined) return true;
+  if (set !== undefined && isLeaf(set)) {
+    // A leaf is an atomic value, or the key of a map whose whole content we have lost.
+    if (!hasContent(applied)) return true;
+    if (isEmptied(applied, stored)) onDoubt();
+    return others.every(isLeaf);
+  }
+  const below = (step: string, inner: { applied: unknown; stored: unknown }): boolean =>
+    covers(set?.[step], { others: others.flatMap((each) => each[step] ?? []), onDoubt, ...inner });
   if (applied === null) return (stored ?? null) === null || set !== undefined;
   if (Array.isArray(applied)) {
     const items: unknown[] = Array.isArray(stored) ? stored : [];
@@ -141,9 +150,9 @@ export function covers(
       if (step === undefined) return false;
       // An item that is still ours and is not stored was removed by admission.
       const index = indexes.get(step);
-      if (index !== undefined && index < lastIndex) onReordered();
+      if (index !== undefined && index < lastIndex) onDoubt();
       lastIndex = index ?? lastIndex;
-      return covers(set?.[step], { applied: item, stored: items[index ?? -1], onReordered });
+      return below(step, { applied: item, stored: items[index ?? -1] });
     });
   }
   if (!isRecord(applied)) return false;
@@ -151,6 +160,17 @@ export function covers(
   if (members.length === 0) return set !== undefined;
   const memberAt = membersOf(stored, {});
   return members.every(([name, member]) =>
-    covers(set?.[`f:${name}`], { applied: member, stored: memberAt(`f:${name}`), onReordered }),
+    below(`f:${name}`, { applied: member, stored: memberAt(`f:${name}`) }),
   );
+}
+
+/** Whether it is a list or a map with anything in it that the server would not leave out. */
+function hasContent(value: unknown): value is object {
+  if (Array.isArray(value)) return value.length > 0;
+  return isRecord(value) && Object.values(value).some((member) => (member ?? null) !== null);
+}
+
+function isEmptied(applied: object, stored: unknown): boolean {
+  if (Array.isArray(applied)) return !hasContent(stored);
+  return !isRecord(stored) || Object.keys(applied).every((name) => !Object.hasOwn(stored, name));
 }

@@ -36,7 +36,12 @@ test("the work on a keyed list grows as its length does", () => {
     const body = { metadata: {}, list: items.map(counted) };
     const stored = { metadata: { managedFields: entries }, list: items.map(counted) };
     expect(
-      covers(fieldsV1, { applied: { list: body.list }, stored, onReordered: expect.unreachable }),
+      covers(fieldsV1, {
+        applied: { list: body.list },
+        stored,
+        others: [],
+        onDoubt: expect.unreachable,
+      }),
     ).toBe(true);
     expect(valuesIn(fieldsV1, stored)[0]).toHaveLength(length);
     expect(claimFields(entries, { manager: "us", body, stored })).toHaveLength(1);

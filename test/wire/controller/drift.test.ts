@@ -186,3 +186,28 @@ test.concurrent("a misspelt option of ctx.apply is refused", async ({ w }) => {
   );
   expect(await w.admin.get(ConfigMap, w.key("a"))).toBeUndefined();
 });
+
+test.concurrent.for([false, true])(
+  "an edit inside a map or a free-form field is repaired (after a restart: %s)",
+  async (restarts, { w }) => {
+    const Thing = uniqueResource(
+      z.object({
+        free: z.unknown(),
+        map: z.record(z.string(), z.object({ tag: z.string().optional() })),
+      }),
+    );
+    await installCrds(w.admin, [Thing]);
+    await w.widget("a");
+    const spec = { free: { image: { tag: "1" } }, map: { image: { tag: "1" } } };
+    const start = () => applying(w, { kind: Thing, bodyOf: () => ({ spec }) });
+    let running = await start();
+    for (const field of ["free", "map"]) {
+      for (const tag of ["2", null]) {
+        if (restarts) await running.stop();
+        await w.edit(Thing, "child", { spec: { [field]: { image: { tag } } } });
+        if (restarts) running = await start();
+        await eventually(async () => expect((await running.child()).spec).toEqual(spec));
+      }
+    }
+  },
+);
