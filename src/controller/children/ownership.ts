@@ -53,7 +53,7 @@ export type Ownership =
       readonly rival?: string;
     };
 
-/** A restore creates an owner and its children within this time. A later copy did not come with the owner. */
+/** A restore creates an owner and its children within this time. An earlier or a later copy did not come with the owner. */
 const restoreMs = 86_400_000;
 /** The server dates `managedFields` before admission, and `creationTimestamp` after it. */
 const admissionMs = 120_000;
@@ -153,10 +153,10 @@ function withoutOwner(
   if (isRelabelled) {
     return { verdict: "not-ours", why: "rival", rival: `the owner with the UID ${label}` };
   }
+  if (place === "copied") return { verdict: "not-ours", why: "copy" };
   if (named && !isNamed && !isMadeForName) {
     return { verdict: "not-ours", why: "rival", rival: named };
   }
-  if (place === "copied") return { verdict: "not-ours", why: "copy" };
 
   const isMadeHere = (origin ? isMadeForName : isNamed) && hasAnnotationOf(child, claimant);
   if (!isMadeHere) return { verdict: "not-ours", why: "stranger" };
@@ -210,10 +210,10 @@ function placeOf(
 
   const wasBeside = origin.child.namespace === origin.owner.namespace;
   const isBeside = now.child.namespace === now.owner.namespace;
-  const laterByMs =
-    Date.parse(child.metadata.creationTimestamp) - Date.parse(owner.metadata.creationTimestamp);
-  const cameTogether =
-    isForName && hasOwnerMoved && wasBeside === isBeside && laterByMs < restoreMs;
+  const apartMs = Math.abs(
+    Date.parse(child.metadata.creationTimestamp) - Date.parse(owner.metadata.creationTimestamp),
+  );
+  const cameTogether = isForName && hasOwnerMoved && wasBeside === isBeside && apartMs < restoreMs;
   return cameTogether ? "moved" : "copied";
 }
 

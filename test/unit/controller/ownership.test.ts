@@ -64,6 +64,8 @@ test.for([
   ["the same, with a generated name", { ...staging, annotations: { ...made("then"), [ours]: "created" } }, staging, "take-back"],
   ["the same, from one other namespace to another", { namespace: "shared-2", ...labelled("then", made("then", elsewhere)) }, { ...staging, ...byLabel }, "take-back by name"],
 
+  ["copied to another namespace, long before an owner of its name came there", { ...staging, annotations: made("then"), creationTimestamp: "2029-01-01T00:00:00Z" }, staging, "copy"],
+  ["the same, by label", { ...staging, ...labelled("then", made("then")), creationTimestamp: "2029-01-01T00:00:00Z" }, { ...staging, ...byLabel }, "copy"],
   ["copied to another namespace", { ...staging, ...labelled("now", made("now")) }, byLabel, "copy"],
   ["copied long after an owner of the name was made there", { ...staging, creationTimestamp: "2030-02-01T00:00:00Z", annotations: made("then") }, staging, "copy"],
   ["copied beside an owner of another name", { ...staging, annotations: made("then") }, { ...staging, name: "till" }, "copy"],
