@@ -52,13 +52,15 @@ export class RunStatus {
       this.#judgeFailure(error, object);
       await this.#write(object).catch((statusError: unknown) => {
         this.#host.warn("The status of a failed run was not written", statusError);
+        if (isAboutContent(statusError)) return this.failWith(error);
         this.#input.record.notBefore = this.#host.clock.now() + retryAfterOf(statusError);
         this.needsRetry ||= isTransient(statusError) || isApiError(statusError, "Conflict");
+        return undefined;
       });
       throw error;
     }
     await this.#write(object).catch((error: unknown) => {
-      if (isApiError(error) && error.reason !== "Invalid") throw error;
+      if (!isAboutContent(error)) throw error;
       return this.failWith(error);
     });
     return this.needsRetry ? minRequeueMs : requeueAfterMs;
@@ -144,4 +146,9 @@ export class RunStatus {
     const isDeleting = object.metadata.deletionTimestamp !== undefined;
     this.#judge(failed(aborting.aborted ? aborting.reason : thrown, { isDeleting }), object);
   }
+}
+
+/** Whether a status write has failed for what the run put into it, so that Ready alone may succeed. */
+function isAboutContent(error: unknown): boolean {
+  return !isApiError(error) || error.reason === "Invalid";
 }

@@ -131,3 +131,23 @@ test.concurrent(
     }
   },
 );
+
+test.concurrent(
+  "a run that throws is not ready, although its own status is refused",
+  async ({ w }) => {
+    await w.widget("a");
+    const { stored } = controlled(w, {
+      manageReady: true,
+      reconcile(_widget, ctx) {
+        ctx.setStatus({ size: "no number" });
+        throw new TerminalError("It is wrong", { reason: "Wrong" });
+      },
+    });
+    await eventually(async () =>
+      expect((await stored("a")).status?.conditions[0]).toMatchObject({
+        status: "False",
+        reason: "Wrong",
+      }),
+    );
+  },
+);
