@@ -1,5 +1,10 @@
 import { isApiError } from "../../client/index.ts";
-import type { KubeObject } from "../../resource/index.ts";
+import {
+  originAnnotation,
+  ownerAnnotation,
+  ownerLabel,
+  type KubeObject,
+} from "../../resource/index.ts";
 import { changedPaths } from "../history/run-log.ts";
 import type { AppliedChild } from "../keys/key-record.ts";
 import { asCached } from "../run/reads.ts";
@@ -80,6 +85,24 @@ export class Apply {
     const write = (): Promise<KubeObject> =>
       this.#update(stored, { byUid }).catch((error: unknown) => this.#repair(error, drift));
     return claim === "child" && !byUid ? write() : child.whileOwnerLives(write);
+  }
+
+  /** Applies the body, and leaves the marks as they are, so that the child does not go with the owner. */
+  async withoutClaim({ metadata }: KubeObject): Promise<KubeObject> {
+    const { child, desired } = this.#wanted;
+    const { client, owner } = this.#options;
+    const { labels, annotations, ownerReferences } = desired.body.metadata;
+    const body = withMetadata(desired.body, {
+      resourceVersion: metadata.resourceVersion,
+      ownerReferences: ownerReferences?.filter(({ uid }) => uid !== owner.metadata.uid),
+      labels: { ...labels, [ownerLabel]: metadata.labels?.[ownerLabel] },
+      annotations: {
+        ...annotations,
+        [ownerAnnotation]: metadata.annotations?.[ownerAnnotation],
+        [originAnnotation]: metadata.annotations?.[originAnnotation],
+      },
+    });
+    return asCached(await client.apply(child.kind, body, { force: true }));
   }
 
   create(body = this.#wanted.desired.body): Promise<KubeObject> {

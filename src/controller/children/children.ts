@@ -36,7 +36,11 @@ export class Children {
     const { adopt = false, recreate = false } = options;
     const { child, desired } = this.#want(kind, draft);
     const apply = new Apply({ child, desired, adopt, recreate }, this.#options);
-    return child.againAfterRaces((existing, isLast) => apply.attempt(existing, isLast));
+    return child.againAfterRaces((existing, isLast) =>
+      existing && this.#isLetGo(kind, existing.object)
+        ? apply.withoutClaim(existing.object)
+        : apply.attempt(existing, isLast),
+    );
   }
 
   async ensure(
@@ -53,6 +57,7 @@ export class Children {
       if (existing === undefined)
         return new Apply({ child, desired, adopt, recreate: false }, this.#options).create();
       const { object } = existing;
+      if (this.#isLetGo(kind, object)) return asCached(object);
       const made = object.metadata.annotations?.[annotation] ?? ensuredMark;
       if (child.checkClaim(object, { adopt }) === "child")
         return asCached(await child.completeMarks(object, made));
@@ -82,6 +87,14 @@ export class Children {
         `${owner.kind} ${formatKey(owner.metadata)} does not control ${name}. To delete it all the same, use ctx.client`,
       );
     });
+  }
+
+  /**
+   * An owner that is being deleted takes no child back. Its `cleanUp` may still read or scale one, and
+   * to throw would hold the deletion for ever.
+   */
+  #isLetGo(kind: Kind, object: KubeObject): boolean {
+    return isNotOursAs(ownershipOf(object, claimantFor(kind, this.#options)), "too-late");
   }
 
   #want(kind: Kind, draft: Draft<KubeObject>): { child: Child; desired: DesiredChild } {

@@ -273,3 +273,32 @@ test.concurrent(
     await isEmptied(w, w.ns);
   },
 );
+
+test.concurrent.for(linkings)(
+  "a cleanUp can use the children of a restored owner by %s, which stay",
+  async (ownedBy, { w }) => {
+    const passwords = [];
+    const options = {
+      ...database(ownedBy),
+      finalizer: {
+        name: "example.com/a",
+        async cleanUp(_widget, ctx) {
+          passwords.push((await ctx.ensure(Secret, { metadata: { name: "login" } })).data);
+          await ctx.apply(ConfigMap, { metadata: { name: "m0" }, data: { a: "closed" } });
+        },
+      },
+    };
+    const saved = await runOnce(w, options, 1);
+    for (const { kind, object } of saved) await lose(w.admin, kind, object.metadata);
+    for (const { kind, object } of saved) await restore(w.admin, kind, object);
+    await w.admin.delete(Widget, w.key("a"));
+    controlled(w, options);
+    await deleteOwner(w);
+    const { data, metadata } = await w.admin.get(ConfigMap, w.key("m0"));
+    expect([passwords[0], data, metadata.ownerReferences]).toEqual([
+      saved[0].object.data,
+      { a: "closed" },
+      undefined,
+    ]);
+  },
+);
