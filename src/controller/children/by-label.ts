@@ -92,5 +92,8 @@ async function removeLabel(
     labels: { [ownerLabel]: null },
     annotations: { [ownerAnnotation]: null },
   };
-  await client.patch(kind, child.metadata, { merge: { metadata } });
+  await client.patch(kind, child.metadata, { merge: { metadata } }).catch((error: unknown) => {
+    // Admission may refuse any update of an older child. The label of an owner that has gone does no harm.
+    if (!isApiError(error, "Invalid", "Forbidden", "BadRequest")) throw error;
+  });
 }

@@ -67,6 +67,12 @@ async function takeBackIfCertain(
       });
       return true;
     } catch (error) {
+      // Admission may refuse any update of an older child, which the reconciler may no longer want.
+      if (isApiError(error, "Invalid")) {
+        const message = `${kind.kind} ${formatKey(found.metadata)} cannot be taken back, as the server refuses any update of it. Delete it, or exempt it from admission`;
+        options.report({ reason: "ChildNotMarked", message });
+        return false;
+      }
       if (!isApiError(error, "Conflict", "NotFound") || attempt === maxAttempts) throw error;
     }
     child = await client.refresh(kind, found.metadata);

@@ -3,18 +3,42 @@
 import { isSameData } from "../../base/index.ts";
 import { scopePrefix } from "../../controller/index.ts";
 import { isConversionAnnotation } from "../../crd/index.ts";
-import type { KubeObject } from "../../resource/index.ts";
+import {
+  appliedPrefix,
+  originAnnotation,
+  ownerAnnotation,
+  ownerLabel,
+  type KubeObject,
+} from "../../resource/index.ts";
 
 /**
  * Whether an update only removes finalizers or owner references, lets an owner go first, as the
- * garbage collector does to break a cycle, or prunes `managedFields`, as a migration does.
+ * garbage collector does to break a cycle, prunes `managedFields`, as a migration does, or changes
+ * the marks of a child. A take-back also adds an owner, which only a validator may have a say in.
  */
-export function isHousekeeping(object: KubeObject, stored: KubeObject): boolean {
+export function isHousekeeping(
+  object: KubeObject,
+  { stored, type }: { stored: KubeObject; type: "validate" | "mutate" },
+): boolean {
   const now = holdsOf(object);
   const before = holdsOf(stored);
-  if (now.some((hold) => !before.includes(hold))) return false;
-  if (now.length === before.length && !hasLostManagers(object, stored)) return false;
+  const hasNewMarks = !isSameData(marksOf(object), marksOf(stored));
+  const mayAdd = type === "mutate" && hasNewMarks;
+  if (!mayAdd && now.some((hold) => !before.includes(hold))) return false;
+  if (now.length === before.length && !hasNewMarks && !hasLostManagers(object, stored))
+    return false;
   return isSameData(restOf(object), restOf(stored));
+}
+
+function isMark(key: string): boolean {
+  return (
+    [ownerLabel, ownerAnnotation, originAnnotation].includes(key) || key.startsWith(appliedPrefix)
+  );
+}
+
+function marksOf({ metadata }: KubeObject): unknown {
+  const all = Object.entries({ ...metadata?.labels, ...metadata?.annotations });
+  return Object.fromEntries(all.filter(([key]) => isMark(key)));
 }
 
 /** All that ties the object's deletion to something else. */
@@ -33,13 +57,15 @@ function restOf({ metadata, ...content }: KubeObject): unknown {
     ownerReferences: _owners,
     managedFields: _managed,
     generation: _generation,
+    labels = {},
     annotations = {},
     ...kept
   } = metadata;
   const others = Object.entries(annotations).filter(
-    ([key]) => !key.startsWith(scopePrefix) && !isConversionAnnotation(key),
+    ([key]) => !key.startsWith(scopePrefix) && !isConversionAnnotation(key) && !isMark(key),
   );
-  return [content, kept, Object.fromEntries(others)];
+  const otherLabels = Object.entries(labels).filter(([key]) => !isMark(key));
+  return [content, kept, Object.fromEntries(otherLabels), Object.fromEntries(others)];
 }
 
 function hasLostManagers(object: KubeObject, stored: KubeObject): boolean {

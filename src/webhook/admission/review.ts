@@ -38,7 +38,12 @@ export async function review(
   const given = request.object ?? stored;
   if (!isRecord(given)) throw new TypeError("The review has no object");
   const [now, before] = [admission.withDefaults(given), stored && admission.withDefaults(stored)];
-  if (operation === "UPDATE" && before && isHousekeeping(now, before)) return { allowed: true };
+  if (
+    operation === "UPDATE" &&
+    before &&
+    isHousekeeping(now, { stored: before, type: admission.type })
+  )
+    return { allowed: true };
 
   const judging = new Judging(request, { kind: admission.kind, call });
   if (admission.type === "validate") {
