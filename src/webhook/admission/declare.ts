@@ -155,20 +155,25 @@ function indirectWebhook(
   const { subresource, operation } = write;
   const { matchConditions = [], failurePolicy = "Fail" } = options;
   const kept = matchConditions.filter(isAboutCaller);
+  const ofObject = matchConditions.flatMap((each) => (kept.includes(each) ? [] : each.expression));
   // The server calls this for objects that the validator leaves out too. While the operator is
   // down, it must not stop every autoscaler and every drain for the sake of a few of them.
-  const isWider = filter.labels.length > 0 || kept.length < matchConditions.length;
+  const isWider = filter.labels.length > 0 || ofObject.length > 0;
+  // A denial for a slow handler must reach the server before that gives up, and allows the write.
+  const timeoutMs = isWider ? Math.min(validator.timeoutMs, 28_000) : validator.timeoutMs;
   const name = `${subresource}.${validator.name}`;
   return {
     ...validator,
     name,
     path: `${validator.path}/${subresource}`,
+    timeoutMs,
     mayRead: true,
     gets: [{ kind, namespaces: filter.namespaces }],
     entry: (around) => ({
       ...validator.entry(around),
       name: `${name}.${operator}.keelson.dev`,
       failurePolicy: isWider ? "Ignore" : failurePolicy,
+      timeoutSeconds: Math.ceil(timeoutMs / 1_000) + (isWider ? 2 : 0),
       rules: [ruleFor(kind, { subresources: [subresource], operations: [operation] })],
       matchConditions: kept.length > 0 ? kept : undefined,
       objectSelector: {},
@@ -176,7 +181,10 @@ function indirectWebhook(
     deniesOnFailure: isWider && failurePolicy === "Fail",
     async review(request, call) {
       const direct = await asDirect(request, { ...write, kind, labels: filter.labels, call });
-      return direct ? validator.review(direct, call) : { allowed: true };
+      if (direct === undefined) return { allowed: true };
+      const isExcluded =
+        ofObject.length > 0 && (await import("./conditions.ts")).isExcluded(direct, ofObject);
+      return isExcluded ? { allowed: true } : validator.review(direct, call);
     },
   };
 }

@@ -44,13 +44,18 @@ export async function asDirect(
   const { namespace, name = "" } = request;
   const stored = await call.ownClient().get(kind, { namespace, name });
   if (stored === undefined || !matchesLabels(labels, stored.metadata.labels)) return undefined;
-  if (subresource === "eviction")
-    return { ...request, operation: "DELETE", object: null, oldObject: stored };
+  const direct = { ...request, subResource: undefined, oldObject: stored };
+  if (subresource === "eviction") {
+    // `kubectl drain` asks for a dry run only in the Eviction.
+    const { deleteOptions } = request.object as { deleteOptions?: { dryRun?: string[] } };
+    const dryRun = request.dryRun === true || Boolean(deleteOptions?.dryRun?.length);
+    return { ...direct, operation: "DELETE", object: null, dryRun };
+  }
 
   // A count of 0 is left out of a Scale.
   const { spec } = request.object as KubeObject & { spec?: { replicas?: number } };
   const object = withValueAt(stored, await replicasPathOf(kind, call), spec?.replicas ?? 0);
-  return { ...request, object, oldObject: stored };
+  return { ...direct, object };
 }
 
 async function replicasPathOf(kind: Kind, call: Call): Promise<readonly string[]> {

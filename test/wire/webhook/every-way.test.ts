@@ -4,6 +4,7 @@ import { installCrds } from "keelson/testing";
 import { expect } from "vitest";
 import { z } from "zod";
 import { startWebhook } from "../../support/admission.ts";
+import { controlled } from "../../support/controlled.ts";
 import { hookedOperator, serve, serviceTo } from "../../support/webhooks.ts";
 import { uniqueResource, Widget } from "../../support/widget.ts";
 import { manifestsOf } from "../../../src/deploy/manifests.ts";
@@ -243,5 +244,96 @@ test.concurrent(
     expect(deployment.spec.template.spec.containers[0].readinessProbe.httpGet.path).toBe(
       "/readyz/webhooks",
     );
+  },
+);
+
+test.concurrent(
+  "a scale or an eviction is validated only if the object meets the conditions",
+  async ({ w }) => {
+    const operator = hookedOperator(w);
+    operator.validator(Widget, {
+      operations: ["UPDATE"],
+      matchConditions: [
+        {
+          name: "large",
+          expression: "object.spec.size > 5 && object.spec.?text.orValue('') == 'guarded'",
+        },
+      ],
+      validate: (_widget, ctx) => ctx.deny("is guarded"),
+    });
+    operator.validator(Pod, {
+      operations: ["DELETE"],
+      matchConditions: [{ name: "db", expression: "oldObject.metadata.name.startsWith('db-')" }],
+      validate: (_pod, ctx) => ctx.deny(`is protected, in a dry run: ${ctx.dryRun}`),
+    });
+    await serve(w, operator);
+    await w.widget("free");
+    await w.widget("guarded", { text: "guarded" });
+    const scale = (name, replicas) => w.admin.setScale(Widget, w.key(name), { replicas });
+    await scale("free", 9);
+    await scale("guarded", 2);
+    await expect(scale("guarded", 9)).rejects.toThrow("is guarded");
+
+    for (const name of ["db-0", "web"])
+      await w.admin.create(Pod, { metadata: w.key(name), spec: { containers } });
+    await w.admin.evict(w.key("web"));
+    const body = {
+      apiVersion: "policy/v1",
+      kind: "Eviction",
+      metadata: w.key("db-0"),
+      deleteOptions: { dryRun: ["All"] },
+    };
+    await expect(
+      w.admin.request({
+        method: "POST",
+        path: `/api/v1/namespaces/${w.ns}/pods/db-0/eviction`,
+        body,
+      }),
+    ).rejects.toThrow("is protected, in a dry run: true");
+  },
+);
+
+test.concurrent("a validator with labels that runs out of time denies a scale", async ({ w }) => {
+  const operator = hookedOperator(w);
+  operator.validator(Widget, {
+    operations: ["UPDATE"],
+    labels: "!free",
+    timeoutMs: 1_000,
+    validate: () => new Promise(() => {}),
+  });
+  await serve(w, operator);
+  await w.widget("a");
+  await expect(w.admin.setScale(Widget, w.key("a"), { replicas: 9 })).rejects.toThrow(
+    "TimeoutError",
+  );
+});
+
+test.concurrent.for(["reference", "label"])(
+  "a Job that is older than a mutator is orphaned and taken back by %s",
+  async (ownedBy, { w }) => {
+    const { operator } = controlled(w, {
+      owns: [{ kind: Job, ownedBy }],
+      async reconcile(_widget, ctx) {
+        const spec = { template: { spec: { containers, restartPolicy: "Never" } } };
+        await ctx.ensure(Job, { metadata: { name: "a", labels: { a: "1" } }, spec });
+      },
+    });
+    const ownerOfJob = async () => {
+      const { metadata } = (await w.admin.get(Job, w.key("a"))) ?? {};
+      return metadata?.labels["keelson.dev/owner-uid"] ?? metadata?.ownerReferences?.[0].uid;
+    };
+    const isOwnedBy = ({ metadata }) =>
+      eventually(async () => expect(await ownerOfJob()).toBe(metadata.uid));
+    await isOwnedBy(await w.widget("a"));
+    await w.idle(operator);
+    const injector = hookedOperator(w);
+    injector.mutator(Job, {
+      mutate: ({ spec }) => void spec.template.spec.containers.push({ name: "b", image: "b" }),
+    });
+    await serve(w, injector);
+    await w.admin.delete(Widget, w.key("a"), { propagationPolicy: "Orphan" });
+    await eventually(async () => expect(await w.admin.get(Widget, w.key("a"))).toBeUndefined());
+    expect(await ownerOfJob()).toBeUndefined();
+    await isOwnedBy(await w.widget("a"));
   },
 );
