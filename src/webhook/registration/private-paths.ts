@@ -39,6 +39,8 @@ const rotationMs = 3_600_000;
 const afterExposureMs = 30_000;
 /** Anybody can ask for a path that we do not know, and so make us read the configuration. */
 const minReadGapMs = 100;
+/** A replica learns of a path only while the configuration has it, and may be called at it later. */
+const minLifeMs = 1_000;
 
 /** Keeps the private paths of one webhook configuration, and knows which paths the API server calls. */
 export class PrivatePaths {
@@ -50,6 +52,8 @@ export class PrivatePaths {
   #accepted: Map<string, number> | undefined;
   #seen: { facts: string; since: number; wasPrivate: boolean } | undefined;
   #rotateAt: number;
+  /** When we first saw the present private paths, on the system's clock. */
+  #privateSince = -Infinity;
   #nextRead: Promise<void> | undefined;
   #lastRead: Promise<unknown> = Promise.resolve();
 
@@ -195,6 +199,11 @@ export class PrivatePaths {
     const current = (stored ? this.#pathsIn(stored) : []).filter(
       (path) => isCallable || path !== plainPathOf(path),
     );
+    if (current.some((path) => path !== plainPathOf(path) && !this.#accepted?.has(path))) {
+      this.#privateSince = systemClock.now();
+      // Another replica has made the rotation that was due here too.
+      if (now >= this.#rotateAt) this.#rotateAt = now + rotationMs;
+    }
     const earlier = [...(this.#accepted ?? [])]
       .filter(([, until]) => until > now)
       .map(([path, until]) => [path, Math.min(until, now + graceMs)] as const);
@@ -204,6 +213,8 @@ export class PrivatePaths {
   async #write(stored: Configuration, suffix: string): Promise<void> {
     const { client, placement, paths } = this.#options;
     if (this.#pathsIn(stored).every((path) => path === plainPathOf(path) + suffix)) return;
+    const leftMs = this.#privateSince + minLifeMs - systemClock.now();
+    if (leftMs > 0 && this.#hasPrivate(stored)) await sleep(leftMs, { clock: systemClock });
     const webhooks = stored.webhooks?.map((entry) => {
       const plain = plainPathOf(pathIn(entry.clientConfig));
       if (!paths.includes(plain)) return entry;
