@@ -1,4 +1,4 @@
-import { ignore, messageOf, type Clock, type Logger } from "../../base/index.ts";
+import { messageOf, retry, type Clock, type Logger } from "../../base/index.ts";
 import { isApiError, type Client } from "../../client/index.ts";
 import { keepUp, type Cluster } from "../../cluster/index.ts";
 import type { AdmissionWebhook, Webhooks } from "../declarations.ts";
@@ -51,16 +51,14 @@ export class Callers {
 
   /** It must come before a new configuration gets its `caBundle`, by which it would look like one in use. */
   async prepare(): Promise<void> {
-    const { placement, warn } = this.#options;
+    const { placement, clock, warn } = this.#options;
     if (placement.registersItself) return;
+    const delayAfter = (error: unknown, failures: number): number | undefined =>
+      isApiError(error, "Conflict") && failures < 5 ? 0 : undefined;
     for (const paths of this.byType.values()) {
-      for (let attempt = 1; ; attempt++) {
-        const error: unknown = await paths.sync().then(ignore, (each: unknown) => each);
-        if (isApiError(error, "Conflict") && attempt < 5) continue;
-        if (error !== undefined)
-          warn(`The webhooks' paths are not private yet. ${messageOf(error)}`);
-        break;
-      }
+      await retry(() => paths.sync(), { clock, delayAfter }).catch((error: unknown) =>
+        warn(`The webhooks' paths are not private yet. ${messageOf(error)}`),
+      );
     }
   }
 
