@@ -7,6 +7,7 @@ export { Controller, type ControllerInspection } from "./controller.ts";
 export {
   declareController,
   declareSource,
+  isUnselective,
   selectionFor,
   type AnyControllerOptions,
   type Declaration,
@@ -15,6 +16,7 @@ export {
 export { classOf, OwnershipError, RetryableError, TerminalError, TimeoutError } from "./errors.ts";
 export { scopePrefix } from "./finalizer.ts";
 export type { Explanation } from "./history/explain.ts";
+export { fightPauseMs } from "./history/fights.ts";
 export type { PendingKey } from "./history/key-states.ts";
 export { changedPaths, maxRunsPerKey, objectOf, RunLog } from "./history/run-log.ts";
 export { keyFor } from "./keys/router.ts";
@@ -22,5 +24,3 @@ export type { ControllerOptions, ReconcileResult } from "./options.ts";
 export { isUsable, Reads, type LiveSource } from "./run/reads.ts";
 export type { RunTracer } from "./run/runner.ts";
 export type { Stat, StatsReporter } from "./stats.ts";
-export { fightPauseMs } from "./history/fights.ts";
-export { isUnselective } from "./declaration.ts";
