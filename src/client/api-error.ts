@@ -58,6 +58,11 @@ export function isTransient(error: unknown): boolean {
   return isApiError(error) && (error.code === 0 || error.code === 429 || error.code >= 500);
 }
 
+/** Whether admission may have denied the request. A webhook or a policy chooses among these reasons. */
+export function mayBeDenial(error: unknown): error is ApiError {
+  return isApiError(error, "Forbidden", "Invalid", "BadRequest");
+}
+
 /** The error for an action, in the one form that all its messages have. */
 export function actionFailed(
   action: Action,

@@ -1,5 +1,11 @@
 export { ApiClient, apiClientOf, type ClientHome } from "./api-client.ts";
-export { ApiError, isApiError, isNamespaceTerminating, isTransient } from "./api-error.ts";
+export {
+  ApiError,
+  isApiError,
+  isNamespaceTerminating,
+  isTransient,
+  mayBeDenial,
+} from "./api-error.ts";
 export { bodyOf } from "./bodies.ts";
 export type { RawRequest } from "./calls.ts";
 export type { Client, DeleteOptions, JsonPatchOperation, MetadataOf } from "./client.ts";

@@ -1,5 +1,5 @@
 // What the garbage collector does for other children, Keelson does for those that are owned by label.
-import { isApiError } from "../../client/index.ts";
+import { isApiError, mayBeDenial } from "../../client/index.ts";
 import {
   formatKey,
   originAnnotation,
@@ -94,6 +94,6 @@ async function removeLabel(
   };
   await client.patch(kind, child.metadata, { merge: { metadata } }).catch((error: unknown) => {
     // Admission may refuse any update of an older child. The label of an owner that has gone does no harm.
-    if (!isApiError(error, "Invalid", "Forbidden", "BadRequest")) throw error;
+    if (!mayBeDenial(error)) throw error;
   });
 }

@@ -1,6 +1,6 @@
 // What `ctx.apply`, `ctx.ensure` and `ctx.delete` all do with the child that they name.
 import type { View } from "../../cache/index.ts";
-import { isApiError } from "../../client/index.ts";
+import { isApiError, mayBeDenial } from "../../client/index.ts";
 import {
   formatKey,
   kindId,
@@ -107,7 +107,7 @@ export class Child {
     if (this.link.isMarked(child) && child.metadata.annotations?.[annotation] === made)
       return child;
     return markChild(this.kind, { ...this.#options, child, made }).catch((error: unknown) => {
-      if (!isApiError(error, "Forbidden", "Invalid", "BadRequest")) throw error;
+      if (!mayBeDenial(error)) throw error;
       const message = `${this.kind.kind} ${formatKey(child.metadata)} cannot be given Keelson's annotations (${error.reason}), so it would not be recognised after a restore`;
       report({ reason: "ChildNotMarked", message });
       return child;

@@ -6,7 +6,7 @@
 //   foreground delete removes it.
 // - The anchor has no owner, so no delete of the owner touches it. If it has gone too, the
 //   dependent's absence proves nothing.
-import { isApiError } from "../../client/index.ts";
+import { isApiError, mayBeDenial } from "../../client/index.ts";
 import { ControllerRevision } from "../../kinds/index.ts";
 import type { Kind, KubeObject, ObjectKey } from "../../resource/index.ts";
 import { childrenFinalizer } from "../finalizer.ts";
@@ -44,7 +44,7 @@ function createMarker(
     );
   return create({})
     .catch((error: unknown) => {
-      if (!isApiError(error, "Forbidden", "Invalid", "BadRequest")) throw error;
+      if (!mayBeDenial(error)) throw error;
       return create({ labels });
     })
     .catch((error: unknown) => {

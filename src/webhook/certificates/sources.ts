@@ -1,7 +1,7 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { decodeText, ignore, messageOf, type Clock } from "../../base/index.ts";
-import { isApiError, type ApiClient } from "../../client/index.ts";
+import { isApiError, mayBeDenial, type ApiClient } from "../../client/index.ts";
 import { Secret } from "../../kinds/index.ts";
 import type { ObjectKey } from "../../resource/index.ts";
 import type { CertificateFiles, Placement } from "../placement.ts";
@@ -134,7 +134,7 @@ export class SecretCertificates implements CertificateSource {
 
   /** An error about a Secret leaves out a policy's reason, which could quote the key. One about an empty Secret need not. */
   async #explain(error: unknown, metadata: ObjectKey & { labels: object }): Promise<unknown> {
-    if (!isApiError(error, "Forbidden", "Invalid", "BadRequest")) return undefined;
+    if (!mayBeDenial(error)) return undefined;
     const { namespace, name } = metadata;
     const asking = this.#client.connection.send({
       action: { verb: "create", target: Secret, namespace, isWithoutData: true },
