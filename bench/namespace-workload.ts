@@ -17,9 +17,9 @@ export async function createTenants({ client, sizes }: Setting): Promise<void> {
 
 /** The same objects, selected by their namespaces' label and then cluster-wide. */
 export async function measureNamespaces(setting: Setting): Promise<void> {
-  const env = { KUBECONFIG: setting.kubeconfig, COUNT: setting.sizes.namespaces };
   for (const scope of ["by-label", "cluster-wide"]) {
-    for (const [name, program] of inTurn(setting, { contender: ["namespaces", scope] })) {
+    const env = { KUBECONFIG: setting.kubeconfig, COUNT: setting.sizes.namespaces, SCOPE: scope };
+    for (const [name, program] of inTurn(setting, { contender: "namespaces" })) {
       await withContender({ program, env }, async (contender) => {
         await contender.until("converged");
         const { cpuMs, peakMiB } = contender.usage();

@@ -8,7 +8,7 @@ import { Widget } from "./contenders/widget.js";
 import { bothPeers, goPeer } from "./programs.js";
 import { freshNamespace, inParallel, inTurn, type Setting } from "./setting.js";
 
-const operators = { contender: ["operator"], peers: bothPeers("operator") };
+const operators = { contender: "operator", peers: bothPeers("operator") };
 
 export async function measureIdle(setting: Setting): Promise<void> {
   const env = { KUBECONFIG: setting.kubeconfig, NAMESPACE: "default", COUNT: 1 };
@@ -88,7 +88,7 @@ export async function hasSettled({ client, sizes }: Setting, namespace: string):
 
 export async function measureEvents(setting: Setting): Promise<void> {
   const { client, kubeconfig, sizes, record } = setting;
-  const programs = inTurn(setting, { contender: ["events"], peers: goPeer("events") });
+  const programs = inTurn(setting, { contender: "events", peers: goPeer("events") });
   for (const [name, program] of programs) {
     const namespace = await freshNamespace(client);
     const env = { KUBECONFIG: kubeconfig, NAMESPACE: namespace, COUNT: sizes.events };

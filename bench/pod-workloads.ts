@@ -54,10 +54,10 @@ export async function measurePodControllers(setting: Setting): Promise<void> {
   const { client, kubeconfig, sizes, record } = setting;
   const { value, sum } = await currentSum(setting);
   const env = { KUBECONFIG: kubeconfig, COUNT: sizes.pods, TARGET: sum + sizes.updates };
-  const peers = { ...bothPeers("pods"), "client-node": nodeProgram(checkout, ["client-node"]) };
+  const peers = { ...bothPeers("pods"), "client-node": nodeProgram(checkout, "client-node") };
   const running = new Map<string, Contender>();
   try {
-    for (const [name, program] of inTurn(setting, { contender: ["pods"], peers })) {
+    for (const [name, program] of inTurn(setting, { contender: "pods", peers })) {
       const contender = new Contender(program, env);
       running.set(name, contender);
       const message = await recordStart(setting, { work: "Pod controller", name, contender });
@@ -86,7 +86,7 @@ export async function measureListers(setting: Setting): Promise<void> {
     COUNT: sizes.listings,
     TARGET: sizes.listedPods,
   };
-  const programs = inTurn(setting, { contender: ["lister"], peers: bothPeers("lister") });
+  const programs = inTurn(setting, { contender: "lister", peers: bothPeers("lister") });
   for (const [name, program] of programs) {
     await withContender({ program, env }, async (contender) => {
       await recordStart(setting, { work: "Runs that list", name, contender });
@@ -97,16 +97,16 @@ export async function measureListers(setting: Setting): Promise<void> {
 export async function measureMonitors(setting: Setting): Promise<void> {
   const { sum } = await currentSum(setting);
   const filters = {
-    select: [],
-    "jq path": [".metadata.annotations.value"],
+    select: "",
+    "jq path": ".metadata.annotations.value",
     // The same value, by a filter that has to be given whole objects.
-    "jq, whole objects": [". | .metadata.annotations.value"],
+    "jq, whole objects": ". | .metadata.annotations.value",
   };
-  for (const [filter, args] of Object.entries(filters)) {
+  for (const [filter, jq] of Object.entries(filters)) {
     const peers = filter === "select" ? goPeer("monitor") : {};
-    for (const [name, program] of inTurn(setting, { contender: ["monitor", ...args], peers })) {
+    for (const [name, program] of inTurn(setting, { contender: "monitor", peers })) {
       await withContender(
-        { program, env: { KUBECONFIG: setting.kubeconfig } },
+        { program, env: { KUBECONFIG: setting.kubeconfig, JQ: jq } },
         async (contender) => {
           const message = await recordStart(setting, {
             work: `Monitor (${filter})`,

@@ -6,7 +6,11 @@ import { fileURLToPath } from "node:url";
 export type Programs = Record<string, string[]>;
 
 export const checkout = fileURLToPath(new URL("../..", import.meta.url));
-const [goFolder, rustFolder] = [join(checkout, "bench/go"), join(checkout, "bench/rust")];
+const goFolder = join(checkout, "bench/go");
+const rustFolder = join(checkout, "bench/rust");
+
+/** The programs in `contenders/` that export an operator. The others use the library without one. */
+const operators = ["lister", "mutator", "namespaces", "operator", "pods", "shard"];
 
 export function buildPeers(): void {
   const stdio = ["ignore", 2, 2] as const;
@@ -14,9 +18,24 @@ export function buildPeers(): void {
   execFileSync("cargo", ["build", "--release", "--locked"], { cwd: rustFolder, stdio: [...stdio] });
 }
 
-/** One of the programs in `contenders/`, with no flags for Node. */
-export function nodeProgram(folder: string, [name = "", ...args]: readonly string[]): string[] {
-  return [process.execPath, join(folder, `bench/dist/contenders/${name}.js`), ...args];
+/** Bundles each operator of a built checkout with that checkout's own `keelson build`. */
+export function buildBundles(folder: string): void {
+  for (const name of operators) {
+    const args = [`bench/dist/contenders/${name}.js`, "--out", `bench/dist/bundles/${name}`];
+    execFileSync(process.execPath, ["dist/cli/main.js", "build", ...args], {
+      cwd: folder,
+      stdio: ["ignore", "ignore", 2],
+    });
+  }
+}
+
+/** One of the programs in `contenders/`, with no flags for Node. An operator runs as its bundle. */
+export function nodeProgram(folder: string, name: string): string[] {
+  if (!operators.includes(name))
+    return [process.execPath, join(folder, `bench/dist/contenders/${name}.js`)];
+  // Several contenders run at once, and the peers open no ports either.
+  const ports = ["--health-port=off", "--metrics-port=off"];
+  return [process.execPath, join(folder, `bench/dist/bundles/${name}/main.js`), ...ports];
 }
 
 export function goPeer(mode: string): Programs {

@@ -43,7 +43,7 @@ async function replayController(setting: Setting, { pods, factor }: Growth): Pro
   const env = { KUBECONFIG: kubeconfig, COUNT: count, TARGET: count + updates };
   const resources = { pods: { count, objectAt: copiesOf(pods, 1) } };
   await withReplay({ kubeconfig, resources }, async (modify) => {
-    for (const [name, program] of inTurn(setting, { contender: ["pods"] })) {
+    for (const [name, program] of inTurn(setting, { contender: "pods" })) {
       await withContender({ program, env }, async (contender) => {
         await recordStart(setting, { work, name, contender });
         const before = contender.usage().cpuMs;
@@ -73,7 +73,7 @@ async function replayLister(setting: Setting, { pods, factor }: Growth): Promise
     widgets: { count: widgets.length, objectAt: (index: number) => JSON.stringify(widgets[index]) },
   };
   await withReplay({ kubeconfig, resources }, async () => {
-    for (const [name, program] of inTurn(setting, { contender: ["lister"] })) {
+    for (const [name, program] of inTurn(setting, { contender: "lister" })) {
       await withContender({ program, env }, async (contender) => {
         await recordStart(setting, { work: `Replay of runs that list ${count}`, name, contender });
       });

@@ -13,7 +13,7 @@ import {
   measureMonitors,
   measurePodControllers,
 } from "./pod-workloads.js";
-import { buildPeers, checkout } from "./programs.js";
+import { buildBundles, buildPeers, checkout } from "./programs.js";
 import { measureGrowth } from "./replay-workload.js";
 import type { Setting, Sizes } from "./setting.js";
 import { measureShards } from "./shard-workload.js";
@@ -77,6 +77,7 @@ if (!(rounds >= 1) || chosen.some((name) => !names.includes(name))) {
 }
 if (process.platform !== "linux") throw new Error("The benchmark reads /proc, so it needs Linux");
 if (hasPeers) buildPeers();
+for (const folder of Object.values(builds)) buildBundles(folder);
 
 const samples: Record<string, Record<string, number[]>> = {};
 const record: Setting["record"] = (measure, contender, value) => {

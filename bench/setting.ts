@@ -45,7 +45,7 @@ export function inRoundOrder<T>(round: number, cases: T[]): T[] {
 /** Each build's contender, and the peers, in this round's order. */
 export function inTurn(
   { builds, hasPeers, round }: Setting,
-  { contender, peers = {} }: { contender: readonly string[]; peers?: Programs },
+  { contender, peers = {} }: { contender: string; peers?: Programs },
 ): [string, string[]][] {
   const entries = [
     ...Object.entries(builds).map(([name, folder]): [string, string[]] => [

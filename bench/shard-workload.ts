@@ -12,10 +12,7 @@ async function work(
 ): Promise<{ perSecond: number; mostCpuMs: number; resumeMs?: number }> {
   const namespace = await freshNamespace(setting.client);
   const env = { KUBECONFIG: setting.kubeconfig, NAMESPACE: namespace, WAIT_MS: waitMs };
-  const replicas = Array.from(
-    { length },
-    () => new Contender(nodeProgram(checkout, ["shard"]), env),
-  );
+  const replicas = Array.from({ length }, () => new Contender(nodeProgram(checkout, "shard"), env));
   const sum = async (field: string): Promise<number> =>
     (await Promise.all(replicas.map((each) => each.ask("", "state")))).reduce(
       (all, state) => all + Number(state[field] ?? 0),

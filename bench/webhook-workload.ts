@@ -74,7 +74,7 @@ export async function measureMutators(setting: Setting): Promise<void> {
 
   for (const hasBacklog of [false, true]) {
     for (const [name, program] of inTurn(setting, {
-      contender: ["mutator"],
+      contender: "mutator",
       peers: hasBacklog ? {} : goPeer("mutator"),
     })) {
       const namespace = await freshNamespace(client);

@@ -1,7 +1,7 @@
 import { createOperator } from "keelson";
 import { Pod } from "keelson/kinds";
 import { Registry } from "prom-client";
-import { namespace, nextCommand, progress, target, valueOf } from "./protocol.js";
+import { namespace, progress, target, valueOf } from "./protocol.js";
 import { Widget } from "./widget.js";
 
 const operator = createOperator({
@@ -21,5 +21,5 @@ operator.controller(Widget, {
     finish(metadata.name);
   },
 });
-void operator.run();
-await nextCommand();
+
+export default operator;

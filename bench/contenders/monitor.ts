@@ -3,11 +3,10 @@ import { Pod } from "keelson/kinds";
 import { nextCommand, say } from "./protocol.js";
 
 const options = { client: await connect(), keepObjects: false };
-const jq = process.argv[2];
-const values =
-  jq !== undefined
-    ? monitor(Pod, { ...options, jq })
-    : monitor(Pod, { ...options, select: (pod) => pod.metadata.annotations?.value });
+const jq = process.env.JQ;
+const values = jq
+  ? monitor(Pod, { ...options, jq })
+  : monitor(Pod, { ...options, select: (pod) => pod.metadata.annotations?.value });
 
 for await (const update of values) {
   if (update.type !== "snapshot") continue;

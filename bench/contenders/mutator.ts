@@ -1,14 +1,18 @@
 import { createOperator } from "keelson";
 import { ConfigMap, Pod } from "keelson/kinds";
 import { Registry } from "prom-client";
-import { count, namespace, nextCommand, progress, say } from "./protocol.js";
+import { count, namespace, progress, say } from "./protocol.js";
 import { Widget } from "./widget.js";
 
 const operator = createOperator({
   name: "bench",
   namespaces: [namespace],
   metrics: { registry: new Registry() },
-  webhooks: { host: "127.0.0.1", port: Number(process.env.PORT), certDir: process.env.CERT_DIR },
+  webhooks: {
+    host: "127.0.0.1",
+    port: Number(process.env.PORT ?? 0),
+    certDir: process.env.CERT_DIR,
+  },
   logLevel: "warn",
 });
 operator.mutator(Pod, {
@@ -28,6 +32,6 @@ if (count > 0) {
     },
   });
 }
-void operator.run();
 say("ready");
-await nextCommand();
+
+export default operator;

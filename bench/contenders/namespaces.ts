@@ -1,13 +1,13 @@
 import { createOperator } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
-import { nextCommand, progress } from "./protocol.js";
+import { progress } from "./protocol.js";
 import { Widget } from "./widget.js";
 
 const operator = createOperator({ name: "bench", logLevel: "warn" });
 const finish = progress();
 
 operator.controller(Widget, {
-  namespaceLabels: process.argv[2] === "by-label" ? { tenant: "true" } : undefined,
+  namespaceLabels: process.env.SCOPE === "by-label" ? { tenant: "true" } : undefined,
   reads: [ConfigMap, Secret],
   concurrency: 8,
   async reconcile({ metadata: { namespace, name } }, ctx) {
@@ -15,5 +15,5 @@ operator.controller(Widget, {
       finish(namespace);
   },
 });
-void operator.run();
-await nextCommand();
+
+export default operator;

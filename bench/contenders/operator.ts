@@ -1,7 +1,7 @@
 import { createOperator } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import { Registry } from "prom-client";
-import { namespace, nextCommand, progress, say } from "./protocol.js";
+import { namespace, progress, say } from "./protocol.js";
 import { Widget } from "./widget.js";
 
 const operator = createOperator({
@@ -28,6 +28,6 @@ operator.controller(Widget, {
     },
   },
 });
-void operator.run();
 say("ready");
-await nextCommand();
+
+export default operator;

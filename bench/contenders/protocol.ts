@@ -6,34 +6,42 @@ export const { NAMESPACE: namespace = "default" } = process.env;
 export const count = Number(process.env.COUNT);
 export const target = Number(process.env.TARGET);
 
-const commands = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
+let commands: AsyncIterator<string> | undefined;
 
 export function say(event: string, message: object = {}): void {
   console.log(JSON.stringify({ event, ...message }));
 }
 
 export async function nextCommand(): Promise<string> {
+  commands ??= createInterface({ input: process.stdin })[Symbol.asyncIterator]();
   const { done, value } = await commands.next();
-  return done ? process.exit(0) : (value as string);
+  return done ? process.exit(0) : value;
 }
 
 /** Returns a function that ends the measurement and gives the longest gap between timer ticks. */
 export function measureStalls(): () => number {
   const tickMs = 20;
-  let [longest, last] = [0, performance.now()];
+  let longest = 0;
+  let last = performance.now();
   const tick = (): void => {
     longest = Math.max(longest, performance.now() - last - tickMs);
     last = performance.now();
   };
   const timer = setInterval(tick, tickMs);
-  return () => (tick(), clearInterval(timer), longest);
+  return () => {
+    tick();
+    clearInterval(timer);
+    return longest;
+  };
 }
 
 /** Returns a function that says "converged" when each of `count` keys has been passed once. */
 export function progress(): (key: string) => void {
   const [done, stalls] = [new Set<string>(), measureStalls()];
   return (key) => {
-    if (!done.has(key) && done.add(key).size === count) say("converged", { stallMs: stalls() });
+    if (done.has(key)) return;
+    done.add(key);
+    if (done.size === count) say("converged", { stallMs: stalls() });
   };
 }
 

@@ -1,8 +1,9 @@
+import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createOperator } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import { Registry } from "prom-client";
-import { namespace, nextCommand, say } from "./protocol.js";
+import { namespace, say } from "./protocol.js";
 import { Widget } from "./widget.js";
 
 const waitMs = Number(process.env.WAIT_MS);
@@ -31,8 +32,8 @@ operator.controller(Widget, {
       ctx.events.record({ reason: "Synced", message: "The child is in place" });
   },
 });
-void operator.run();
-for (;;) {
-  await nextCommand();
-  say("state", { runs, ...operator.inspect().shard });
-}
+createInterface({ input: process.stdin }).on("line", () =>
+  say("state", { runs, ...operator.inspect().shard }),
+);
+
+export default operator;
