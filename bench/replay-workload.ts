@@ -38,19 +38,19 @@ function copiesOf(pods: readonly Pod[], value: number): (index: number) => strin
 
 async function replayController(setting: Setting, { pods, factor }: Growth): Promise<void> {
   const { kubeconfig, sizes, record } = setting;
-  const [count, updates] = [Math.ceil(sizes.pods * factor), Math.ceil(sizes.updates * factor)];
+  const count = Math.ceil(sizes.pods * factor);
   const work = `Replay of ${count} Pods`;
-  const env = { KUBECONFIG: kubeconfig, COUNT: count, TARGET: count + updates };
+  const env = { KUBECONFIG: kubeconfig, COUNT: count, TARGET: 2 * count };
   const resources = { pods: { count, objectAt: copiesOf(pods, 1) } };
   await withReplay({ kubeconfig, resources }, async (modify) => {
     for (const [name, program] of inTurn(setting, { contender: "pods" })) {
       await withContender({ program, env }, async (contender) => {
         await recordStart(setting, { work, name, contender });
         const before = contender.usage().cpuMs;
-        await modify("pods", { count: updates, objectAt: copiesOf(pods, 2) });
+        await modify("pods", { count, objectAt: copiesOf(pods, 2) });
         await contender.until("updated");
         const { cpuMs, peakMiB } = contender.usage();
-        record(`${work}: CPU for a change, us`, name, ((cpuMs - before) * 1_000) / updates);
+        record(`${work}: CPU for a change, us`, name, ((cpuMs - before) * 1_000) / count);
         record(`${work}: peak RSS with changes, MiB`, name, peakMiB);
       });
     }
