@@ -17,6 +17,7 @@ export {
   toJson,
 } from "./data.ts";
 export { isInstance, logError, messageOf, retryAfterOf } from "./errors.ts";
+export { parseJsonPointer, toJsonPointer } from "./json-pointer.ts";
 export {
   createLogger,
   defaultLogger,
@@ -38,7 +39,7 @@ export { onDemand } from "./on-demand.ts";
 export { checkNumbers, checkOptionNames } from "./options.ts";
 export { createRegistry, prometheusMetrics, type MetricsRegistry } from "./prometheus.ts";
 export { backoffDelay, retry, unlessStopped, withJitter, type Backoff } from "./retry.ts";
-export { decodeText, fitBytes, quote, escapedForYaml } from "./text.ts";
+export { decodeText, escapedForYaml, fitBytes, quote } from "./text.ts";
 export { TokenBucket, type Rate } from "./token-bucket.ts";
 export { isTurnSpent, laterTurn } from "./turns.ts";
 export {

@@ -1,3 +1,4 @@
+import { parseJsonPointer } from "../base/index.ts";
 import { problemKeyword, refuse, takesAnythingKeyword, type JsonSchema } from "./json-schema.ts";
 import { withSoundBounds } from "./numbers.ts";
 import { fitsRe2 } from "./pattern.ts";
@@ -73,8 +74,8 @@ function convertValue(schema: JsonSchema, place: Place): JsonSchema {
 
 function convertReference({ $ref = "", ...own }: JsonSchema, place: Place): JsonSchema {
   let target: unknown = place.root;
-  for (const step of $ref.split("/").slice(1)) {
-    target = (target as JsonSchema | undefined)?.[step.replaceAll("~1", "/").replaceAll("~0", "~")];
+  for (const step of parseJsonPointer($ref)) {
+    target = (target as JsonSchema | undefined)?.[step];
   }
   if (target === undefined) return refuse(place.path, `the reference ${$ref} leads nowhere`);
   if (isAnyJson(target as JsonSchema, $ref)) return { ...freeForm, ...keptOf(own) };

@@ -1,4 +1,4 @@
-import { Fifo, fitBytes, isRecord, isSameData } from "../../base/index.ts";
+import { Fifo, fitBytes, isRecord, isSameData, parseJsonPointer } from "../../base/index.ts";
 import type { Action, ApiRequest, JsonPatchOperation } from "../../client/index.ts";
 import { appliedPrefix, formatKey, type KubeObject } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
@@ -98,16 +98,7 @@ function pathsSetBy({ action, body }: ApiRequest): string[] {
           each?.path !== "/status",
       )
       .slice(0, maxPaths);
-    return pointers.map((each) =>
-      fitBytes(
-        String(each?.path)
-          .slice(1)
-          .replaceAll("/", ".")
-          .replaceAll("~1", "/")
-          .replaceAll("~0", "~"),
-        200,
-      ),
-    );
+    return pointers.map((each) => fitBytes(parseJsonPointer(String(each?.path)).join("."), 200));
   }
   if (!isRecord(body) || Buffer.isBuffer(body)) return [];
   const { apiVersion, kind, metadata } = body as Partial<KubeObject>;

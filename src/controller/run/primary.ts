@@ -1,4 +1,4 @@
-import { isRecord } from "../../base/index.ts";
+import { isRecord, parseJsonPointer } from "../../base/index.ts";
 import {
   isApiError,
   type ApiClient,
@@ -104,7 +104,9 @@ function statusFieldsSetBy({ action, body }: ApiRequest): string[] | undefined {
     return status === null ? undefined : Object.keys(isRecord(status) ? status : {});
   }
   const changes = (body as JsonPatchOperation[]).filter(({ op }) => op !== "test");
-  const paths = changes.map(({ path }) => path.split("/")).filter(([, top]) => top === "status");
-  if (paths.some((steps) => steps.length === 2)) return undefined;
-  return paths.map((steps) => steps[2]!.replaceAll("~1", "/").replaceAll("~0", "~"));
+  const paths = changes
+    .map(({ path }) => parseJsonPointer(path))
+    .filter(([top]) => top === "status");
+  if (paths.some((steps) => steps.length === 1)) return undefined;
+  return paths.map((steps) => steps[1]!);
 }

@@ -1,4 +1,11 @@
-import { canonicalJson, deepFreeze, digest, fitBytes, isRecord } from "../../base/index.ts";
+import {
+  canonicalJson,
+  deepFreeze,
+  digest,
+  fitBytes,
+  isRecord,
+  toJsonPointer,
+} from "../../base/index.ts";
 import type { JsonPatchOperation } from "../../client/index.ts";
 import {
   checkCondition,
@@ -179,7 +186,7 @@ export class StatusUpdate {
     for (const [name, json] of wanted) {
       const isStored = stored !== undefined && Object.hasOwn(stored, name);
       if (json === (isStored ? canonicalJson(stored[name]) : undefined)) continue;
-      const path = `/status/${name.replaceAll("~", "~0").replaceAll("/", "~1")}`;
+      const path = toJsonPointer(["status", name]);
       operations.push(
         json === undefined ? { op: "remove", path } : { op: "add", path, value: JSON.parse(json) },
       );

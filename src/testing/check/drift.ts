@@ -1,3 +1,4 @@
+import { toJsonPointer } from "../../base/index.ts";
 import { isApiError } from "../../client/index.ts";
 import { valueAt, type FieldSet, type ManagedFieldsEntry } from "../../controller/index.ts";
 import { controllerOf, createdMark, ensuredMark, type KubeObject } from "../../resource/index.ts";
@@ -82,15 +83,12 @@ export async function editChild(
       object.kind === "Secret" && path[0] === "data" ? btoa("edited") : `${String(value)}x`;
     const edited =
       typeof value === "string" ? text : typeof value === "number" ? value + 1 : !value;
-    const pointer = path
-      .map((step) => `/${String(step).replaceAll("~", "~0").replaceAll("/", "~1")}`)
-      .join("");
     try {
       await ledger.write(place, {
         method: "PATCH",
         contentType: "application/json-patch+json",
         query: { fieldManager: "somebody" },
-        body: [{ op: "replace", path: pointer, value: edited }],
+        body: [{ op: "replace", path: toJsonPointer(path), value: edited }],
       });
     } catch (error) {
       if (isApiError(error) && error.code >= 400 && error.code < 500) continue;

@@ -14,7 +14,8 @@ import {
 } from "keelson/kinds";
 import { expect } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { chartOf, writeGenerated } from "../../../src/deploy/index.ts";
+import { chartOf } from "../../../src/deploy/chart/chart.ts";
+import { writeGenerated } from "../../../src/deploy/output-folder.ts";
 import { freePort } from "../../../src/testing/servers/servers.ts";
 import { keelson, project, runDeployed } from "../../support/cli.ts";
 import { helmIn, helmVersions } from "../../support/helm.ts";

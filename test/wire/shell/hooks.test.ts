@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { ConfigMap, Namespace } from "keelson/kinds";
 import { toCrd } from "keelson";
 import { expect } from "vitest";
-import { hooksSettings } from "../../../src/shell/index.ts";
+import { hooksSettings } from "../../../src/shell/settings.ts";
 import { hooksFolder } from "../../support/hooks.ts";
 import { isAlive } from "../../support/processes.ts";
 import { promtool } from "../../support/promtool.ts";
