@@ -41,6 +41,14 @@ export { createRegistry, prometheusMetrics, type MetricsRegistry } from "./prome
 export { backoffDelay, retry, unlessStopped, withJitter, type Backoff } from "./retry.ts";
 export { decodeText, escapedForYaml, fitBytes, quote } from "./text.ts";
 export { TokenBucket, type Rate } from "./token-bucket.ts";
+export {
+  allMembers,
+  diffTrees,
+  formatTreePath,
+  valueIn,
+  type TreeNode,
+  type TreePath,
+} from "./tree-diff.ts";
 export { isTurnSpent, laterTurn } from "./turns.ts";
 export {
   aborted,

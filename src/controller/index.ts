@@ -18,7 +18,7 @@ export { scopePrefix } from "./finalizer.ts";
 export type { Explanation } from "./history/explain.ts";
 export { fightPauseMs } from "./history/fights.ts";
 export type { PendingKey } from "./history/key-states.ts";
-export { changedPaths, maxRunsPerKey, objectOf, RunLog } from "./history/run-log.ts";
+export { maxRunsPerKey, objectOf, RunLog } from "./history/run-log.ts";
 export { keyFor } from "./keys/router.ts";
 export type { ControllerOptions, ReconcileResult } from "./options.ts";
 export { isUsable, Reads, type LiveSource } from "./run/reads.ts";

@@ -1,3 +1,4 @@
+export { changedPaths, maxChangedPaths } from "./changed-paths.ts";
 export {
   appliedAnnotation,
   appliedPrefix,
@@ -23,9 +24,9 @@ export {
   mergeConditions,
   statusOf,
   withCondition,
-  type Status,
   type Condition,
   type ConditionUpdate,
+  type Status,
 } from "./conditions.ts";
 export {
   hasFieldValues,

@@ -1,7 +1,5 @@
-import { decodeText, isRecord, messageOf } from "../base/index.ts";
+import { decodeText, formatTreePath, isRecord, messageOf, type TreePath } from "../base/index.ts";
 import { locateDocuments, parseDocuments, type Position } from "./parse.ts";
-
-type Path = readonly (string | number)[];
 
 interface Origin {
   readonly file: string;
@@ -71,9 +69,9 @@ function pastingMistake(lastLines: readonly string[]): string | undefined {
 /** A value in a file. Reading it as the wrong type fails with the file, the line and the field. */
 export class Field {
   readonly value: unknown;
-  readonly #origin: Origin & { readonly path: Path };
+  readonly #origin: Origin & { readonly path: TreePath };
 
-  constructor(value: unknown, origin: Origin & { readonly path: Path }) {
+  constructor(value: unknown, origin: Origin & { readonly path: TreePath }) {
     this.value = value ?? undefined;
     this.#origin = origin;
   }
@@ -138,8 +136,7 @@ export class Field {
   /** The file, the line and the field. */
   get place(): string {
     const { file, path } = this.#origin;
-    const name = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`)).join("");
-    return `${file}:${this.#position()?.line ?? 1}: ${name.replace(/^\./, "") || "the file"}`;
+    return `${file}:${this.#position()?.line ?? 1}: ${formatTreePath(path) || "the file"}`;
   }
 
   fail(problem: string): never {

@@ -1,11 +1,11 @@
 import { isApiError } from "../../client/index.ts";
 import {
+  changedPaths,
   originAnnotation,
   ownerAnnotation,
   ownerLabel,
   type KubeObject,
 } from "../../resource/index.ts";
-import { changedPaths } from "../history/run-log.ts";
 import type { AppliedChild } from "../keys/key-record.ts";
 import { asCached } from "../run/reads.ts";
 import { whole, type Child, type Existing } from "./child.ts";

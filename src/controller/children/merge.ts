@@ -1,4 +1,4 @@
-import { isRecord } from "../../base/index.ts";
+import { isRecord, type TreePath } from "../../base/index.ts";
 import type { KubeObject } from "../../resource/index.ts";
 import {
   appliedBy,
@@ -10,12 +10,9 @@ import {
   type ManagedFieldsEntry,
 } from "./field-set.ts";
 
-/** The steps to a field or to an item of a list. */
-export type FieldPath = readonly (string | number)[];
-
 /** Who owns the fields at one place in an object. */
 interface Place {
-  readonly path: FieldPath;
+  readonly path: TreePath;
   readonly ours: FieldSet | undefined;
   readonly theirs: FieldSet | undefined;
 }
@@ -28,13 +25,13 @@ interface Place {
 export function mergeAsApply(
   stored: KubeObject,
   { body, manager }: { body: KubeObject; manager: string },
-): { merged: KubeObject; foreign: FieldPath[] } {
+): { merged: KubeObject; foreign: TreePath[] } {
   const entries = (stored.metadata.managedFields ?? []) as ManagedFieldsEntry[];
   const own = appliedBy(entries, manager);
   const theirs = entries
     .flatMap((entry) => (entry === own ? [] : (entry.fieldsV1 ?? [])))
     .reduce(union, {});
-  const foreign: FieldPath[] = [];
+  const foreign: TreePath[] = [];
 
   const below = (
     { path, ours, theirs: others }: Place,
@@ -104,7 +101,7 @@ export function mergeAsApply(
 }
 
 /** Of the metadata, only labels and annotations are ever in the way. */
-function isRemovable([member, field]: FieldPath): boolean {
+function isRemovable([member, field]: TreePath): boolean {
   return member === "metadata"
     ? field === "labels" || field === "annotations"
     : member !== "status";

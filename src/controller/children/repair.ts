@@ -1,8 +1,8 @@
-import { isRecord, isSameData } from "../../base/index.ts";
+import { formatTreePath, isRecord, isSameData, valueIn, type TreePath } from "../../base/index.ts";
 import { isApiError, type Client, type JsonPatchOperation } from "../../client/index.ts";
 import type { Kind, KubeObject } from "../../resource/index.ts";
 import { valueAt } from "./field-set.ts";
-import { mergeAsApply, type FieldPath } from "./merge.ts";
+import { mergeAsApply } from "./merge.ts";
 
 interface Options {
   readonly client: Client;
@@ -13,7 +13,7 @@ interface Options {
 }
 
 /** The paths of the fields that the server objects to, or `undefined` if the object is valid. */
-type Check = (removed: readonly FieldPath[]) => Promise<string[] | undefined>;
+type Check = (removed: readonly TreePath[]) => Promise<string[] | undefined>;
 
 /**
  * The server merges an apply with what others have set and what it has defaulted, and the result
@@ -29,7 +29,7 @@ export async function removeObstacles(
 ): Promise<KubeObject | undefined> {
   const { client, stored } = options;
   const { merged, foreign } = mergeAsApply(stored, options);
-  const write = (removed: readonly FieldPath[], dryRun: boolean): Promise<KubeObject> =>
+  const write = (removed: readonly TreePath[], dryRun: boolean): Promise<KubeObject> =>
     client.patch(kind, stored.metadata, {
       json: patchTo(without(merged, removed), stored),
       dryRun,
@@ -46,22 +46,23 @@ export async function removeObstacles(
     );
   const enough = await findEnough(foreign, check);
   if (enough === undefined) return undefined;
-  const isValid = async (removed: readonly FieldPath[]): Promise<boolean> =>
-    !(await check(removed));
+  const isValid = async (removed: readonly TreePath[]): Promise<boolean> => !(await check(removed));
   return write(await narrow(enough, { merged, isValid, others: [] }), false);
 }
 
 /** Removes the foreign fields beside those that the server names, and then ever further around. */
 async function findEnough(
-  foreign: readonly FieldPath[],
+  foreign: readonly TreePath[],
   check: Check,
-): Promise<FieldPath[] | undefined> {
+): Promise<TreePath[] | undefined> {
   let around = foreign.length === 0 ? [] : ((await check([])) ?? []);
   let tried = 0;
   while (around.length > 0) {
-    const isNear = (path: FieldPath): boolean =>
+    const isNear = (path: TreePath): boolean =>
       around.some((field) =>
-        `${pathText(path)}.`.replaceAll("[", ".[").startsWith(`${field}.`.replaceAll("[", ".[")),
+        `${formatTreePath(path)}.`
+          .replaceAll("[", ".[")
+          .startsWith(`${field}.`.replaceAll("[", ".[")),
       );
     const near = foreign.filter(isNear);
     if (near.length > tried && (await check(near)) === undefined) return near;
@@ -73,13 +74,13 @@ async function findEnough(
 
 interface Narrowing {
   readonly merged: KubeObject;
-  readonly isValid: (removed: readonly FieldPath[]) => Promise<boolean>;
+  readonly isValid: (removed: readonly TreePath[]) => Promise<boolean>;
   /** Paths that are removed as well. Without them and `paths`, the object is known to be valid. */
-  readonly others: readonly FieldPath[];
+  readonly others: readonly TreePath[];
 }
 
 /** The part of `paths` that really must go, found by halving. */
-async function narrow(paths: readonly FieldPath[], within: Narrowing): Promise<FieldPath[]> {
+async function narrow(paths: readonly TreePath[], within: Narrowing): Promise<TreePath[]> {
   const { merged, isValid, others } = within;
   const [only] = paths;
   if (only === undefined || (others.length > 0 && (await isValid(others)))) return [];
@@ -97,8 +98,8 @@ async function narrow(paths: readonly FieldPath[], within: Narrowing): Promise<F
  * The smaller things that could go in place of a value, such as one mount of an injected container.
  * An item of a list never loses just a plain field: a port without its name is not what anybody set.
  */
-function partsOf(path: FieldPath, merged: KubeObject): FieldPath[] {
-  const value = path.reduce<unknown>((parent, step) => Reflect.get(parent as object, step), merged);
+function partsOf(path: TreePath, merged: KubeObject): TreePath[] {
+  const value = valueIn(merged, path);
   if (Array.isArray(value)) return value.map((_item, index) => [...path, index]);
   const isItem = typeof path.at(-1) === "number";
   return Object.entries(isRecord(value) ? value : {})
@@ -106,20 +107,10 @@ function partsOf(path: FieldPath, merged: KubeObject): FieldPath[] {
     .map(([name]) => [...path, name]);
 }
 
-/** As the server writes a path in an error: `spec.ports[1].name`. */
-function pathText(path: FieldPath): string {
-  return path
-    .map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`))
-    .join("")
-    .slice(1);
-}
-
-function without(object: KubeObject, paths: readonly FieldPath[]): KubeObject {
+function without(object: KubeObject, paths: readonly TreePath[]): KubeObject {
   const copy: unknown = JSON.parse(JSON.stringify(object));
   for (const path of paths) {
-    const parent = path
-      .slice(0, -1)
-      .reduce((value, step) => Reflect.get(value as object, step), copy);
+    const parent = valueIn(copy, path.slice(0, -1));
     Reflect.set(parent as object, path.at(-1)!, undefined);
   }
   const dropHoles = (_key: string, value: unknown): unknown =>

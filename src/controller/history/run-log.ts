@@ -1,6 +1,12 @@
-import { Fifo, fitBytes, isRecord, isSameData, parseJsonPointer } from "../../base/index.ts";
+import { Fifo, fitBytes, isRecord, parseJsonPointer } from "../../base/index.ts";
 import type { Action, ApiRequest, JsonPatchOperation } from "../../client/index.ts";
-import { appliedPrefix, formatKey, type KubeObject } from "../../resource/index.ts";
+import {
+  appliedPrefix,
+  changedPaths,
+  formatKey,
+  maxChangedPaths,
+  type KubeObject,
+} from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Read } from "../keys/tracker.ts";
@@ -52,40 +58,6 @@ export class RunLog {
   }
 }
 
-const maxPaths = 10;
-
-/** The paths in which two values differ, as `spec.ports[0].name`. */
-export function changedPaths(before: unknown, after: unknown): string[] {
-  const paths: string[] = [];
-  const visit = (old: unknown, now: unknown, path: string, depth: number): void => {
-    if (
-      old === now ||
-      paths.length >= maxPaths ||
-      /^metadata\.(resourceVersion|managedFields|generation)$/.test(path) ||
-      path.includes(appliedPrefix)
-    )
-      return;
-    if (
-      depth < 20 &&
-      isRecord(now) &&
-      (isRecord(old) || (old === undefined && Object.keys(now).length > 0))
-    ) {
-      for (const name of Object.keys({ ...old, ...now }))
-        visit(old?.[name], now[name], path ? `${path}.${name}` : name, depth + 1);
-    } else if (
-      depth < 20 &&
-      Array.isArray(old) &&
-      Array.isArray(now) &&
-      old.length === now.length
-    ) {
-      for (const [index, item] of now.entries())
-        visit(old[index], item, `${path}[${index}]`, depth + 1);
-    } else if (!isSameData(old, now)) paths.push(fitBytes(path, 200));
-  };
-  visit(before, after, "", 0);
-  return paths;
-}
-
 /** What a patch sets. The stored object is not at hand, so some of it may not be a change. */
 function pathsSetBy({ action, body }: ApiRequest): string[] {
   if (action.verb !== "patch" && action.verb !== "update") return [];
@@ -97,7 +69,7 @@ function pathsSetBy({ action, body }: ApiRequest): string[] {
           each?.path !== "/metadata/resourceVersion" &&
           each?.path !== "/status",
       )
-      .slice(0, maxPaths);
+      .slice(0, maxChangedPaths);
     return pointers.map((each) => fitBytes(parseJsonPointer(String(each?.path)).join("."), 200));
   }
   if (!isRecord(body) || Buffer.isBuffer(body)) return [];

@@ -1,8 +1,10 @@
 import {
   canonicalJson,
   deepFreeze,
+  diffTrees,
   digest,
   fitBytes,
+  formatTreePath,
   isRecord,
   toJsonPointer,
 } from "../../base/index.ts";
@@ -139,7 +141,7 @@ export class StatusUpdate {
     };
     return {
       isOutdated,
-      dropped: missingPaths(wanted, statusOf(primary.object) ?? {}, "status").slice(0, 5),
+      dropped: droppedPaths(wanted, statusOf(primary.object) ?? {}).slice(0, 5),
     };
   }
 
@@ -197,20 +199,11 @@ export class StatusUpdate {
 }
 
 /** The server drops a null by right, and any other value only if its schema lacks the field. */
-function missingPaths(sent: unknown, stored: unknown, path: string): string[] {
-  if (sent === null || typeof sent !== "object" || typeof stored !== "object" || stored === null)
-    return sent !== null && stored === undefined ? [path] : [];
-  return [
-    ...new Set(
-      Object.entries(sent).flatMap(([name, value]) =>
-        missingPaths(
-          value,
-          Reflect.get(stored, name),
-          Array.isArray(sent) ? `${path}[]` : `${path}.${name}`,
-        ),
-      ),
-    ),
-  ];
+function droppedPaths(sent: object, stored: Status): string[] {
+  const paths = [...diffTrees([sent, stored])]
+    .filter(({ values: [wanted, kept] }) => wanted !== null && kept === undefined)
+    .map(({ path }) => formatTreePath(["status", ...path]).replace(/\[\d+\]/g, "[]"));
+  return [...new Set(paths)];
 }
 
 function fieldsOf(given: unknown): Fields {

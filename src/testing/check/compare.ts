@@ -1,6 +1,14 @@
-import { canonicalJson, fitBytes, isRecord, isSameData } from "../../base/index.ts";
-import { changedPaths } from "../../controller/index.ts";
-import { parseFieldPath } from "../../resource/index.ts";
+import {
+  canonicalJson,
+  diffTrees,
+  fitBytes,
+  isRecord,
+  isSameData,
+  valueIn,
+  type TreeNode,
+  type TreePath,
+} from "../../base/index.ts";
+import { changedPaths, parseFieldPath } from "../../resource/index.ts";
 import { timeMark, type Shot, type Snapshot } from "./snapshot.ts";
 
 export interface Comparing {
@@ -10,68 +18,37 @@ export interface Comparing {
   readonly isSameHistory: boolean;
 }
 
-type Path = readonly string[];
-
-function at(value: unknown, path: Path): unknown {
-  return path.reduce(
-    (parent, step) =>
-      typeof parent === "object" && parent !== null && Object.hasOwn(parent, step)
-        ? Reflect.get(parent, step)
-        : undefined,
-    value,
-  );
-}
-
 /** Compares a value with those of the reference runs. Where those differ among themselves, anything goes. */
 class Comparison {
   readonly lines: string[] = [];
   /** The leaves in which the references differ. */
-  readonly masked: Path[] = [];
+  readonly masked: TreePath[] = [];
   readonly #name: string;
-  readonly #ignored: readonly Path[];
+  readonly #ignored: readonly (readonly string[])[];
 
   constructor(name: string, ignore: readonly string[]) {
     this.#name = name;
     this.#ignored = ignore.map(parseFieldPath);
   }
 
-  visit(expected: readonly unknown[], actual: unknown, path: Path = []): this {
-    const [first] = expected;
-    if (
-      this.#isIgnored(path) ||
-      expected.some(
-        (each) => isSameData(each, actual) && expected.every((other) => isSameData(other, each)),
-      )
-    )
-      return this;
-
-    const isAlike = (each: unknown): boolean =>
-      Array.isArray(first)
-        ? Array.isArray(each) && each.length === first.length
-        : isRecord(first) && isRecord(each);
-    if (expected.every(isAlike) && isAlike(actual))
-      return this.#visitMembers(expected as object[], actual as object, path);
-    // An ignored field may be all that an object has.
-    if (
-      expected.every((each) => each === undefined || isRecord(each)) &&
-      (actual === undefined || isRecord(actual)) &&
-      path.length > 0
-    )
-      return this.#visitMembers(
-        expected.map((each) => each ?? {}),
-        actual ?? {},
-        path,
-      );
-    if (expected.every((each) => isSameData(each, first) || isAlike(each)))
-      this.#report(path, `expected ${this.#show(first, path)}, found ${this.#show(actual, path)}`);
-    else if (actual === undefined && !expected.includes(undefined))
-      this.#report(path, "expected a value, found nothing");
-    else this.masked.push(path);
+  compare(references: readonly unknown[], value: unknown): this {
+    for (const { path, values } of diffTrees([value, ...references], this.#membersOf)) {
+      const [actual, ...expected] = values;
+      const [first] = expected;
+      if (expected.every((each) => isSameData(each, first) || hasSameShape(each, first)))
+        this.#report(
+          path,
+          `expected ${this.#show(first, path)}, found ${this.#show(actual, path)}`,
+        );
+      else if (actual === undefined && !expected.includes(undefined))
+        this.#report(path, "expected a value, found nothing");
+      else this.masked.push(path);
+    }
     return this;
   }
 
   /** The leaves that hold a time. Like masked ones, they may differ between runs and not within one. */
-  times(value: unknown, path: Path = []): Path[] {
+  times(value: unknown, path: TreePath = []): TreePath[] {
     if (this.#isIgnored(path)) return [];
     if (typeof value === "string") return value.includes(timeMark) ? [path] : [];
     return Object.entries(typeof value === "object" ? (value ?? {}) : {}).flatMap(
@@ -79,54 +56,55 @@ class Comparison {
     );
   }
 
-  #isIgnored(path: Path): boolean {
-    const named = path.filter((step) => !/^\d+$/.test(step));
-    return this.#ignored.some((ignored) => isSameData(ignored, named) || isSameData(ignored, path));
+  #isIgnored(path: TreePath): boolean {
+    const steps = path.map(String);
+    const named = steps.filter((step) => !/^\d+$/.test(step));
+    return this.#ignored.some((each) => isSameData(each, named) || isSameData(each, steps));
   }
 
-  #visitMembers(expected: readonly object[], actual: object, path: Path): this {
-    const stable = Object.keys(expected[0]!).filter((name) =>
-      expected.every((each) => Object.hasOwn(each, name)),
-    );
-    const [found, ...others] = [actual, ...expected].map((each) =>
-      Object.keys(each).filter((name) => !stable.includes(name)),
-    );
-    const counts = others.map(({ length }) => length);
-    for (const name of [...stable, ...(counts.every((count) => count === 0) ? found! : [])])
-      this.visit(
-        expected.map((each) => at(each, [name])),
-        at(actual, [name]),
-        [...path, name],
-      );
+  readonly #membersOf = ({ path, values }: TreeNode): TreePath | undefined => {
+    if (this.#isIgnored(path)) return [];
+    const isAlike = values.every((each) => hasSameShape(each, values[0]));
+    // An ignored field may be all that an object has.
+    const areMaps = path.length > 0 && values.every((each) => each === undefined || isRecord(each));
+    if (!isAlike && !areMaps) return undefined;
+
+    const [actual = [], ...expected] = values.map((each) => Object.keys(each ?? {}));
+    const stable = expected[0]!.filter((name) => expected.every((keys) => keys.includes(name)));
+    const extra = actual.filter((name) => !stable.includes(name));
+    const [generated = 0, ...others] = expected.map(({ length }) => length - stable.length);
+    if (others.some((count) => count !== generated)) return stable;
+    if (generated === 0) return [...stable, ...extra];
     // Keys that differ from run to run, such as IDs, can still be counted.
-    if (
-      counts[0]! > 0 &&
-      counts.every((count) => count === counts[0]) &&
-      found!.length !== counts[0]
-    )
+    if (extra.length !== generated)
       this.#report(
         path,
-        `expected ${counts[0]} entries with generated keys, found ${found!.length}`,
+        `expected ${generated} entries with generated keys, found ${extra.length}`,
       );
-    return this;
-  }
+    return stable;
+  };
 
-  #show(value: unknown, [top]: Path): string {
+  #show(value: unknown, [top]: TreePath): string {
     if (value === undefined) return "nothing";
     return this.#name.startsWith("Secret ") && top !== "metadata"
       ? "a value (hidden)"
       : fitBytes(JSON.stringify(value), 120);
   }
 
-  #report(path: Path, text: string): void {
+  #report(path: TreePath, text: string): void {
     this.lines.push(`${this.#name}${path.length > 0 ? ` ${path.join(".")}` : ""}: ${text}`);
   }
 }
 
-function distinctValues({ states }: Shot, path: Path): number {
+function hasSameShape(a: unknown, b: unknown): boolean {
+  if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length;
+  return isRecord(a) && isRecord(b);
+}
+
+function distinctValues({ states }: Shot, path: TreePath): number {
   return new Set(
     states
-      .map((state) => at(state, path))
+      .map((state) => valueIn(state, path))
       .filter((value) => value !== undefined)
       .map(canonicalJson),
   ).size;
@@ -152,7 +130,7 @@ export function differences(
   );
   const keyOf = ({ name, group }: Shot): string =>
     !isStable(name) && unstableGroups.has(group) ? group : name;
-  const lines = new Comparison("The external state", ignore).visit(
+  const lines = new Comparison("The external state", ignore).compare(
     references.map(({ external }) => external),
     actual.external,
   ).lines;
@@ -189,19 +167,22 @@ export function differences(
       );
       peers.forEach((peer, index) => unmatched[index]!.delete(peer));
       const comparison = new Comparison(key, ignore);
-      const { lines: own, masked } = comparison.visit(
+      const { lines: own, masked } = comparison.compare(
         peers.map(({ content }) => content),
         shot.content,
       );
       lines.push(...own);
       for (const path of isSameHistory ? [...masked, ...comparison.times(shot.content)] : []) {
-        const [where, value] = [`${key} ${path.join(".")}`, canonicalJson(at(shot.content, path))];
+        const [where, value] = [
+          `${key} ${path.join(".")}`,
+          canonicalJson(valueIn(shot.content, path)),
+        ];
         if (
           distinctValues(shot, path) > 1 &&
           peers.every((peer) => distinctValues(peer, path) === 1)
         )
           lines.push(`${where}: was set to a new value, where it should stay put`);
-        const values = peers.map(({ content }) => at(content, path));
+        const values = peers.map(({ content }) => valueIn(content, path));
         // Two times can be equal by chance.
         const twin =
           values.every(

@@ -1,5 +1,4 @@
-import { fitBytes, ignore, isRecord, isSameData, messageOf } from "../../base/index.ts";
-import { changedPaths } from "../../controller/index.ts";
+import { diffTrees, fitBytes, ignore, isRecord, messageOf } from "../../base/index.ts";
 import {
   Converter,
   otherVersionsOf,
@@ -8,7 +7,7 @@ import {
   type JsonSchema,
   type Resource,
 } from "../../crd/index.ts";
-import type { KubeObject } from "../../resource/index.ts";
+import { changedPaths, type KubeObject } from "../../resource/index.ts";
 import { seeded } from "./random.ts";
 
 const generatedPerVersion = 200;
@@ -73,13 +72,10 @@ function generate(schema: JsonSchema, known: readonly unknown[], how: Generating
 }
 
 /** The paths of the leaves that both values have, and in which they differ. */
-function alteredPaths(a: unknown, b: unknown, path = ""): string[] {
-  if (a === undefined || b === undefined || isSameData(a, b)) return [];
-  if (typeof a !== "object" || typeof b !== "object" || a === null || b === null)
-    return [path.slice(1)];
-  return Object.entries(a).flatMap(([name, value]) =>
-    alteredPaths(value, Reflect.get(b, name), `${path}.${name}`),
-  );
+function alteredPaths(a: unknown, b: unknown): string[] {
+  return [...diffTrees([a, b])]
+    .filter(({ values }) => !values.includes(undefined))
+    .map(({ path }) => path.join("."));
 }
 
 function missingRequired(value: unknown, schema: JsonSchema, path: string): string[] {

@@ -1,4 +1,4 @@
-import { toJsonPointer } from "../../base/index.ts";
+import { toJsonPointer, valueIn, type TreePath } from "../../base/index.ts";
 import { isApiError } from "../../client/index.ts";
 import { valueAt, type FieldSet, type ManagedFieldsEntry } from "../../controller/index.ts";
 import { controllerOf, createdMark, ensuredMark, type KubeObject } from "../../resource/index.ts";
@@ -6,8 +6,6 @@ import { currentOf, kindAndKey, type Tracked } from "./ledger.ts";
 import { shuffled } from "./random.ts";
 import { marksOf } from "./snapshot.ts";
 import type { Trial } from "./trial.ts";
-
-type Path = readonly (string | number)[];
 
 /** The children that the operator should keep in place, and whether it should also undo an edit. */
 export function childrenOf({
@@ -43,8 +41,8 @@ function appliedFields({ metadata }: KubeObject): FieldSet[] {
 function leavesOf(
   set: FieldSet,
   value: unknown,
-  { path, keys = [] }: { path: Path; keys?: readonly string[] },
-): { path: Path; value: unknown }[] {
+  { path, keys = [] }: { path: TreePath; keys?: readonly string[] },
+): { path: TreePath; value: unknown }[] {
   return Object.entries(set).flatMap(([step, inner]) => {
     const member = valueAt(value, step);
     if (
@@ -96,11 +94,7 @@ export async function editChild(
     }
     return {
       field: path.join("."),
-      isBack: () =>
-        path.reduce<unknown>(
-          (parent, step) => Reflect.get(Object(parent) as object, step),
-          currentOf(place),
-        ) === value,
+      isBack: () => valueIn(currentOf(place), path) === value,
     };
   }
   return undefined;

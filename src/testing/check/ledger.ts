@@ -1,6 +1,6 @@
 import { isApiError, type Client, type RawRequest } from "../../client/index.ts";
-import { changedPaths } from "../../controller/index.ts";
 import {
+  changedPaths,
   compareResourceVersions,
   formatKey,
   type KubeObject,
