@@ -10,6 +10,12 @@ export { bodyOf } from "./bodies.ts";
 export type { RawRequest } from "./calls.ts";
 export type { Client, DeleteOptions, JsonPatchOperation, MetadataOf } from "./client.ts";
 export type { Collection } from "./collection.ts";
+export {
+  deleteChecked,
+  isOutdatedRead,
+  retryOnConflict,
+  type ConflictOptions,
+} from "./conflicts.ts";
 export { Connection, type ApiRequest } from "./connection.ts";
 export { Discovery } from "./discovery.ts";
 export { pathOf, resourceOf, type Action } from "./request.ts";

@@ -1,7 +1,6 @@
 export { deletionMarkerKind } from "./children/deletion-markers.ts";
 export { valueAt, type FieldSet, type ManagedFieldsEntry } from "./children/field-set.ts";
 export { Link } from "./children/link.ts";
-export { deleteChecked } from "./children/recreate.ts";
 export type { Cached, CachedListOptions, Context, Declared, Source, Trigger } from "./context.ts";
 export { Controller, type ControllerInspection } from "./controller.ts";
 export {

@@ -3,12 +3,11 @@ import {
   checkOptionNames,
   fitBytes,
   ignore,
-  retry,
   timestamp,
   unlessAborted,
   type Clock,
 } from "../base/index.ts";
-import { isApiError, type Client } from "../client/index.ts";
+import { retryOnConflict, type Client } from "../client/index.ts";
 import { clusterOf } from "../cluster/index.ts";
 import { findUid, type EventInput, type EventPipeline } from "../events/index.ts";
 import { ConfigMap } from "../kinds/index.ts";
@@ -48,7 +47,6 @@ export interface StatusMap {
 
 const maxDataBytes = 1024 * 1024;
 const cutMark = "\n... (cut to fit the ConfigMap)\n";
-const maxAttempts = 10;
 
 /** The ConfigMap is created by the first `write` or `record`. */
 export function createStatusMap(options: StatusMapOptions): StatusMap {
@@ -146,7 +144,7 @@ class StoredMap {
     const found = this.#inTurn(async () => {
       if (this.isDeleted) return this.#lastUid;
       const text = this.#written?.text ?? "Initializing";
-      const map = await this.#retrying(async () => {
+      const map = await retryOnRace(async () => {
         const current = await this.#client.get(ConfigMap, this.key, { signal });
         return current ?? this.#put(text, { current, signal });
       });
@@ -171,7 +169,7 @@ class StoredMap {
   }
 
   async #store(text: string): Promise<void> {
-    await this.#retrying(async () => {
+    await retryOnRace(async () => {
       const current = await this.#client.get(ConfigMap, this.key);
       const stored = current?.data?.status?.replace(/^.*\n/, "");
       const age = this.#clock.now() - (this.#written?.at ?? -Infinity);
@@ -214,15 +212,15 @@ class StoredMap {
     const isSendable = Buffer.byteLength(JSON.stringify(fitted)) < 2.5 * maxDataBytes;
     return isSendable ? fitted : fitBytes(fitted, 400_000, cutMark);
   }
+}
 
-  /** The map can be created or deleted between a read and the write that follows it. */
-  #retrying<T>(attempt: () => Promise<T>): Promise<T> {
-    const delayAfter = (error: unknown, failures: number): number | undefined => {
-      const isRace =
-        isApiError(error, "AlreadyExists", "Conflict") ||
-        (isApiError(error, "NotFound") && error.verb === "patch");
-      return isRace && failures < maxAttempts ? 0 : undefined;
-    };
-    return retry(attempt, { clock: this.#clock, delayAfter });
-  }
+/** The map can be created or deleted between a read and the write that follows it. */
+function retryOnRace<T>(attempt: () => Promise<T>): Promise<T> {
+  return retryOnConflict(attempt, {
+    attempts: 10,
+    isConflict: ({ reason, verb }) =>
+      reason === "AlreadyExists" ||
+      reason === "Conflict" ||
+      (reason === "NotFound" && verb === "patch"),
+  });
 }

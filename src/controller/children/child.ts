@@ -1,6 +1,6 @@
 // What `ctx.apply`, `ctx.ensure` and `ctx.delete` all do with the child that they name.
 import type { View } from "../../cache/index.ts";
-import { isApiError, mayBeDenial } from "../../client/index.ts";
+import { mayBeDenial, retryOnConflict } from "../../client/index.ts";
 import {
   formatKey,
   kindId,
@@ -47,7 +47,7 @@ export class Child {
   }
 
   /** Acts on the cached child, and after a conflict on the server's. */
-  async againAfterRaces<T>(
+  async withLatest<T>(
     act: (existing: Existing | undefined, isLast: boolean) => Promise<T>,
   ): Promise<T> {
     const entry = findIn(this.#views, this.key);
@@ -62,17 +62,16 @@ export class Child {
     // A child outside the cache's selectors is never found there.
     if (existing === undefined && this.#options.record.children?.has(this.id))
       existing = await this.readLive();
-    for (let attempt = 1; ; attempt++) {
-      try {
-        return await act(existing, attempt === maxAttempts);
-      } catch (error) {
-        const isRace =
-          isApiError(error, "Conflict", "AlreadyExists") ||
-          (existing && isApiError(error, "NotFound"));
-        if (!isRace || attempt === maxAttempts) throw error;
-      }
-      existing = await this.readLive();
-    }
+    return retryOnConflict(({ isLast }) => act(existing, isLast), {
+      attempts: maxAttempts,
+      isConflict: ({ reason }) =>
+        reason === "Conflict" ||
+        reason === "AlreadyExists" ||
+        (reason === "NotFound" && existing !== undefined),
+      beforeRetry: async () => {
+        existing = await this.readLive();
+      },
+    });
   }
 
   async readLive(): Promise<Existing | undefined> {

@@ -1,4 +1,5 @@
 import { checkOptionNames } from "../../base/index.ts";
+import { deleteChecked } from "../../client/index.ts";
 import {
   ensuredMark,
   formatKey,
@@ -15,7 +16,6 @@ import { desiredChild, type DesiredChild } from "./desired.ts";
 import { claimantFor, type ChildrenOptions } from "./options.ts";
 import { isChild, isNotOursAs, ownershipOf } from "./ownership.ts";
 import { reportKept, tooLate } from "./prune.ts";
-import { deleteChecked } from "./recreate.ts";
 
 /** The children that one run applies. */
 export class Children {
@@ -36,7 +36,7 @@ export class Children {
     const { adopt = false, recreate = false } = options;
     const { child, desired } = this.#want(kind, draft);
     const apply = new Apply({ child, desired, adopt, recreate }, this.#options);
-    return child.againAfterRaces((existing, isLast) =>
+    return child.withLatest((existing, isLast) =>
       existing && this.#isLetGo(kind, existing.object)
         ? apply.withoutClaim(existing.object)
         : apply.attempt(existing, isLast),
@@ -53,7 +53,7 @@ export class Children {
     const { annotation } = this.#options;
     const { child, desired } = this.#want(kind, draft);
     desired.body.metadata.annotations![annotation] = ensuredMark;
-    return child.againAfterRaces(async (existing) => {
+    return child.withLatest(async (existing) => {
       if (existing === undefined)
         return new Apply({ child, desired, adopt, recreate: false }, this.#options).create();
       const { object } = existing;
@@ -70,7 +70,7 @@ export class Children {
     const child = new Child({ kind, key }, this.#options);
     const name = `${kind.kind} ${formatKey(child.key)}`;
     this.wanted.delete(child.id);
-    return child.againAfterRaces(async (existing) => {
+    return child.withLatest(async (existing) => {
       // A child outside the cache's selectors is never found there.
       const { object } = existing ?? (await child.readLive()) ?? {};
       if (object === undefined) return false;

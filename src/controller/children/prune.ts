@@ -1,5 +1,5 @@
 import type { Entry } from "../../cache/index.ts";
-import { isApiError } from "../../client/index.ts";
+import { deleteChecked, isOutdatedRead, retryOnConflict } from "../../client/index.ts";
 import {
   createdMark,
   kindId,
@@ -12,9 +12,6 @@ import {
 import { findIn } from "../run/reads.ts";
 import { claimantFor, type ChildrenOptions } from "./options.ts";
 import { isNotOursAs, isShared, likelyCopies, ownershipOf } from "./ownership.ts";
-import { deleteChecked } from "./recreate.ts";
-
-const maxAttempts = 5;
 
 type Outcome = "gone" | "not-ours" | "unproven" | "shared";
 
@@ -100,32 +97,28 @@ export async function deleteIfOurs(
 ): Promise<Outcome> {
   const { client, key, annotation, sparesShared } = options;
   const claimant = claimantFor(kind, options);
-  let child = options.known;
-  for (let attempt = 1; ; attempt++, child = undefined) {
-    // Whose a child with a second controller is depends on its managedFields, which caches leave out.
-    if (
-      child === undefined ||
-      (claimant.isByLabel && child.metadata.ownerReferences && !child.metadata.managedFields)
-    )
-      child = await client.get(kind, key, { metadataOnly: true });
+  let { known } = options;
+  // Whose a child with a second controller is depends on its managedFields, which caches leave out.
+  if (claimant.isByLabel && known?.metadata.ownerReferences && !known.metadata.managedFields)
+    known = undefined;
+  const attempt = async (): Promise<Outcome> => {
+    const child = known ?? (await client.get(kind, key, { metadataOnly: true }));
+    known = undefined;
     if (child === undefined) return "gone";
     const ownership = ownershipOf(child, claimant);
     if (ownership.verdict !== "ours")
       return isNotOursAs(ownership, "unproven") ? "unproven" : "not-ours";
-    try {
-      if (!sparesShared || !isShared(child, claimant)) {
-        await deleteChecked(kind, { client, object: child });
-        return "gone";
-      }
-      const { resourceVersion } = child.metadata;
-      await client.patch(kind, key, {
-        merge: { metadata: { resourceVersion, annotations: { [annotation]: null } } },
-      });
-      return "shared";
-    } catch (error) {
-      if (!isApiError(error, "Conflict", "NotFound") || attempt === maxAttempts) throw error;
+    if (!sparesShared || !isShared(child, claimant)) {
+      await deleteChecked(kind, { client, object: child });
+      return "gone";
     }
-  }
+    const { resourceVersion } = child.metadata;
+    await client.patch(kind, key, {
+      merge: { metadata: { resourceVersion, annotations: { [annotation]: null } } },
+    });
+    return "shared";
+  };
+  return retryOnConflict(attempt, { isConflict: isOutdatedRead });
 }
 
 export const tooLate = "they had no owner when this one was deleted";

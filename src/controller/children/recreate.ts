@@ -1,4 +1,4 @@
-import { isApiError, type ApiClient, type Client } from "../../client/index.ts";
+import { deleteChecked, isApiError, type ApiClient } from "../../client/index.ts";
 import { Service } from "../../kinds/index.ts";
 import { formatKey, kindId, type Kind, type KubeObject } from "../../resource/index.ts";
 import { RetryableError } from "../errors.ts";
@@ -45,15 +45,6 @@ function withoutHeld(body: KubeObject, stored: KubeObject): KubeObject {
     healthCheckNodePort: free(spec.healthCheckNodePort),
   };
   return { ...body, spec: { ...spec, ...own } } as KubeObject;
-}
-
-/** Deletes exactly the object that was looked at. After any change to it, this gets a conflict. */
-export function deleteChecked(
-  kind: Kind,
-  { client, object: { metadata } }: { client: Client; object: KubeObject },
-): Promise<boolean> {
-  const { uid, resourceVersion } = metadata;
-  return client.delete(kind, metadata, { preconditions: { uid, resourceVersion } });
 }
 
 /** Makes room for a new child. If finalizers hold the old one, its deletion will run the owner again. */

@@ -1,5 +1,5 @@
 // How an object that exists becomes an owner's child, without a change to anything but its marks.
-import { isApiError } from "../../client/index.ts";
+import { isApiError, isOutdatedRead, retryOnConflict } from "../../client/index.ts";
 import {
   formatKey,
   originAnnotation,
@@ -51,36 +51,34 @@ async function takeBackIfCertain(
 ): Promise<boolean> {
   const { client } = options;
   const claimant = claimantFor(kind, options);
-  let child: KubeObject | undefined = options.child;
-  for (let attempt = 1; child !== undefined; attempt++) {
-    const found: KubeObject = child;
-    const ownership = ownershipOf(found, claimant);
+  const key = options.child.metadata;
+  let latest: KubeObject | undefined = options.child;
+  const attempt = async (): Promise<boolean> => {
+    const child = latest;
+    if (child === undefined) return false;
+    const ownership = ownershipOf(child, claimant);
     if (
       ownership.verdict === "not-ours" ||
       (ownership.verdict === "take-back" && ownership.needsAsking)
     )
       return false;
-    try {
-      await whileOwnerLives(() => markChild(kind, { ...options, child: found }), {
-        ...options,
-        child: { kind, key: found.metadata },
-      });
-      return true;
-    } catch (error) {
-      // Admission may refuse any update of an older child, which the reconciler may no longer want.
-      if (isApiError(error, "Invalid")) {
-        const message = `${kind.kind} ${formatKey(found.metadata)} cannot be taken back, as the server refuses any update of it. Delete it, or exempt it from admission`;
-        options.report({ reason: "ChildNotMarked", message });
-        return false;
-      }
-      if (!isApiError(error, "Conflict", "NotFound") || attempt === maxAttempts) throw error;
-    }
-    child = await client.refresh(kind, found.metadata);
+    const mark = (): Promise<KubeObject> => markChild(kind, { ...options, child });
+    await whileOwnerLives(mark, { ...options, child: { kind, key } });
+    return true;
+  };
+  const beforeRetry = async (): Promise<void> => {
+    latest = await client.refresh(kind, key);
+  };
+  try {
+    return await retryOnConflict(attempt, { isConflict: isOutdatedRead, beforeRetry });
+  } catch (error) {
+    // Admission may refuse any update of an older child, which the reconciler may no longer want.
+    if (!isApiError(error, "Invalid")) throw error;
+    const message = `${kind.kind} ${formatKey(key)} cannot be taken back, as the server refuses any update of it. Delete it, or exempt it from admission`;
+    options.report({ reason: "ChildNotMarked", message });
+    return false;
   }
-  return false;
 }
-
-const maxAttempts = 5;
 
 /**
  * Puts the owner's marks on exactly this child, and `made` into this controller's annotation. It is a

@@ -1,7 +1,9 @@
 import { isRecord, parseJsonPointer } from "../../base/index.ts";
 import {
-  isApiError,
+  isOutdatedRead,
+  retryOnConflict,
   type ApiClient,
+  type ApiError,
   type ApiRequest,
   type JsonPatchOperation,
 } from "../../client/index.ts";
@@ -13,8 +15,6 @@ import {
 } from "../../resource/index.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import { asCached } from "./reads.ts";
-
-const maxAttempts = 8;
 
 /** The object under reconciliation, as the run's own writes leave it. */
 export class Primary {
@@ -62,37 +62,46 @@ export class Primary {
     { subresource }: { subresource?: "status" } = {},
   ): Promise<boolean> {
     const { kind, client, record } = this.#options;
-    for (let attempt = 1; ; attempt++) {
+    let isThere = true;
+    const attempt = async (): Promise<void> => {
       const { metadata } = this.object;
       const { uid, resourceVersion: from } = metadata;
-      const operations = operationsFor(this.object);
-      if (operations.length === 0) return true;
-      try {
-        const guard = { op: "replace", path: "/metadata/resourceVersion", value: from } as const;
-        this.isWriting = true;
-        const patching = client.patch(kind, metadata, {
-          json: [guard, ...operations],
-          subresource,
-          // The caller finds and reports the fields that the server drops, so its warning would be a second one.
-          fieldValidation: subresource && "Ignore",
-        });
-        this.isWriting = false;
-        this.object = asCached(await patching);
-        record.noteOwnWrite({ uid, from, to: this.object.metadata.resourceVersion });
-        return true;
-      } catch (error) {
-        // A patch of a path that has vanished gets a 422, before its resourceVersion is checked.
-        if (!isApiError(error, "Conflict", "Invalid", "NotFound") || attempt === maxAttempts)
-          throw error;
-        if (!(await this.refresh())) return false;
-        if (error.reason === "NotFound") {
-          throw new TypeError(`${kind.kind} has no status subresource to write a status to`, {
-            cause: error,
-          });
-        }
-        if (this.object.metadata.resourceVersion === from) throw error;
-      }
+      const operations = isThere ? operationsFor(this.object) : [];
+      if (operations.length === 0) return;
+      const guard = { op: "replace", path: "/metadata/resourceVersion", value: from } as const;
+      this.isWriting = true;
+      const patching = client.patch(kind, metadata, {
+        json: [guard, ...operations],
+        subresource,
+        // The caller finds and reports the fields that the server drops, so its warning would be a second one.
+        fieldValidation: subresource && "Ignore",
+      });
+      this.isWriting = false;
+      this.object = asCached(await patching);
+      record.noteOwnWrite({ uid, from, to: this.object.metadata.resourceVersion });
+    };
+    await retryOnConflict(attempt, {
+      // A patch of a path that has vanished gets a 422, before its resourceVersion is checked.
+      isConflict: (error) => isOutdatedRead(error) || error.reason === "Invalid",
+      beforeRetry: async (error) => {
+        isThere = await this.#refreshAfter(error);
+      },
+    });
+    return isThere;
+  }
+
+  /** Passes the error of a patch on, unless the object has changed or gone since the patch was made. */
+  async #refreshAfter(error: ApiError): Promise<boolean> {
+    const { resourceVersion } = this.object.metadata;
+    if (!(await this.refresh())) return false;
+    if (error.reason === "NotFound") {
+      const { kind } = this.#options.kind;
+      throw new TypeError(`${kind} has no status subresource to write a status to`, {
+        cause: error,
+      });
     }
+    if (this.object.metadata.resourceVersion === resourceVersion) throw error;
+    return true;
   }
 }
 

@@ -1,7 +1,9 @@
-import { isSameData, messageOf, retry, sleep, toJson, type Clock } from "../../base/index.ts";
+import { isSameData, messageOf, sleep, toJson, type Clock } from "../../base/index.ts";
 import {
   isApiError,
+  retryOnConflict,
   type Client,
+  type ConflictOptions,
   type DeleteOptions,
   type JsonPatchOperation,
 } from "../../client/index.ts";
@@ -55,16 +57,9 @@ function embedded(field: Field): Field {
     : field;
 }
 
-function againAfterConflicts<T>(
-  attempt: () => Promise<T>,
-  { clock, signal }: PatchTarget,
-): Promise<T> {
-  return retry(attempt, {
-    clock,
-    signal,
-    delayAfter: (error, failures) =>
-      isApiError(error, "Conflict") && failures < 8 ? 10 * failures : undefined,
-  });
+/** Hooks in other queues may be changing the same object, and the pause lets them finish. */
+function pausing({ clock, signal }: PatchTarget): ConflictOptions {
+  return { beforeRetry: (_error, failures) => sleep(10 * failures, { clock, signal }) };
 }
 
 /** Checks all the operations, so that a bad file makes none. */
@@ -138,14 +133,14 @@ function creation(item: Field, type: string): PatchOperation {
     await client.create(kind, object, { timeoutMs }).catch(async (error: unknown) => {
       if (type === "Create" || !isApiError(error, "AlreadyExists")) throw error;
       if (type === "CreateIfNotExists") return;
-      await againAfterConflicts(async () => {
+      await retryOnConflict(async () => {
         const { resourceVersion } = (await client.get(kind, key, { timeoutMs }))?.metadata ?? {};
         return client.update(
           kind,
           { ...object, metadata: { ...object.metadata, resourceVersion } },
           { timeoutMs },
         );
-      }, target);
+      }, pausing(target));
     });
   };
 }
@@ -212,7 +207,7 @@ function patching(item: Field, type: keyof typeof patchFields): PatchOperation {
         : { json: given as JsonPatchOperation[] };
     await (
       type === "JQPatch"
-        ? againAfterConflicts(byJq, target)
+        ? retryOnConflict(byJq, pausing(target))
         : client.patch(kind, key, { ...patch, ...options })
     ).catch((error: unknown) => {
       if (!ignoresMissing || !isApiError(error, "NotFound")) throw error;

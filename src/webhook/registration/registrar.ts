@@ -1,5 +1,9 @@
-import { isApiError, type Client, type JsonPatchOperation } from "../../client/index.ts";
-import { deleteChecked } from "../../controller/index.ts";
+import {
+  deleteChecked,
+  isApiError,
+  type Client,
+  type JsonPatchOperation,
+} from "../../client/index.ts";
 import { CustomResourceDefinition } from "../../kinds/index.ts";
 import type { Draft, Kind, KubeObject } from "../../resource/index.ts";
 import type { Surroundings, Webhooks } from "../declarations.ts";

@@ -1,5 +1,5 @@
-import { messageOf, retry, type Clock, type Logger } from "../../base/index.ts";
-import { isApiError, type Client } from "../../client/index.ts";
+import { messageOf, type Clock, type Logger } from "../../base/index.ts";
+import { retryOnConflict, type Client } from "../../client/index.ts";
 import { keepUp, type Cluster } from "../../cluster/index.ts";
 import type { AdmissionWebhook, Webhooks } from "../declarations.ts";
 import type { Placement } from "../placement.ts";
@@ -51,12 +51,10 @@ export class Callers {
 
   /** It must come before a new configuration gets its `caBundle`, by which it would look like one in use. */
   async prepare(): Promise<void> {
-    const { placement, clock, warn } = this.#options;
+    const { placement, warn } = this.#options;
     if (placement.registersItself) return;
-    const delayAfter = (error: unknown, failures: number): number | undefined =>
-      isApiError(error, "Conflict") && failures < 5 ? 0 : undefined;
     for (const paths of this.byType.values()) {
-      await retry(() => paths.sync(), { clock, delayAfter }).catch((error: unknown) =>
+      await retryOnConflict(() => paths.sync()).catch((error: unknown) =>
         warn(`The webhooks' paths are not private yet. ${messageOf(error)}`),
       );
     }
