@@ -3,8 +3,6 @@ export { ApiError, type Client, type MetadataOf } from "./client/index.ts";
 export { connect, type ConnectOptions } from "./cluster/index.ts";
 export {
   OwnershipError,
-  RetryableError,
-  TerminalError,
   type Context,
   type ControllerOptions,
   type Explanation,
@@ -48,6 +46,8 @@ export {
   formatQuantity,
   parseQuantity,
   readiness,
+  RetryableError,
+  TerminalError,
   withCondition,
   type Condition,
   type Draft,

@@ -12,7 +12,7 @@ export {
   type Declaration,
   type DeclaredSource,
 } from "./declaration.ts";
-export { classOf, OwnershipError, RetryableError, TerminalError, TimeoutError } from "./errors.ts";
+export { classOf, OwnershipError, TimeoutError } from "./errors.ts";
 export { scopePrefix } from "./finalizer.ts";
 export type { Explanation } from "./history/explain.ts";
 export { fightPauseMs } from "./history/fights.ts";

@@ -37,8 +37,12 @@ export function checkCondition({ type, status, reason }: ConditionUpdate): void 
   checkReason(reason, `condition ${type}`);
 }
 
+export function isReason(text: unknown): text is string {
+  return typeof text === "string" && /^[A-Za-z]([\w,:]{0,1022}\w)?$/.test(text);
+}
+
 export function checkReason(reason: string, of: string): string {
-  if (typeof reason === "string" && /^[A-Za-z]([\w,:]{0,1022}\w)?$/.test(reason)) return reason;
+  if (isReason(reason)) return reason;
   throw new TypeError(
     `The reason of ${of} must be one word, such as "PlanMissing". Put sentences in its message`,
   );

@@ -18,8 +18,8 @@ export {
 } from "./child-marks.ts";
 export {
   checkCondition,
-  checkReason,
   conditionsSchema,
+  isReason,
   maxConditionMessageBytes,
   mergeConditions,
   statusOf,
@@ -28,6 +28,7 @@ export {
   type ConditionUpdate,
   type Status,
 } from "./conditions.ts";
+export { RetryableError, TerminalError } from "./failures.ts";
 export {
   hasFieldValues,
   parseFieldMatches,

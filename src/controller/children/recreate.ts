@@ -1,7 +1,12 @@
 import { deleteChecked, isApiError, type ApiClient } from "../../client/index.ts";
 import { Service } from "../../kinds/index.ts";
-import { formatKey, kindId, type Kind, type KubeObject } from "../../resource/index.ts";
-import { RetryableError } from "../errors.ts";
+import {
+  formatKey,
+  kindId,
+  RetryableError,
+  type Kind,
+  type KubeObject,
+} from "../../resource/index.ts";
 
 /**
  * Whether the server refuses only the change, and would create the body as it is. It validates a

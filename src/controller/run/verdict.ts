@@ -1,6 +1,7 @@
 // What the status says of a run under `manageReady`.
 import { isInstance } from "../../base/index.ts";
-import { describeFailure, TerminalError } from "../errors.ts";
+import { TerminalError } from "../../resource/index.ts";
+import { describeFailure } from "../errors.ts";
 
 export interface Verdict {
   readonly isReady: boolean;
