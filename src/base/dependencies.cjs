@@ -3,8 +3,7 @@
 exports.pino = () => require("pino");
 exports.pinoPretty = () => require("pino-pretty");
 exports.promClient = () => require("prom-client");
-exports.yamlReader = () => require("js-yaml");
-exports.yamlWriter = () => require("yaml");
+exports.yaml = () => require("js-yaml");
 exports.regexParser = () => require("@eslint-community/regexpp");
 exports.webSocket = () => require("ws");
 exports.x509 = () => (require("reflect-metadata"), require("@peculiar/x509"));

@@ -1,8 +1,7 @@
 export function pino(): typeof import("pino");
 export function pinoPretty(): typeof import("pino-pretty");
 export function promClient(): typeof import("prom-client");
-export function yamlReader(): typeof import("js-yaml");
-export function yamlWriter(): typeof import("yaml");
+export function yaml(): typeof import("js-yaml");
 export function regexParser(): typeof import("@eslint-community/regexpp");
 export function webSocket(): unknown;
 export function x509(): typeof import("@peculiar/x509");

@@ -42,12 +42,12 @@ export function locateDocuments(text: string): Position[] {
 
 function load(text: string, options: LoadOptions): unknown[] {
   return dependencies
-    .yamlReader()
+    .yaml()
     .loadAll(text, null, { ...options, json: true, maxDepth } as LoadOptions);
 }
 
 function schemaOf({ hasBooleanWords }: { hasBooleanWords: boolean }): Schema {
-  const yaml = dependencies.yamlReader();
+  const yaml = dependencies.yaml();
   const { types } = yaml as unknown as {
     types: Record<"null" | "bool" | "int" | "float" | "merge", Type>;
   };

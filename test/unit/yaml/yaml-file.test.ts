@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { toYaml } from "../../../src/yaml/to-yaml.ts";
+import { parse } from "yaml";
+import { toQuotedYaml, toYaml } from "../../../src/yaml/to-yaml.ts";
 import { parseYamlFile } from "../../../src/yaml/yaml-file.ts";
 import { check } from "../../support/property.ts";
 
@@ -58,3 +59,23 @@ test("what is written is read back", () =>
       expect(JSON.stringify(read(toYaml(value))[0].value)).toBe(JSON.stringify(value));
     }),
   ));
+
+test("text that YAML 1.1 or 1.2 would take for something else stays text", () => {
+  const words = ["y", "No", "off", "~", "null", "<<", ".inf", "0o7", "0X1F", "1:30", "2020-01-01"];
+  const digits = fc.string({ unit: fc.constantFrom(..."0189_.e-+xb:"), maxLength: 6 });
+  return check(
+    fc.property(fc.oneof(fc.constantFrom(...words), digits), (text) => {
+      // The library that reads here takes these for a number, unlike any parser of Kubernetes.
+      fc.pre(!/^[-+]?\.*(e|_|$)/.test(text));
+      for (const version of ["1.1", "1.2"])
+        expect(parse(toYaml({ text }), { version })).toEqual({ text });
+    }),
+    5_000,
+  );
+});
+
+test("quoted YAML has each text on one line, and other values are written as JSON would", () => {
+  expect(toQuotedYaml({ a: "two\nlines", b: undefined })).toBe('a: "two\\nlines"\n');
+  const value = { at: new Date(0), map: new Map([["a", new Set([1n])]]) };
+  expect(parse(toYaml(value))).toEqual({ at: "1970-01-01T00:00:00.000Z", map: { a: ["1"] } });
+});
