@@ -1,5 +1,6 @@
 export { bundle } from "./bundle.ts";
 export { chartOf } from "./chart/chart.ts";
+export { typeScriptOf } from "./crd-types.ts";
 export { defaultPorts, type Choices } from "./install.ts";
 export { manifestsOf, toFiles, toStream } from "./manifests.ts";
 export { writeGenerated } from "./output-folder.ts";
