@@ -38,7 +38,7 @@ export {
 export { onDemand } from "./on-demand.ts";
 export { checkNumbers, checkOptionNames } from "./options.ts";
 export { createRegistry, prometheusMetrics, type MetricsRegistry } from "./prometheus.ts";
-export { backoffDelay, retry, unlessStopped, withJitter, type Backoff } from "./retry.ts";
+export { backoffDelay, retry, unlessStopped, type Backoff, type Random } from "./retry.ts";
 export { decodeText, escapedForYaml, fitBytes, quote } from "./text.ts";
 export { TokenBucket, type Rate } from "./token-bucket.ts";
 export {

@@ -2,6 +2,9 @@ import type { Clock } from "./clock.ts";
 import { retryAfterOf } from "./errors.ts";
 import { isAbortOf, sleep } from "./waiting.ts";
 
+/** Gives numbers from 0 up to 1. A seeded one makes every delay repeatable. */
+export type Random = () => number;
+
 export interface Backoff {
   readonly initialMs: number;
   readonly maxMs: number;
@@ -9,16 +12,13 @@ export interface Backoff {
   readonly factor?: number;
   /** Up to this share is added at random, so that many clients do not retry in step. */
   readonly jitter?: number;
+  readonly random?: Random | undefined;
 }
 
 /** The delay after the given number of failures in a row, counted from 1. */
 export function backoffDelay(failures: number, backoff: Backoff): number {
-  const { initialMs, maxMs, factor = 2, jitter = 0 } = backoff;
-  return withJitter(Math.min(maxMs, initialMs * factor ** (failures - 1)), jitter);
-}
-
-export function withJitter(delayMs: number, share: number): number {
-  return delayMs * (1 + share * Math.random());
+  const { initialMs, maxMs, factor = 2, jitter = 0, random = Math.random } = backoff;
+  return Math.min(maxMs, initialMs * factor ** (failures - 1)) * (1 + jitter * random());
 }
 
 export interface RetryOptions {

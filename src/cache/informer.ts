@@ -8,6 +8,7 @@ import {
   unlessAborted,
   type Clock,
   type Logger,
+  type Random,
 } from "../base/index.ts";
 import { isApiError, type Collection, type Written } from "../client/index.ts";
 import type { RawObject, RoundedIntegers } from "../json/index.ts";
@@ -72,6 +73,7 @@ interface Options {
   /** The same objects as metadata. */
   readonly metadata: Collection;
   readonly clock: Clock;
+  readonly random?: Random | undefined;
   readonly logger: Logger;
   readonly watchIdleMs: number;
   readonly rounded?: RoundedIntegers | undefined;

@@ -1,5 +1,5 @@
 // What the list-watch loop does next, as pure functions of its state. list-watch.ts acts on them.
-import type { Backoff } from "../base/index.ts";
+import type { Backoff, Random } from "../base/index.ts";
 import { isApiError, isTransient } from "../client/index.ts";
 import { compareResourceVersions } from "../resource/index.ts";
 
@@ -56,12 +56,15 @@ export function afterWatchEnd(
  * that holds a body back until it ends. So after a silence we ask for watches that end before we
  * would give up on them. Those fail only on a dead connection, and get through such a proxy.
  */
-export function watchSeconds(state: ListWatchState, watchIdleMs: number): number {
+export function watchSeconds(
+  state: ListWatchState,
+  { watchIdleMs, random = Math.random }: { watchIdleMs: number; random?: Random | undefined },
+): number {
   if (state.silences > 0 && state.resourceVersion !== undefined) {
     return Math.max(1, Math.floor(watchIdleMs / 2_000));
   }
   // At random, so that the watches of many replicas do not all end together.
-  return 300 + Math.floor(Math.random() * 300);
+  return 300 + Math.floor(random() * 300);
 }
 
 export interface FailedRequest {

@@ -6,6 +6,7 @@ import {
   retryAfterOf,
   unlessStopped,
   type Clock,
+  type Random,
   type Timer,
 } from "../base/index.ts";
 import { isApiError, isTransient, type Collection } from "../client/index.ts";
@@ -54,6 +55,7 @@ interface Options {
   readonly collection: Collection;
   readonly sink: ListWatchSink;
   readonly clock: Clock;
+  readonly random?: Random | undefined;
   readonly signal: AbortSignal;
   readonly watchIdleMs: number;
   readonly project?: Project | undefined;
@@ -81,7 +83,7 @@ export class ListWatch {
   }
 
   async run(): Promise<void> {
-    const { signal, clock, sink } = this.#options;
+    const { signal, clock, random, sink } = this.#options;
     let hadOpened = false;
     const follow = async (): Promise<void> => {
       while (!signal.aborted) {
@@ -93,7 +95,7 @@ export class ListWatch {
       const next = afterFailure(this.#state, { error, hadOpened, now: clock.now() });
       this.#state = next.state;
       if (next.report !== "ignore") sink.health(error, { mayBeIdle: next.report === "maybe-idle" });
-      return backoffDelay(next.state.failures, next.backoff);
+      return backoffDelay(next.state.failures, { ...next.backoff, random });
     };
     await retry(follow, { clock, signal, delayAfter }).catch(unlessStopped(signal));
   }
@@ -209,14 +211,14 @@ export class ListWatch {
 
   /** With a listing, it is a streaming list. Resolves if the watch works until the server ends it. */
   async #watch(initial: Listing | undefined, opened: () => void): Promise<void> {
-    const { collection, sink, clock, watchIdleMs, filter } = this.#options;
+    const { collection, sink, clock, filter } = this.#options;
     if (this.#isRelistDue) return;
     const ending = (this.#watching = new Cancellation());
     const stopListening = onAbort(this.#options.signal, () =>
       ending.abort(this.#options.signal.reason),
     );
     const onOrderlyEnd = sink.beginWatch();
-    const timeoutSeconds = watchSeconds(this.#state, watchIdleMs);
+    const timeoutSeconds = watchSeconds(this.#state, this.#options);
     const endsAt = clock.now() + timeoutSeconds * 1_000;
     let listing = initial;
     let isHealthy = false;

@@ -75,7 +75,7 @@ export class InformerPool implements WriteFollower {
   }
 
   #start(target: Target, project: Project | undefined): Informer {
-    const { clock, logger, watchIdleMs, rounded, closed } = this.#client.connection;
+    const { clock, random, logger, watchIdleMs, rounded, closed } = this.#client.connection;
     const query = {
       ...target,
       labelSelector: formatLabelSelector(target.labels),
@@ -83,6 +83,7 @@ export class InformerPool implements WriteFollower {
     };
     const informer = new Informer(target, {
       clock,
+      random,
       logger,
       watchIdleMs,
       rounded,

@@ -1,5 +1,6 @@
 import { validateHeaderValue, type OutgoingHttpHeaders } from "node:http";
 import {
+  escapedForYaml,
   messageOf,
   onAbort,
   RecentMap,
@@ -7,10 +8,10 @@ import {
   sharedAbortController,
   sleep,
   toJson,
-  escapedForYaml,
   unlessAborted,
   type Clock,
   type Logger,
+  type Random,
   type Signal,
 } from "../base/index.ts";
 import type { ClusterConfig, Identity } from "../config/index.ts";
@@ -46,6 +47,7 @@ export interface ApiRequest {
 export interface ConnectionOptions {
   readonly transport: Transport;
   readonly clock: Clock;
+  readonly random: Random;
   readonly logger: Logger;
   readonly timeoutMs: number;
   readonly watchIdleMs: number;
@@ -72,6 +74,7 @@ const maxRetries = 10;
 export class Connection {
   readonly config: ClusterConfig;
   readonly clock: Clock;
+  readonly random: Random;
   readonly logger: Logger;
   readonly timeoutMs: number;
   readonly watchIdleMs: number;
@@ -89,6 +92,7 @@ export class Connection {
     validateHeaderValue("userAgent", options.userAgent);
     this.config = config;
     this.clock = options.clock;
+    this.random = options.random;
     this.logger = options.logger;
     this.timeoutMs = options.timeoutMs;
     this.watchIdleMs = options.watchIdleMs;

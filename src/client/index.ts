@@ -16,7 +16,7 @@ export {
   retryOnConflict,
   type ConflictOptions,
 } from "./conflicts.ts";
-export { Connection, type ApiRequest } from "./connection.ts";
+export { Connection, type ApiRequest, type ConnectionOptions } from "./connection.ts";
 export { Discovery } from "./discovery.ts";
 export { pathOf, resourceOf, type Action } from "./request.ts";
 export type { Trace } from "./scope.ts";

@@ -2,12 +2,11 @@ import { homedir } from "node:os";
 import {
   checkNumbers,
   checkOptionNames,
-  defaultLogger,
   systemClock,
   type Clock,
   type Logger,
 } from "../base/index.ts";
-import { Connection, type Client } from "../client/index.ts";
+import type { Client } from "../client/index.ts";
 import {
   findConfig,
   proxyFromEnvironment,
@@ -61,11 +60,8 @@ export async function connectFrom(
     "clock",
   ];
   checkOptionNames(options, { of: "connect", known });
-  // The server sends a bookmark about once a minute, even when nothing changes.
-  const { timeoutMs = 30_000, watchIdleMs = 70_000, clock = systemClock } = options;
-  const { userAgent = "keelson", logger = defaultLogger() } = options;
+  const { timeoutMs, watchIdleMs, userAgent, logger, rateLimit, clock = systemClock } = options;
   checkNumbers({ timeoutMs, watchIdleMs });
-  const { rateLimit } = options;
   checkRateLimit(rateLimit);
 
   const config = findConfig(where, { ...options, clock });
@@ -77,8 +73,8 @@ export async function connectFrom(
     rateLimit,
     Pool: where.Pool ?? LeanPool,
   });
-  const settings = { transport, clock, logger, timeoutMs, watchIdleMs, userAgent };
-  return new Cluster(new Connection(config, settings)).client;
+  const settings = { config, clock, logger, timeoutMs, watchIdleMs, userAgent };
+  return Cluster.over(transport, settings).client;
 }
 
 export function checkRateLimit(rateLimit: ConnectOptions["rateLimit"]): void {

@@ -46,7 +46,7 @@ export function keepUp(options: UpkeepOptions): { again(): void; done: Promise<v
         logger.warn(`${what} will be tried again. ${messageOf(error)}`);
       return Math.max(
         retryAfterOf(error),
-        backoffDelay(++failures, { initialMs: 50, maxMs, jitter: 0.5 }),
+        backoffDelay(++failures, { initialMs: 50, maxMs, jitter: 0.5, random: cluster.random }),
       );
     }
   };

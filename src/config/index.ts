@@ -1,4 +1,5 @@
 export type { ClusterConfig, Identity, Tls } from "./cluster-config.ts";
+export { cachedCredentials } from "./credentials.ts";
 export { findConfig, type Surroundings } from "./find-config.ts";
 export type { KubeConfigLike } from "./foreign-config.ts";
 export { serviceAccountFolder } from "./in-cluster.ts";

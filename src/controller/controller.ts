@@ -6,7 +6,6 @@ import {
   onAbort,
   RecentMap,
   retryAfterOf,
-  withJitter,
   type Clock,
   type Logger,
   type Metrics,
@@ -271,7 +270,7 @@ export class Controller {
   #scheduleResync(): void {
     const { resyncMs } = this.declaration;
     if (resyncMs === 0) return;
-    this.#resyncTimer = this.#host.clock.after(withJitter(0.9 * resyncMs, 2 / 9), () => {
+    this.#resyncTimer = this.#host.clock.after(resyncMs * (0.9 + 0.2 * this.#host.cluster.random()), () => {
       this.#runAll("resync");
       this.#scheduleResync();
     });

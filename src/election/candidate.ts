@@ -5,7 +5,6 @@ import {
   retryAfterOf,
   settlesWithin,
   sleep,
-  withJitter,
   type Clock,
   type Logger,
 } from "../base/index.ts";
@@ -75,7 +74,7 @@ export class Candidate {
       // A claim that was aborted in flight may have been stored, and must then be released at the stop.
       this.#mayHold = isHeld || (signal.aborted && this.problem === undefined);
       if (isHeld && clock.now() < deadline) return this.#begin(deadline);
-      await sleep(Math.max(withJitter(retryPeriodMs, 1.2), retryAfterOf(this.problem)), {
+      await sleep(Math.max(retryPeriodMs * (1 + 1.2 * Math.random()), retryAfterOf(this.problem)), {
         clock,
         signal,
       });
