@@ -13,4 +13,4 @@ export {
   type SelectionOptions,
 } from "./selection.ts";
 export { matchesQuery, type Query } from "./store.ts";
-export { View, type ViewOptions } from "./view.ts";
+export { View, type UsedView, type ViewOptions } from "./view.ts";

@@ -32,7 +32,7 @@ import type { Project } from "./projection-buffer.ts";
 import { Store } from "./store.ts";
 
 /** What one watch covers. */
-export interface Target {
+export interface InformerTarget {
   readonly kind: Kind;
   readonly namespace: string | undefined;
   /** Without `namespace`: keeps only the objects of the namespaces that have these labels. */
@@ -82,7 +82,7 @@ interface Options {
 
 /** A live copy of some objects of one kind. */
 export class Informer {
-  readonly target: Target;
+  readonly target: InformerTarget;
   readonly store = new Store();
   /** The store, as this process's own writes have left it. */
   readonly latest = new OwnWrites(this.store);
@@ -108,7 +108,7 @@ export class Informer {
   /** The store already shows the outcome of the watch events up to this resourceVersion. */
   #skipThrough: string | undefined;
 
-  constructor(target: Target, options: Options) {
+  constructor(target: InformerTarget, options: Options) {
     this.target = target;
     this.filter = target.namespaceLabels && new NamespaceFilter();
     this.#options = options;

@@ -2,7 +2,7 @@ import { callAll, ignore, onAbort, SetMap } from "../base/index.ts";
 import type { ApiClient, WriteFollower } from "../client/index.ts";
 import { Namespace } from "../kinds/index.ts";
 import { formatFieldSelector, formatLabelSelector, kindId } from "../resource/index.ts";
-import { Informer, type Change, type Listener, type Target } from "./informer.ts";
+import { Informer, type Change, type Listener, type InformerTarget } from "./informer.ts";
 import type { Project } from "./projection-buffer.ts";
 
 /** One user's reference to a shared informer. */
@@ -36,7 +36,7 @@ export class InformerPool implements WriteFollower {
 
   /** An informer with a projection keeps no objects, so it cannot be shared. */
   acquire(
-    target: Target,
+    target: InformerTarget,
     user: { listener: Listener; project?: Project | undefined },
   ): InformerHandle {
     const { listener, project } = user;
@@ -58,23 +58,23 @@ export class InformerPool implements WriteFollower {
     return { informer, release };
   }
 
-  acquireNamespaces(labels: Target["labels"], listener: Listener): InformerHandle {
+  acquireNamespaces(labels: InformerTarget["labels"], listener: Listener): InformerHandle {
     return this.acquire(
       { kind: Namespace, namespace: undefined, labels, fields: [], metadataOnly: true },
       { listener },
     );
   }
 
-  isCached(kind: Target["kind"]): boolean {
+  isCached(kind: InformerTarget["kind"]): boolean {
     return this.#byKind.get(kindId(kind)) !== undefined;
   }
 
-  begin(kind: Target["kind"]): ReturnType<WriteFollower["begin"]> {
+  begin(kind: InformerTarget["kind"]): ReturnType<WriteFollower["begin"]> {
     const informers = [...(this.#byKind.get(kindId(kind)) ?? [])];
     return callAll(informers.map((informer) => informer.beginWrite()));
   }
 
-  #start(target: Target, project: Project | undefined): Informer {
+  #start(target: InformerTarget, project: Project | undefined): Informer {
     const { clock, random, logger, watchIdleMs, rounded, closed } = this.#client.connection;
     const query = {
       ...target,
@@ -113,7 +113,7 @@ function idOf({
   fields,
   metadataOnly,
   keepsManagedFields = false,
-}: Target): string {
+}: InformerTarget): string {
   const selectors = [
     formatLabelSelector(labels),
     formatFieldSelector(fields),

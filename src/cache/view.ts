@@ -303,3 +303,12 @@ export class View {
       this.#log.report(changed?.problem ?? this.problem, this);
   }
 }
+
+/** A cache, and who it is for. Announcing it puts it into readiness, metrics and `inspect()`. */
+export interface UsedView {
+  readonly user: string;
+  readonly view: View;
+  readonly isOptional: boolean;
+  /** Whether its user has yet to act on a change that the cache has. */
+  readonly isBusy?: () => boolean;
+}

@@ -175,3 +175,12 @@ export function isNamespaceTerminating(error: unknown, namespace: string | undef
     error.message.includes(` in namespace ${namespace} (`)
   );
 }
+
+/** What may be said of an error outside the log. Its text can hold secrets, so that is left out. */
+export function classOf(error: unknown): string {
+  if (isApiError(error)) return `ApiError: ${error.verb} ${error.resource}: ${error.reason}`;
+  if (!isInstance(error, Error)) return "a value that is not an Error";
+  // An error's `name` is free text, and its constructor's is not.
+  const name: unknown = Object.getPrototypeOf(error)?.constructor?.name;
+  return (typeof name === "string" && name) || "Error";
+}

@@ -1,6 +1,7 @@
 export { ApiClient, apiClientOf, type ClientHome } from "./api-client.ts";
 export {
   ApiError,
+  classOf,
   isApiError,
   isNamespaceTerminating,
   isTransient,

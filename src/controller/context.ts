@@ -1,62 +1,19 @@
 import type { Logger } from "../base/index.ts";
-import type { SelectionOptions } from "../cache/index.ts";
-import type { Client, MetadataOf } from "../client/index.ts";
+import type { Client } from "../client/index.ts";
 import type { ObjectRecorder } from "../events/index.ts";
+import type { Cached, CachedListOptions, Declared } from "../reads/index.ts";
 import type {
   ConditionUpdate,
   Draft,
   Frozen,
   Kind,
   KubeObject,
-  LabelSelector,
   ObjectKey,
   ObjectOf,
 } from "../resource/index.ts";
 
-export type ChangeAspect = "generation" | "labels" | "annotations";
-
-/** Which modifications count. Additions and deletions always do. */
-export type TriggerOn<T> =
-  readonly ChangeAspect[] | ((previous: Frozen<T>, current: Frozen<T>) => boolean);
-
-/** A kind with the part of it to cache. Namespaces default to the controller's. */
-export interface KindSelection<K extends Kind = Kind> extends SelectionOptions {
-  readonly kind: K;
-  /** Caches only `metadata`, which is all that reads then give. */
-  readonly metadataOnly?: boolean | undefined;
-  /** Which modifications cause a run. Default: all. */
-  readonly triggerOn?:
-    | readonly ChangeAspect[]
-    | { test(previous: Frozen<ObjectOf<K>>, current: Frozen<ObjectOf<K>>): boolean }["test"]
-    | undefined;
-  /** Runs without the kind's CRD, as if there were no such objects. */
-  readonly optional?: boolean | undefined;
-  /**
-   * In `owns` only. `label` is for children that an owner reference cannot reach: cluster-scoped, or
-   * in another namespace. A finalizer that Keelson adds deletes them. Default: `reference`.
-   */
-  readonly ownedBy?: "reference" | "label" | undefined;
-}
-
-/** An item of `owns` or `reads`. */
-export type Source = Kind | KindSelection;
-
-type KindOf<S> = S extends { readonly kind: infer K extends Kind } ? K : S & Kind;
-
-/** Nothing is of this type. It puts the remedy into the compiler's message about an undeclared kind. */
-interface Undeclared<Remedy> extends Kind<never> {
-  readonly remedy: Remedy;
-}
-export type Declared<Remedy, S> = Undeclared<Remedy> | KindOf<S>;
 type ToRead = "add the kind to owns or reads";
 type ToOwn = "add the kind to owns, as reads is not enough";
-
-/** What a read gives: the whole object, unless the kind is declared only as metadata. */
-export type Cached<S, K> = Frozen<
-  K extends KindOf<Exclude<S, { readonly metadataOnly: true }>>
-    ? ObjectOf<K>
-    : MetadataOf<ObjectOf<K>>
->;
 
 /** A kind's own status fields. `undefined` removes one. */
 export type StatusFields<T> = "status" extends keyof T
@@ -69,15 +26,6 @@ export type StatusFields<T> = "status" extends keyof T
   : string extends keyof T
     ? Readonly<Record<string, unknown>>
     : never;
-
-export interface CachedListOptions {
-  readonly namespace?: string | undefined;
-  /** Every namespace that the declared selection covers. */
-  readonly allNamespaces?: boolean | undefined;
-  readonly labels?: LabelSelector | undefined;
-  /** Paths such as `spec.plan`, each with the value that it must have. The cache indexes them. */
-  readonly fields?: Readonly<Record<string, string>> | undefined;
-}
 
 /** One reason for a run. It is a diagnostic: a reconciler must do the same whatever the reason. */
 export interface Trigger {

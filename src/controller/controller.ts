@@ -11,15 +11,16 @@ import {
   type Metrics,
   type Timer,
 } from "../base/index.ts";
-import type { Change, View } from "../cache/index.ts";
+import type { UsedView, View } from "../cache/index.ts";
 import type { ApiClient } from "../client/index.ts";
 import type { Cluster } from "../cluster/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import type { KeyOwnership, KeySet, Priority } from "../queue/index.ts";
+import { SourceSet } from "../reads/index.ts";
 import { appliedAnnotation, parseKey } from "../resource/index.ts";
 import { Flow } from "../transport/index.ts";
 import type { Trigger } from "./context.ts";
-import { selectionFor, type Declaration, type DeclaredSource } from "./declaration.ts";
+import type { Declaration } from "./declaration.ts";
 import { finalizerFor, finalizerNames } from "./finalizer.ts";
 import { KeyStates } from "./history/key-states.ts";
 import { findCycle } from "./history/loops.ts";
@@ -30,7 +31,6 @@ import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
 import { Takeovers } from "./keys/takeover.ts";
 import { Tracker } from "./keys/tracker.ts";
 import { OutOfScopeObjects } from "./out-of-scope.ts";
-import { isUsable, type LiveSource } from "./run/reads.ts";
 import type { Subject } from "./run/run-input.ts";
 import { Runner, type RunTracer } from "./run/runner.ts";
 import { ControllerMetrics, type Stat, type StatsReporter } from "./stats.ts";
@@ -51,6 +51,7 @@ export interface ControllerHost {
   readonly metrics: Metrics;
   readonly stats: StatsReporter | undefined;
   readonly tracer: RunTracer;
+  readonly caches: { add(cache: UsedView): () => void };
   readonly runLog: RunLog;
   /** All of the operator's, this one included. */
   readonly controllers: readonly Controller[];
@@ -80,7 +81,7 @@ export interface ControllerInspection {
  */
 export class Controller {
   readonly declaration: Declaration;
-  readonly sources: readonly LiveSource[];
+  readonly sources: SourceSet;
   readonly keys: KeyStates;
   readonly #host: ControllerHost;
   readonly #primary: View;
@@ -105,8 +106,16 @@ export class Controller {
     this.declaration = declaration;
     this.#host = host;
     this.#limiter = new LogLimiter(clock);
-    this.sources = declaration.sources.map((source) => ({ ...source, view: this.#viewOf(source) }));
-    this.#primary = this.sources[0]!.view;
+    this.sources = new SourceSet(cluster, {
+      ...host,
+      user: controller,
+      onChange: (source, change) => {
+        if (this.#isFollowing && ownership.ownsAny) this.#router.route(source, change);
+      },
+      onState: () => this.#onState(),
+    });
+    const [primary] = declaration.sources.map((source) => this.sources.acquire(source));
+    this.#primary = primary!.source.view;
     const names = finalizerNames(declaration, fieldManager);
     const finalizer = names.length > 0 ? finalizerFor(names, this.#primary.selection) : undefined;
     this.#outOfScope =
@@ -114,12 +123,12 @@ export class Controller {
       new OutOfScopeObjects(this.#primary, { ...host, finalizer, signal: host.stopping });
     const tracker = (this.#tracker = new Tracker({ clock, leaseMs: 3 * resyncMs || Infinity }));
     this.#takeovers = new Takeovers(ownership, () =>
-      Promise.all(this.sources.map(({ view }) => view.catchUp(host.stopping))),
+      Promise.all(this.sources.all.map(({ view }) => view.catchUp(host.stopping))),
     );
     const scheduler = (this.#scheduler = new Scheduler({
       clock,
       concurrency,
-      backoff,
+      backoff: { ...backoff, random: cluster.random },
       ownership: this.#takeovers,
       tracker,
       work: (record, attempt) => this.#work(record, attempt),
@@ -173,13 +182,13 @@ export class Controller {
       this.#cachesTried.resolve();
     });
     onAbort(halted, () => void this.#scheduler.release(() => true, halted.reason));
-    for (const { view } of this.sources) view.start();
+    this.sources.start();
     return this.#cachesTried.promise;
   }
 
   stop(): void {
     this.#unsubscribe();
-    for (const { view } of this.sources) view.stop();
+    this.sources.stop();
     this.#metrics.stop();
   }
 
@@ -197,7 +206,7 @@ export class Controller {
   inspect(): ControllerInspection {
     const { ownership, stopping } = this.#host;
     const working = ownership.ownsAny ? "running" : "standby";
-    const isWaiting = !this.#hasCaches || this.#takeovers.isPending;
+    const isWaiting = !this.sources.isUsable || this.#takeovers.isPending;
     const failing: (Failure & { key: string })[] = [];
     for (const { key, failure } of this.#scheduler.records()) {
       if (failure !== undefined) failing.push({ key, ...failure });
@@ -218,7 +227,7 @@ export class Controller {
     const { ownsAny } = this.#host.ownership;
     const isSearching = this.#outOfScope?.isSearching ?? false;
     return (
-      !this.#hasCaches ||
+      !this.sources.isUsable ||
       this.#takeovers.isPending ||
       this.#router.backlog > 0 ||
       isSearching ||
@@ -231,24 +240,11 @@ export class Controller {
     return high + low;
   }
 
-  get #hasCaches(): boolean {
-    return this.sources.every(isUsable);
-  }
-
-  #viewOf(source: DeclaredSource): View {
-    const { cluster, logger, namespaces, ownership } = this.#host;
-    const onChange = (change: Change): void => {
-      if (this.#isFollowing && ownership.ownsAny) this.#router.route(source, change);
-    };
-    const listener = { onChange, onState: () => this.#onState() };
-    return cluster.view(selectionFor(source, namespaces), { logger, listener });
-  }
-
   #onState(): void {
     const { ownership, stopping } = this.#host;
-    const hasCaches = this.#hasCaches;
+    const hasCaches = this.sources.isUsable;
     this.#scheduler.queue.setPaused(!hasCaches);
-    if (this.sources.every(({ view }) => view.isSynced || view.problem)) {
+    if (this.sources.all.every(({ view }) => view.isSynced || view.problem)) {
       this.#cachesTried.resolve();
     }
     const mayRun = hasCaches && ownership.ownsAny && !this.#takeovers.isPending;
@@ -270,7 +266,8 @@ export class Controller {
   #scheduleResync(): void {
     const { resyncMs } = this.declaration;
     if (resyncMs === 0) return;
-    this.#resyncTimer = this.#host.clock.after(resyncMs * (0.9 + 0.2 * this.#host.cluster.random()), () => {
+    const { clock, cluster } = this.#host;
+    this.#resyncTimer = clock.after(resyncMs * (0.9 + 0.2 * cluster.random()), () => {
       this.#runAll("resync");
       this.#scheduleResync();
     });

@@ -1,12 +1,13 @@
 import { checkNumbers, checkOptionNames, type Backoff } from "../base/index.ts";
-import {
-  parseFilter,
-  selectionOf,
-  selectionOptionNames,
-  type Filter,
-  type Selection,
-} from "../cache/index.ts";
+import { parseFilter, selectionOptionNames } from "../cache/index.ts";
 import { declaresObservedGeneration, isResource } from "../crd/index.ts";
+import {
+  checkTriggerOn,
+  declareSource,
+  hasOwnNamespaces,
+  type DeclaredSource,
+  type Source,
+} from "../reads/index.ts";
 import {
   checkKind,
   checkQualifiedName,
@@ -14,23 +15,11 @@ import {
   type Kind,
   type KubeObject,
 } from "../resource/index.ts";
-import type { KindSelection, Source } from "./context.ts";
-import type { ControllerOptions, Watch } from "./options.ts";
+import type { ControllerOptions } from "./options.ts";
 
 export type AnyControllerOptions = ControllerOptions<KubeObject, Source, Source, Kind[]> & {
   readonly metadataOnly?: boolean | undefined;
 };
-
-/** One of the caches that a controller needs. */
-export interface DeclaredSource {
-  readonly role: "primary" | "owns" | "reads" | "watches";
-  readonly kind: Kind;
-  readonly filter: Filter;
-  readonly isOptional: boolean;
-  readonly isOwnedByLabel?: boolean;
-  readonly triggerOn?: KindSelection["triggerOn"];
-  readonly keys?: Watch["keys"] | undefined;
-}
 
 /** A controller's options, checked and with their defaults. */
 export interface Declaration {
@@ -54,7 +43,6 @@ const known = [
     " ",
   ),
 ];
-const aspects: readonly string[] = ["generation", "labels", "annotations"];
 
 export function declareController(kind: Kind, options: AnyControllerOptions): Declaration {
   checkKind(kind);
@@ -105,56 +93,6 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
 export function isUnselective({ sources: [{ filter }], options }: Declaration): boolean {
   const hasSelector = filter.labels.length + filter.fields.length > 0 || hasOwnNamespaces(filter);
   return !hasSelector && options.when === undefined;
-}
-
-export function declareSource(
-  item: Source,
-  { role, parent }: { role: DeclaredSource["role"]; parent: Filter },
-): DeclaredSource {
-  const selection = (typeof item?.kind === "object" ? item : { kind: item }) as KindSelection &
-    Partial<Watch>;
-  checkKind(selection.kind);
-  const allowed = [...selectionOptionNames, "kind", "metadataOnly", "optional", "triggerOn"];
-  checkOptionNames(selection, {
-    of: `An item of ${role}`,
-    known: allowed.concat(role === "watches" ? "keys" : role === "owns" ? "ownedBy" : []),
-  });
-  if (![undefined, "reference", "label"].includes(selection.ownedBy))
-    throw new TypeError('ownedBy must be "reference" or "label"');
-  checkTriggerOn(selection);
-  const own = parseFilter(selection);
-  const { namespaces, namespaceLabels } = hasOwnNamespaces(own) ? own : parent;
-  const filter = { ...own, namespaces, namespaceLabels };
-  return {
-    role,
-    kind: selection.kind,
-    filter,
-    isOptional: selection.optional ?? false,
-    isOwnedByLabel: selection.ownedBy === "label",
-    keys: selection.keys,
-    triggerOn: selection.triggerOn,
-  };
-}
-
-function checkTriggerOn({ triggerOn = [] }: Pick<KindSelection, "triggerOn">): void {
-  if (
-    typeof triggerOn !== "function" &&
-    !(Array.isArray(triggerOn) && triggerOn.every((each) => aspects.includes(each)))
-  ) {
-    throw new TypeError(`triggerOn must be a function, or a list of: ${aspects.join(", ")}`);
-  }
-}
-
-function hasOwnNamespaces({ namespaces, namespaceLabels }: Filter): boolean {
-  return namespaces !== undefined || namespaceLabels !== undefined;
-}
-
-/** The operator's namespaces apply wherever no others are listed. */
-export function selectionFor(
-  { kind, filter }: Pick<DeclaredSource, "kind" | "filter">,
-  operatorNamespaces: readonly string[] | undefined,
-): Selection {
-  return selectionOf(kind, { ...filter, namespaces: filter.namespaces ?? operatorNamespaces });
 }
 
 function checkFunction(holder: object, name: string): void {

@@ -1,5 +1,5 @@
 import { isInstance, messageOf } from "../base/index.ts";
-import { isApiError } from "../client/index.ts";
+import { classOf, isApiError } from "../client/index.ts";
 import { RoundedIntegerError } from "../json/index.ts";
 import { isReason, RetryableError, TerminalError } from "../resource/index.ts";
 
@@ -20,15 +20,6 @@ export class OwnerDeletedError extends OwnershipError {}
 
 export class TimeoutError extends Error {
   override readonly name = "TimeoutError";
-}
-
-/** What may be said of an error outside the log. Its text can hold secrets, so that is left out. */
-export function classOf(error: unknown): string {
-  if (isApiError(error)) return `ApiError: ${error.verb} ${error.resource}: ${error.reason}`;
-  if (!isInstance(error, Error)) return "a value that is not an Error";
-  // An error's `name` is free text, and its constructor's is not.
-  const name: unknown = Object.getPrototypeOf(error)?.constructor?.name;
-  return (typeof name === "string" && name) || "Error";
 }
 
 /** The fields that a write was rejected for. Their paths may be published, unlike their values. */

@@ -1,18 +1,15 @@
 export { deletionMarkerKind } from "./children/deletion-markers.ts";
 export { valueAt, type FieldSet, type ManagedFieldsEntry } from "./children/field-set.ts";
-export { Link } from "./children/link.ts";
-export type { Cached, CachedListOptions, Context, Declared, Source, Trigger } from "./context.ts";
+export { linkTo } from "./children/options.ts";
+export type { Context, Trigger } from "./context.ts";
 export { Controller, type ControllerInspection } from "./controller.ts";
 export {
   declareController,
-  declareSource,
   isUnselective,
-  selectionFor,
   type AnyControllerOptions,
   type Declaration,
-  type DeclaredSource,
 } from "./declaration.ts";
-export { classOf, OwnershipError, TimeoutError } from "./errors.ts";
+export { OwnershipError, TimeoutError } from "./errors.ts";
 export { scopePrefix } from "./finalizer.ts";
 export type { Explanation } from "./history/explain.ts";
 export { fightPauseMs } from "./history/fights.ts";
@@ -20,6 +17,5 @@ export type { PendingKey } from "./history/key-states.ts";
 export { maxRunsPerKey, objectOf, RunLog } from "./history/run-log.ts";
 export { keyFor } from "./keys/router.ts";
 export type { ControllerOptions, ReconcileResult } from "./options.ts";
-export { isUsable, Reads, type LiveSource } from "./run/reads.ts";
 export type { RunTracer } from "./run/runner.ts";
 export type { Stat, StatsReporter } from "./stats.ts";

@@ -1,18 +1,13 @@
 import type { Logger } from "../base/index.ts";
 import type { SelectionOptions } from "../cache/index.ts";
 import type { EventRecorder } from "../events/index.ts";
-import type { Frozen, Kind, KubeObject, ObjectKey, ObjectOf } from "../resource/index.ts";
-import type { Context, KindSelection, Source, TriggerOn } from "./context.ts";
+import type { Source, TriggerOn, Watch } from "../reads/index.ts";
+import type { Frozen, Kind, KubeObject } from "../resource/index.ts";
+import type { Context } from "./context.ts";
 import type { StatsReporter } from "./stats.ts";
 
 /** What `reconcile` and `cleanUp` return: nothing, or when to run again. */
 export type ReconcileResult = void | undefined | { readonly requeueAfterMs: number };
-
-/** A kind whose changes run the keys that it is mapped to. */
-export interface Watch<K extends Kind = Kind> extends KindSelection<K> {
-  /** Asked about the object both before and after a change. */
-  keys(object: Frozen<ObjectOf<K>>): readonly ObjectKey[];
-}
 
 /** The options of `operator.controller`. */
 export interface ControllerOptions<

@@ -9,6 +9,7 @@ import {
 import type { View } from "../cache/index.ts";
 import { isApiError, type ApiClient } from "../client/index.ts";
 import type { RawObject } from "../json/index.ts";
+import { asCached } from "../reads/index.ts";
 import {
   formatKey,
   matchesFields,
@@ -17,7 +18,6 @@ import {
   type KubeObject,
 } from "../resource/index.ts";
 import { hasScopeAnnotation, isHeldByThisScope, type Finalizer } from "./finalizer.ts";
-import { asCached } from "./run/reads.ts";
 
 interface Options {
   readonly finalizer: Finalizer;

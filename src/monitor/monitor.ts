@@ -11,7 +11,7 @@ import {
   type Logger,
   type Metrics,
 } from "../base/index.ts";
-import { selectionOf, type Entry, type Filter, type View } from "../cache/index.ts";
+import { selectionOf, type Entry, type Filter, type UsedView, type View } from "../cache/index.ts";
 import { apiClientOf, isApiError, isTransient, type ApiClient } from "../client/index.ts";
 import { clusterOf } from "../cluster/index.ts";
 import { JqFilter, type FilterResult } from "../jq/index.ts";
@@ -136,6 +136,11 @@ export class LiveMonitor implements Monitor {
   /** The size of the object that the last update keeps alive. */
   get lastUpdateBytes(): number {
     return this.#projection.outbox.takenBytes;
+  }
+
+  /** For a monitor whose kind was given as a value, which has its cache from the start. */
+  cacheFor(user: string): UsedView {
+    return { user, view: this.view!, isOptional: false, isBusy: () => this.isBusy };
   }
 
   snapshot(): MonitorItem[] {

@@ -7,15 +7,16 @@ import {
   type Metrics,
   type MetricsRegistry,
 } from "../base/index.ts";
+import type { UsedView } from "../cache/index.ts";
 import type { ApiClient } from "../client/index.ts";
 import { clusterOf, type Cluster } from "../cluster/index.ts";
 import { RunLog, type Controller } from "../controller/index.ts";
 import { createEventPipeline, type EventPipeline, type EventRecorder } from "../events/index.ts";
+import { Registry } from "../lifecycle/index.ts";
 import type { KeyOwnership } from "../queue/index.ts";
 import type { Shards } from "../sharding/index.ts";
 import type { Loggers } from "./loggers.ts";
 import type { OperatorOptions } from "./options.ts";
-import type { UsedView } from "./services/cache-health.ts";
 import type { Routes } from "./services/endpoints.ts";
 import { loadTelemetry, type Telemetry } from "./telemetry.ts";
 
@@ -37,7 +38,7 @@ export interface SharedResources {
   readonly ownership: KeyOwnership;
   readonly shards: Shards | undefined;
   /** Services add their caches here, which puts them into readiness, metrics and `inspect()`. */
-  readonly caches: UsedView[];
+  readonly caches: Registry<UsedView>;
   readonly controllers: Controller[];
   readonly runLog: RunLog;
   /** Further routes of the metrics port. A service adds them when it is created. */
@@ -69,7 +70,7 @@ export function sharedResources(
     options,
     cluster,
     clock,
-    caches: [],
+    caches: new Registry(),
     controllers: [],
     pages: new Map(),
     runLog: new RunLog(options.debug ? 20_000 : 1_000),

@@ -1,8 +1,8 @@
 import * as dependencies from "#dependencies";
 import type * as Otel from "@opentelemetry/api";
 import { ignore, noMetrics, type Logger, type Metrics } from "../base/index.ts";
-import { isApiError, resourceOf, type Action } from "../client/index.ts";
-import { classOf, type RunTracer } from "../controller/index.ts";
+import { classOf, isApiError, resourceOf, type Action } from "../client/index.ts";
+import type { RunTracer } from "../controller/index.ts";
 
 export interface Telemetry {
   readonly tracer: RunTracer;

@@ -1,8 +1,8 @@
 import type { Cancellation, Logger } from "../base/index.ts";
 import type { ApiClient } from "../client/index.ts";
-import type { DeclaredSource, LiveSource } from "../controller/index.ts";
 import type { JsonCodec } from "../crd/index.ts";
 import type { CustomResourceDefinition, ValidatingWebhookConfiguration } from "../kinds/index.ts";
+import type { DeclaredSource, SourceSet } from "../reads/index.ts";
 import type { Draft, Kind, KubeObject } from "../resource/index.ts";
 import type { Operation } from "./admission/options.ts";
 
@@ -38,7 +38,8 @@ export interface Call {
   readonly checkCaller: () => void;
   /** The operator's client, for the time of the call. It checks the caller. */
   readonly ownClient: () => ApiClient;
-  readonly sources: readonly LiveSource[];
+  /** A conversion has none. */
+  readonly sources: SourceSet | undefined;
   /** Resolves when the sources have synced. */
   readonly synced: () => Promise<void>;
 }

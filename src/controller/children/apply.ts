@@ -1,4 +1,5 @@
 import { isApiError } from "../../client/index.ts";
+import { asCached } from "../../reads/index.ts";
 import {
   changedPaths,
   originAnnotation,
@@ -7,7 +8,6 @@ import {
   type KubeObject,
 } from "../../resource/index.ts";
 import type { AppliedChild } from "../keys/key-record.ts";
-import { asCached } from "../run/reads.ts";
 import { whole, type Child, type Existing } from "./child.ts";
 import { claimFields } from "./claim.ts";
 import { isRefused, noteUnsure } from "./create.ts";

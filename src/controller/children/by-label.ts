@@ -1,5 +1,6 @@
 // What the garbage collector does for other children, Keelson does for those that are owned by label.
 import { isApiError, mayBeDenial } from "../../client/index.ts";
+import type { LiveSource } from "../../reads/index.ts";
 import {
   formatKey,
   originAnnotation,
@@ -8,19 +9,15 @@ import {
   type Kind,
   type KubeObject,
 } from "../../resource/index.ts";
-import type { LiveSource } from "../run/reads.ts";
 import { deleteMarkers, propagationOf } from "./deletion-markers.ts";
-import { claimantFor, type ChildrenOptions } from "./options.ts";
+import { claimantFor, linkTo, type ChildrenOptions } from "./options.ts";
 import { isNotOursAs, likelyCopies, ownershipOf } from "./ownership.ts";
 import { deleteIfOurs, reportKept, tooLate } from "./prune.ts";
 
 /** Deletes the children of a deleted owner, or after an orphaning delete lets them go. */
-export async function releaseChildren(
-  sources: readonly LiveSource[],
-  options: ChildrenOptions,
-): Promise<void> {
+export async function releaseChildren(options: ChildrenOptions): Promise<void> {
   const found: { kind: Kind; children: KubeObject[] }[] = [];
-  for (const source of sources.filter(({ isOwnedByLabel }) => isOwnedByLabel))
+  for (const source of options.sources.all.filter(({ isOwnedByLabel }) => isOwnedByLabel))
     found.push({ kind: source.kind, children: await listLabelled(source, options) });
   const hasOrigins = found.some(({ children }) =>
     children.some(({ metadata }) => metadata.annotations?.[originAnnotation]),
@@ -47,16 +44,15 @@ export async function releaseChildren(
       ? "nothing shows whether the delete was meant to orphan them"
       : "they may be copies";
   reportKept(inDoubt, { why, options });
-  if (propagation !== "orphan")
-    reportKept(notTakenBack(sources, options), { why: tooLate, options });
+  if (propagation !== "orphan") reportKept(notTakenBack(options), { why: tooLate, options });
   await deleteMarkers(options);
 }
 
 /** The children of a restored owner that was deleted before any run took them back. */
-function notTakenBack(sources: readonly LiveSource[], options: ChildrenOptions): string[] {
-  return sources
+function notTakenBack(options: ChildrenOptions): string[] {
+  return options.sources.all
     .filter(({ role }) => role === "owns")
-    .flatMap(({ kind, view }) => view.find({ claimant: options.reads.linkTo(kind).identity }))
+    .flatMap(({ kind, view }) => view.find({ claimant: linkTo(kind, options).identity }))
     .filter((entry) =>
       isNotOursAs(ownershipOf(entry.read(), claimantFor(entry.kind, options)), "too-late"),
     )

@@ -1,6 +1,7 @@
 // What `ctx.apply`, `ctx.ensure` and `ctx.delete` all do with the child that they name.
 import type { View } from "../../cache/index.ts";
 import { mayBeDenial, retryOnConflict } from "../../client/index.ts";
+import { findIn } from "../../reads/index.ts";
 import {
   formatKey,
   kindId,
@@ -9,10 +10,9 @@ import {
   type ObjectKey,
 } from "../../resource/index.ts";
 import { OwnershipError } from "../errors.ts";
-import { findIn } from "../run/reads.ts";
 import type { ManagedFieldsEntry } from "./field-set.ts";
 import type { Link } from "./link.ts";
-import { claimantFor, type ChildrenOptions } from "./options.ts";
+import { claimantFor, linkTo, ownedViews, type ChildrenOptions } from "./options.ts";
 import { isChild, ownershipOf, type Ownership } from "./ownership.ts";
 import { markChild, whileOwnerLives } from "./take-back.ts";
 
@@ -39,9 +39,9 @@ export class Child {
     options: ChildrenOptions,
   ) {
     this.#options = options;
-    this.#views = options.reads.ownedViews(kind);
+    this.#views = ownedViews(kind, options);
     this.kind = kind;
-    this.link = options.reads.linkTo(kind);
+    this.link = linkTo(kind, options);
     this.key = this.link.keyOf(key);
     this.id = `${kindId(kind)} ${formatKey(this.key)}`;
   }
@@ -81,13 +81,13 @@ export class Child {
 
   /** On what ground the reconciler may write the object. Throws if there is none. */
   checkClaim(existing: KubeObject, { adopt }: { adopt: boolean }): "child" | "take-back" | "adopt" {
-    const { owner, track } = this.#options;
+    const { owner, onRead } = this.#options;
     const ownership = ownershipOf(existing, claimantFor(this.kind, this.#options));
     if (ownership.verdict === "take-back") return "take-back";
     if (isChild(ownership) || ownership.verdict === "ours") return "child";
     if (adopt && ownership.why !== "rival") return "adopt";
     // Tracking the object that is in the way runs the owner as soon as it goes, without the backoff.
-    track({ kind: this.kind, key: formatKey(existing.metadata) });
+    onRead({ kind: this.kind, key: formatKey(existing.metadata) });
     const cannot = `${owner.kind} ${formatKey(owner.metadata)} cannot apply ${existing.kind} ${formatKey(existing.metadata)}`;
     throw new OwnershipError(`${cannot}: ${refusalOf(ownership)}`);
   }

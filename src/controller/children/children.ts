@@ -1,5 +1,6 @@
 import { checkOptionNames } from "../../base/index.ts";
 import { deleteChecked } from "../../client/index.ts";
+import { asCached } from "../../reads/index.ts";
 import {
   ensuredMark,
   formatKey,
@@ -9,7 +10,6 @@ import {
   type ObjectKey,
 } from "../../resource/index.ts";
 import { OwnershipError } from "../errors.ts";
-import { asCached } from "../run/reads.ts";
 import { Apply } from "./apply.ts";
 import { Child } from "./child.ts";
 import { desiredChild, type DesiredChild } from "./desired.ts";

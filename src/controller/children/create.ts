@@ -1,5 +1,6 @@
 import { randomInt } from "node:crypto";
 import { isApiError } from "../../client/index.ts";
+import { asCached } from "../../reads/index.ts";
 import {
   createdMark,
   formatKey,
@@ -9,9 +10,8 @@ import {
   type KubeObject,
 } from "../../resource/index.ts";
 import type { UnsureCreate } from "../keys/key-record.ts";
-import { asCached } from "../run/reads.ts";
 import { desiredChild } from "./desired.ts";
-import type { ChildrenOptions } from "./options.ts";
+import { linkTo, ownedViews, type ChildrenOptions } from "./options.ts";
 
 /** The server gives up on a request after a minute. */
 const lateLandingMs = 120_000;
@@ -29,9 +29,9 @@ export async function createChild(
   kind: Kind,
   options: ChildrenOptions & { readonly draft: Draft<KubeObject> },
 ): Promise<KubeObject> {
-  const { reads, record, client, annotation, draft } = options;
-  reads.ownedViews(kind); // It throws for a kind that is not owned.
-  const link = reads.linkTo(kind);
+  const { record, client, annotation, draft } = options;
+  ownedViews(kind, options); // It throws for a kind that is not owned.
+  const link = linkTo(kind, options);
   const { name: given, namespace } = draft.metadata ?? {};
   const generateName = given ? undefined : draft.metadata?.generateName;
   const fresh = link.keyOf({ namespace, name: generateName ? generatedName(generateName) : given });

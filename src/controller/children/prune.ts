@@ -1,5 +1,6 @@
 import type { Entry } from "../../cache/index.ts";
 import { deleteChecked, isOutdatedRead, retryOnConflict } from "../../client/index.ts";
+import { findIn } from "../../reads/index.ts";
 import {
   createdMark,
   kindId,
@@ -9,8 +10,7 @@ import {
   type KubeObject,
   type ObjectKey,
 } from "../../resource/index.ts";
-import { findIn } from "../run/reads.ts";
-import { claimantFor, type ChildrenOptions } from "./options.ts";
+import { claimantFor, linkTo, ownedViews, type ChildrenOptions } from "./options.ts";
 import { isNotOursAs, isShared, likelyCopies, ownershipOf } from "./ownership.ts";
 
 type Outcome = "gone" | "not-ours" | "unproven" | "shared";
@@ -65,12 +65,10 @@ export async function prune(
 }
 
 /** By key, the owner's children of the kind. */
-function candidatesOf(
-  kind: Kind,
-  { reads, record }: ChildrenOptions,
-): Map<string, Entry | undefined> {
-  const views = reads.ownedViews(kind);
-  const { query } = reads.linkTo(kind);
+function candidatesOf(kind: Kind, options: ChildrenOptions): Map<string, Entry | undefined> {
+  const { record } = options;
+  const views = ownedViews(kind, options);
+  const { query } = linkTo(kind, options);
   const prefix = `${kindId(kind)} `;
   const candidates = new Map<string, Entry | undefined>();
   // A child outside the cache's selectors is known only from having been applied.

@@ -10,24 +10,20 @@ import {
   type ObjectKey,
 } from "../../resource/index.ts";
 import { OwnerDeletedError } from "../errors.ts";
-import type { LiveSource } from "../run/reads.ts";
 import { deleteMarkers } from "./deletion-markers.ts";
-import { claimantFor, type ChildrenOptions } from "./options.ts";
+import { claimantFor, linkTo, type ChildrenOptions } from "./options.ts";
 import { ownershipOf } from "./ownership.ts";
 
 /**
  * Takes back the children that a restore or an orphaning delete has left without an owner. It comes
  * before the reconciler, which would not find them among the owner's and could make them again.
  */
-export async function takeBackChildren(
-  sources: readonly LiveSource[],
-  options: ChildrenOptions,
-): Promise<void> {
-  const { reads, owner } = options;
+export async function takeBackChildren(options: ChildrenOptions): Promise<void> {
+  const { owner } = options;
   const earlierUids = new Set<string>();
-  for (const { role, kind, view, isOwnedByLabel } of sources) {
+  for (const { role, kind, view, isOwnedByLabel } of options.sources.all) {
     if (role !== "owns") continue;
-    const strays = view.find({ claimant: reads.linkTo(kind).identity });
+    const strays = view.find({ claimant: linkTo(kind, options).identity });
     // An earlier release of the operator may have owned the kind by reference.
     const referenced = isOwnedByLabel ? view.find({ ownerUid: owner.metadata.uid }) : [];
     for (const entry of strays.concat(referenced)) {
@@ -88,10 +84,10 @@ export async function markChild(
   kind: Kind,
   options: ChildrenOptions & { readonly child: KubeObject; readonly made?: string | undefined },
 ): Promise<KubeObject> {
-  const { client, reads, record, annotation, made } = options;
+  const { client, record, annotation, made } = options;
   const { metadata } = options.child;
   const { uid, resourceVersion, ownerReferences } = metadata;
-  const marks = reads.linkTo(kind).marks({ ownerReferences }, metadata);
+  const marks = linkTo(kind, options).marks({ ownerReferences }, metadata);
   const annotations = { ...marks.annotations, [annotation]: made };
   const merge = { metadata: { resourceVersion, ...marks, annotations } };
   const stored = await client.patch(kind, metadata, { merge });

@@ -1,6 +1,6 @@
+import type { Read } from "../../reads/index.ts";
 import { formatLabelSelector } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
-import type { Read } from "../keys/tracker.ts";
 import { objectOf, type RunNote } from "./run-log.ts";
 
 /** What `operator.explain` knows of a key. */

@@ -1,5 +1,6 @@
 import { Fifo, fitBytes, isRecord, parseJsonPointer } from "../../base/index.ts";
 import type { Action, ApiRequest, JsonPatchOperation } from "../../client/index.ts";
+import type { Read } from "../../reads/index.ts";
 import {
   appliedPrefix,
   changedPaths,
@@ -9,7 +10,6 @@ import {
 } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
-import type { Read } from "../keys/tracker.ts";
 
 /** A write that a run has sent. It has paths and never values, which could be a Secret's. */
 export interface WriteNote {

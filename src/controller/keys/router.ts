@@ -8,9 +8,10 @@ import {
   type Logger,
 } from "../../base/index.ts";
 import type { Change, Entry } from "../../cache/index.ts";
+import type { DeclaredSource } from "../../reads/index.ts";
 import { checkName, formatKey, kindId, type Kind, type ObjectKey } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
-import type { Declaration, DeclaredSource } from "../declaration.ts";
+import type { Declaration } from "../declaration.ts";
 import { hasEscapedFinalizer, type Finalizer } from "../finalizer.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { Tracker } from "./tracker.ts";

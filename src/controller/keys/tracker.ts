@@ -1,5 +1,6 @@
 import type { Clock } from "../../base/index.ts";
 import { matchesQuery, type Entry, type Query } from "../../cache/index.ts";
+import type { Read } from "../../reads/index.ts";
 import {
   formatLabelSelector,
   kindId,
@@ -9,10 +10,6 @@ import {
 } from "../../resource/index.ts";
 import type { KeyRecord } from "./key-record.ts";
 import { PathIndex } from "./path-index.ts";
-
-/** Something that a run has read: one object, present or not, or the result of a query. */
-export type Read =
-  { readonly kind: Kind; readonly key: string } | { readonly kind: Kind; readonly query: Query };
 
 /**
  * Where a read stands in the index: the kind's apiVersion and plural, and then either the object's

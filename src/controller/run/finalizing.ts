@@ -1,6 +1,6 @@
 import { releaseChildren } from "../children/by-label.ts";
 import { deleteAnchor, ensureMarkers } from "../children/deletion-markers.ts";
-import type { ChildrenOptions } from "../children/options.ts";
+import { linkTo, type ChildrenOptions } from "../children/options.ts";
 import { finalizerPatch, nextStep, type Step } from "../finalizer.ts";
 import type { Primary } from "./primary.ts";
 import type { RunHost, Subject } from "./run-input.ts";
@@ -55,14 +55,16 @@ export class Finalizing {
 
   /** Whether a request that failed may yet create a child by label, which nobody would delete after us. */
   get mayGetLateChild(): boolean {
-    const { record, reads } = this.#options.children;
-    return record.unsureCreates?.some(({ kind }) => reads.linkTo(kind).isByLabel) ?? false;
+    const { children } = this.#options;
+    return (
+      children.record.unsureCreates?.some(({ kind }) => linkTo(kind, children).isByLabel) ?? false
+    );
   }
 
   /** Lets go of a deleted object, and first of the children that nobody else would delete. */
   async finish(): Promise<void> {
-    const { host, children } = this.#options;
-    if (this.#hasChildrenByLabel) await releaseChildren(host.sources, children);
+    const { children } = this.#options;
+    if (this.#hasChildrenByLabel) await releaseChildren(children);
     await this.#patch("clean-up");
   }
 
@@ -85,7 +87,7 @@ export class Finalizing {
   }
 
   get #hasChildrenByLabel(): boolean {
-    return this.#options.host.sources.some((source) => source.isOwnedByLabel);
+    return this.#options.host.sources.all.some((source) => source.isOwnedByLabel);
   }
 
   /** After a conflict the step is decided anew. Returns whether the object is still there. */

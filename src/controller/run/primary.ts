@@ -7,6 +7,7 @@ import {
   type ApiRequest,
   type JsonPatchOperation,
 } from "../../client/index.ts";
+import { asCached } from "../../reads/index.ts";
 import {
   compareResourceVersions,
   statusOf,
@@ -14,7 +15,6 @@ import {
   type KubeObject,
 } from "../../resource/index.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
-import { asCached } from "./reads.ts";
 
 /** The object under reconciliation, as the run's own writes leave it. */
 export class Primary {

@@ -1,8 +1,10 @@
 // What a run is given.
 import type { Cancellation, Clock, Logger } from "../../base/index.ts";
 import type { ApiClient, Trace } from "../../client/index.ts";
+import type { Cluster } from "../../cluster/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
 import type { KeyOwnership } from "../../queue/index.ts";
+import type { SourceSet } from "../../reads/index.ts";
 import type { KubeObject } from "../../resource/index.ts";
 import type { Flow } from "../../transport/index.ts";
 import type { ChildrenOptions } from "../children/options.ts";
@@ -13,12 +15,12 @@ import type { RunNote } from "../history/run-log.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Tracker } from "../keys/tracker.ts";
 import type { Stat } from "../stats.ts";
-import type { LiveSource } from "./reads.ts";
 
 /** What all the runs of one controller share. */
 export interface RunHost {
   readonly declaration: Declaration;
-  readonly sources: readonly LiveSource[];
+  readonly cluster: Cluster;
+  readonly sources: SourceSet;
   readonly finalizer: Finalizer | undefined;
   readonly ownership: KeyOwnership;
   readonly tracker: Tracker;

@@ -1,21 +1,21 @@
 import { checkNumbers, deepFreeze, isRecord, onDemand, type Logger } from "../../base/index.ts";
 import type { ApiClient, ApiRequest } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
+import { Reads, type Read, type Source } from "../../reads/index.ts";
 import type { KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import { Children } from "../children/children.ts";
 import { createChild, settleCreates } from "../children/create.ts";
-import type { ChildrenOptions } from "../children/options.ts";
+import { ownedSubset, type ChildrenOptions } from "../children/options.ts";
 import { prune } from "../children/prune.ts";
 import { takeBackChildren } from "../children/take-back.ts";
-import type { Context, Source } from "../context.ts";
+import type { Context } from "../context.ts";
 import { InvalidSpecError } from "../errors.ts";
 import { rewriteDigest } from "../history/fights.ts";
 import { maxNotesPerRun, noteWrite } from "../history/run-log.ts";
-import type { Dependency, Read } from "../keys/tracker.ts";
+import type { Dependency } from "../keys/tracker.ts";
 import { Finalizing } from "./finalizing.ts";
 import { Primary } from "./primary.ts";
-import { Reads } from "./reads.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
 import { minRequeueMs, RunStatus } from "./run-status.ts";
 import { isReady } from "./status.ts";
@@ -56,12 +56,21 @@ export class Run {
     });
     this.#status = new RunStatus(this.#primary, { host, input, events: () => this.events });
     const client = (this.#client = guarded.with({ signal }));
-    const track = (read: Read): void => {
+    const onRead = (read: Read): void => {
       if (this.#status.isOver) return;
       this.#tracked.add(host.tracker.track(record, read));
       if ((note.reads ??= []).length < maxNotesPerRun) note.reads.push(read);
     };
-    this.#reads = new Reads({ sources: host.sources, owner, client, track, aborting: signal });
+    const { cluster, sources } = host;
+    this.#reads = new Reads(
+      { cluster, client, sources },
+      {
+        home: { kind: owner.kind, namespace: owner.metadata.namespace },
+        aborting: signal,
+        onRead,
+        owned: (owned) => ownedSubset(owned, this.#childrenOptions),
+      },
+    );
     const {
       fieldManager,
       annotation,
@@ -75,9 +84,10 @@ export class Run {
       labels: host.labels,
       fieldSets: host.fieldSets,
       client,
-      reads: this.#reads,
+      cluster,
+      sources,
       record,
-      track,
+      onRead,
       note,
       report: ({ reason, message }) => {
         this.log.warn(message);
@@ -140,7 +150,7 @@ export class Run {
 
   async #reconcile(object: KubeObject): Promise<number | undefined> {
     const { options } = this.#host.declaration;
-    await takeBackChildren(this.#host.sources, this.#childrenOptions);
+    await takeBackChildren(this.#childrenOptions);
     const result = await options.reconcile(await this.#validated(object), this.#context());
     return this.#delayOf(result);
   }

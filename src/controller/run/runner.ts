@@ -12,9 +12,9 @@ import {
   type Cancellation,
   type Timer,
 } from "../../base/index.ts";
-import { isNamespaceTerminating, type Trace } from "../../client/index.ts";
+import { classOf, isNamespaceTerminating, type Trace } from "../../client/index.ts";
 import { RetryableError, TerminalError } from "../../resource/index.ts";
-import { classOf, describeFailure, OwnerDeletedError, TimeoutError } from "../errors.ts";
+import { describeFailure, OwnerDeletedError, TimeoutError } from "../errors.ts";
 import { afterRun, describeFight, isFight, rivalsIn } from "../history/fights.ts";
 import { mayBeInLoop, suspectAfterRuns } from "../history/loops.ts";
 import type { RunLog, RunNote } from "../history/run-log.ts";

@@ -1,6 +1,6 @@
 import { isRecord, RecentMap } from "../../base/index.ts";
 import { compareEntries, type Entry } from "../../cache/index.ts";
-import { Link } from "../../controller/index.ts";
+import { linkTo } from "../../controller/index.ts";
 import type { RecordedEvent } from "../../events/index.ts";
 import { formatKey, parseKey, readiness, statusOf, type Condition } from "../../resource/index.ts";
 import type { ServiceHost } from "../service.ts";
@@ -38,7 +38,7 @@ export class DebugData {
     const words = filter.toLowerCase().split(/\s+/);
     const rows = this.#host.controllers
       .flatMap(({ declaration: { name: controller, kind }, sources, keys }) =>
-        sources[0]!.view.watched().map((entry) => ({
+        sources.all[0]!.view.watched().map((entry) => ({
           entry,
           controller,
           kind: kind.kind,
@@ -68,20 +68,13 @@ export class DebugData {
 
   object({ controller: name, key }: { controller: string; key: string }): object | undefined {
     const controller = this.#host.controllers.find(({ declaration }) => declaration.name === name);
-    const entry = controller?.sources[0]!.view.get(parseKey(key));
+    const entry = controller?.sources.all[0]!.view.get(parseKey(key));
     if (controller === undefined || entry === undefined) return undefined;
 
-    const children = controller.sources
+    const { sources } = controller;
+    const children = sources.all
       .filter(({ role }) => role === "owns")
-      .flatMap(({ kind, view, isOwnedByLabel }) =>
-        view.find(
-          new Link({
-            owner: entry.read(),
-            kind,
-            byLabel: isOwnedByLabel ? { namespaces: undefined } : undefined,
-          }).query,
-        ),
-      );
+      .flatMap(({ kind, view }) => view.find(linkTo(kind, { owner: entry.read(), sources }).query));
     return {
       ...controller.keys.explain(key),
       kind: entry.kind.kind,

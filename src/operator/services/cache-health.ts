@@ -1,17 +1,7 @@
-import type { View } from "../../cache/index.ts";
-import { isApiError, isTransient } from "../../client/index.ts";
-import { classOf } from "../../controller/index.ts";
+import type { UsedView } from "../../cache/index.ts";
+import { classOf, isApiError, isTransient } from "../../client/index.ts";
 import { resourceName } from "../../resource/index.ts";
 import type { Check, Service } from "../service.ts";
-
-/** A cache, and who it is for. */
-export interface UsedView {
-  readonly user: string;
-  readonly view: View;
-  readonly isOptional: boolean;
-  /** Whether its user has yet to act on a change that the cache has. */
-  readonly isBusy?: () => boolean;
-}
 
 export interface CacheInspection {
   /** The controller, monitor or settings that it serves. */
@@ -36,12 +26,13 @@ export const cacheHealthService: Service = {
       checks: (probe) =>
         probe === "readiness"
           ? caches
+              .all()
               .filter(
                 ({ view }) => !view.isServed || !converted.has(resourceName(view.selection.kind)),
               )
               .map((each) => cacheCheck(inspect(each), each.isOptional))
           : [],
-      inspect: () => ({ caches: caches.map(inspect) }),
+      inspect: () => ({ caches: caches.all().map(inspect) }),
     };
   },
 };

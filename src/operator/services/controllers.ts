@@ -2,11 +2,11 @@ import * as builtIn from "../../kinds/index.ts";
 import { callAll } from "../../base/index.ts";
 import {
   Controller,
-  isUnselective,
-  selectionFor,
   deletionMarkerKind,
+  isUnselective,
   type Declaration,
 } from "../../controller/index.ts";
+import { selectionFor } from "../../reads/index.ts";
 import { groupOf, kindId } from "../../resource/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";
 import { labelsOf, type Permission } from "../options.ts";
@@ -35,9 +35,6 @@ export function controllerService(
       const controller = (current = createController(declaration, host));
       host.controllers.push(controller);
       const { stuckAfterMs = 120_000 } = host.options.health ?? {};
-      for (const { view, isOptional } of controller.sources) {
-        host.caches.push({ user: declaration.name, view, isOptional });
-      }
       const unsubscribe = callAll(
         allSettings.map((settings) =>
           settings.subscribe(() => controller.settingsChanged(settings)),

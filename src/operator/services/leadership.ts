@@ -1,5 +1,5 @@
 import { onAbort, type MetricSpec } from "../../base/index.ts";
-import { classOf } from "../../controller/index.ts";
+import { classOf } from "../../client/index.ts";
 import { Candidate, leaseAccess, type Term } from "../../election/index.ts";
 import { Lease } from "../../kinds/index.ts";
 import type { KeyOwnership, OwnershipListener } from "../../queue/index.ts";

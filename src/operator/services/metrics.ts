@@ -1,6 +1,6 @@
 import { callAll, type Metrics, type MetricSpec, type Sample } from "../../base/index.ts";
 import type { Informer } from "../../cache/index.ts";
-import type { Connection } from "../../client/index.ts";
+import type { Cluster } from "../../cluster/index.ts";
 import { collectEventMetrics, registryOf } from "../../events/index.ts";
 import { resourceName } from "../../resource/index.ts";
 import type { Service, ServiceHost } from "../service.ts";
@@ -20,7 +20,9 @@ export const metricsService: Service = {
 function collectOperatorMetrics(host: ServiceHost): () => void {
   const { metrics, inspect, caches } = host;
   const operator = host.options.name;
-  const informers = (): Informer[] => [...new Set(caches.flatMap(({ view }) => view.informers()))];
+  const informers = (): Informer[] => [
+    ...new Set(caches.all().flatMap(({ view }) => view.informers())),
+  ];
   const gauge = (spec: Omit<MetricSpec, "type">, read: () => Sample[]) =>
     metrics.collect({ ...spec, type: "gauge" }, read);
   const watchCounter = (name: string, help: string, count: keyof Informer["counts"]) =>
@@ -29,7 +31,7 @@ function collectOperatorMetrics(host: ServiceHost): () => void {
       runningTotals(informers, count),
     );
   return callAll([
-    countRequests(metrics, host.cluster.connection),
+    countRequests(metrics, host.cluster),
     gauge(
       { name: "keelson_ready", help: "1 if all readiness checks pass.", labels: ["operator"] },
       () => [[{ operator }, Number(inspect().isReady)]],
@@ -100,7 +102,7 @@ function runningTotals(
   };
 }
 
-function countRequests(metrics: Metrics, { observers, config }: Connection): () => void {
+function countRequests(metrics: Metrics, { name: host, connection }: Cluster): () => void {
   const spec: MetricSpec = {
     name: "rest_client_requests_total",
     help: "HTTP requests to the API server.",
@@ -114,12 +116,12 @@ function countRequests(metrics: Metrics, { observers, config }: Connection): () 
       const labels = {
         code: code === 0 ? "<error>" : String(code),
         method,
-        host: config.server.host,
+        host,
       };
       counters.set(id, metrics.instrument(spec, labels));
     }
     counters.get(id)?.(1);
   };
-  observers.add(observer);
-  return () => void observers.delete(observer);
+  connection.observers.add(observer);
+  return () => void connection.observers.delete(observer);
 }

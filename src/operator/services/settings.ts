@@ -1,4 +1,4 @@
-import { deferred, settlesWithin } from "../../base/index.ts";
+import { deferred, onAbort, settlesWithin } from "../../base/index.ts";
 import { ConfigMap } from "../../kinds/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";
 import type { OperatorOptions, Permission } from "../options.ts";
@@ -39,14 +39,7 @@ function following(
   const loaded = deferred();
   const background = inBackground(host, (signal) => {
     const { monitor, done } = settings.follow({ ...host, signal, onLoaded: loaded.resolve });
-    const user = settings.options.name;
-    if (monitor.view)
-      host.caches.push({
-        user,
-        view: monitor.view,
-        isOptional: false,
-        isBusy: () => monitor.isBusy,
-      });
+    onAbort(signal, host.caches.add(monitor.cacheFor(settings.options.name)));
     return done;
   });
   return {

@@ -1,5 +1,5 @@
 import { callAll, deferred, onAbort } from "../../base/index.ts";
-import { classOf } from "../../controller/index.ts";
+import { classOf } from "../../client/index.ts";
 import type { ElectionSettings, Term } from "../../election/index.ts";
 import { Lease } from "../../kinds/index.ts";
 import { Shards } from "../../sharding/index.ts";

@@ -8,9 +8,9 @@ import {
 } from "../../base/index.ts";
 import { parseFilter } from "../../cache/index.ts";
 import type { Client } from "../../client/index.ts";
-import { selectionFor } from "../../controller/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
 import { LiveMonitor, type MonitorOptions, type MonitorUpdate } from "../../monitor/index.ts";
+import { selectionFor } from "../../reads/index.ts";
 import { resourceName, type Kind } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import { eventNeeds, watchNeeds } from "../rbac/grants.ts";
@@ -68,14 +68,7 @@ export function monitorService(kind: Kind, given: OperatorMonitorOptions): Servi
     const inside = { metrics: host.metrics, waitsForAccess: true, hasCheckedJq: true };
     const options = { ...rest, name, namespaces, client, signal, logger, host: inside };
     const monitor = new LiveMonitor(kind, options);
-    const cache = monitor.view && {
-      user: name,
-      view: monitor.view,
-      isOptional: false,
-      isBusy: () => monitor.isBusy,
-    };
-    if (cache) host.caches.push(cache);
-    if (cache) onAbort(signal, () => host.caches.splice(host.caches.indexOf(cache), 1));
+    onAbort(signal, host.caches.add(monitor.cacheFor(name)));
     const limiter = new LogLimiter(host.clock);
     for await (const update of monitor) {
       try {

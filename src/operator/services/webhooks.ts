@@ -1,7 +1,7 @@
 import { apiClientOf } from "../../client/index.ts";
-import { selectionFor } from "../../controller/index.ts";
 import type { Resource } from "../../crd/index.ts";
 import { CustomResourceDefinition, Deployment, Secret } from "../../kinds/index.ts";
+import { selectionFor } from "../../reads/index.ts";
 import { resourceName } from "../../resource/index.ts";
 import {
   configurationKinds,
@@ -66,10 +66,6 @@ export function webhookService(webhooks: Webhooks, place: PlacementFor = placeme
             around,
             client: client.with({ fieldManager: options.name }),
           });
-          for (const { path, sources: live } of runtime.caches.values()) {
-            for (const { view, isOptional } of live)
-              host.caches.push({ user: path.slice(1), view, isOptional });
-          }
           await runtime.start();
         },
         stop: () => runtime?.stop(),
@@ -86,8 +82,7 @@ export function webhookService(webhooks: Webhooks, place: PlacementFor = placeme
 
 /** A cache that cannot load fails only the calls that read it, so it is waited for only until it has failed once. */
 function loadingCheck(runtime: WebhookRuntime | undefined, converted: ReadonlySet<string>): Check {
-  const sources = [...(runtime?.caches.values() ?? [])].flatMap((each) => each.sources);
-  const loading = sources.find(
+  const loading = runtime?.sources.find(
     ({ kind, view }) => !view.isSynced && !view.problem && !converted.has(resourceName(kind)),
   );
   return { name: "caches", problem: loading && `${resourceName(loading.kind)} is not synced yet` };

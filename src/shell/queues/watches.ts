@@ -3,6 +3,7 @@ import {
   deferred,
   LogLimiter,
   messageOf,
+  onAbort,
   retry,
   sleep,
   unlessAborted,
@@ -112,12 +113,7 @@ export class BindingWatch {
       signal,
       host: inside,
     }));
-    if (monitor.view)
-      caches.push({
-        user: `${this.#hook.name}/${this.binding.name}`,
-        view: monitor.view,
-        isOptional: false,
-      });
+    onAbort(signal, caches.add(monitor.cacheFor(`${this.#hook.name}/${this.binding.name}`)));
     for await (const update of monitor) {
       this.#synced.resolve();
       this.listener?.(update, monitor.lastUpdateBytes);

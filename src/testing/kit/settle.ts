@@ -111,7 +111,8 @@ export class Settling {
         if (isIdle()) {
           // A write that ends while the caches are catching up may not be in them, so then there is another round.
           const before = this.#writes;
-          if (!options.isLocal) await Promise.all(caches.map(({ view }) => view.catchUp(signal)));
+          if (!options.isLocal)
+            await Promise.all(caches.all().map(({ view }) => view.catchUp(signal)));
           await unlessAborted(events.flush(), signal);
           if (!signal.aborted && isIdle() && this.#writes === before) return;
         }
@@ -151,6 +152,7 @@ export class Settling {
         .slice(0, 10)
         .map((each) => this.describe(each)),
       ...caches
+        .all()
         .filter(({ isBusy }) => isBusy?.())
         .map(({ user }) => `${user} is handling an update`),
     ];
@@ -158,7 +160,7 @@ export class Settling {
     const isAboutToLead = !ownership.ownsAny && (leader.isLeader || !leader.holder);
     const isStarting =
       isAboutToLead || shards?.isMoving || controllers.some(({ isPreparing }) => isPreparing);
-    if (!isStarting && caches.every(({ view }) => view.isSynced)) return found;
+    if (!isStarting && caches.all().every(({ view }) => view.isSynced)) return found;
     const problems = readiness.flatMap(({ name, problem }) =>
       problem ? `${name}: ${problem}` : [],
     );

@@ -1,6 +1,5 @@
 import { checkNumbers, checkOptionNames } from "../../base/index.ts";
 import { parseFilter, type Filter } from "../../cache/index.ts";
-import { declareSource, type Source } from "../../controller/index.ts";
 import {
   isResource,
   otherVersionsOf,
@@ -10,6 +9,7 @@ import {
   type Schema,
 } from "../../crd/index.ts";
 import { CustomResourceDefinition } from "../../kinds/index.ts";
+import { declareSource, type Source } from "../../reads/index.ts";
 import {
   checkDnsLabel,
   checkKind,

@@ -1,6 +1,6 @@
 import type { Logger } from "../../base/index.ts";
 import type { Client } from "../../client/index.ts";
-import type { Cached, CachedListOptions, Declared, Source } from "../../controller/index.ts";
+import type { Cached, CachedListOptions, Declared, Source } from "../../reads/index.ts";
 import type {
   Frozen,
   KubeObject,

@@ -2,7 +2,6 @@ import jsonPatch from "fast-json-patch";
 import {
   deepFreeze,
   fitBytes,
-  ignore,
   isInstance,
   isRecord,
   isSameData,
@@ -10,17 +9,11 @@ import {
   toJson,
   type Logger,
 } from "../../base/index.ts";
-import type { ApiRequest, Client } from "../../client/index.ts";
-import { Reads } from "../../controller/index.ts";
+import type { ApiClient, ApiRequest } from "../../client/index.ts";
+import { clusterOf } from "../../cluster/index.ts";
 import { problemsOf, type FieldProblem, type Schema } from "../../crd/index.ts";
-import {
-  checkKind,
-  formatKey,
-  groupOf,
-  kindId,
-  type Kind,
-  type KubeObject,
-} from "../../resource/index.ts";
+import { Reads } from "../../reads/index.ts";
+import { formatKey, groupOf, type Kind, type KubeObject } from "../../resource/index.ts";
 import type { AdmissionRequest, AdmissionResponse, Call } from "../declarations.ts";
 import type { Admission, Handler } from "./declare.ts";
 import { isHousekeeping } from "./housekeeping.ts";
@@ -132,7 +125,7 @@ class Judging {
   readonly #request: AdmissionRequest;
   readonly #kind: Kind;
   readonly #call: Call;
-  #client: Client | undefined;
+  #client: ApiClient | undefined;
 
   constructor(request: AdmissionRequest, { kind, call }: { kind: Kind; call: Call }) {
     this.#request = request;
@@ -140,7 +133,7 @@ class Judging {
     this.#call = call;
   }
 
-  get client(): Client {
+  get client(): ApiClient {
     return (this.#client ??= this.#call.ownClient().with({
       guard: this.#request.dryRun ? refuseInDryRun : undefined,
     }));
@@ -210,14 +203,14 @@ class Judging {
   async #reads(kind: Kind): Promise<Reads> {
     const { sources, synced, aborting } = this.#call;
     this.#call.checkCaller();
-    checkKind(kind);
-    if (!sources.some((source) => kindId(source.kind) === kindId(kind)))
+    if (!sources?.ofKind(kind).length)
       throw new TypeError(
         `${kind.kind} is not cached. Add it to the webhook's reads, or read it live through ctx.client`,
       );
     await synced();
-    const owner = { kind: this.#kind.kind, metadata: { namespace: this.#namespace } } as KubeObject;
-    return new Reads({ sources, owner, aborting, client: this.client, track: ignore });
+    const { client } = this;
+    const home = { kind: this.#kind.kind, namespace: this.#namespace };
+    return new Reads({ cluster: clusterOf(client), client, sources }, { home, aborting });
   }
 }
 

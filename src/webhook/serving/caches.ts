@@ -1,51 +1,32 @@
-import { deferred, ignore, onAbort, type Cancellation, type Logger } from "../../base/index.ts";
+import { deferred, onAbort, type Cancellation, type Logger } from "../../base/index.ts";
+import type { UsedView } from "../../cache/index.ts";
 import type { Cluster } from "../../cluster/index.ts";
-import {
-  isUsable,
-  selectionFor,
-  type DeclaredSource,
-  type LiveSource,
-} from "../../controller/index.ts";
+import type { Registry } from "../../lifecycle/index.ts";
+import { SourceSet, type DeclaredSource } from "../../reads/index.ts";
+
+interface Options {
+  readonly path: string;
+  readonly cluster: Cluster;
+  readonly logger: Logger;
+  readonly namespaces: readonly string[] | undefined;
+  readonly caches: Registry<UsedView>;
+}
 
 /** The caches of one webhook. Only a call that reads them waits for them. */
 export class WebhookCaches {
-  readonly path: string;
-  readonly sources: readonly LiveSource[];
+  readonly sources: SourceSet;
   readonly #waiting = new Set<() => void>();
 
-  constructor(
-    declared: readonly DeclaredSource[],
-    {
-      path,
-      cluster,
-      logger,
-      namespaces,
-    }: {
-      path: string;
-      cluster: Cluster;
-      logger: Logger;
-      namespaces: readonly string[] | undefined;
-    },
-  ) {
-    this.path = path;
+  constructor(declared: readonly DeclaredSource[], { path, cluster, ...options }: Options) {
     const onState = (): void => {
-      if (this.#areSynced) for (const resume of this.#waiting) resume();
+      if (this.sources.isUsable) for (const resume of this.#waiting) resume();
     };
-    this.sources = declared.map((source) => ({
-      ...source,
-      view: cluster.view(selectionFor(source, namespaces), {
-        logger,
-        listener: { onChange: ignore, onState },
-      }),
-    }));
-  }
-
-  get #areSynced(): boolean {
-    return this.sources.every(isUsable);
+    this.sources = new SourceSet(cluster, { ...options, user: path.slice(1), onState });
+    for (const source of declared) this.sources.acquire(source);
   }
 
   readonly synced = async (aborting: Cancellation): Promise<void> => {
-    if (this.#areSynced) return;
+    if (this.sources.isUsable) return;
     const { promise, resolve, reject } = deferred();
     this.#waiting.add(resolve);
     onAbort(aborting, () => reject(aborting.reason));

@@ -8,8 +8,8 @@ import {
   type Cancellation,
   type Clock,
 } from "../../base/index.ts";
-import type { ApiClient } from "../../client/index.ts";
-import { classOf, TimeoutError } from "../../controller/index.ts";
+import { classOf, type ApiClient } from "../../client/index.ts";
+import { TimeoutError } from "../../controller/index.ts";
 import { UnknownVersionError, type JsonCodec } from "../../crd/index.ts";
 import { ExactNumbers } from "../../json/index.ts";
 import type {

@@ -16,10 +16,12 @@ import {
   type Metrics,
   type MetricSpec,
 } from "../../base/index.ts";
+import type { UsedView } from "../../cache/index.ts";
 import type { ApiClient } from "../../client/index.ts";
 import { keepUp, type Cluster } from "../../cluster/index.ts";
-import type { LiveSource } from "../../controller/index.ts";
 import { Secret } from "../../kinds/index.ts";
+import type { Registry } from "../../lifecycle/index.ts";
+import type { LiveSource } from "../../reads/index.ts";
 import { Flow } from "../../transport/index.ts";
 import { expiryOf } from "../certificates/rotation.ts";
 import {
@@ -47,6 +49,7 @@ export interface WebhookHost {
   readonly clock: Clock;
   readonly logger: Logger;
   readonly metrics: Metrics;
+  readonly caches: Registry<UsedView>;
   /** Fires when the start is to be called off. */
   readonly stopping: AbortSignal;
 }
@@ -64,7 +67,7 @@ const maxWaitMs = 3_600_000;
 /** A webhook server at work, with its caches, its certificate and its registrations. */
 export class WebhookRuntime {
   /** By their sources, which the entries of one validator share. */
-  readonly caches = new Map<AdmissionWebhook["sources"], WebhookCaches>();
+  readonly #caches = new Map<AdmissionWebhook["sources"], WebhookCaches>();
   port: number | undefined;
   readonly #webhooks: Webhooks;
   readonly #host: WebhookHost;
@@ -86,8 +89,8 @@ export class WebhookRuntime {
     this.#repairs = new TokenBucket({ burst: 20, refillMs: 10_000 }, host.clock.now());
     const { namespaces } = host.around;
     for (const { path, sources } of webhooks.admission) {
-      if (!this.caches.has(sources))
-        this.caches.set(sources, new WebhookCaches(sources, { ...host, path, namespaces }));
+      if (!this.#caches.has(sources))
+        this.#caches.set(sources, new WebhookCaches(sources, { ...host, path, namespaces }));
     }
   }
 
@@ -162,7 +165,7 @@ export class WebhookRuntime {
     await unlessAborted(this.#registered.promise, stopping);
     if (stopping.aborted) return;
     this.#background.push(callers.keepUp());
-    for (const { view } of this.#sources) view.start();
+    for (const { sources } of this.#caches.values()) sources.start();
   }
 
   async stop(): Promise<void> {
@@ -179,11 +182,11 @@ export class WebhookRuntime {
         });
     }
     await this.#server?.close();
-    for (const { view } of this.#sources) view.stop();
+    for (const { sources } of this.#caches.values()) sources.stop();
   }
 
-  get #sources(): LiveSource[] {
-    return [...this.caches.values()].flatMap(({ sources }) => sources);
+  get sources(): LiveSource[] {
+    return [...this.#caches.values()].flatMap(({ sources }) => sources.all);
   }
 
   #routes(): Map<string, Route> {
@@ -192,12 +195,12 @@ export class WebhookRuntime {
       clock,
       logger: this.#host.logger.child({ webhook: path }),
       client: this.#host.client.with({ flow: new Flow(), writes: cluster.informers }),
-      sources: caches?.sources ?? [],
+      sources: caches?.sources,
       synced: async (aborting) => caches?.synced(aborting),
     });
     return new Map([
       ...this.#webhooks.admission.map((each) => {
-        const host = hostOf(each.path, this.caches.get(each.sources));
+        const host = hostOf(each.path, this.#caches.get(each.sources));
         return [each.path, admissionRoute(each, host)] as const;
       }),
       ...this.#webhooks.conversion.map(

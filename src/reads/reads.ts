@@ -1,68 +1,72 @@
 import {
   checkOptionNames,
-  deepFreeze,
   isTurnSpent,
   laterTurn,
   quote,
   type Cancellation,
-} from "../../base/index.ts";
+} from "../base/index.ts";
 import {
   compareEntries,
   type Entry,
   type Query,
   type Selection,
   type View,
-} from "../../cache/index.ts";
-import type { Client } from "../../client/index.ts";
+} from "../cache/index.ts";
+import type { Client } from "../client/index.ts";
 import {
-  checkKind,
   checkName,
   controllerOf,
   formatFieldSelector,
   formatKey,
   formatLabelSelector,
   hasFieldValues,
-  kindId,
   parseFieldMatches,
   parseKey,
   parseLabelSelector,
   type FieldMatch,
   type Kind,
   type KubeObject,
-  type LabelSelector,
   type ObjectKey,
-} from "../../resource/index.ts";
-import { Link } from "../children/link.ts";
-import { isCopy } from "../children/ownership.ts";
-import type { DeclaredSource } from "../declaration.ts";
-import type { Read } from "../keys/tracker.ts";
+} from "../resource/index.ts";
+import { asCached, findIn } from "./cached.ts";
+import type { CachedListOptions } from "./options.ts";
+import type { Target } from "./target.ts";
 
-export interface LiveSource extends DeclaredSource {
-  readonly view: View;
-}
+/** Something that a run has read: one object, present or not, or the result of a query. */
+export type Read =
+  { readonly kind: Kind; readonly key: string } | { readonly kind: Kind; readonly query: Query };
 
-/** Whether a read of the source gives a true result. */
-export function isUsable({ view, isOptional }: LiveSource): boolean {
-  return view.isSynced && !view.isHandingOver && (isOptional || view.isServed);
+/** Some of a kind's objects, such as one owner's children. */
+export interface Subset {
+  /** Without a namespace of the caller's, they are looked for in all, and not in the default one. */
+  readonly spansNamespaces: boolean;
+  readonly query: Pick<Query, "labels" | "ownerUid">;
+  /** Leaves out what the query finds and the subset does not have. */
+  has(object: KubeObject): boolean;
 }
 
 interface Options {
-  readonly sources: readonly LiveSource[];
-  /** The object that the reads are for. Its namespace is their default. */
-  readonly owner: KubeObject;
-  readonly client: Client;
+  /** The kind and the namespace of the object that the reads are for. That namespace is their default. */
+  readonly home: { readonly kind: string; readonly namespace: string | undefined };
   readonly aborting: Cancellation;
-  readonly track: (read: Read) => void;
+  /** It is called at the moment of the read, so that no change can fall between the two. */
+  readonly onRead?: (read: Read) => void;
+  /** What `owned: true` selects. Without this, `list` has no such option. */
+  readonly owned?: (kind: Kind) => Subset;
 }
+
+const listOptionNames = ["namespace", "allNamespaces", "labels", "fields"];
 
 type LiveQuery = Query & { readonly name?: string; readonly metadataOnly: boolean };
 
-/** The cached reads of one run. */
+/** The cached reads of one run, or of one call of a webhook. */
 export class Reads {
   hasMetLoadingCache = false;
+  readonly #target: Target;
   readonly #options: Options;
 
-  constructor(options: Options) {
+  constructor(target: Target, options: Options) {
+    this.#target = target;
     this.#options = options;
   }
 
@@ -73,11 +77,11 @@ export class Reads {
     const key = { namespace: this.#namespaceFor(kind, given.namespace), name };
     if (kind.scope === "Namespaced" && key.namespace === undefined) {
       throw new TypeError(
-        `ctx.get needs the namespace of ${kind.kind} ${name}: ${this.#options.owner.kind} is cluster-scoped, so there is no default`,
+        `ctx.get needs the namespace of ${kind.kind} ${name}: ${this.#options.home.kind} is cluster-scoped, so there is no default`,
       );
     }
     const { cached, live } = this.#split(views, key.namespace);
-    this.#options.track({ kind, key: formatKey(key) });
+    this.#options.onRead?.({ kind, key: formatKey(key) });
     const { whole, partial } = byDepth(cached, views);
     const entry = findIn(whole, key);
     if (entry !== undefined) return entry.share();
@@ -87,18 +91,11 @@ export class Reads {
 
   async list(
     kind: Kind,
-    options: {
-      namespace?: string | undefined;
-      allNamespaces?: boolean | undefined;
-      labels?: LabelSelector | undefined;
-      fields?: Readonly<Record<string, string>> | undefined;
-      owned?: boolean | undefined;
-    } = {},
+    options: CachedListOptions & { readonly owned?: boolean | undefined } = {},
   ): Promise<KubeObject[]> {
-    checkOptionNames(options, {
-      of: "ctx.list",
-      known: ["namespace", "allNamespaces", "labels", "fields", "owned"],
-    });
+    const { owned } = this.#options;
+    const known = owned ? [...listOptionNames, "owned"] : listOptionNames;
+    checkOptionNames(options, { of: "ctx.list", known });
     if (options.allNamespaces && options.namespace) {
       throw new TypeError("ctx.list takes namespace or allNamespaces, not both");
     }
@@ -109,20 +106,20 @@ export class Reads {
         "ctx.list got an empty namespace. Pass { allNamespaces: true } for all of them, or leave it out for the object's own",
       );
     }
-    const ofOwner = options.owned ? this.linkTo(kind) : undefined;
-    const isEverywhere = options.allNamespaces || (ofOwner?.isByLabel && !options.namespace);
+    const subset = options.owned ? owned?.(kind) : undefined;
+    const isEverywhere = options.allNamespaces || (subset?.spansNamespaces && !options.namespace);
     const query = {
       namespace: isEverywhere ? undefined : this.#namespaceFor(kind, options.namespace),
-      labels: parseLabelSelector(options.labels).concat(ofOwner?.query.labels ?? []),
+      labels: parseLabelSelector(options.labels).concat(subset?.query.labels ?? []),
       fields: parseFieldMatches(options.fields),
-      ownerUid: ofOwner?.query.ownerUid,
+      ownerUid: subset?.query.ownerUid,
     };
     if (query.fields.length > 0) {
       checkFieldsAreCached(query.fields, views);
       for (const view of views) await view.prepare(query);
     }
     const { cached, live } = this.#split(views, query.namespace);
-    this.#options.track({ kind, query });
+    this.#options.onRead?.({ kind, query });
     const { whole, partial } = byDepth(cached, views);
     const entries = inOrder(
       whole.flatMap((view) => view.find(query)),
@@ -132,31 +129,17 @@ export class Reads {
     const asked = [...live, ...partial.filter((view) => view.find(query).some(isMissing))];
     const objects: KubeObject[] = [];
     for (const entry of entries) {
-      if (objects.push(entry.share()) % 16 === 0 && isTurnSpent()) await this.#giveWay();
+      objects.push(entry.share());
+      if (objects.length % 16 === 0 && isTurnSpent()) await this.#giveWay();
     }
-    const withoutCopies = (found: KubeObject[]): KubeObject[] =>
-      options.owned ? found.filter((each) => !isCopy(each, this.#options.owner)) : found;
-    if (asked.length === 0) return withoutCopies(objects);
+    const inSubset = (found: KubeObject[]): KubeObject[] =>
+      subset ? found.filter((each) => subset.has(each)) : found;
+    if (asked.length === 0) return inSubset(objects);
     const fetched = await this.#listLive(asked, { ...query, metadataOnly: isMetadataOnly(views) });
-    return inOrder(withoutCopies([...fetched, ...objects]), ({ metadata }) => ({
+    return inOrder(inSubset([...fetched, ...objects]), ({ metadata }) => ({
       namespace: metadata.namespace,
       key: formatKey(metadata),
     }));
-  }
-
-  /** The caches of an owned kind. */
-  ownedViews(kind: Kind): View[] {
-    const views = this.#views(kind, (source) => source.role === "owns");
-    if (views.length > 0) return views;
-    throw new TypeError(`${kind.kind} is not a declared child. Add it to the controller's owns`);
-  }
-
-  linkTo(kind: Kind): Link {
-    const labelled = this.#views(kind, (source) => source.isOwnedByLabel === true);
-    const byLabel = labelled.length > 0 ? { namespaces: namespacesOf(labelled) } : undefined;
-    const owned = this.#views(kind, (source) => source.role === "owns");
-    const selectors = owned.map(({ selection }) => selection.labels);
-    return new Link({ owner: this.#options.owner, kind, byLabel, selectors });
   }
 
   /** Reads never wait for I/O, so a run that only reads would not even let its own timeout fire. */
@@ -165,16 +148,8 @@ export class Reads {
     this.#options.aborting.throwIfAborted();
   }
 
-  #views(kind: Kind, isWanted: (source: LiveSource) => boolean): View[] {
-    checkKind(kind);
-    const id = kindId(kind);
-    return this.#options.sources
-      .filter((source) => kindId(source.kind) === id && isWanted(source))
-      .map((source) => source.view);
-  }
-
   #readableViews(kind: Kind): View[] {
-    const views = this.#views(kind, () => true);
+    const views = this.#target.sources.ofKind(kind).map(({ view }) => view);
     if (views.length > 0) return views;
     throw new TypeError(
       `${kind.kind} is not declared, so it is not cached. ` +
@@ -188,7 +163,7 @@ export class Reads {
         `A namespace is one name, not ${quote(given)}. To read across namespaces, pass { allNamespaces: true } to ctx.list`,
       );
     }
-    return kind.scope === "Cluster" ? undefined : given || this.#options.owner.metadata.namespace;
+    return kind.scope === "Cluster" ? undefined : given || this.#options.home.namespace;
   }
 
   /**
@@ -196,7 +171,7 @@ export class Reads {
    * while a namespace is loading, and during the clean-up of an object whose namespace has left.
    */
   #split(views: View[], namespace: string | undefined): { cached: View[]; live: View[] } {
-    const isOwn = namespace === this.#options.owner.metadata.namespace;
+    const isOwn = namespace === this.#options.home.namespace;
     const covering = views.filter((view) => namespace === undefined || view.covers(namespace));
     if (covering.length > 0) {
       const live = covering.filter((view) => view.isLoading(namespace));
@@ -217,7 +192,7 @@ export class Reads {
     for (const view of views) {
       const objects = await listSelection(view.selection, {
         ...query,
-        client: this.#options.client,
+        client: this.#target.client,
       });
       found.push(
         ...objects.filter((object) => {
@@ -244,12 +219,6 @@ function checkFieldsAreCached(fields: readonly FieldMatch[], views: readonly Vie
   throw new TypeError(
     `${partial.selection.kind.kind} is declared with metadataOnly, so its cache has no ${beyond.path}. Remove that option, or select by a label`,
   );
-}
-
-/** `undefined` if any of the views may reach all namespaces. */
-function namespacesOf(views: readonly View[]): string[] | undefined {
-  const lists = views.map(({ selection }) => selection.namespaces);
-  return lists.includes(undefined) ? undefined : [...new Set(lists.flatMap((list) => list ?? []))];
 }
 
 function isMetadataOnly(views: readonly View[]): boolean {
@@ -281,25 +250,10 @@ function listSelection(
   });
 }
 
-export function findIn(views: readonly View[], key: ObjectKey): Entry | undefined {
-  for (const view of views) {
-    const entry = view.get(key);
-    if (entry !== undefined) return entry;
-  }
-  return undefined;
-}
-
-/** An object from the server, in the form in which the cache would give it. */
-export function asCached(object: KubeObject): KubeObject {
-  if (object.metadata.managedFields === undefined) return deepFreeze(object);
-  const { managedFields: _dropped, ...metadata } = object.metadata;
-  return deepFreeze({ ...object, metadata });
-}
-
 /** Sorts by namespace and name. Of several with one key, the first stays. */
-function inOrder<T>(items: T[], placeOf: (item: T) => Pick<Entry, "namespace" | "key">): T[] {
-  items.sort((first, second) => compareEntries(placeOf(first), placeOf(second)));
+function inOrder<T>(items: T[], keyOf: (item: T) => Pick<Entry, "namespace" | "key">): T[] {
+  items.sort((first, second) => compareEntries(keyOf(first), keyOf(second)));
   return items.filter(
-    (item, index) => index === 0 || placeOf(items[index - 1]!).key !== placeOf(item).key,
+    (item, index) => index === 0 || keyOf(items[index - 1]!).key !== keyOf(item).key,
   );
 }

@@ -1,0 +1,1 @@
+export { Registry } from "./registry.ts";

@@ -1,0 +1,73 @@
+import { checkOptionNames } from "../base/index.ts";
+import {
+  parseFilter,
+  selectionOf,
+  selectionOptionNames,
+  type Filter,
+  type Selection,
+} from "../cache/index.ts";
+import { checkKind, type Kind } from "../resource/index.ts";
+import type { KindSelection, Source, Watch } from "./options.ts";
+
+/** One of the caches that a controller or a webhook needs. */
+export interface DeclaredSource {
+  readonly role: "primary" | "owns" | "reads" | "watches";
+  readonly kind: Kind;
+  readonly filter: Filter;
+  readonly isOptional: boolean;
+  readonly isOwnedByLabel?: boolean;
+  readonly triggerOn?: KindSelection["triggerOn"];
+  readonly keys?: Watch["keys"] | undefined;
+}
+
+const aspects: readonly string[] = ["generation", "labels", "annotations"];
+
+export function declareSource(
+  item: Source,
+  { role, parent }: { role: DeclaredSource["role"]; parent: Filter },
+): DeclaredSource {
+  const selection = (typeof item?.kind === "object" ? item : { kind: item }) as KindSelection &
+    Partial<Watch>;
+  checkKind(selection.kind);
+  const allowed = [...selectionOptionNames, "kind", "metadataOnly", "optional", "triggerOn"];
+  checkOptionNames(selection, {
+    of: `An item of ${role}`,
+    known: allowed.concat(role === "watches" ? "keys" : role === "owns" ? "ownedBy" : []),
+  });
+  if (![undefined, "reference", "label"].includes(selection.ownedBy))
+    throw new TypeError('ownedBy must be "reference" or "label"');
+  checkTriggerOn(selection);
+  const own = parseFilter(selection);
+  const { namespaces, namespaceLabels } = hasOwnNamespaces(own) ? own : parent;
+  const filter = { ...own, namespaces, namespaceLabels };
+  return {
+    role,
+    kind: selection.kind,
+    filter,
+    isOptional: selection.optional ?? false,
+    isOwnedByLabel: selection.ownedBy === "label",
+    keys: selection.keys,
+    triggerOn: selection.triggerOn,
+  };
+}
+
+export function checkTriggerOn({ triggerOn = [] }: Pick<KindSelection, "triggerOn">): void {
+  if (
+    typeof triggerOn !== "function" &&
+    !(Array.isArray(triggerOn) && triggerOn.every((each) => aspects.includes(each)))
+  ) {
+    throw new TypeError(`triggerOn must be a function, or a list of: ${aspects.join(", ")}`);
+  }
+}
+
+export function hasOwnNamespaces({ namespaces, namespaceLabels }: Filter): boolean {
+  return namespaces !== undefined || namespaceLabels !== undefined;
+}
+
+/** The operator's namespaces apply wherever no others are listed. */
+export function selectionFor(
+  { kind, filter }: Pick<DeclaredSource, "kind" | "filter">,
+  operatorNamespaces: readonly string[] | undefined,
+): Selection {
+  return selectionOf(kind, { ...filter, namespaces: filter.namespaces ?? operatorNamespaces });
+}
