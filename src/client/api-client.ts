@@ -12,6 +12,7 @@ import {
 } from "../resource/index.ts";
 import type { TransportResponse } from "../transport/index.ts";
 import { isApiError } from "./api-error.ts";
+import type { ApiRequest } from "./api-request.ts";
 import { bodyOf, patchBodyOf, scaleOf, typed } from "./bodies.ts";
 import {
   actionOn,
@@ -36,10 +37,10 @@ import type {
   WriteOptions,
 } from "./client.ts";
 import { openCollection, type Collection, type CollectionQuery } from "./collection.ts";
-import { badResponse, untilAborted, type ApiRequest, type Connection } from "./connection.ts";
+import { badResponse, untilAborted, type Connection } from "./connection.ts";
 import type { Discovery } from "./discovery.ts";
-import { Sender } from "./sender.ts";
 import { nestedScope, type ClientScope, type ScopeOptions } from "./scope.ts";
+import { Sender } from "./sender.ts";
 import type { StreamAccess } from "./streams/channels.ts";
 import { exec, type AnyExecOptions, type ExecOptions, type ExecResult } from "./streams/exec.ts";
 import { logLines } from "./streams/logs.ts";

@@ -10,8 +10,8 @@ import {
   type ObjectKey,
 } from "../resource/index.ts";
 import { isApiError } from "./api-error.ts";
+import type { ApiRequest } from "./api-request.ts";
 import type { DeleteOptions, ListOptions, RequestOptions, TokenOptions } from "./client.ts";
-import type { ApiRequest } from "./connection.ts";
 import type { Action, Verb } from "./request.ts";
 
 export function actionOn(kind: Kind, verb: Verb, key: Partial<ObjectKey> | undefined): Action {

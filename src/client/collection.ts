@@ -3,7 +3,8 @@ import { ListReader, MalformedJson, WatchReader, type RawObject } from "../json/
 import type { Kind } from "../resource/index.ts";
 import type { TransportResponse } from "../transport/index.ts";
 import { errorFromResponse } from "./api-error.ts";
-import { badResponse, type ApiRequest, type Connection } from "./connection.ts";
+import type { ApiRequest } from "./api-request.ts";
+import { badResponse, type Connection } from "./connection.ts";
 import type { Action } from "./request.ts";
 
 /** Some objects of one kind, in the form in which the server takes it. */

@@ -19,30 +19,14 @@ import { MalformedJson, RoundedIntegers } from "../json/index.ts";
 import {
   Flow,
   TransportFailure,
-  type BodySink,
   type Lane,
   type Transport,
   type TransportResponse,
 } from "../transport/index.ts";
 import { actionFailed, errorFromResponse, isAboutSecrets } from "./api-error.ts";
-import { methods, pathOf, resourceOf, type Action, type Query } from "./request.ts";
+import { isWrite, type ApiRequest } from "./api-request.ts";
+import { methods, pathOf, resourceOf, type Action } from "./request.ts";
 import type { ClientScope } from "./scope.ts";
-
-export interface ApiRequest {
-  readonly action: Action;
-  readonly query?: Query | undefined;
-  readonly accept?: string | undefined;
-  readonly contentType?: string | undefined;
-  readonly body?: unknown;
-  readonly lane?: Lane | undefined;
-  readonly timeoutMs?: number | undefined;
-  readonly signal?: Signal | undefined;
-  /** A `Retry-After` in the response goes to the caller, and is not waited out. */
-  readonly isSentOnce?: boolean | undefined;
-  readonly sink?: BodySink | undefined;
-  /** Headers that ask to switch protocols. The response then has the socket. It counts as a write. */
-  readonly upgrade?: OutgoingHttpHeaders | undefined;
-}
 
 export interface ConnectionOptions {
   readonly transport: Transport;
@@ -128,7 +112,7 @@ export class Connection {
     const { action } = request;
     const { clock, config } = this;
     const method = methods[action.verb];
-    const guard = method === "GET" && !request.upgrade ? undefined : scope.guard;
+    const guard = isWrite(request) ? scope.guard : undefined;
     const beforeSend = guard && (() => guard(request));
     beforeSend?.();
     const path = this.#pathPrefix + pathOf(action, request.query);

@@ -7,6 +7,7 @@ export {
   isTransient,
   mayBeDenial,
 } from "./api-error.ts";
+export type { ApiRequest } from "./api-request.ts";
 export { bodyOf } from "./bodies.ts";
 export type { RawRequest } from "./calls.ts";
 export type { Client, DeleteOptions, JsonPatchOperation, MetadataOf } from "./client.ts";
@@ -17,8 +18,8 @@ export {
   retryOnConflict,
   type ConflictOptions,
 } from "./conflicts.ts";
-export { Connection, type ApiRequest, type ConnectionOptions } from "./connection.ts";
+export { Connection, type ConnectionOptions } from "./connection.ts";
 export { Discovery } from "./discovery.ts";
 export { pathOf, resourceOf, type Action } from "./request.ts";
-export type { Trace } from "./scope.ts";
+export type { ObservedWrite, Trace, WriteObserver, WriteOutcome } from "./scope.ts";
 export type { WriteFollower, Written } from "./written.ts";

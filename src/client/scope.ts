@@ -1,12 +1,34 @@
 import { callAll, type Signal } from "../base/index.ts";
 import type { KubeObject } from "../resource/index.ts";
 import type { Flow, Lane } from "../transport/index.ts";
-import type { ApiRequest } from "./connection.ts";
+import type { ApiRequest } from "./api-request.ts";
 import type { Action } from "./request.ts";
 import type { WriteFollower } from "./written.ts";
 
 /** Called before a request. What it returns is called after it, with any error. */
 export type Trace = (action: Action) => (error?: unknown) => void;
+
+/** Which part of a run has asked for a write. */
+export type WriteOrigin =
+  /** The user's code, through `ctx.client`. */
+  | { readonly type: "reconciler" }
+  /** Keelson, for the status or a finalizer of the object that is reconciled. */
+  | { readonly type: "primary" }
+  /** Keelson, to apply a whole child. `previous` is the stored child that it has checked. */
+  | { readonly type: "apply"; readonly previous?: KubeObject };
+
+export interface ObservedWrite {
+  readonly request: ApiRequest;
+  readonly origin: WriteOrigin | undefined;
+}
+
+/** `object` is there if a create, an update or a patch has stored an object or its status. */
+export type WriteOutcome =
+  | { readonly isAccepted: true; readonly object?: KubeObject | undefined }
+  | { readonly isAccepted: false; readonly error: unknown };
+
+/** Called once before a write is sent, unless it is a dry run. What it returns is called after it. */
+export type WriteObserver = (write: ObservedWrite) => (outcome: WriteOutcome) => void;
 
 /** What `client.with` adds to a client's scope. */
 export interface ScopeOptions {
@@ -21,8 +43,8 @@ export interface ScopeOptions {
   /** What a write resolves to has no `managedFields`, like what a cache gives. */
   readonly dropsManagedFields?: boolean | undefined;
   readonly writes?: WriteFollower | undefined;
-  /** Told of each create, update and patch that has stored an object or its status. */
-  readonly onStored?: ((write: { request: ApiRequest; object: KubeObject }) => void) | undefined;
+  readonly onWrite?: WriteObserver | undefined;
+  readonly origin?: WriteOrigin | undefined;
 }
 
 /** What applies to every request of a client. */
@@ -37,23 +59,26 @@ export interface ClientScope extends Omit<ScopeOptions, "signal"> {
  * can apply, as with the field manager, it is the innermost that was given.
  */
 export function nestedScope(parent: ClientScope, options: ScopeOptions): ClientScope {
-  const { signal, guard, trace, onStored } = options;
+  const { signal, guard, trace, onWrite } = options;
   return {
     signals: signal === undefined ? parent.signals : [signal, ...parent.signals],
     guard: guard && parent.guard ? callAll([parent.guard, guard]) : (guard ?? parent.guard),
-    trace: trace && parent.trace ? bothTraces(parent.trace, trace) : (trace ?? parent.trace),
+    trace: both(parent.trace, trace),
     fieldManager: options.fieldManager ?? parent.fieldManager,
     lane: options.lane ?? parent.lane,
     flow: options.flow ?? parent.flow,
     dropsManagedFields: options.dropsManagedFields || parent.dropsManagedFields,
     writes: options.writes ?? parent.writes,
-    onStored:
-      onStored && parent.onStored
-        ? callAll([parent.onStored, onStored])
-        : (onStored ?? parent.onStored),
+    onWrite: both(parent.onWrite, onWrite),
+    origin: options.origin ?? parent.origin,
   };
 }
 
-function bothTraces(outer: Trace, inner: Trace): Trace {
-  return (action) => callAll([outer(action), inner(action)]);
+type BeforeAndAfter<Before, After> = (before: Before) => (after: After) => void;
+
+function both<Before, After>(
+  outer: BeforeAndAfter<Before, After> | undefined,
+  inner: BeforeAndAfter<Before, After> | undefined,
+): BeforeAndAfter<Before, After> | undefined {
+  return outer && inner ? (before) => callAll([outer(before), inner(before)]) : (outer ?? inner);
 }

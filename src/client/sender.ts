@@ -2,11 +2,12 @@ import { checkNumbers, messageOf } from "../base/index.ts";
 import { JsonCursor, parseText, RawObject } from "../json/index.ts";
 import type { Kind, KubeObject, ObjectKey } from "../resource/index.ts";
 import type { TransportResponse } from "../transport/index.ts";
+import { isWrite, type ApiRequest } from "./api-request.ts";
 import { typed } from "./bodies.ts";
 import { actionOn, unlessNotFound } from "./calls.ts";
 import type { RequestOptions, UpdateOptions } from "./client.ts";
 import { acceptMetadata } from "./collection.ts";
-import { badResponse, type ApiRequest, type Connection } from "./connection.ts";
+import { badResponse, type Connection } from "./connection.ts";
 import type { ClientScope } from "./scope.ts";
 import { afterWrite, type Written } from "./written.ts";
 
@@ -79,10 +80,13 @@ export class Sender {
     const request = this.writing(write, options);
     const { object } = await this.write(kind, {
       isDryRun: options.dryRun,
-      send: () => this.#callReading(request, read),
+      send: () =>
+        this.#observed(request, {
+          send: () => this.#callReading(request, read),
+          objectIn: (stored) => stored.object,
+        }),
       resultsOf: (stored) => [afterWrite(stored.object, stored.raw)],
     });
-    if (!options.dryRun) this.#scope.onStored?.({ request, object });
     return object;
   }
 
@@ -123,7 +127,8 @@ export class Sender {
   }
 
   call(request: ApiRequest): Promise<unknown> {
-    return this.#callReading(request, (body) => this.parse(body.toString()));
+    const parse = (body: Buffer): unknown => this.parse(body.toString());
+    return this.#observed(request, { send: () => this.#callReading(request, parse) });
   }
 
   parse(json: string): unknown {
@@ -133,7 +138,7 @@ export class Sender {
 
   async #callReading<T>(request: ApiRequest, read: (body: Buffer) => T): Promise<T> {
     if (request.timeoutMs !== undefined) checkNumbers({ timeoutMs: request.timeoutMs });
-    const { body } = await this.send(request);
+    const { body } = await this.#connection.send(request, this.#scope);
     try {
       return read(body);
     } catch (error) {
@@ -142,6 +147,26 @@ export class Sender {
   }
 
   send(request: ApiRequest): Promise<TransportResponse> {
-    return this.#connection.send(request, this.#scope);
+    return this.#observed(request, { send: () => this.#connection.send(request, this.#scope) });
+  }
+
+  async #observed<T>(
+    request: ApiRequest,
+    { send, objectIn }: { send: () => Promise<T>; objectIn?: (response: T) => KubeObject },
+  ): Promise<T> {
+    const { onWrite, origin, guard } = this.#scope;
+    if (onWrite === undefined || !isWrite(request) || request.query?.dryRun) return send();
+    // A write that a guard refuses is never sent, so nobody is told of it.
+    guard?.(request);
+    const end = onWrite({ request, origin });
+    let response: T;
+    try {
+      response = await send();
+    } catch (error) {
+      end({ isAccepted: false, error });
+      throw error;
+    }
+    end({ isAccepted: true, object: objectIn?.(response) });
+    return response;
   }
 }

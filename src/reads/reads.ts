@@ -29,12 +29,9 @@ import {
   type ObjectKey,
 } from "../resource/index.ts";
 import { asCached, findIn } from "./cached.ts";
+import type { RunObserver } from "./observer.ts";
 import type { CachedListOptions } from "./options.ts";
 import type { Target } from "./target.ts";
-
-/** Something that a run has read: one object, present or not, or the result of a query. */
-export type Read =
-  { readonly kind: Kind; readonly key: string } | { readonly kind: Kind; readonly query: Query };
 
 /** Some of a kind's objects, such as one owner's children. */
 export interface Subset {
@@ -49,8 +46,7 @@ interface Options {
   /** The kind and the namespace of the object that the reads are for. That namespace is their default. */
   readonly home: { readonly kind: string; readonly namespace: string | undefined };
   readonly aborting: Cancellation;
-  /** It is called at the moment of the read, so that no change can fall between the two. */
-  readonly onRead?: (read: Read) => void;
+  readonly observer?: RunObserver;
   /** What `owned: true` selects. Without this, `list` has no such option. */
   readonly owned?: (kind: Kind) => Subset;
 }
@@ -81,7 +77,7 @@ export class Reads {
       );
     }
     const { cached, live } = this.#split(views, key.namespace);
-    this.#options.onRead?.({ kind, key: formatKey(key) });
+    this.#options.observer?.onRead({ kind, key: formatKey(key) });
     const { whole, partial } = byDepth(cached, views);
     const entry = findIn(whole, key);
     if (entry !== undefined) return entry.share();
@@ -119,7 +115,7 @@ export class Reads {
       for (const view of views) await view.prepare(query);
     }
     const { cached, live } = this.#split(views, query.namespace);
-    this.#options.onRead?.({ kind, query });
+    this.#options.observer?.onRead({ kind, query });
     const { whole, partial } = byDepth(cached, views);
     const entries = inOrder(
       whole.flatMap((view) => view.find(query)),

@@ -4,7 +4,8 @@ import * as dependencies from "#dependencies";
 import { callAll, onAbort, type Clock, type Signal, type Timer } from "../../base/index.ts";
 import type { TransportResponse } from "../../transport/index.ts";
 import { actionFailed } from "../api-error.ts";
-import { badResponse, type ApiRequest } from "../connection.ts";
+import type { ApiRequest } from "../api-request.ts";
+import { badResponse } from "../connection.ts";
 
 /** The framing of `ws`, without its handshake, which goes through our transport. */
 interface Framing {

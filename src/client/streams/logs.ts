@@ -2,8 +2,8 @@ import { PassThrough } from "node:stream";
 import { Cancellation, checkOptionNames, ignore, onAbort } from "../../base/index.ts";
 import { Pod } from "../../kinds/index.ts";
 import type { ObjectKey } from "../../resource/index.ts";
+import type { ApiRequest } from "../api-request.ts";
 import type { LogOptions } from "../client.ts";
-import type { ApiRequest } from "../connection.ts";
 
 type Send = (request: ApiRequest) => Promise<unknown>;
 

@@ -1,7 +1,6 @@
 import { isApiError } from "../../client/index.ts";
 import { asCached } from "../../reads/index.ts";
 import {
-  changedPaths,
   originAnnotation,
   ownerAnnotation,
   ownerLabel,
@@ -89,8 +88,8 @@ export class Apply {
 
   /** Applies the body, and leaves the marks as they are, so that the child does not go with the owner. */
   async withoutClaim({ metadata }: KubeObject): Promise<KubeObject> {
-    const { child, desired } = this.#wanted;
-    const { client, owner } = this.#options;
+    const { desired } = this.#wanted;
+    const { owner } = this.#options;
     const { labels, annotations, ownerReferences } = desired.body.metadata;
     const body = withMetadata(desired.body, {
       resourceVersion: metadata.resourceVersion,
@@ -102,13 +101,13 @@ export class Apply {
         [originAnnotation]: metadata.annotations?.[originAnnotation],
       },
     });
-    return asCached(await client.apply(child.kind, body, { force: true }));
+    return asCached(await this.#apply(body));
   }
 
   create(body = this.#wanted.desired.body): Promise<KubeObject> {
     const { kind, key, link } = this.#wanted.child;
     const creating = withMetadata(body, { resourceVersion: createOnlyResourceVersion });
-    return this.#options.client.apply(kind, creating, { force: true }).then(
+    return this.#apply(creating).then(
       (stored) => this.#remember(this.#noteWrite(undefined, stored)),
       (error: unknown) => {
         // The garbage collector finds any other child that is created after its owner has gone.
@@ -184,19 +183,17 @@ export class Apply {
   }
 
   /** The precondition makes sure that we write to the object that was checked. */
-  async #send(
+  #send(
     checked: KubeObject,
     precondition: { uid: string } | { resourceVersion: string },
   ): Promise<KubeObject> {
-    const { child, desired } = this.#wanted;
-    const { client, note } = this.#options;
-    const applying = client.apply(child.kind, withMetadata(desired.body, precondition), {
-      force: true,
-    });
-    const write = note.writes?.at(-1);
-    const stored = await applying;
-    if (write?.action.name === child.key.name) write.paths = changedPaths(checked, stored);
-    return stored;
+    return this.#apply(withMetadata(this.#wanted.desired.body, precondition), checked);
+  }
+
+  #apply(body: KubeObject, previous?: KubeObject): Promise<KubeObject> {
+    return this.#options.client
+      .with({ origin: { type: "apply", previous } })
+      .apply(this.#wanted.child.kind, body, { force: true });
   }
 
   /** Passes the error on, unless fields that are not ours had made the apply invalid, or `recreate` helps. */

@@ -81,13 +81,13 @@ export class Child {
 
   /** On what ground the reconciler may write the object. Throws if there is none. */
   checkClaim(existing: KubeObject, { adopt }: { adopt: boolean }): "child" | "take-back" | "adopt" {
-    const { owner, onRead } = this.#options;
+    const { owner, observer } = this.#options;
     const ownership = ownershipOf(existing, claimantFor(this.kind, this.#options));
     if (ownership.verdict === "take-back") return "take-back";
     if (isChild(ownership) || ownership.verdict === "ours") return "child";
     if (adopt && ownership.why !== "rival") return "adopt";
     // Tracking the object that is in the way runs the owner as soon as it goes, without the backoff.
-    onRead({ kind: this.kind, key: formatKey(existing.metadata) });
+    observer.onRead({ kind: this.kind, key: formatKey(existing.metadata) });
     const cannot = `${owner.kind} ${formatKey(owner.metadata)} cannot apply ${existing.kind} ${formatKey(existing.metadata)}`;
     throw new OwnershipError(`${cannot}: ${refusalOf(ownership)}`);
   }

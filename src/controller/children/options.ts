@@ -1,8 +1,7 @@
 import type { RecentMap } from "../../base/index.ts";
 import type { View } from "../../cache/index.ts";
-import type { LiveSource, Read, Subset, Target } from "../../reads/index.ts";
+import type { LiveSource, RunObserver, Subset, Target } from "../../reads/index.ts";
 import type { Kind, KubeObject } from "../../resource/index.ts";
-import type { RunNote } from "../history/run-log.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import { Link } from "./link.ts";
 import { isCopy, type Claimant } from "./ownership.ts";
@@ -18,11 +17,10 @@ export interface ChildrenOptions extends Target {
   /** The install's. */
   readonly labels: Readonly<Record<string, string>>;
   readonly record: KeyRecord;
-  readonly note: RunNote;
   /** The field sets of the controller's recent applies, so that children with equal ones share them. */
   readonly fieldSets: RecentMap<string, string>;
   /** Told of an object that is in the way, whose change is worth another run. */
-  readonly onRead: (read: Read) => void;
+  readonly observer: RunObserver;
   /** Logs a warning, and records it as an Event on the owner. */
   readonly report: (warning: { reason: string; message: string }) => void;
 }

@@ -1,7 +1,7 @@
 import type { Read } from "../../reads/index.ts";
 import { formatLabelSelector } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
-import { objectOf, type RunNote } from "./run-log.ts";
+import { objectOf, type RunNote } from "../run/notes.ts";
 
 /** What `operator.explain` knows of a key. */
 export interface Explanation {

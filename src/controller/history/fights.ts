@@ -3,9 +3,9 @@
 import { hash } from "node:crypto";
 import { quote } from "../../base/index.ts";
 import type { Action, ApiRequest } from "../../client/index.ts";
-import type { Trigger } from "../context.ts";
 import type { FieldSet, ManagedFieldsEntry } from "../children/field-set.ts";
-import { objectOf, type RunNote } from "./run-log.ts";
+import type { Trigger } from "../context.ts";
+import { objectOf, type RunNote } from "../run/notes.ts";
 
 /** A key's latest write to an object whose change had run it. */
 export interface Rewrite {

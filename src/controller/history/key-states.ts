@@ -2,10 +2,10 @@ import type { KeyOwnership } from "../../queue/index.ts";
 import type { Declaration } from "../declaration.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Scheduler } from "../keys/scheduler.ts";
+import type { RunNote } from "../run/notes.ts";
 import { explainRuns, type Explanation } from "./explain.ts";
 import { isFight } from "./fights.ts";
 import type { Actor } from "./loops.ts";
-import type { RunNote } from "./run-log.ts";
 
 /** A key that has work ahead of it. */
 export interface PendingKey {

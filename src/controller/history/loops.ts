@@ -1,4 +1,4 @@
-import { objectOf, type RunNote, type WriteNote } from "./run-log.ts";
+import { objectOf, type RunNote, type WriteNote } from "../run/notes.ts";
 
 /** A key of some controller, with its recent runs, newest first. */
 export interface Actor {

@@ -3,7 +3,7 @@ import type { Entry } from "../../cache/index.ts";
 import type { Kind, KubeObject, ObjectKey } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
 import type { Rewrites } from "../history/fights.ts";
-import type { RunNote } from "../history/run-log.ts";
+import type { RunNote } from "../run/notes.ts";
 import type { RunRequest } from "./scheduler.ts";
 import type { Dependency } from "./tracker.ts";
 import type { Transition } from "./triggers.ts";

@@ -19,8 +19,6 @@ import type { KeyRecord } from "../keys/key-record.ts";
 /** The object under reconciliation, as the run's own writes leave it. */
 export class Primary {
   object: KubeObject;
-  /** True during the call that begins a write, in which the client's guard first sees it. */
-  isWriting = false;
   /** The status fields that the reconciler has written through `ctx.client`, as they were then stored. */
   writtenByRun: Map<string, unknown> | undefined;
   readonly #options: { kind: Kind; client: ApiClient; record: KeyRecord };
@@ -31,7 +29,7 @@ export class Primary {
   }
 
   /** Takes in a write that the reconciler has made itself, if it was of this object. */
-  noteWrite({ request, object }: { request: ApiRequest; object: KubeObject }): void {
+  noteWrite(request: ApiRequest, object: KubeObject): void {
     const { uid, resourceVersion } = this.object.metadata;
     if (object.metadata.uid !== uid || object.apiVersion !== this.object.apiVersion) return;
     // The reconciler may go on to change the response.
@@ -69,15 +67,13 @@ export class Primary {
       const operations = isThere ? operationsFor(this.object) : [];
       if (operations.length === 0) return;
       const guard = { op: "replace", path: "/metadata/resourceVersion", value: from } as const;
-      this.isWriting = true;
-      const patching = client.patch(kind, metadata, {
+      const stored = await client.patch(kind, metadata, {
         json: [guard, ...operations],
         subresource,
         // The caller finds and reports the fields that the server drops, so its warning would be a second one.
         fieldValidation: subresource && "Ignore",
       });
-      this.isWriting = false;
-      this.object = asCached(await patching);
+      this.object = asCached(stored);
       record.noteOwnWrite({ uid, from, to: this.object.metadata.resourceVersion });
     };
     await retryOnConflict(attempt, {

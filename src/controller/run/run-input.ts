@@ -11,10 +11,10 @@ import type { ChildrenOptions } from "../children/options.ts";
 import type { Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
 import type { Finalizer } from "../finalizer.ts";
-import type { RunNote } from "../history/run-log.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Tracker } from "../keys/tracker.ts";
 import type { Stat } from "../stats.ts";
+import type { RunNote } from "./notes.ts";
 
 /** What all the runs of one controller share. */
 export interface RunHost {

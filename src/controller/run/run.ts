@@ -1,7 +1,7 @@
 import { checkNumbers, deepFreeze, isRecord, onDemand, type Logger } from "../../base/index.ts";
-import type { ApiClient, ApiRequest } from "../../client/index.ts";
+import type { ApiClient, ObservedWrite, WriteOutcome } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
-import { Reads, type Read, type Source } from "../../reads/index.ts";
+import { Reads, type Read, type RunObserver, type Source } from "../../reads/index.ts";
 import type { KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import { Children } from "../children/children.ts";
@@ -12,9 +12,9 @@ import { takeBackChildren } from "../children/take-back.ts";
 import type { Context } from "../context.ts";
 import { InvalidSpecError } from "../errors.ts";
 import { rewriteDigest } from "../history/fights.ts";
-import { maxNotesPerRun, noteWrite } from "../history/run-log.ts";
 import type { Dependency } from "../keys/tracker.ts";
 import { Finalizing } from "./finalizing.ts";
+import { addRead, addWrite } from "./notes.ts";
 import { Primary } from "./primary.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
 import { minRequeueMs, RunStatus } from "./run-status.ts";
@@ -38,36 +38,34 @@ export class Run {
   #events: Context["events"] | undefined;
 
   constructor(host: RunHost, input: RunInput) {
-    const { object: owner, record, aborting: signal, trace, note } = input;
-    const guard = (request: ApiRequest): void => {
-      host.ownership.assertMayWrite(record.key);
-      const primary = `${host.declaration.kind.kind} ${record.key}`;
-      const bodyDigest = rewriteDigest(request, { note, before: record.history?.[0], primary });
-      noteWrite(note, { request, isOfPrimary: this.#primary.isWriting, bodyDigest });
+    const { object: owner, record, aborting: signal, trace } = input;
+    const observer: RunObserver = {
+      onRead: (read) => this.#onRead(read),
+      onWrite: (write) => this.#onWrite(write),
     };
-    const guarded = host.client.with({ guard, trace, flow: new Flow(host.flow) });
+    const guarded = host.client.with({
+      guard: () => host.ownership.assertMayWrite(record.key),
+      onWrite: observer.onWrite,
+      trace,
+      flow: new Flow(host.flow),
+    });
     this.#host = host;
     this.#input = input;
     // The run's signal does not apply here: a run that timed out still gets its status written.
     this.#primary = new Primary(owner, {
       kind: host.declaration.kind,
-      client: guarded.with({ dropsManagedFields: true }),
+      client: guarded.with({ dropsManagedFields: true, origin: { type: "primary" } }),
       record,
     });
     this.#status = new RunStatus(this.#primary, { host, input, events: () => this.events });
     const client = (this.#client = guarded.with({ signal }));
-    const onRead = (read: Read): void => {
-      if (this.#status.isOver) return;
-      this.#tracked.add(host.tracker.track(record, read));
-      if ((note.reads ??= []).length < maxNotesPerRun) note.reads.push(read);
-    };
     const { cluster, sources } = host;
     this.#reads = new Reads(
       { cluster, client, sources },
       {
         home: { kind: owner.kind, namespace: owner.metadata.namespace },
         aborting: signal,
-        onRead,
+        observer,
         owned: (owned) => ownedSubset(owned, this.#childrenOptions),
       },
     );
@@ -87,8 +85,7 @@ export class Run {
       cluster,
       sources,
       record,
-      onRead,
-      note,
+      observer,
       report: ({ reason, message }) => {
         this.log.warn(message);
         this.events.record({ type: "Warning", reason, message });
@@ -146,6 +143,25 @@ export class Run {
     tracker.forgetReads(record, this.#tracked);
     record.keepChildren(this.#children.wanted);
     return againAfterMs;
+  }
+
+  #onRead(read: Read): void {
+    const { record, note } = this.#input;
+    if (this.#status.isOver) return;
+    this.#tracked.add(this.#host.tracker.track(record, read));
+    addRead(note, read);
+  }
+
+  #onWrite({ request, origin }: ObservedWrite): (outcome: WriteOutcome) => void {
+    const { record, note } = this.#input;
+    const primary = `${this.#host.declaration.kind.kind} ${record.key}`;
+    const bodyDigest = rewriteDigest(request, { note, before: record.history?.[0], primary });
+    const noteStored = addWrite(note, { request, origin, bodyDigest });
+    return (outcome) => {
+      if (!outcome.isAccepted || outcome.object === undefined) return;
+      noteStored(outcome.object);
+      if (origin?.type === "reconciler") this.#primary.noteWrite(request, outcome.object);
+    };
   }
 
   async #reconcile(object: KubeObject): Promise<number | undefined> {
@@ -207,14 +223,18 @@ export class Run {
       prune: (kind) => prune(kind, { ...this.#childrenOptions, wanted: this.#children.wanted }),
       setStatus: this.#status.whileRunning("setStatus", this.#status.update.setStatus),
       setCondition: this.#status.whileRunning("setCondition", this.#status.update.setCondition),
-      settings: (settings) => ((record.settings ??= new Set()).add(settings), settings.current),
+      settings(settings) {
+        record.settings ??= new Set();
+        record.settings.add(settings);
+        return settings.current;
+      },
       stats: {
         count(name, amount = 1) {
           checkNumbers({ amount }, { min: 0 });
           report({ type: "count", controller: declaration.name, key, name, amount });
         },
       },
-      client: this.#client.with({ onStored: (write) => this.#primary.noteWrite(write) }),
+      client: this.#client.with({ origin: { type: "reconciler" } }),
       triggers,
     };
     return withCostlyMembers(context, this);

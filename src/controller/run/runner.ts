@@ -17,10 +17,11 @@ import { RetryableError, TerminalError } from "../../resource/index.ts";
 import { describeFailure, OwnerDeletedError, TimeoutError } from "../errors.ts";
 import { afterRun, describeFight, isFight, rivalsIn } from "../history/fights.ts";
 import { mayBeInLoop, suspectAfterRuns } from "../history/loops.ts";
-import type { RunLog, RunNote } from "../history/run-log.ts";
+import type { RunLog } from "../history/run-log.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
 import type { ControllerMetrics, RunResult } from "../stats.ts";
+import type { RunNote } from "./notes.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
 import { Run } from "./run.ts";
 

@@ -1,0 +1,17 @@
+import type { Query } from "../cache/index.ts";
+import type { WriteObserver } from "../client/index.ts";
+import type { Kind } from "../resource/index.ts";
+
+/** Something that a run has read: one object, present or not, or the result of a query. */
+export type Read =
+  { readonly kind: Kind; readonly key: string } | { readonly kind: Kind; readonly query: Query };
+
+/**
+ * Is told of each cached read and each write of one run. A write brings its origin with it, so
+ * nothing depends on what else happens between the call that asks for it and its response.
+ */
+export interface RunObserver {
+  /** It is called at the moment of the read, so that no change can fall between the two. */
+  readonly onRead: (read: Read) => void;
+  readonly onWrite: WriteObserver;
+}
