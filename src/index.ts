@@ -1,15 +1,15 @@
 export type { Clock, Logger } from "./base/index.ts";
+export { OwnershipError } from "./children/index.ts";
 export { ApiError, type Client, type MetadataOf } from "./client/index.ts";
 export { connect, type ConnectOptions } from "./cluster/index.ts";
-export {
-  OwnershipError,
-  type Context,
-  type ControllerOptions,
-  type Explanation,
-  type ReconcileResult,
-  type Stat,
-  type StatsReporter,
-  type Trigger,
+export type {
+  Context,
+  ControllerOptions,
+  Explanation,
+  ReconcileResult,
+  Stat,
+  StatsReporter,
+  Trigger,
 } from "./controller/index.ts";
 export { defineResource, toCrd, withVersion, type Resource } from "./crd/index.ts";
 export { LeadershipLostError, runAsLeader } from "./election/index.ts";

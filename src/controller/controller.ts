@@ -17,11 +17,12 @@ import type { Cluster } from "../cluster/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import type { KeyOwnership, KeySet, Priority } from "../queue/index.ts";
 import { SourceSet } from "../reads/index.ts";
-import { appliedAnnotation, parseKey } from "../resource/index.ts";
+import { appliedAnnotation } from "../resource/index.ts";
 import { Flow } from "../transport/index.ts";
 import type { Trigger } from "./context.ts";
 import type { Declaration } from "./declaration.ts";
-import { finalizerFor, finalizerNames } from "./finalizer.ts";
+import { finalizerFor, finalizerNames } from "./finalizing/finalizer.ts";
+import { Subjects, type Subject } from "./finalizing/subjects.ts";
 import { KeyStates } from "./history/key-states.ts";
 import { findCycle } from "./history/loops.ts";
 import type { RunLog } from "./history/run-log.ts";
@@ -30,8 +31,6 @@ import { Router } from "./keys/router.ts";
 import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
 import { Takeovers } from "./keys/takeover.ts";
 import { Tracker } from "./keys/tracker.ts";
-import { OutOfScopeObjects } from "./out-of-scope.ts";
-import type { Subject } from "./run/run-input.ts";
 import { Runner, type RunTracer } from "./run/runner.ts";
 import { ControllerMetrics, type Stat, type StatsReporter } from "./stats.ts";
 
@@ -91,7 +90,7 @@ export class Controller {
   readonly #router: Router;
   readonly #runner: Runner;
   readonly #metrics: ControllerMetrics;
-  readonly #outOfScope: OutOfScopeObjects | undefined;
+  readonly #subjects: Subjects;
   readonly #limiter: LogLimiter;
   readonly #warned = new Set<string>();
   readonly #cachesTried = deferred();
@@ -118,9 +117,7 @@ export class Controller {
     this.#primary = primary!.source.view;
     const names = finalizerNames(declaration, fieldManager);
     const finalizer = names.length > 0 ? finalizerFor(names, this.#primary.selection) : undefined;
-    this.#outOfScope =
-      finalizer?.scopeAnnotation &&
-      new OutOfScopeObjects(this.#primary, { ...host, finalizer, signal: host.stopping });
+    this.#subjects = new Subjects(this.#primary, { ...host, finalizer, signal: host.stopping });
     const tracker = (this.#tracker = new Tracker({ clock, leaseMs: 3 * resyncMs || Infinity }));
     this.#takeovers = new Takeovers(ownership, () =>
       Promise.all(this.sources.all.map(({ view }) => view.catchUp(host.stopping))),
@@ -225,7 +222,7 @@ export class Controller {
   /** Whether it has yet to queue keys, because its caches are not ready or changes wait to be routed. */
   get isPreparing(): boolean {
     const { ownsAny } = this.#host.ownership;
-    const isSearching = this.#outOfScope?.isSearching ?? false;
+    const isSearching = this.#subjects.outOfScope?.isSearching ?? false;
     return (
       !this.sources.isUsable ||
       this.#takeovers.isPending ||
@@ -256,7 +253,7 @@ export class Controller {
 
   #runAll(type: "start" | "resync", keys: KeySet = () => true): void {
     for (const { key } of this.#primary.watched()) if (keys(key)) this.enqueue(key, type, "low");
-    this.#outOfScope?.search((key) => {
+    this.#subjects.outOfScope?.search((key) => {
       const record = this.#scheduler.record(key);
       if (record !== undefined) record.mayBeOutOfScope = true;
       this.enqueue(key, type, "low");
@@ -277,7 +274,7 @@ export class Controller {
     let found: Subject | "returning" | undefined;
     try {
       // The cache has the object nearly always, and then nothing needs to be awaited.
-      found = (!record.vanished && this.#cached(record)) || (await this.#lookUp(record));
+      found = this.#subjects.cached(record) ?? (await this.#subjects.lookUp(record));
     } catch (error) {
       record.notBefore = this.#host.clock.now() + retryAfterOf(error);
       if (!this.#host.stopping.aborted) this.#warn("Reading an object will be retried", error);
@@ -307,30 +304,6 @@ export class Controller {
     // A new object may have the vanished one's name, and has waited for this clean-up.
     record.vanished = undefined;
     return { type: "done", againAfterMs: 0 };
-  }
-
-  #cached({ key }: KeyRecord): Subject | undefined {
-    const object = this.#primary.get(parseKey(key))?.read();
-    return object && { object, presence: "in-scope" };
-  }
-
-  /** Finds an object that our finalizer still concerns, although it has gone from the cache. */
-  async #lookUp(record: KeyRecord): Promise<Subject | "returning" | undefined> {
-    const { client, stopping: signal } = this.#host;
-    const { key, vanished } = record;
-    if (vanished !== undefined) {
-      // It may only have left the selectors, or its kind may not be served for a moment.
-      const live = await client.get(vanished.kind, vanished, { signal, metadataOnly: true });
-      if (live?.metadata.uid !== vanished.uid)
-        return { object: vanished.read(), presence: "vanished" };
-      record.vanished = undefined;
-    }
-    const cached = this.#cached(record);
-    const isWorthAsking =
-      (record.mayBeOutOfScope || record.uid !== undefined) && !record.hasReleasedFinalizer;
-    if (cached !== undefined || !isWorthAsking) return cached;
-    const object = await this.#outOfScope?.at(key, record.uid);
-    return typeof object === "object" ? { object, presence: "out-of-scope" } : object;
   }
 
   #report(stat: Stat): void {

@@ -1,6 +1,3 @@
-export { deletionMarkerKind } from "./children/deletion-markers.ts";
-export { valueAt, type FieldSet, type ManagedFieldsEntry } from "./children/field-set.ts";
-export { linkTo } from "./children/options.ts";
 export type { Context, Trigger } from "./context.ts";
 export { Controller, type ControllerInspection } from "./controller.ts";
 export {
@@ -9,8 +6,7 @@ export {
   type AnyControllerOptions,
   type Declaration,
 } from "./declaration.ts";
-export { OwnershipError, TimeoutError } from "./errors.ts";
-export { scopePrefix } from "./finalizer.ts";
+export { TimeoutError } from "./errors.ts";
 export type { Explanation } from "./history/explain.ts";
 export { fightPauseMs } from "./history/fights.ts";
 export type { PendingKey } from "./history/key-states.ts";

@@ -87,3 +87,6 @@ export function claimantOf(
   const wasBeside = owner.namespace !== undefined && owner.namespace === child.namespace;
   return formatIdentity(wasBeside ? { ...owner, namespace } : owner);
 }
+
+/** The start of the annotation that tells which scope of a controller holds an owner's finalizer. */
+export const scopePrefix = "keelson.dev/scope-";

@@ -13,6 +13,7 @@ export {
   ownerLabel,
   parseIdentity,
   parseOrigin,
+  scopePrefix,
   type Identity,
   type Origin,
 } from "./child-marks.ts";
@@ -82,8 +83,10 @@ export {
   formatKey,
   parseKey,
   type Draft,
+  type FieldSet,
   type Frozen,
   type KubeObject,
+  type ManagedFieldsEntry,
   type NamespacedMeta,
   type ObjectKey,
   type ObjectMeta,

@@ -94,3 +94,21 @@ export function compareResourceVersions(a: string, b: string): number | undefine
   if (!/^[1-9]\d*$/.test(a) || !/^[1-9]\d*$/.test(b)) return undefined;
   return a.length - b.length || (a < b ? -1 : 1);
 }
+
+/**
+ * A tree of paths. A step is `f:<name>` for a field, `k:<JSON>` for the item of a list that has
+ * those keys, `v:<JSON>` for a value in a set, or `.` for the node itself. A leaf is `{}`.
+ */
+export interface FieldSet {
+  [step: string]: FieldSet;
+}
+
+export interface ManagedFieldsEntry {
+  readonly manager?: string;
+  readonly operation?: string;
+  readonly apiVersion?: string;
+  readonly time?: string;
+  readonly subresource?: string;
+  readonly fieldsType?: string;
+  readonly fieldsV1?: FieldSet;
+}

@@ -9,11 +9,16 @@ import {
 } from "../base/index.ts";
 import { isApiError, type ApiClient } from "../client/index.ts";
 import { keepUp, type Cluster } from "../cluster/index.ts";
-import type { ManagedFieldsEntry } from "../controller/index.ts";
 import { toCrd, type Resource } from "../crd/index.ts";
 import type { RawObject } from "../json/index.ts";
 import { CustomResourceDefinition } from "../kinds/index.ts";
-import { formatKey, resourceName, type KubeObject, type ObjectKey } from "../resource/index.ts";
+import {
+  formatKey,
+  resourceName,
+  type KubeObject,
+  type ManagedFieldsEntry,
+  type ObjectKey,
+} from "../resource/index.ts";
 import type { Placement } from "./placement.ts";
 import { isConvertedElsewhere } from "./registration/objects.ts";
 

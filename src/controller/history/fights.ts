@@ -3,7 +3,7 @@
 import { hash } from "node:crypto";
 import { quote } from "../../base/index.ts";
 import type { Action, ApiRequest } from "../../client/index.ts";
-import type { FieldSet, ManagedFieldsEntry } from "../children/field-set.ts";
+import type { FieldSet, ManagedFieldsEntry } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
 import { objectOf, type RunNote } from "../run/notes.ts";
 

@@ -1,34 +1,11 @@
 import type { Cancellation, Deferred } from "../../base/index.ts";
 import type { Entry } from "../../cache/index.ts";
-import type { Kind, KubeObject, ObjectKey } from "../../resource/index.ts";
+import type { AppliedChild, ChildMemory, Transition, UnsureCreate } from "../../children/index.ts";
 import type { Trigger } from "../context.ts";
 import type { Rewrites } from "../history/fights.ts";
 import type { RunNote } from "../run/notes.ts";
 import type { RunRequest } from "./scheduler.ts";
 import type { Dependency } from "./tracker.ts";
-import type { Transition } from "./triggers.ts";
-
-/** The last server-side apply of one child. */
-export interface AppliedChild {
-  /** The digest of the body that was sent. */
-  readonly bodyDigest: string;
-  /** The UID and resourceVersion in the response. */
-  readonly uid: string;
-  readonly resourceVersion: string;
-  /** Our entry's fields in the response's `managedFields`, as JSON, if it had one. */
-  readonly fields: string | undefined;
-  /** The digest of the values that the response had in those fields. */
-  readonly valuesDigest: string;
-}
-
-/** A request that may yet create a child, although it has failed. */
-export interface UnsureCreate {
-  readonly kind: Kind;
-  readonly key: ObjectKey;
-  readonly generateName: string | undefined;
-  /** Until this time on the monotonic clock, the request may still land. */
-  readonly until: number;
-}
 
 /** How a key's last run failed. */
 export interface Failure {
@@ -58,7 +35,7 @@ const maxOwnWritesPerObject = 8;
  * when the key is first asked to run, and drops it when the object is gone or another replica takes
  * the key. Only the key's place in the queue and the tracker's index of its reads lie elsewhere.
  */
-export class KeyRecord {
+export class KeyRecord implements ChildMemory {
   readonly key: string;
   run: RunInProgress | undefined;
   /** Runs in a row that are being retried. It sets the backoff. */
@@ -72,8 +49,7 @@ export class KeyRecord {
   vanished: Entry | undefined;
   /** The object may have left the scope with our finalizer, so it is worth a GET if it is not cached. */
   mayBeOutOfScope = false;
-  /** How the watch showed an object to be deleted. The garbage collector soon takes the sign of that off it. */
-  deletion: { readonly uid: string; readonly isOrphaning: boolean } | undefined;
+  deletion: ChildMemory["deletion"];
   /** The cached reads whose change runs this key again. The `Tracker` keeps this up to date. */
   reads: Set<Dependency> | undefined;
   /** The settings whose change runs this key again. */
@@ -90,9 +66,7 @@ export class KeyRecord {
 
   /** The UID of the object that the last run saw. The fields below are about that object alone. */
   uid: string | undefined;
-  /** The children that the last run applied, by kind and key, so that an equal apply is not sent. */
   children: Map<string, AppliedChild> | undefined;
-  /** By kind, the UIDs of the object's children that `prune` has found not to be ours. */
   foreignChildren: Map<string, Set<string>> | undefined;
   /**
    * Set when the server stored another status than we sent, having pruned or defaulted a field. It
@@ -107,7 +81,6 @@ export class KeyRecord {
   hasReleasedFinalizer = false;
   /** The markers that will show how the object is deleted have been seen to exist. */
   hasDeletionMarkers = false;
-  /** Requests that may or may not have created their child. */
   unsureCreates: UnsureCreate[] | undefined;
   /** By the UID of the object or of a child, the latest writes of our own as `<from> <to>`. */
   #ownWrites: Map<string, string[]> | undefined;
@@ -154,12 +127,6 @@ export class KeyRecord {
 
   isOwnWrite({ uid, from, to }: Transition): boolean {
     return this.#ownWrites?.get(uid)?.includes(`${from} ${to}`) ?? false;
-  }
-
-  /** Whether the object is being deleted with `--cascade=orphan`, as far as it or its watch shows. */
-  isOrphaning({ metadata }: KubeObject): boolean {
-    const wasSeen = this.deletion?.uid === metadata.uid && this.deletion.isOrphaning;
-    return wasSeen || (metadata.finalizers?.includes("orphan") ?? false);
   }
 
   /** Forgets the children that are not among these, and our writes to them. */

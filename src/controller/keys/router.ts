@@ -12,7 +12,8 @@ import type { DeclaredSource } from "../../reads/index.ts";
 import { checkName, formatKey, kindId, type Kind, type ObjectKey } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
-import { hasEscapedFinalizer, type Finalizer } from "../finalizer.ts";
+import { deletionIn, noteDeparture } from "../finalizing/deletions.ts";
+import type { Finalizer } from "../finalizing/finalizer.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { Tracker } from "./tracker.ts";
 import { claimantKeyOf, isNews, isRelevant, ownerKeyOf, transitionOf } from "./triggers.ts";
@@ -118,13 +119,9 @@ export class Router {
     const { declaration, finalizer, scheduler } = this.#options;
     const { options } = declaration;
     if (previous === undefined) return true;
-    if (finalizer !== undefined && current?.isDeleting) {
-      const isOrphaning = current.finalizers?.includes("orphan") ?? false;
-      // A relist may show the object only after the garbage collector has taken `orphan` off.
-      const isTelling = isOrphaning || (origin === "watch" && !previous.isDeleting);
-      const record = isTelling ? scheduler.record(key) : undefined;
-      if (record !== undefined) record.deletion = { uid: current.uid, isOrphaning };
-    }
+    const deletion = finalizer && deletionIn({ previous, current, origin });
+    const record = deletion && scheduler.record(key);
+    if (record !== undefined) record.deletion = deletion;
     if (options.abortOnChange && isNews({ previous, current }))
       scheduler.abortRun(key, new Error("The object has changed"));
     if (current === undefined) {
@@ -145,12 +142,8 @@ export class Router {
     if (record === undefined) return;
     // A new object of this name must not inherit the backoff.
     record.retries = 0;
-    if (finalizer === undefined) return;
-    record.mayBeOutOfScope = true;
-    const addedAt = record.uid === last.uid ? record.finalizerAddedAt : undefined;
-    const addedMsAgo = clock.now() - (addedAt ?? -Infinity);
-    if (hasEscapedFinalizer(last, { names: finalizer.names, origin, addedMsAgo }))
-      record.vanished = last;
+    if (finalizer !== undefined)
+      noteDeparture(record, { last, origin, finalizer, now: clock.now() });
   }
 
   #mappedKeys({ keys }: DeclaredSource, entry: Entry): string[] {

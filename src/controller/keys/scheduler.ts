@@ -5,12 +5,12 @@ import {
   type Backoff,
   type Clock,
 } from "../../base/index.ts";
+import type { Transition } from "../../children/index.ts";
 import { WorkQueue, type KeyOwnership, type KeySet, type Priority } from "../../queue/index.ts";
 import type { Trigger } from "../context.ts";
 import { pausedUntil } from "../history/fights.ts";
 import { KeyRecord } from "./key-record.ts";
 import type { Tracker } from "./tracker.ts";
-import type { Transition } from "./triggers.ts";
 
 export interface RunRequest {
   readonly trigger: Trigger;

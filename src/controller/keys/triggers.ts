@@ -1,5 +1,6 @@
 import { isSameData } from "../../base/index.ts";
 import type { Change, Entry } from "../../cache/index.ts";
+import type { Transition } from "../../children/index.ts";
 import {
   controllerOf,
   formatKey,
@@ -10,7 +11,7 @@ import {
   type Kind,
 } from "../../resource/index.ts";
 import type { AnyControllerOptions } from "../declaration.ts";
-import { hasAllOf, type Finalizer } from "../finalizer.ts";
+import { hasAllOf, type Finalizer } from "../finalizing/finalizer.ts";
 
 /** Whether a modification of the controller's own object calls for a run. */
 export function isRelevant(
@@ -66,14 +67,6 @@ export function claimantKeyOf(child: Entry, ownerKind: Kind): string | undefined
   const isInScope =
     ownerKind.scope === "Cluster" ? namespace === undefined : isSubdomain(namespace ?? "");
   return isInScope && isSubdomain(name) ? formatKey(claimant) : undefined;
-}
-
-/** The step of one object from one resourceVersion to the very next. */
-export interface Transition {
-  readonly uid: string;
-  /** Empty for its creation. */
-  readonly from: string;
-  readonly to: string;
 }
 
 export function transitionOf({ previous, current }: Change): Transition | undefined {

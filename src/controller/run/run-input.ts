@@ -1,16 +1,16 @@
 // What a run is given.
 import type { Cancellation, Clock, Logger } from "../../base/index.ts";
+import type { ChildrenOptions } from "../../children/index.ts";
 import type { ApiClient, Trace } from "../../client/index.ts";
 import type { Cluster } from "../../cluster/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
 import type { KeyOwnership } from "../../queue/index.ts";
 import type { SourceSet } from "../../reads/index.ts";
-import type { KubeObject } from "../../resource/index.ts";
 import type { Flow } from "../../transport/index.ts";
-import type { ChildrenOptions } from "../children/options.ts";
 import type { Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
-import type { Finalizer } from "../finalizer.ts";
+import type { Finalizer } from "../finalizing/finalizer.ts";
+import type { Subject } from "../finalizing/subjects.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Tracker } from "../keys/tracker.ts";
 import type { Stat } from "../stats.ts";
@@ -38,15 +38,6 @@ export interface RunHost {
   /** Logs each message at most once a minute. */
   readonly warn: (message: string, error?: unknown) => void;
   readonly warnOnce: (message: string) => void;
-}
-
-/** The object of a run. One that is not in scope is only cleaned up, or released from our finalizer. */
-export interface Subject {
-  readonly object: KubeObject;
-  /** `vanished`: it was deleted past our finalizer, and this is its last state. */
-  readonly presence: "in-scope" | "out-of-scope" | "vanished";
-  /** `when` has thrown for it, which fails the run. */
-  readonly failed?: { readonly error: unknown } | undefined;
 }
 
 export interface RunInput extends Subject {

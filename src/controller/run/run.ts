@@ -1,19 +1,21 @@
 import { checkNumbers, deepFreeze, isRecord, onDemand, type Logger } from "../../base/index.ts";
+import {
+  Children,
+  ownedSubset,
+  settleCreates,
+  takeBackChildren,
+  type ChildrenOptions,
+} from "../../children/index.ts";
 import type { ApiClient, ObservedWrite, WriteOutcome } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
 import { Reads, type Read, type RunObserver, type Source } from "../../reads/index.ts";
 import type { KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
-import { Children } from "../children/children.ts";
-import { createChild, settleCreates } from "../children/create.ts";
-import { ownedSubset, type ChildrenOptions } from "../children/options.ts";
-import { prune } from "../children/prune.ts";
-import { takeBackChildren } from "../children/take-back.ts";
 import type { Context } from "../context.ts";
 import { InvalidSpecError } from "../errors.ts";
+import { Finalizing } from "../finalizing/finalizing.ts";
 import { rewriteDigest } from "../history/fights.ts";
 import type { Dependency } from "../keys/tracker.ts";
-import { Finalizing } from "./finalizing.ts";
 import { addRead, addWrite } from "./notes.ts";
 import { Primary } from "./primary.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
@@ -84,7 +86,7 @@ export class Run {
       client,
       cluster,
       sources,
-      record,
+      memory: record,
       observer,
       report: ({ reason, message }) => {
         this.log.warn(message);
@@ -94,6 +96,7 @@ export class Run {
     this.#children = new Children(this.#childrenOptions);
     this.#finalizing = new Finalizing(this.#primary, {
       host,
+      record,
       presence: input.presence,
       children: this.#childrenOptions,
     });
@@ -216,11 +219,10 @@ export class Run {
         this.#children.apply(kind, object as object, options) as never,
       ensure: (kind, object, options) =>
         this.#children.ensure(kind, object as object, options) as never,
-      create: (kind, draft) =>
-        createChild(kind, { ...this.#childrenOptions, draft: draft as object }) as never,
+      create: (kind, draft) => this.#children.create(kind, draft as object) as never,
       delete: (kind, objectKey) => this.#children.delete(kind, objectKey),
       now: () => new Date(clock.wallTime()),
-      prune: (kind) => prune(kind, { ...this.#childrenOptions, wanted: this.#children.wanted }),
+      prune: (kind) => this.#children.prune(kind),
       setStatus: this.#status.whileRunning("setStatus", this.#status.update.setStatus),
       setCondition: this.#status.whileRunning("setCondition", this.#status.update.setCondition),
       settings(settings) {

@@ -12,9 +12,10 @@ import {
   type Cancellation,
   type Timer,
 } from "../../base/index.ts";
+import { OwnerDeletedError } from "../../children/index.ts";
 import { classOf, isNamespaceTerminating, type Trace } from "../../client/index.ts";
 import { RetryableError, TerminalError } from "../../resource/index.ts";
-import { describeFailure, OwnerDeletedError, TimeoutError } from "../errors.ts";
+import { describeFailure, TimeoutError } from "../errors.ts";
 import { afterRun, describeFight, isFight, rivalsIn } from "../history/fights.ts";
 import { mayBeInLoop, suspectAfterRuns } from "../history/loops.ts";
 import type { RunLog } from "../history/run-log.ts";

@@ -1,6 +1,6 @@
 import { isRecord, RecentMap } from "../../base/index.ts";
 import { compareEntries, type Entry } from "../../cache/index.ts";
-import { linkTo } from "../../controller/index.ts";
+import { linkTo } from "../../children/index.ts";
 import type { RecordedEvent } from "../../events/index.ts";
 import { formatKey, parseKey, readiness, statusOf, type Condition } from "../../resource/index.ts";
 import type { ServiceHost } from "../service.ts";

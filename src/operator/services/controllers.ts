@@ -1,11 +1,7 @@
 import * as builtIn from "../../kinds/index.ts";
 import { callAll } from "../../base/index.ts";
-import {
-  Controller,
-  deletionMarkerKind,
-  isUnselective,
-  type Declaration,
-} from "../../controller/index.ts";
+import { deletionMarkerKind } from "../../children/index.ts";
+import { Controller, isUnselective, type Declaration } from "../../controller/index.ts";
 import { selectionFor } from "../../reads/index.ts";
 import { groupOf, kindId } from "../../resource/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";

@@ -1,7 +1,14 @@
 import { toJsonPointer, valueIn, type TreePath } from "../../base/index.ts";
+import { valueAt } from "../../children/index.ts";
 import { isApiError } from "../../client/index.ts";
-import { valueAt, type FieldSet, type ManagedFieldsEntry } from "../../controller/index.ts";
-import { controllerOf, createdMark, ensuredMark, type KubeObject } from "../../resource/index.ts";
+import {
+  controllerOf,
+  createdMark,
+  ensuredMark,
+  type FieldSet,
+  type KubeObject,
+  type ManagedFieldsEntry,
+} from "../../resource/index.ts";
 import { currentOf, kindAndKey, type Tracked } from "./ledger.ts";
 import { shuffled } from "./random.ts";
 import { marksOf } from "./snapshot.ts";

@@ -1,13 +1,13 @@
 // Kubernetes and its controllers finish a deletion by removing finalizers and owner references. No
 // validator or mutator may hold that up, neither for an object that is older than its rules nor by being down.
 import { isSameData } from "../../base/index.ts";
-import { scopePrefix } from "../../controller/index.ts";
 import { isConversionAnnotation } from "../../crd/index.ts";
 import {
   appliedPrefix,
   originAnnotation,
   ownerAnnotation,
   ownerLabel,
+  scopePrefix,
   type KubeObject,
 } from "../../resource/index.ts";
 

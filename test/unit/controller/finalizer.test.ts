@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { parseFilter, selectionOf } from "../../../src/cache/selection.ts";
-import { childrenFinalizer, finalizerFor } from "../../../src/controller/finalizer.ts";
+import { childrenFinalizer } from "../../../src/children/owning/deletion-markers.ts";
+import { finalizerFor } from "../../../src/controller/finalizing/finalizer.ts";
 import { Widget } from "../../support/widget.ts";
 
 test("the scope annotation, which lives on in clusters, keeps its form", () => {

@@ -1,7 +1,7 @@
 import { ClusterRole, ConfigMap, ControllerRevision, Namespace } from "keelson/kinds";
 import { expect } from "vitest";
 import { deferred } from "../../../src/base/waiting.ts";
-import { childrenFinalizer } from "../../../src/controller/finalizer.ts";
+import { childrenFinalizer } from "../../../src/children/owning/deletion-markers.ts";
 import { appliedAnnotation } from "../../../src/resource/child-marks.ts";
 import { startWebhook } from "../../support/admission.ts";
 import { runConfined } from "../../support/confined.ts";

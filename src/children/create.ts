@@ -1,6 +1,6 @@
 import { randomInt } from "node:crypto";
-import { isApiError } from "../../client/index.ts";
-import { asCached } from "../../reads/index.ts";
+import { isApiError } from "../client/index.ts";
+import { asCached } from "../reads/index.ts";
 import {
   createdMark,
   formatKey,
@@ -8,9 +8,9 @@ import {
   type Draft,
   type Kind,
   type KubeObject,
-} from "../../resource/index.ts";
-import type { UnsureCreate } from "../keys/key-record.ts";
-import { desiredChild } from "./desired.ts";
+} from "../resource/index.ts";
+import { desiredChild } from "./apply/desired.ts";
+import type { UnsureCreate } from "./memory.ts";
 import { linkTo, ownedViews, type ChildrenOptions } from "./options.ts";
 
 /** The server gives up on a request after a minute. */
@@ -29,7 +29,7 @@ export async function createChild(
   kind: Kind,
   options: ChildrenOptions & { readonly draft: Draft<KubeObject> },
 ): Promise<KubeObject> {
-  const { record, client, annotation, draft } = options;
+  const { memory, client, annotation, draft } = options;
   ownedViews(kind, options); // It throws for a kind that is not owned.
   const link = linkTo(kind, options);
   const { name: given, namespace } = draft.metadata ?? {};
@@ -37,7 +37,7 @@ export async function createChild(
   const fresh = link.keyOf({ namespace, name: generateName ? generatedName(generateName) : given });
 
   // An earlier request may still land. If this one has the same name, only one of them can succeed.
-  const earlier = record.unsureCreates?.find(
+  const earlier = memory.unsureCreates?.find(
     (each) =>
       kindId(each.kind) === kindId(kind) &&
       each.key.namespace === fresh.namespace &&
@@ -46,11 +46,11 @@ export async function createChild(
   const key = earlier?.key ?? fresh;
   const { body } = desiredChild(kind, draft, { key, link, annotation });
   body.metadata.annotations![annotation] = createdMark;
-  record.unsureCreates = record.unsureCreates?.filter((each) => each !== earlier);
+  memory.unsureCreates = memory.unsureCreates?.filter((each) => each !== earlier);
 
   try {
     const stored = await client.with({ dropsManagedFields: true }).create(kind, body);
-    record.noteOwnWrite({
+    memory.noteOwnWrite({
       uid: stored.metadata.uid,
       from: "",
       to: stored.metadata.resourceVersion,
@@ -69,13 +69,13 @@ export function isRefused(error: unknown): boolean {
 
 export function noteUnsure(
   create: Omit<UnsureCreate, "until">,
-  { record, client }: ChildrenOptions,
+  { memory, client }: ChildrenOptions,
 ): void {
-  const others = record.unsureCreates?.filter(
+  const others = memory.unsureCreates?.filter(
     ({ kind, key }) =>
       kindId(kind) !== kindId(create.kind) || formatKey(key) !== formatKey(create.key),
   );
-  record.unsureCreates = [
+  memory.unsureCreates = [
     ...(others ?? []),
     { ...create, until: client.connection.clock.now() + lateLandingMs },
   ];
@@ -83,12 +83,12 @@ export function noteUnsure(
 
 /** Reads the children of creates whose outcome is unknown, so that cached reads show those that exist. */
 export async function settleCreates({
-  record,
+  memory,
   client,
-}: Pick<ChildrenOptions, "record" | "client">): Promise<void> {
-  for (const unsure of record.unsureCreates ?? []) {
+}: Pick<ChildrenOptions, "memory" | "client">): Promise<void> {
+  for (const unsure of memory.unsureCreates ?? []) {
     const isLastLook = client.connection.clock.now() >= unsure.until;
     if ((await client.refresh(unsure.kind, unsure.key)) || isLastLook)
-      record.unsureCreates = record.unsureCreates?.filter((each) => each !== unsure);
+      memory.unsureCreates = memory.unsureCreates?.filter((each) => each !== unsure);
   }
 }

@@ -2,8 +2,15 @@
 // remove the field, and its default of 1 would take a busy workload down to one Pod.
 import type { ApiClient } from "../../client/index.ts";
 import { scalePathOf } from "../../crd/index.ts";
-import { valueAtPath, withValueAt, type Kind, type KubeObject } from "../../resource/index.ts";
-import { appliedBy, type FieldSet, type ManagedFieldsEntry } from "./field-set.ts";
+import {
+  valueAtPath,
+  withValueAt,
+  type FieldSet,
+  type Kind,
+  type KubeObject,
+  type ManagedFieldsEntry,
+} from "../../resource/index.ts";
+import { appliedBy } from "./field-set.ts";
 
 /** Owns a count from when the reconciler drops it until somebody changes it. It is stored in clusters. */
 export const handoverManager = "keelson-handover";

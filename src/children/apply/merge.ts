@@ -1,14 +1,6 @@
 import { isRecord, type TreePath } from "../../base/index.ts";
-import type { KubeObject } from "../../resource/index.ts";
-import {
-  appliedBy,
-  isLeaf,
-  stepFinder,
-  union,
-  valueAt,
-  type FieldSet,
-  type ManagedFieldsEntry,
-} from "./field-set.ts";
+import type { FieldSet, KubeObject, ManagedFieldsEntry } from "../../resource/index.ts";
+import { appliedBy, isLeaf, stepFinder, union, valueAt } from "./field-set.ts";
 
 /** Who owns the fields at one place in an object. */
 interface Place {

@@ -7,11 +7,13 @@ import {
   originAnnotation,
   ownerAnnotation,
   ownerLabel,
+  type FieldSet,
   type KubeObject,
+  type ManagedFieldsEntry,
 } from "../../resource/index.ts";
-import type { AppliedChild } from "../keys/key-record.ts";
+import type { AppliedChild } from "../memory.ts";
 import { withMetadata, type DesiredChild, type Secret } from "./desired.ts";
-import { covers, valuesIn, type FieldSet, type ManagedFieldsEntry } from "./field-set.ts";
+import { covers, valuesIn } from "./field-set.ts";
 
 /**
  * `changed`: the body is new, or somebody has edited one of our fields. `possible`: the child differs

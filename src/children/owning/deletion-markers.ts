@@ -6,17 +6,22 @@
 //   foreground delete removes it.
 // - The anchor has no owner, so no delete of the owner touches it. If it has gone too, the
 //   dependent's absence proves nothing.
+import { hash } from "node:crypto";
 import { isApiError, mayBeDenial } from "../../client/index.ts";
 import { ControllerRevision } from "../../kinds/index.ts";
-import type { Kind, KubeObject, ObjectKey } from "../../resource/index.ts";
-import { childrenFinalizer } from "../finalizer.ts";
-import type { ManagedFieldsEntry } from "./field-set.ts";
-import type { ChildrenOptions } from "./options.ts";
+import type { Kind, KubeObject, ManagedFieldsEntry, ObjectKey } from "../../resource/index.ts";
+import { isOrphaning } from "../memory.ts";
+import type { ChildrenOptions } from "../options.ts";
 
 export const deletionMarkerKind: Kind = ControllerRevision;
 
 /** How the owner was deleted. */
 export type Propagation = "cascade" | "orphan" | "unknown";
+
+/** Holds an owner until its children by label are deleted. It is stored in clusters, so it must never change. */
+export function childrenFinalizer(fieldManager: string): string {
+  return `keelson.dev/children-${hash("sha256", fieldManager).slice(0, 12)}`;
+}
 
 function keysOf(
   { owner, fieldManager }: ChildrenOptions,
@@ -87,16 +92,16 @@ export async function propagationOf(
   options: ChildrenOptions,
   { hasOrigins }: { hasOrigins: boolean },
 ): Promise<Propagation> {
-  const { client, owner, record } = options;
+  const { client, owner, memory } = options;
   const { uid, finalizers = [] } = owner.metadata;
-  if (record.isOrphaning(owner)) return "orphan";
+  if (isOrphaning(owner, memory)) return "orphan";
   const keys = keysOf(options);
   const dependent = await client.get(ControllerRevision, keys.dependent);
   if (dependent !== undefined)
     return dependent.metadata.ownerReferences?.length ? "cascade" : "orphan";
 
   const isCascade =
-    record.deletion?.uid === uid ||
+    memory.deletion?.uid === uid ||
     finalizers.includes("foregroundDeletion") ||
     (await client.get(ControllerRevision, keys.anchor)) !== undefined ||
     (await isNamespaceDeleted(options)) ||

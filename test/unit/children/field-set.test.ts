@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { claimFields } from "../../../src/controller/children/claim.ts";
-import { covers, stepFinder, valuesIn } from "../../../src/controller/children/field-set.ts";
-import { mergeAsApply } from "../../../src/controller/children/merge.ts";
+import { claimFields } from "../../../src/children/apply/claim.ts";
+import { covers, stepFinder, valuesIn } from "../../../src/children/apply/field-set.ts";
+import { mergeAsApply } from "../../../src/children/apply/merge.ts";
 import { check } from "../../support/property.ts";
 
 test("an item finds the step with its keys, also if it leaves out the default protocol", () => {

@@ -1,12 +1,19 @@
-import { releaseChildren } from "../children/by-label.ts";
-import { deleteAnchor, ensureMarkers } from "../children/deletion-markers.ts";
-import { linkTo, type ChildrenOptions } from "../children/options.ts";
-import { finalizerPatch, nextStep, type Step } from "../finalizer.ts";
-import type { Primary } from "./primary.ts";
-import type { RunHost, Subject } from "./run-input.ts";
+import {
+  deleteAnchor,
+  ensureMarkers,
+  linkTo,
+  releaseChildren,
+  type ChildrenOptions,
+} from "../../children/index.ts";
+import type { KeyRecord } from "../keys/key-record.ts";
+import type { Primary } from "../run/primary.ts";
+import type { RunHost } from "../run/run-input.ts";
+import { finalizerPatch, nextStep, type Step } from "./finalizer.ts";
+import type { Subject } from "./subjects.ts";
 
 interface Options {
   readonly host: RunHost;
+  readonly record: KeyRecord;
   readonly presence: Subject["presence"];
   readonly children: ChildrenOptions;
 }
@@ -37,8 +44,7 @@ export class Finalizing {
 
   /** The steps that come before any of the user's code. Returns whether the object is still there. */
   async prepare({ isResync }: { isResync: boolean }): Promise<boolean> {
-    const { host, children } = this.#options;
-    const { record } = children;
+    const { host, record, children } = this.#options;
     const isNew = this.step() === "add-finalizer";
     const mayLackMarkers =
       isNew || (this.step() === "reconcile" && (isResync || !record.hasDeletionMarkers));
@@ -57,7 +63,7 @@ export class Finalizing {
   get mayGetLateChild(): boolean {
     const { children } = this.#options;
     return (
-      children.record.unsureCreates?.some(({ kind }) => linkTo(kind, children).isByLabel) ?? false
+      children.memory.unsureCreates?.some(({ kind }) => linkTo(kind, children).isByLabel) ?? false
     );
   }
 

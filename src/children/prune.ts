@@ -1,6 +1,6 @@
-import type { Entry } from "../../cache/index.ts";
-import { deleteChecked, isOutdatedRead, retryOnConflict } from "../../client/index.ts";
-import { findIn } from "../../reads/index.ts";
+import type { Entry } from "../cache/index.ts";
+import { deleteChecked, isOutdatedRead, retryOnConflict } from "../client/index.ts";
+import { findIn } from "../reads/index.ts";
 import {
   createdMark,
   kindId,
@@ -9,9 +9,10 @@ import {
   type Kind,
   type KubeObject,
   type ObjectKey,
-} from "../../resource/index.ts";
+} from "../resource/index.ts";
+import { isOrphaning } from "./memory.ts";
 import { claimantFor, linkTo, ownedViews, type ChildrenOptions } from "./options.ts";
-import { isNotOursAs, isShared, likelyCopies, ownershipOf } from "./ownership.ts";
+import { isNotOursAs, isShared, likelyCopies, ownershipOf } from "./owning/ownership.ts";
 
 type Outcome = "gone" | "not-ours" | "unproven" | "shared";
 
@@ -20,10 +21,10 @@ export async function prune(
   kind: Kind,
   options: ChildrenOptions & { readonly wanted: ReadonlySet<string> },
 ): Promise<void> {
-  const { owner, record, annotation, wanted } = options;
+  const { owner, memory, annotation, wanted } = options;
   const candidates = candidatesOf(kind, options);
   // The owner is being deleted with `--cascade=orphan`, so its children are to stay.
-  if (record.isOrphaning(owner)) return;
+  if (isOrphaning(owner, memory)) return;
   const prefix = `${kindId(kind)} `;
   const claimant = claimantFor(kind, options);
   const foreign = new Set<string>();
@@ -37,7 +38,7 @@ export async function prune(
     // Without an origin, only the server's managedFields tell who made it. That costs a request, so the answer is kept.
     const isOld =
       cached !== undefined && cached.metadata.annotations?.[originAnnotation] === undefined;
-    if (isOld && record.foreignChildren?.get(prefix)?.has(cached.metadata.uid)) {
+    if (isOld && memory.foreignChildren?.get(prefix)?.has(cached.metadata.uid)) {
       foreign.add(cached.metadata.uid);
       continue;
     }
@@ -58,21 +59,21 @@ export async function prune(
     if (isOld && outcome !== "gone") foreign.add(cached.metadata.uid);
     if (outcome === "unproven" || outcome === "shared") kept[outcome].push(`${kind.kind} ${key}`);
   }
-  if (foreign.size > 0) (record.foreignChildren ??= new Map()).set(prefix, foreign);
-  else record.foreignChildren?.delete(prefix);
+  if (foreign.size > 0) (memory.foreignChildren ??= new Map()).set(prefix, foreign);
+  else memory.foreignChildren?.delete(prefix);
   reportKept(kept.unproven, { why: "they may be copies", options });
   reportKept(kept.shared, { why: "another controller has applied them too", options });
 }
 
 /** By key, the owner's children of the kind. */
 function candidatesOf(kind: Kind, options: ChildrenOptions): Map<string, Entry | undefined> {
-  const { record } = options;
+  const { memory } = options;
   const views = ownedViews(kind, options);
   const { query } = linkTo(kind, options);
   const prefix = `${kindId(kind)} `;
   const candidates = new Map<string, Entry | undefined>();
   // A child outside the cache's selectors is known only from having been applied.
-  for (const id of record.children?.keys() ?? []) {
+  for (const id of memory.children?.keys() ?? []) {
     const key = id.slice(prefix.length);
     if (id.startsWith(prefix) && !findIn(views, parseKey(key))) candidates.set(key, undefined);
   }

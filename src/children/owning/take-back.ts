@@ -10,8 +10,8 @@ import {
   type ObjectKey,
 } from "../../resource/index.ts";
 import { OwnerDeletedError } from "../errors.ts";
+import { claimantFor, linkTo, type ChildrenOptions } from "../options.ts";
 import { deleteMarkers } from "./deletion-markers.ts";
-import { claimantFor, linkTo, type ChildrenOptions } from "./options.ts";
 import { ownershipOf } from "./ownership.ts";
 
 /**
@@ -84,14 +84,14 @@ export async function markChild(
   kind: Kind,
   options: ChildrenOptions & { readonly child: KubeObject; readonly made?: string | undefined },
 ): Promise<KubeObject> {
-  const { client, record, annotation, made } = options;
+  const { client, memory, annotation, made } = options;
   const { metadata } = options.child;
   const { uid, resourceVersion, ownerReferences } = metadata;
   const marks = linkTo(kind, options).marks({ ownerReferences }, metadata);
   const annotations = { ...marks.annotations, [annotation]: made };
   const merge = { metadata: { resourceVersion, ...marks, annotations } };
   const stored = await client.patch(kind, metadata, { merge });
-  record.noteOwnWrite({ uid, from: resourceVersion, to: stored.metadata.resourceVersion });
+  memory.noteOwnWrite({ uid, from: resourceVersion, to: stored.metadata.resourceVersion });
   return stored;
 }
 

@@ -1,20 +1,20 @@
 // What `ctx.apply`, `ctx.ensure` and `ctx.delete` all do with the child that they name.
-import type { View } from "../../cache/index.ts";
-import { mayBeDenial, retryOnConflict } from "../../client/index.ts";
-import { findIn } from "../../reads/index.ts";
+import type { View } from "../cache/index.ts";
+import { mayBeDenial, retryOnConflict } from "../client/index.ts";
+import { findIn } from "../reads/index.ts";
 import {
   formatKey,
   kindId,
   type Kind,
   type KubeObject,
+  type ManagedFieldsEntry,
   type ObjectKey,
-} from "../../resource/index.ts";
-import { OwnershipError } from "../errors.ts";
-import type { ManagedFieldsEntry } from "./field-set.ts";
-import type { Link } from "./link.ts";
+} from "../resource/index.ts";
+import { OwnershipError } from "./errors.ts";
 import { claimantFor, linkTo, ownedViews, type ChildrenOptions } from "./options.ts";
-import { isChild, ownershipOf, type Ownership } from "./ownership.ts";
-import { markChild, whileOwnerLives } from "./take-back.ts";
+import type { Link } from "./owning/link.ts";
+import { isChild, ownershipOf, type Ownership } from "./owning/ownership.ts";
+import { markChild, whileOwnerLives } from "./owning/take-back.ts";
 
 /** A child on the server. Its `managedFields` are not known if it was read from a cache without them. */
 export interface Existing {
@@ -60,7 +60,7 @@ export class Child {
           : entry.managedFields(),
     };
     // A child outside the cache's selectors is never found there.
-    if (existing === undefined && this.#options.record.children?.has(this.id))
+    if (existing === undefined && this.#options.memory.children?.has(this.id))
       existing = await this.readLive();
     return retryOnConflict(({ isLast }) => act(existing, isLast), {
       attempts: maxAttempts,

@@ -1,8 +1,14 @@
 import { hash } from "node:crypto";
-import { canLeave, type Change, type Entry, type Selection } from "../cache/index.ts";
-import type { JsonPatchOperation } from "../client/index.ts";
-import { formatFieldSelector, formatLabelSelector, type KubeObject } from "../resource/index.ts";
-import type { Declaration } from "./declaration.ts";
+import { canLeave, type Change, type Entry, type Selection } from "../../cache/index.ts";
+import { childrenFinalizer } from "../../children/index.ts";
+import type { JsonPatchOperation } from "../../client/index.ts";
+import {
+  formatFieldSelector,
+  formatLabelSelector,
+  scopePrefix,
+  type KubeObject,
+} from "../../resource/index.ts";
+import type { Declaration } from "../declaration.ts";
 
 export type Step = "add-finalizer" | "reconcile" | "clean-up" | "release" | "skip";
 
@@ -17,14 +23,8 @@ export interface Finalizer {
   readonly scopeAnnotation: { readonly key: string; readonly value: string } | undefined;
 }
 
-export const scopePrefix = "keelson.dev/scope-";
-
 function short(text: string): string {
   return hash("sha256", text).slice(0, 12);
-}
-
-export function childrenFinalizer(fieldManager: string): string {
-  return `keelson.dev/children-${short(fieldManager)}`;
 }
 
 export function finalizerNames({ options, sources }: Declaration, fieldManager: string): string[] {

@@ -1,14 +1,11 @@
 import { isSameData } from "../../base/index.ts";
-import { appliedAnnotation, type KubeObject } from "../../resource/index.ts";
 import {
-  appliedBy,
-  applyEntry,
-  isLeaf,
-  membersOf,
-  union,
+  appliedAnnotation,
   type FieldSet,
+  type KubeObject,
   type ManagedFieldsEntry,
-} from "./field-set.ts";
+} from "../../resource/index.ts";
+import { appliedBy, applyEntry, isLeaf, membersOf, union } from "./field-set.ts";
 import { handoverManager } from "./replicas.ts";
 
 interface Claim {

@@ -9,7 +9,7 @@ import {
   type KubeObject,
   type ObjectKey,
 } from "../../resource/index.ts";
-import type { Link } from "./link.ts";
+import type { Link } from "../owning/link.ts";
 
 /** A child as it is to be applied. */
 export interface DesiredChild {

@@ -5,15 +5,16 @@ import {
   ownerAnnotation,
   ownerLabel,
   type KubeObject,
+  type ManagedFieldsEntry,
 } from "../../resource/index.ts";
-import type { AppliedChild } from "../keys/key-record.ts";
-import { whole, type Child, type Existing } from "./child.ts";
+import { whole, type Child, type Existing } from "../child.ts";
+import { isRefused, noteUnsure } from "../create.ts";
+import type { AppliedChild } from "../memory.ts";
+import type { ChildrenOptions } from "../options.ts";
 import { claimFields } from "./claim.ts";
-import { isRefused, noteUnsure } from "./create.ts";
 import { withMetadata, type DesiredChild } from "./desired.ts";
 import { appliedChild, driftOf, hasSameValues, rememberedFields, type Drift } from "./drift.ts";
-import { appliedBy, applyEntry, type ManagedFieldsEntry } from "./field-set.ts";
-import type { ChildrenOptions } from "./options.ts";
+import { appliedBy, applyEntry } from "./field-set.ts";
 import { isOnlyImmutable, removeForRecreation } from "./recreate.ts";
 import { removeObstacles } from "./repair.ts";
 import { handOverReplicas, withKeptReplicas } from "./replicas.ts";
@@ -52,13 +53,13 @@ export class Apply {
   async attempt(existing: Existing | undefined, isLast: boolean): Promise<KubeObject> {
     if (existing === undefined) return this.create();
     const { child, desired } = this.#wanted;
-    const { fieldManager, annotation, record, owner } = this.#options;
+    const { fieldManager, annotation, memory, owner } = this.#options;
     const { object } = existing;
     const { uid, resourceVersion } = object.metadata;
     const claim = child.checkClaim(object, this.#wanted);
     if (claim === "take-back") return this.attempt(whole(await child.takeBack(object)), isLast);
 
-    const known = record.children?.get(child.id);
+    const known = memory.children?.get(child.id);
     const last = claim === "child" && known?.uid === uid ? known : undefined;
     if (last?.bodyDigest === desired.digest && last.resourceVersion === resourceVersion)
       return asCached(object);
@@ -124,7 +125,7 @@ export class Apply {
    */
   async #restoreEntry({ object, entries }: Stored, last: AppliedChild): Promise<KubeObject> {
     const { child, desired } = this.#wanted;
-    const { client, fieldManager: manager, annotation, owner, record } = this.#options;
+    const { client, fieldManager: manager, annotation, owner, memory } = this.#options;
     const { body } = desired;
     const ownerUid = owner.metadata.uid;
     const entry = applyEntry(rememberedFields(last, ownerUid)!, { manager, body });
@@ -138,15 +139,15 @@ export class Apply {
       annotations: isEdited ? { [annotation]: outdatedMark } : undefined,
     };
     // Admission may strip the entry again, so this is tried once.
-    record.children?.delete(child.id);
+    memory.children?.delete(child.id);
     const patched = await client
       .patch(child.kind, child.key, { merge: { metadata } })
       .catch((error: unknown) => {
-        record.children?.set(child.id, last);
+        memory.children?.set(child.id, last);
         throw error;
       });
     if (!isEdited && appliedBy(patched.metadata.managedFields ?? [], manager))
-      record.children?.set(child.id, last);
+      memory.children?.set(child.id, last);
     return this.#noteWrite(object, patched);
   }
 
@@ -221,13 +222,13 @@ export class Apply {
   #noteWrite(before: KubeObject | undefined, after: KubeObject): KubeObject {
     const { uid, resourceVersion: to } = after.metadata;
     const from = before?.metadata.uid === uid ? before.metadata.resourceVersion : "";
-    this.#options.record.noteOwnWrite({ uid, from, to });
+    this.#options.memory.noteOwnWrite({ uid, from, to });
     return after;
   }
 
   #remember(object: KubeObject, entries = storedOf(object).entries): KubeObject {
     const { child, desired } = this.#wanted;
-    const { record, fieldManager, fieldSets, owner } = this.#options;
+    const { memory, fieldManager, fieldSets, owner } = this.#options;
     const entry = appliedBy(entries, fieldManager);
     const applied = appliedChild(desired, {
       object,
@@ -235,7 +236,7 @@ export class Apply {
       ownerUid: owner.metadata.uid,
       fieldSets,
     });
-    (record.children ??= new Map()).set(child.id, applied);
+    (memory.children ??= new Map()).set(child.id, applied);
     return asCached(object);
   }
 }

@@ -1,23 +1,6 @@
 // Server-side apply records who set which field in `metadata.managedFields`. This reads that form.
 import { canonicalJson, isRecord } from "../../base/index.ts";
-
-/**
- * A tree of paths. A step is `f:<name>` for a field, `k:<JSON>` for the item of a list that has
- * those keys, `v:<JSON>` for a value in a set, or `.` for the node itself. A leaf is `{}`.
- */
-export interface FieldSet {
-  [step: string]: FieldSet;
-}
-
-export interface ManagedFieldsEntry {
-  readonly manager?: string;
-  readonly operation?: string;
-  readonly apiVersion?: string;
-  readonly time?: string;
-  readonly subresource?: string;
-  readonly fieldsType?: string;
-  readonly fieldsV1?: FieldSet;
-}
+import type { FieldSet, ManagedFieldsEntry } from "../../resource/index.ts";
 
 export function appliedBy(
   entries: readonly ManagedFieldsEntry[],

@@ -1,6 +1,6 @@
-import { checkOptionNames } from "../../base/index.ts";
-import { deleteChecked } from "../../client/index.ts";
-import { asCached } from "../../reads/index.ts";
+import { checkOptionNames } from "../base/index.ts";
+import { deleteChecked } from "../client/index.ts";
+import { asCached } from "../reads/index.ts";
 import {
   ensuredMark,
   formatKey,
@@ -8,14 +8,15 @@ import {
   type Kind,
   type KubeObject,
   type ObjectKey,
-} from "../../resource/index.ts";
-import { OwnershipError } from "../errors.ts";
-import { Apply } from "./apply.ts";
+} from "../resource/index.ts";
+import { Apply } from "./apply/apply.ts";
+import { desiredChild, type DesiredChild } from "./apply/desired.ts";
 import { Child } from "./child.ts";
-import { desiredChild, type DesiredChild } from "./desired.ts";
+import { createChild } from "./create.ts";
+import { OwnershipError } from "./errors.ts";
 import { claimantFor, type ChildrenOptions } from "./options.ts";
-import { isChild, isNotOursAs, ownershipOf } from "./ownership.ts";
-import { reportKept, tooLate } from "./prune.ts";
+import { isChild, isNotOursAs, ownershipOf } from "./owning/ownership.ts";
+import { prune, reportKept, tooLate } from "./prune.ts";
 
 /** The children that one run applies. */
 export class Children {
@@ -63,6 +64,14 @@ export class Children {
         return asCached(await child.completeMarks(object, made));
       return asCached(await child.takeBack(object, made));
     });
+  }
+
+  create(kind: Kind, draft: Draft<KubeObject>): Promise<KubeObject> {
+    return createChild(kind, { ...this.#options, draft });
+  }
+
+  prune(kind: Kind): Promise<void> {
+    return prune(kind, { ...this.#options, wanted: this.wanted });
   }
 
   async delete(kind: Kind, key: ObjectKey): Promise<boolean> {

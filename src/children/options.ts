@@ -1,10 +1,10 @@
-import type { RecentMap } from "../../base/index.ts";
-import type { View } from "../../cache/index.ts";
-import type { LiveSource, RunObserver, Subset, Target } from "../../reads/index.ts";
-import type { Kind, KubeObject } from "../../resource/index.ts";
-import type { KeyRecord } from "../keys/key-record.ts";
-import { Link } from "./link.ts";
-import { isCopy, type Claimant } from "./ownership.ts";
+import type { RecentMap } from "../base/index.ts";
+import type { View } from "../cache/index.ts";
+import type { LiveSource, RunObserver, Subset, Target } from "../reads/index.ts";
+import type { Kind, KubeObject } from "../resource/index.ts";
+import type { ChildMemory } from "./memory.ts";
+import { Link } from "./owning/link.ts";
+import { isCopy, type Claimant } from "./owning/ownership.ts";
 
 /** What one run has for its work on an owner's children. */
 export interface ChildrenOptions extends Target {
@@ -16,7 +16,7 @@ export interface ChildrenOptions extends Target {
   readonly annotation: string;
   /** The install's. */
   readonly labels: Readonly<Record<string, string>>;
-  readonly record: KeyRecord;
+  readonly memory: ChildMemory;
   /** The field sets of the controller's recent applies, so that children with equal ones share them. */
   readonly fieldSets: RecentMap<string, string>;
   /** Told of an object that is in the way, whose change is worth another run. */

@@ -5,18 +5,18 @@ import {
   unlessStopped,
   type Clock,
   type Logger,
-} from "../base/index.ts";
-import type { View } from "../cache/index.ts";
-import { isApiError, type ApiClient } from "../client/index.ts";
-import type { RawObject } from "../json/index.ts";
-import { asCached } from "../reads/index.ts";
+} from "../../base/index.ts";
+import type { View } from "../../cache/index.ts";
+import { isApiError, type ApiClient } from "../../client/index.ts";
+import type { RawObject } from "../../json/index.ts";
+import { asCached } from "../../reads/index.ts";
 import {
   formatKey,
   matchesFields,
   matchesLabels,
   parseKey,
   type KubeObject,
-} from "../resource/index.ts";
+} from "../../resource/index.ts";
 import { hasScopeAnnotation, isHeldByThisScope, type Finalizer } from "./finalizer.ts";
 
 interface Options {

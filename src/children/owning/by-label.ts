@@ -9,10 +9,10 @@ import {
   type Kind,
   type KubeObject,
 } from "../../resource/index.ts";
+import { claimantFor, linkTo, type ChildrenOptions } from "../options.ts";
+import { deleteIfOurs, reportKept, tooLate } from "../prune.ts";
 import { deleteMarkers, propagationOf } from "./deletion-markers.ts";
-import { claimantFor, linkTo, type ChildrenOptions } from "./options.ts";
 import { isNotOursAs, likelyCopies, ownershipOf } from "./ownership.ts";
-import { deleteIfOurs, reportKept, tooLate } from "./prune.ts";
 
 /** Deletes the children of a deleted owner, or after an orphaning delete lets them go. */
 export async function releaseChildren(options: ChildrenOptions): Promise<void> {

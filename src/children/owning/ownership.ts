@@ -12,9 +12,10 @@ import {
   parseOrigin,
   type Identity,
   type KubeObject,
+  type ManagedFieldsEntry,
   type Origin,
 } from "../../resource/index.ts";
-import { stepTo, type ManagedFieldsEntry } from "./field-set.ts";
+import { stepTo } from "../apply/field-set.ts";
 
 /** Who asks: one controller, for one owner and one kind of child. */
 export interface Claimant {

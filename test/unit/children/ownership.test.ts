@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { isChild, likelyCopies, ownershipOf } from "../../../src/controller/children/ownership.ts";
+import { isChild, likelyCopies, ownershipOf } from "../../../src/children/owning/ownership.ts";
 import { claimantOf, formatOrigin, parseOrigin } from "../../../src/resource/child-marks.ts";
 import { check } from "../../support/property.ts";
 
