@@ -5,13 +5,13 @@ export { connect, type ConnectOptions } from "./cluster/index.ts";
 export type {
   Context,
   ControllerOptions,
-  Explanation,
   ReconcileResult,
   Stat,
   StatsReporter,
   Trigger,
 } from "./controller/index.ts";
 export { defineResource, toCrd, withVersion, type Resource } from "./crd/index.ts";
+export type { Explanation } from "./diagnostics/index.ts";
 export { LeadershipLostError, runAsLeader } from "./election/index.ts";
 export {
   createEventPipeline,

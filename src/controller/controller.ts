@@ -23,14 +23,13 @@ import type { Trigger } from "./context.ts";
 import type { Declaration } from "./declaration.ts";
 import { finalizerFor, finalizerNames } from "./finalizing/finalizer.ts";
 import { Subjects, type Subject } from "./finalizing/subjects.ts";
-import { KeyStates } from "./history/key-states.ts";
-import { findCycle } from "./history/loops.ts";
-import type { RunLog } from "./history/run-log.ts";
 import type { Failure, KeyRecord } from "./keys/key-record.ts";
+import { KeyStates } from "./keys/key-states.ts";
 import { Router } from "./keys/router.ts";
 import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
 import { Takeovers } from "./keys/takeover.ts";
 import { Tracker } from "./keys/tracker.ts";
+import type { RunHistory } from "./notes.ts";
 import { Runner, type RunTracer } from "./run/runner.ts";
 import { ControllerMetrics, type Stat, type StatsReporter } from "./stats.ts";
 
@@ -51,9 +50,7 @@ export interface ControllerHost {
   readonly stats: StatsReporter | undefined;
   readonly tracer: RunTracer;
   readonly caches: { add(cache: UsedView): () => void };
-  readonly runLog: RunLog;
-  /** All of the operator's, this one included. */
-  readonly controllers: readonly Controller[];
+  readonly history: RunHistory;
   /** Fires when no more runs are to start. */
   readonly stopping: AbortSignal;
   /** Fires when the runs in progress are to be aborted. */
@@ -131,6 +128,7 @@ export class Controller {
       work: (record, attempt) => this.#work(record, attempt),
       onError: (error) => this.#warn("A run could not be completed, and will be retried", error),
       onAdd: () => this.#metrics.added(1),
+      onDrop: (key) => host.history.forget(key),
     }));
     const { queue } = scheduler;
     this.keys = new KeyStates(scheduler, { declaration, ownership });
@@ -144,11 +142,6 @@ export class Controller {
       annotation: appliedAnnotation(fieldManager),
       fieldSets: new RecentMap(64),
       flow: new Flow(),
-      cycleThrough: (record) =>
-        findCycle(
-          this.keys.actorOf(record),
-          host.controllers.flatMap(({ keys }) => keys.actors()),
-        ),
       warn: (message, error) => this.#warn(message, error),
       warnOnce: (message) => this.#warnOnce(message),
       sources: this.sources,

@@ -7,12 +7,10 @@ export {
   type Declaration,
 } from "./declaration.ts";
 export { TimeoutError } from "./errors.ts";
-export type { Explanation } from "./history/explain.ts";
-export { fightPauseMs } from "./history/fights.ts";
-export type { PendingKey } from "./history/key-states.ts";
-export { maxRunsPerKey, RunLog } from "./history/run-log.ts";
+export { fightPauseMs } from "./keys/fights.ts";
+export type { PendingKey } from "./keys/key-states.ts";
 export { keyFor } from "./keys/router.ts";
+export { objectOf, type RunHistory, type RunNote, type WriteNote } from "./notes.ts";
 export type { ControllerOptions, ReconcileResult } from "./options.ts";
-export { objectOf } from "./run/notes.ts";
 export type { RunTracer } from "./run/runner.ts";
 export type { Stat, StatsReporter } from "./stats.ts";

@@ -1,6 +1,7 @@
 import type { MetadataOf } from "../client/index.ts";
-import type { ControllerOptions, Explanation } from "../controller/index.ts";
+import type { ControllerOptions } from "../controller/index.ts";
 import type { Crd, Resource } from "../crd/index.ts";
+import type { Explanation } from "../diagnostics/index.ts";
 import type { Source } from "../reads/index.ts";
 import type { Draft, Kind, KubeObject, ObjectKey } from "../resource/index.ts";
 import type { Settings, SettingsOptions } from "../settings/index.ts";

@@ -3,6 +3,7 @@ import { apiClientOf, type ApiClient } from "../client/index.ts";
 import { connect } from "../cluster/index.ts";
 import { declareController, keyFor, type AnyControllerOptions } from "../controller/index.ts";
 import { isResource, otherVersionsOf, type Resource } from "../crd/index.ts";
+import { explain } from "../diagnostics/index.ts";
 import { checkJqFilters } from "../jq/index.ts";
 import { checkMonitorOptions } from "../monitor/index.ts";
 import { checkDnsLabel, checkKind, formatKey, resourceName, type Kind } from "../resource/index.ts";
@@ -163,15 +164,17 @@ export function createOperator(options: OperatorOptions): Operator {
         throw new TypeError(
           `There is no controller named ${quote(controller)}. There are: ${[...names].join(", ")}`,
         );
-      const found = (manager?.shared.controllers ?? [])
+      if (manager === undefined) return { state: "unknown", runs: [] };
+      const { controllers: running, runLog } = manager.shared;
+      const found = running
         .filter(({ declaration }) => controller === undefined || declaration.name === controller)
-        .map(({ keys, declaration: { kind } }) =>
-          keys.explain(
+        .map((each) => {
+          const text =
             typeof key === "string"
               ? key
-              : formatKey(kind.scope === "Cluster" ? { name: key.name } : key),
-          ),
-        );
+              : formatKey(each.declaration.kind.scope === "Cluster" ? { name: key.name } : key);
+          return explain(text, { controller: each, runLog });
+        });
       return (
         found.find(({ runs }) => runs.length > 0) ??
         found.find(({ state }) => state !== "unknown") ?? { state: "unknown", runs: [] }

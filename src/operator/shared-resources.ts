@@ -10,7 +10,8 @@ import {
 import type { UsedView } from "../cache/index.ts";
 import type { ApiClient } from "../client/index.ts";
 import { clusterOf, type Cluster } from "../cluster/index.ts";
-import { RunLog, type Controller } from "../controller/index.ts";
+import type { Controller } from "../controller/index.ts";
+import { RunLog } from "../diagnostics/index.ts";
 import { createEventPipeline, type EventPipeline, type EventRecorder } from "../events/index.ts";
 import { Registry } from "../lifecycle/index.ts";
 import type { KeyOwnership } from "../queue/index.ts";

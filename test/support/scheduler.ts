@@ -18,6 +18,7 @@ export function schedulerOnManualClock(work = async () => undefined) {
     },
     onError: (error) => errors.push(error),
     onAdd() {},
+    onDrop() {},
   });
   const request = (key, more = {}) =>
     scheduler.request(key, { trigger: { type: "modified" }, priority: "high", ...more });

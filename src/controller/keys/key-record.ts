@@ -1,10 +1,9 @@
 import type { Cancellation, Deferred } from "../../base/index.ts";
 import type { Entry } from "../../cache/index.ts";
 import type { AppliedChild, ChildMemory, Transition, UnsureCreate } from "../../children/index.ts";
+import type { Priority } from "../../queue/index.ts";
 import type { Trigger } from "../context.ts";
-import type { Rewrites } from "../history/fights.ts";
-import type { RunNote } from "../run/notes.ts";
-import type { RunRequest } from "./scheduler.ts";
+import type { Rewrites } from "./fights.ts";
 import type { Dependency } from "./tracker.ts";
 
 /** How a key's last run failed. */
@@ -14,6 +13,15 @@ export interface Failure {
   /** Failures in a row, this one included. */
   readonly failures: number;
   readonly isTerminal: boolean;
+}
+
+export interface RunRequest {
+  readonly trigger: Trigger;
+  readonly priority: Priority;
+  /** The change that asks for the run, if it could be the watch event of the key's own write. */
+  readonly transition?: Transition | undefined;
+  /** Gives the changed object, unless the change must run the key at once even during a fight over it. */
+  readonly contested?: (() => string | undefined) | undefined;
 }
 
 /** A run of a key, from when a worker takes the key until the worker is free again. */
@@ -57,8 +65,6 @@ export class KeyRecord implements ChildMemory {
   /** The trigger that a run reports if none was noted: `start`, `retry` or `requeue`. */
   defaultTrigger: Trigger["type"] = "start";
   #triggers: Trigger[] | undefined;
-  /** Its recent runs, newest first. The operator's `RunLog` keeps this within bounds. */
-  history: RunNote[] | undefined;
   /** Runs in a row that could be part of a cycle. It is -Infinity once that has been reported. */
   suspectRuns = 0;
   /** Its latest writes to objects whose change had run it, by which a fight is noticed. */

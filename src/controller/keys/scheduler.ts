@@ -5,21 +5,10 @@ import {
   type Backoff,
   type Clock,
 } from "../../base/index.ts";
-import type { Transition } from "../../children/index.ts";
-import { WorkQueue, type KeyOwnership, type KeySet, type Priority } from "../../queue/index.ts";
-import type { Trigger } from "../context.ts";
-import { pausedUntil } from "../history/fights.ts";
-import { KeyRecord } from "./key-record.ts";
+import { WorkQueue, type KeyOwnership, type KeySet } from "../../queue/index.ts";
+import { pausedUntil } from "./fights.ts";
+import { KeyRecord, type RunRequest } from "./key-record.ts";
 import type { Tracker } from "./tracker.ts";
-
-export interface RunRequest {
-  readonly trigger: Trigger;
-  readonly priority: Priority;
-  /** The change that asks for the run, if it could be the watch event of the key's own write. */
-  readonly transition?: Transition | undefined;
-  /** Gives the changed object, unless the change must run the key at once even during a fight over it. */
-  readonly contested?: (() => string | undefined) | undefined;
-}
 
 export type RunOutcome =
   /** The backoff is reset. The key runs again after the delay, if one is given. */
@@ -45,6 +34,8 @@ interface Options {
   /** `work` rejected, which is a bug in Keelson. The key is retried. */
   readonly onError: (error: unknown, key: string) => void;
   readonly onAdd: () => void;
+  /** The key's record has been dropped. */
+  readonly onDrop: (key: string) => void;
 }
 
 const maxRequestsDuringRun = 10_000;
@@ -123,6 +114,7 @@ export class Scheduler {
   #drop(record: KeyRecord): void {
     this.#options.tracker.forgetReads(record);
     this.#records.delete(record.key);
+    this.#options.onDrop(record.key);
     if (!this.#options.ownership.owns(record.key)) this.queue.remove(record.key);
   }
 

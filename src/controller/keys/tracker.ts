@@ -8,7 +8,6 @@ import {
   valuesAt,
   type Kind,
 } from "../../resource/index.ts";
-import type { KeyRecord } from "./key-record.ts";
 import { PathIndex } from "./path-index.ts";
 
 /**
@@ -31,7 +30,11 @@ export interface Dependency {
   readonly readers: Map<Reader, number>;
 }
 
-type Reader = Pick<KeyRecord, "key" | "reads">;
+/** A key, with the reads whose change runs it again. */
+interface Reader {
+  readonly key: string;
+  reads: Set<Dependency> | undefined;
+}
 
 /** Finds the keys that have read a changed object, in time proportional to their number. */
 export class Tracker {

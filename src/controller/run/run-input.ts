@@ -13,8 +13,8 @@ import type { Finalizer } from "../finalizing/finalizer.ts";
 import type { Subject } from "../finalizing/subjects.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Tracker } from "../keys/tracker.ts";
+import type { RunHistory, RunNote } from "../notes.ts";
 import type { Stat } from "../stats.ts";
-import type { RunNote } from "./notes.ts";
 
 /** What all the runs of one controller share. */
 export interface RunHost {
@@ -24,6 +24,7 @@ export interface RunHost {
   readonly finalizer: Finalizer | undefined;
   readonly ownership: KeyOwnership;
   readonly tracker: Tracker;
+  readonly history: RunHistory;
   readonly client: ApiClient;
   readonly clock: Clock;
   readonly logger: Logger;

@@ -14,9 +14,9 @@ import { Flow } from "../../transport/index.ts";
 import type { Context } from "../context.ts";
 import { InvalidSpecError } from "../errors.ts";
 import { Finalizing } from "../finalizing/finalizing.ts";
-import { rewriteDigest } from "../history/fights.ts";
+import { rewriteDigest } from "../keys/fights.ts";
 import type { Dependency } from "../keys/tracker.ts";
-import { addRead, addWrite } from "./notes.ts";
+import { addRead, addWrite } from "../notes.ts";
 import { Primary } from "./primary.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
 import { minRequeueMs, RunStatus } from "./run-status.ts";
@@ -158,7 +158,8 @@ export class Run {
   #onWrite({ request, origin }: ObservedWrite): (outcome: WriteOutcome) => void {
     const { record, note } = this.#input;
     const primary = `${this.#host.declaration.kind.kind} ${record.key}`;
-    const bodyDigest = rewriteDigest(request, { note, before: record.history?.[0], primary });
+    const [before] = this.#host.history.runsOf(record.key);
+    const bodyDigest = rewriteDigest(request, { note, before, primary });
     const noteStored = addWrite(note, { request, origin, bodyDigest });
     return (outcome) => {
       if (!outcome.isAccepted || outcome.object === undefined) return;

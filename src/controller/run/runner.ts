@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import {
   fitBytes,
-  ignore,
   isInstance,
   logError,
   LogLimiter,
@@ -16,13 +15,10 @@ import { OwnerDeletedError } from "../../children/index.ts";
 import { classOf, isNamespaceTerminating, type Trace } from "../../client/index.ts";
 import { RetryableError, TerminalError } from "../../resource/index.ts";
 import { describeFailure, TimeoutError } from "../errors.ts";
-import { afterRun, describeFight, isFight, rivalsIn } from "../history/fights.ts";
-import { mayBeInLoop, suspectAfterRuns } from "../history/loops.ts";
-import type { RunLog } from "../history/run-log.ts";
-import type { KeyRecord } from "../keys/key-record.ts";
 import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
+import type { RunNote } from "../notes.ts";
 import type { ControllerMetrics, RunResult } from "../stats.ts";
-import type { RunNote } from "./notes.ts";
+import { newFights, noteRun, type LoopWarning } from "./loops.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
 import { Run } from "./run.ts";
 
@@ -38,9 +34,6 @@ export interface RunnerHost extends RunHost {
   /** Fires on lost leadership and at the shutdown deadline. */
   readonly halted: AbortSignal;
   readonly queueDepth: () => number;
-  readonly runLog: RunLog;
-  /** Looks for a cycle among the keys of all the operator's controllers. */
-  readonly cycleThrough: (record: KeyRecord) => string | undefined;
 }
 
 type Job = Pick<RunInput, "object" | "presence" | "failed" | "record" | "triggers">;
@@ -64,7 +57,7 @@ export class Runner {
   }
 
   async run(job: Job, { aborting, waitedMs }: Attempt): Promise<RunOutcome> {
-    const { declaration, clock, tracer, logger, report, queueDepth, halted } = this.#host;
+    const { declaration, clock, tracer, logger, report, queueDepth, halted, history } = this.#host;
     const { record, triggers } = job;
     const { key } = record;
     const controller = declaration.name;
@@ -81,7 +74,11 @@ export class Runner {
     };
     const timer = this.#startTimeout(aborting);
     if (timer !== undefined) onAbort(aborting, () => timer.cancel());
-    if (record.rewrites !== undefined) await this.#reportFights(job, aborting);
+    if (record.rewrites !== undefined) {
+      const client = this.#host.client.with({ signal: aborting });
+      for (const fight of await newFights(record, { ...this.#host, client }))
+        this.#reportLoop(job, fight);
+    }
 
     const { result, outcome } = await tracer(
       { controller, key },
@@ -106,7 +103,7 @@ export class Runner {
           record.notBefore = Math.max(record.notBefore, clock.now() + serverWaitMs);
           fail(classOf(error));
           note.error = fitBytes(describeFailure(error).message, 1_000);
-          this.#host.runLog.onFailure?.({ controller, key, error });
+          history.noteFailure(key, error);
           const ending = this.#afterError(error, { id, ...job });
           return { result: "error", outcome: run.needsStatusRetry ? { type: "retry" } : ending };
         }
@@ -116,9 +113,11 @@ export class Runner {
     aborting.abort(runEnded);
     record.defaultTrigger = result === "error" ? "retry" : "requeue";
 
-    const durationMs = (note.durationMs = clock.now() - startedAt);
+    const durationMs = clock.now() - startedAt;
+    note.durationMs = durationMs;
     note.result = result;
-    this.#remember(job, note);
+    const loop = noteRun(record, { note, history, clock });
+    if (loop !== undefined) this.#reportLoop(job, loop);
     logger.debug(
       { key, run: id, triggers, result, durationMs: Math.round(durationMs) },
       "Reconciled",
@@ -136,47 +135,7 @@ export class Runner {
     return outcome;
   }
 
-  #remember(job: Job, note: RunNote): void {
-    const { runLog, cycleThrough, clock } = this.#host;
-    const { record } = job;
-    record.suspectRuns = mayBeInLoop(note, record.history?.[0])
-      ? record.suspectRuns + 1
-      : Math.min(0, record.suspectRuns);
-    runLog.add(record, note);
-    record.rewrites = afterRun(record.rewrites, { writes: note.writes, now: clock.now() });
-    const cycle =
-      record.suspectRuns > 0 && record.suspectRuns % suspectAfterRuns === 0 && cycleThrough(record);
-    if (!cycle) return;
-
-    this.#reportLoop(job, {
-      reason: "ReconcileLoop",
-      message: `This object keeps running itself: ${cycle}. Write a value that stays the same from run to run, or find who changes it back`,
-    });
-  }
-
-  /** It comes before the run, as the object then has the rival's value and its name. */
-  async #reportFights(job: Job, aborting: Cancellation): Promise<void> {
-    const { client, fieldManager: manager, cycleThrough } = this.#host;
-    for (const [object, rewrite] of job.record.rewrites ?? []) {
-      if (!isFight(rewrite) || rewrite.isReported) continue;
-      rewrite.isReported = true;
-      const { target, namespace, name = "" } = rewrite.action;
-      const reading =
-        typeof target === "string"
-          ? undefined
-          : client
-              .with({ signal: aborting })
-              .get(target, { namespace, name }, { metadataOnly: true });
-      // The report is worth making without the name too.
-      const live = await reading?.catch(ignore);
-      const { paths } = rewrite;
-      const rivals = rivalsIn(live?.metadata.managedFields ?? [], { paths, manager });
-      const message = describeFight({ object, paths, rivals, cycle: cycleThrough(job.record) });
-      this.#reportLoop(job, { reason: "WriteFight", message });
-    }
-  }
-
-  #reportLoop({ record, object }: Job, warning: { reason: string; message: string }): void {
+  #reportLoop({ record, object }: Job, warning: LoopWarning): void {
     const { logger, recorder, metrics } = this.#host;
     record.suspectRuns = -Infinity;
     metrics.loop(1);

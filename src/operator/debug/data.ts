@@ -1,6 +1,7 @@
 import { isRecord, RecentMap } from "../../base/index.ts";
 import { compareEntries, type Entry } from "../../cache/index.ts";
 import { linkTo } from "../../children/index.ts";
+import { explain } from "../../diagnostics/index.ts";
 import type { RecordedEvent } from "../../events/index.ts";
 import { formatKey, parseKey, readiness, statusOf, type Condition } from "../../resource/index.ts";
 import type { ServiceHost } from "../service.ts";
@@ -76,7 +77,7 @@ export class DebugData {
       .filter(({ role }) => role === "owns")
       .flatMap(({ kind, view }) => view.find(linkTo(kind, { owner: entry.read(), sources }).query));
     return {
-      ...controller.keys.explain(key),
+      ...explain(key, { controller, runLog: this.#host.runLog }),
       kind: entry.kind.kind,
       key,
       conditions: conditionsOf(entry),

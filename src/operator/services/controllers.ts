@@ -57,6 +57,7 @@ function createController(declaration: Declaration, host: ServiceHost): Controll
     ...host,
     ownership: (own.sharded !== false && host.shards) || host.ownership,
     namespaces: options.namespaces,
+    history: host.runLog.open(name, declaration.kind.kind),
     labels: labelsOf(options),
     tracer: host.telemetry.tracer,
     fieldManager: `${options.name}/${name}`,

@@ -8,7 +8,8 @@ import {
   systemClock,
   unlessAborted,
 } from "../../base/index.ts";
-import { fightPauseMs, maxRunsPerKey, objectOf, type PendingKey } from "../../controller/index.ts";
+import { fightPauseMs, objectOf, type PendingKey, type RunNote } from "../../controller/index.ts";
+import { maxRunsPerKey } from "../../diagnostics/index.ts";
 import type { Operator, SharedResources } from "../../operator/index.ts";
 import { parseFieldPath } from "../../resource/index.ts";
 import { ManualClock } from "../manual-clock.ts";
@@ -39,7 +40,7 @@ export function areIgnored(paths: readonly string[], ignore: readonly string[]):
   );
 }
 
-function isPolling({ runs }: PendingKey, ignore: readonly string[]): boolean {
+function isPolling(runs: readonly RunNote[], ignore: readonly string[]): boolean {
   const end = runs.findIndex(
     ({ triggers, writes, result }) =>
       writes?.some(({ paths }) => !areIgnored(paths, ignore)) ||
@@ -66,15 +67,17 @@ export class Settling {
     shared.cluster.connection.observers.add(({ method }) => {
       if (method !== "GET") this.#writes += 1;
     });
-    shared.runLog.onFailure = ({ controller, key, error }) =>
-      this.#errors.set(`${controller} ${key}`, fitBytes(messageOf(error), 1_000));
+    shared.runLog.failureListeners.add(({ controller, key, error }) =>
+      this.#errors.set(`${controller} ${key}`, fitBytes(messageOf(error), 1_000)),
+    );
   }
 
   get pending(): PendingKey[] {
     return this.#shared.controllers.flatMap(({ keys }) => keys.pending());
   }
 
-  describe({ controller, key, state, runs: [last] }: PendingKey): string {
+  describe({ controller, key, state }: PendingKey): string {
+    const [last] = this.#shared.runLog.runsOf({ controller, key });
     const triggers = last?.triggers
       .map(({ type, source }) => (source ? `${type} ${source}` : type))
       .join(", ");
@@ -133,7 +136,7 @@ export class Settling {
   }
 
   #obstacles({ ignoresFailures, ignore = [] }: SettleOptions): string[] {
-    const { caches, clock, controllers, ownership, shards } = this.#shared;
+    const { caches, clock, controllers, ownership, runLog, shards } = this.#shared;
     const blocks = (each: PendingKey): boolean => {
       // Only the test moves such a clock, so to wait for a later run would be in vain.
       if (clock instanceof ManualClock && each.dueInMs > 0)
@@ -144,7 +147,9 @@ export class Settling {
           (!ignoresFailures && (each.isBackingOff || each.dueInMs <= horizonMs))
         );
       if (each.isInFight && each.dueInMs <= fightPauseMs) return true;
-      return each.dueInMs === 0 || (each.dueInMs <= horizonMs && !isPolling(each, ignore));
+      return (
+        each.dueInMs === 0 || (each.dueInMs <= horizonMs && !isPolling(runLog.runsOf(each), ignore))
+      );
     };
     const found = [
       ...this.pending

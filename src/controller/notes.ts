@@ -1,9 +1,9 @@
 // What a run has done, in a form that is cheap to keep and has no values.
-import { fitBytes, ignore, isRecord, parseJsonPointer } from "../../base/index.ts";
-import type { Action, ApiRequest, JsonPatchOperation, ObservedWrite } from "../../client/index.ts";
-import type { Read } from "../../reads/index.ts";
-import { changedPaths, formatKey, maxChangedPaths, type KubeObject } from "../../resource/index.ts";
-import type { Trigger } from "../context.ts";
+import { fitBytes, ignore, isRecord, parseJsonPointer } from "../base/index.ts";
+import type { Action, ApiRequest, JsonPatchOperation, ObservedWrite } from "../client/index.ts";
+import type { Read } from "../reads/index.ts";
+import { changedPaths, formatKey, maxChangedPaths, type KubeObject } from "../resource/index.ts";
+import type { Trigger } from "./context.ts";
 
 /** A write that a run has sent. It has paths and never values, which could be a Secret's. */
 export interface WriteNote {
@@ -25,6 +25,18 @@ export interface RunNote {
   /** As the owner's Event has it. */
   error: string | undefined;
   durationMs: number;
+}
+
+/** Where a controller's runs are remembered. */
+export interface RunHistory {
+  add(key: string, note: RunNote): void;
+  /** The error is for the test kit alone, as its text can hold secrets. */
+  noteFailure(key: string, error: unknown): void;
+  /** Newest first. The oldest may have been forgotten. */
+  runsOf(key: string): readonly RunNote[];
+  forget(key: string): void;
+  /** The writes by which the key causes its own runs, through any of the operator's controllers. */
+  cycleThrough(key: string): string | undefined;
 }
 
 const maxNotesPerRun = 50;

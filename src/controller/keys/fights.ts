@@ -5,7 +5,7 @@ import { quote } from "../../base/index.ts";
 import type { Action, ApiRequest } from "../../client/index.ts";
 import type { FieldSet, ManagedFieldsEntry } from "../../resource/index.ts";
 import type { Trigger } from "../context.ts";
-import { objectOf, type RunNote } from "../run/notes.ts";
+import { objectOf, type RunNote } from "../notes.ts";
 
 /** A key's latest write to an object whose change had run it. */
 export interface Rewrite {

@@ -1,7 +1,7 @@
-import type { Read } from "../../reads/index.ts";
-import { formatLabelSelector } from "../../resource/index.ts";
-import type { Trigger } from "../context.ts";
-import { objectOf, type RunNote } from "../run/notes.ts";
+import { objectOf, type Controller, type RunNote, type Trigger } from "../controller/index.ts";
+import type { Read } from "../reads/index.ts";
+import { formatLabelSelector } from "../resource/index.ts";
+import type { RunLog } from "./run-log.ts";
 
 /** What `operator.explain` knows of a key. */
 export interface Explanation {
@@ -41,7 +41,17 @@ function describeRead(read: Read): string {
   return `${read.kind.kind} ${namespace ? `${namespace}/` : ""}*${filters.length > 0 ? ` (${filters.join(", ")})` : ""}`;
 }
 
-export function explainRuns(notes: readonly RunNote[] = []): Explanation["runs"] {
+export function explain(
+  key: string,
+  { controller, runLog }: { controller: Controller; runLog: RunLog },
+): Explanation {
+  const { keys, declaration } = controller;
+  const holder = keys.holderOf(key);
+  const runs = explainRuns(runLog.runsOf({ controller: declaration.name, key }));
+  return { state: keys.stateOf(key), runs, ...(holder && { holder }) };
+}
+
+function explainRuns(notes: readonly RunNote[]): Explanation["runs"] {
   return notes.map(
     ({ startedAt, triggers, reads = [], writes = [], result, error, durationMs }) => ({
       startedAt: new Date(startedAt),

@@ -1,11 +1,7 @@
 import type { KeyOwnership } from "../../queue/index.ts";
 import type { Declaration } from "../declaration.ts";
-import type { KeyRecord } from "../keys/key-record.ts";
-import type { Scheduler } from "../keys/scheduler.ts";
-import type { RunNote } from "../run/notes.ts";
-import { explainRuns, type Explanation } from "./explain.ts";
 import { isFight } from "./fights.ts";
-import type { Actor } from "./loops.ts";
+import type { Scheduler } from "./scheduler.ts";
 
 /** A key that has work ahead of it. */
 export interface PendingKey {
@@ -18,7 +14,6 @@ export interface PendingKey {
   readonly isBackingOff: boolean;
   /** Another writer has kept undoing its writes, so a change may wait some seconds for its run. */
   readonly isInFight: boolean;
-  readonly runs: readonly RunNote[];
 }
 
 /** What one controller's keys are doing, for `explain`, the debug page and the test kit. */
@@ -45,46 +40,24 @@ export class KeyStates {
     return dueInMs === undefined ? "idle" : dueInMs > 0 ? "scheduled" : "queued";
   }
 
-  explain(key: string): Explanation {
-    const holder = this.#ownership.holderOf?.(key);
-    return {
-      state: this.stateOf(key),
-      runs: explainRuns(this.#scheduler.find(key)?.history),
-      ...(holder && { holder }),
-    };
+  /** With sharding, the replica that works on the key. */
+  holderOf(key: string): string | undefined {
+    return this.#ownership.holderOf?.(key);
   }
 
   pending(): PendingKey[] {
-    return [...this.#scheduler.records()].flatMap(
-      ({ key, run, retries, isRetryChosen, rewrites, history: runs = [] }) => {
-        const dueInMs = run ? 0 : this.#scheduler.queue.dueInMs(key);
-        const isBackingOff = retries > 0 && !isRetryChosen;
-        const isInFight = [...(rewrites?.values() ?? [])].some(isFight);
-        return dueInMs === undefined
-          ? []
-          : [
-              {
-                controller: this.#declaration.name,
-                key,
-                state: this.stateOf(key),
-                dueInMs,
-                isBackingOff,
-                isInFight,
-                runs,
-              },
-            ];
-      },
-    );
-  }
-
-  actorOf({ key, history: runs = [] }: KeyRecord): Actor {
-    const { name: controller, kind } = this.#declaration;
-    return { controller, object: `${kind.kind} ${key}`, runs };
-  }
-
-  actors(): Actor[] {
-    return [...this.#scheduler.records()]
-      .filter(({ history }) => history !== undefined)
-      .map((record) => this.actorOf(record));
+    return [...this.#scheduler.records()].flatMap((record) => {
+      const { key, run, retries, isRetryChosen, rewrites } = record;
+      const dueInMs = run ? 0 : this.#scheduler.queue.dueInMs(key);
+      if (dueInMs === undefined) return [];
+      return {
+        controller: this.#declaration.name,
+        key,
+        state: this.stateOf(key),
+        dueInMs,
+        isBackingOff: retries > 0 && !isRetryChosen,
+        isInFight: [...(rewrites?.values() ?? [])].some(isFight),
+      };
+    });
   }
 }

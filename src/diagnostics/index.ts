@@ -1,0 +1,2 @@
+export { explain, type Explanation } from "./explain.ts";
+export { maxRunsPerKey, RunLog } from "./run-log.ts";
