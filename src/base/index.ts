@@ -29,6 +29,7 @@ export {
 export {
   callAll,
   combineMetrics,
+  metricsUntil,
   noMetrics,
   type MetricLabels,
   type Metrics,

@@ -7,6 +7,8 @@ export interface MetricSpec {
   readonly labels: readonly string[];
   /** Upper bounds, for a histogram. */
   readonly buckets?: readonly number[];
+  /** When this fires, the series that `instrument` has made is removed, where the sink can do that. */
+  readonly until?: AbortSignal;
 }
 
 export type Sample = readonly [labels: MetricLabels, value: number];
@@ -37,3 +39,11 @@ export function combineMetrics(sinks: readonly Metrics[]): Metrics {
 }
 
 export const noMetrics: Metrics = combineMetrics([]);
+
+/** For a part that can be removed while the process goes on. Its series go when the signal fires. */
+export function metricsUntil(metrics: Metrics, until: AbortSignal): Metrics {
+  return {
+    instrument: (spec, labels) => metrics.instrument({ ...spec, until }, labels),
+    collect: (spec, read) => metrics.collect(spec, read),
+  };
+}

@@ -1,6 +1,13 @@
 import * as dependencies from "#dependencies";
 import type * as Prom from "prom-client";
-import { noMetrics, type Metrics, type MetricSpec, type Sample } from "./metrics.ts";
+import { onAbort } from "./cancellation.ts";
+import {
+  noMetrics,
+  type MetricLabels,
+  type Metrics,
+  type MetricSpec,
+  type Sample,
+} from "./metrics.ts";
 
 /** A prom-client `Registry`. */
 export interface MetricsRegistry {
@@ -12,6 +19,8 @@ export interface MetricsRegistry {
 type Readers = Set<() => Iterable<Sample>>;
 /** Kept on the metric itself, since several users of one registry feed the same one. */
 type Collected = (Prom.Counter | Prom.Gauge) & { keelsonReaders?: Readers };
+/** By its labels, how many users each series has. */
+type Instrumented = (Prom.Counter | Prom.Histogram) & { keelsonUsers?: Map<string, number> };
 
 /** A registry with the process's own metrics: memory, CPU and event-loop lag. */
 export function createRegistry(): MetricsRegistry {
@@ -29,14 +38,19 @@ export function prometheusMetrics(registry: MetricsRegistry | undefined): Metric
   if (registry === undefined) return noMetrics;
   return {
     instrument(spec, labels) {
-      const metric = metricOf(registry, spec);
-      if (spec.type === "histogram") {
-        const series = (metric as Prom.Histogram).labels(labels);
-        return (value) => series.observe(value);
-      }
-      const series = (metric as Prom.Counter).labels(labels);
-      series.inc(0); // An alert on a rate needs the series to exist before its first increase.
-      return (value) => series.inc(value);
+      const metric = metricOf(registry, spec) as Instrumented;
+      const add = seriesOf(metric, { spec, labels });
+      const id = JSON.stringify(labels);
+      const users = (metric.keelsonUsers ??= new Map<string, number>());
+      users.set(id, (users.get(id) ?? 0) + 1);
+      onAbort(spec.until, () => {
+        users.set(id, users.get(id)! - 1);
+        if (users.get(id) !== 0) return;
+        users.delete(id);
+        metric.remove(labels);
+      });
+      // Work that ends after the removal would bring the series back.
+      return (value) => (spec.until?.aborted ? undefined : add(value));
     },
     collect(spec, read) {
       const metric = metricOf(registry, spec) as Collected;
@@ -45,6 +59,19 @@ export function prometheusMetrics(registry: MetricsRegistry | undefined): Metric
       return () => void readers.delete(read);
     },
   };
+}
+
+function seriesOf(
+  metric: Instrumented,
+  { spec, labels }: { spec: MetricSpec; labels: MetricLabels },
+): (value: number) => void {
+  if (spec.type === "histogram") {
+    const series = (metric as Prom.Histogram).labels(labels);
+    return (value) => series.observe(value);
+  }
+  const series = (metric as Prom.Counter).labels(labels);
+  series.inc(0); // An alert on a rate needs the series to exist before its first increase.
+  return (value) => series.inc(value);
 }
 
 function metricOf(registry: MetricsRegistry, spec: MetricSpec): unknown {
