@@ -58,7 +58,7 @@ const source = `module.exports = ${JSON.stringify(worker.output[0].code)};\n`;
 writeFileSync(new URL("dist/jq/worker-source.cjs", root), source);
 
 // So are the files of the debug page.
-const page = new URL("src/operator/debug/page/", root);
+const page = new URL("src/diagnostics/page/files/", root);
 const files = readdirSync(page).map((name) => [name, readFileSync(new URL(name, page), "utf8")]);
 writeFileSync(new URL("dist/debug-page.json", root), JSON.stringify(Object.fromEntries(files)));
 

@@ -6,6 +6,7 @@ import {
   onAbort,
   RecentMap,
   retryAfterOf,
+  unlessAborted,
   type Clock,
   type Logger,
   type Metrics,
@@ -176,7 +177,9 @@ export class Controller {
     return this.#cachesTried.promise;
   }
 
-  stop(): void {
+  /** Call once `stopping` has fired. It waits for the runs in progress, unless they have been aborted. */
+  async stop(): Promise<void> {
+    await unlessAborted(this.#scheduler.queue.stop(), this.#host.halted);
     this.#unsubscribe();
     this.sources.stop();
     this.#metrics.stop();

@@ -36,7 +36,7 @@ export class RunLog {
   }
 
   /** The history of one controller, which `close` forgets. */
-  open(controller: string, kind: string): RunHistory & { close(): void } {
+  open(controller: string, kind: string): RunHistory & { readonly close: () => void } {
     const byKey = new Map<string, KeyRuns>();
     this.#controllers.set(controller, { kind, byKey });
     let isOpen = true;

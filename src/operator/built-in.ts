@@ -1,15 +1,15 @@
-import { debugService } from "./debug/service.ts";
 import { statusMapOf, type OperatorOptions } from "./options.ts";
 import { permissionService } from "./rbac/permission-check.ts";
-import type { Service } from "./service.ts";
+import type { OperatorService } from "./service.ts";
 import { cacheHealthService } from "./services/cache-health.ts";
-import { endpointsService } from "./services/endpoints.ts";
+import { debugPageService, endpointsService } from "./services/endpoints.ts";
 import { eventsService } from "./services/events.ts";
-import { elected, unelected, type OwnershipScheme } from "./services/leadership.ts";
+import { elected, unelected } from "./services/leadership.ts";
 import { metricsService } from "./services/metrics.ts";
 import { logLevelService } from "./services/settings.ts";
 import { sharded } from "./services/sharding.ts";
 import { statusReportService } from "./services/status-report.ts";
+import type { Ownerships } from "./shared-resources.ts";
 
 /**
  * All the services of an operator with these options, around those that its user has declared.
@@ -18,28 +18,24 @@ import { statusReportService } from "./services/status-report.ts";
  */
 export function assemble(
   options: OperatorOptions,
-  declared: readonly Service[],
-): { services: Service[]; scheme: OwnershipScheme } {
+  declared: readonly OperatorService[],
+): { services: OperatorService[]; ownerships: Ownerships } {
   const hasStatusMap = statusMapOf(options, "default") !== undefined;
   const own = [...declared, ...(hasStatusMap ? [statusReportService] : [])];
-  const isPerTerm = ({ stage }: Service): boolean =>
-    stage === "leader" && Boolean(options.sharding);
-  const scheme = options.sharding
-    ? sharded(own.filter(isPerTerm))
-    : options.leaderElection
-      ? elected()
-      : unelected();
-  const services: Service[] = [
+  const ofLeader = own.filter(({ stage }) => stage === "leader");
+  const schemeFor = options.sharding ? sharded : options.leaderElection ? elected : unelected;
+  const scheme = schemeFor(ofLeader);
+  const services: OperatorService[] = [
     metricsService,
     endpointsService,
     eventsService,
     permissionService(() => services),
     cacheHealthService,
     ...(options.logLevelMap ? [logLevelService(options.logLevelMap)] : []),
-    ...(options.debug ? [debugService(options.debug)] : []),
-    ...own.filter((service) => !isPerTerm(service)),
+    ...(options.debug ? [debugPageService] : []),
+    ...own.filter((service) => !ofLeader.includes(service)),
     // Last, so that the replica's tasks have been started by the time that the campaign begins.
     ...scheme.services,
   ];
-  return { services, scheme };
+  return { services, ownerships: scheme.ownerships };
 }

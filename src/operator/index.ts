@@ -8,7 +8,7 @@ export {
 export { createOperator } from "./operator.ts";
 export type { OperatorOptions, OperatorOverrides, Permission } from "./options.ts";
 export { defaultNamespace, type RbacObject } from "./rbac/objects.ts";
-export { inBackground, type ServiceHost } from "./service.ts";
+export type { ServiceHost } from "./service.ts";
 export type { TaskContext } from "./services/tasks.ts";
 export { webhookService } from "./services/webhooks.ts";
 export type { SharedResources } from "./shared-resources.ts";

@@ -1,7 +1,16 @@
 import type { ControllerInspection } from "../controller/index.ts";
 import type { EventStats } from "../events/index.ts";
-import type { Check } from "./service.ts";
-import type { CacheInspection } from "./services/cache-health.ts";
+import type { Check } from "../lifecycle/index.ts";
+
+export interface CacheInspection {
+  /** The controller, monitor or settings that it serves. */
+  readonly user: string;
+  readonly resource: string;
+  readonly state: "syncing" | "synced" | "stale" | "not-served";
+  readonly objects: number;
+  /** The class of the error that the watch is retrying after. */
+  readonly error: string | undefined;
+}
 
 /** An operator's state as plain data. Errors appear by their class, never their text. */
 export interface Inspection {

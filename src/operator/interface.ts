@@ -15,7 +15,7 @@ import type {
 import type { Inspection } from "./inspection.ts";
 import type { OperatorOverrides } from "./options.ts";
 import type { RbacObject } from "./rbac/objects.ts";
-import type { Service } from "./service.ts";
+import type { OperatorService } from "./service.ts";
 import type { OperatorMonitorOptions, TaskOptions } from "./services/tasks.ts";
 import type { SharedResources } from "./shared-resources.ts";
 
@@ -135,7 +135,7 @@ export interface OperatorInternals {
   readonly running: SharedResources | undefined;
   /** The kinds that it controls, admits or converts. */
   readonly served: readonly Kind[];
-  readonly addService: (service: Service) => void;
+  readonly addService: (service: OperatorService) => void;
 }
 
 export const internals = Symbol.for("keelson.internals");

@@ -9,6 +9,7 @@ export class Loggers {
   readonly root: Logger;
   /** By their key in the log-level map, each with the level that it had at first. */
   readonly #all = new Map<string, { logger: Logger; level: string | undefined }>();
+  #levels: Record<string, string> | undefined;
 
   constructor(options: OperatorOptions) {
     this.root = (options.logger ?? createLogger()).child({ operator: options.name });
@@ -16,25 +17,31 @@ export class Loggers {
     this.#all.set("level", { logger: this.root, level: this.root.level });
   }
 
-  addController(name: string, parent = this.root): Logger {
+  addController(name: string, parent = this.root): { logger: Logger; remove: () => void } {
     const logger = parent.child({ controller: name });
-    this.#all.set(`level.${name}`, { logger, level: logger.level });
-    return logger;
+    const key = `level.${name}`;
+    // A child begins with its parent's present level, which may be the map's.
+    const level = parent === this.root ? this.#all.get("level")!.level : logger.level;
+    this.#all.set(key, { logger, level });
+    if (this.#levels !== undefined) this.#setLevels(this.#levels);
+    return { logger, remove: () => void this.#all.delete(key) };
   }
 
   /** Settings that set the levels whenever they change. A level that is removed is restored. */
-  following(place: { name: string; namespace?: string | undefined }): LiveSettings<unknown> {
+  following(map: { name: string; namespace?: string | undefined }): LiveSettings<unknown> {
     const settings = new LiveSettings({
-      ...place,
+      ...map,
       defaults: {},
       parse: (data) => this.#levelsIn(data),
     });
-    settings.subscribe(() => {
-      for (const [key, { logger, level }] of this.#all) {
-        logger.level = settings.current[key] ?? settings.current.level ?? level ?? "info";
-      }
-    });
+    settings.subscribe(() => this.#setLevels(settings.current));
     return settings;
+  }
+
+  #setLevels(levels: Record<string, string>): void {
+    this.#levels = levels;
+    for (const [key, { logger, level }] of this.#all)
+      logger.level = levels[key] ?? levels.level ?? level ?? "info";
   }
 
   /** A value that is no level is left out, so that a slip in the map stops nothing. */

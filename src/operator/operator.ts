@@ -21,7 +21,7 @@ import { Loggers } from "./loggers.ts";
 import { Manager } from "./manager.ts";
 import { checkOperatorOptions, withOverrides, type OperatorOptions } from "./options.ts";
 import { requirementsOf } from "./requirements.ts";
-import type { Service } from "./service.ts";
+import type { OperatorService } from "./service.ts";
 import { controllerService } from "./services/controllers.ts";
 import { settingsService } from "./services/settings.ts";
 import { monitorService, taskService, type OperatorMonitorOptions } from "./services/tasks.ts";
@@ -33,7 +33,7 @@ export function createOperator(options: OperatorOptions): Operator {
   checkOperatorOptions(options);
   const names = new Set<string>();
   const settings: LiveSettings<unknown>[] = [];
-  const [controllers, others]: [Service[], Service[]] = [[], []];
+  const [controllers, others]: [OperatorService[], OperatorService[]] = [[], []];
   const jqFilters: { filter: string; user: string }[] = [];
   let isRunning = false;
   let manager: Manager | undefined;
@@ -54,7 +54,7 @@ export function createOperator(options: OperatorOptions): Operator {
       conversion: ofVersions.map(({ conversion }) => conversion),
     };
   };
-  const declared = (): Service[] => [
+  const declared = (): OperatorService[] => [
     ...(admission.length + versioned.size > 0 ? [webhookService(webhooks())] : []),
     ...controllers,
     ...others,
@@ -133,19 +133,13 @@ export function createOperator(options: OperatorOptions): Operator {
     async run({ signal, ...overrides } = {}) {
       if (isRunning) throw new Error("The operator is running already");
       const merged = withOverrides(options, overrides);
-      const {
-        services,
-        scheme: { ownership, shards },
-      } = assemble(merged, declared());
+      const { services, ownerships } = assemble(merged, declared());
       isRunning = true;
       try {
         // Here and not in the monitors, so that a standby fails too.
         if (jqFilters.length > 0) await checkJqFilters(jqFilters);
         await withClient(merged, (client, loggers) => {
-          manager = new Manager(
-            services,
-            sharedResources(merged, { client, loggers, ownership, shards }),
-          );
+          manager = new Manager(services, sharedResources(merged, { client, loggers, ownerships }));
           return manager.run(signal);
         });
       } finally {
@@ -167,6 +161,7 @@ export function createOperator(options: OperatorOptions): Operator {
       if (manager === undefined) return { state: "unknown", runs: [] };
       const { controllers: running, runLog } = manager.shared;
       const found = running
+        .all()
         .filter(({ declaration }) => controller === undefined || declaration.name === controller)
         .map((each) => {
           const text =

@@ -11,11 +11,11 @@ import { defaultShutdownTimeoutMs, type OperatorOptions } from "./options.ts";
 import { grantsOf } from "./rbac/grants.ts";
 import { rbacName, rbacObjects } from "./rbac/objects.ts";
 import { warningsOf } from "./rbac/permission-check.ts";
-import type { Service } from "./service.ts";
+import type { OperatorService } from "./service.ts";
 import { placementFor } from "./services/webhooks.ts";
 
 export function requirementsOf(
-  { services, webhooks }: { services: readonly Service[]; webhooks: Webhooks },
+  { services, webhooks }: { services: readonly OperatorService[]; webhooks: Webhooks },
   {
     options,
     namespace,

@@ -2,7 +2,6 @@ import {
   combineMetrics,
   createRegistry,
   prometheusMetrics,
-  type Clock,
   type Logger,
   type Metrics,
   type MetricsRegistry,
@@ -13,21 +12,14 @@ import { clusterOf, type Cluster } from "../cluster/index.ts";
 import type { Controller } from "../controller/index.ts";
 import { RunLog } from "../diagnostics/index.ts";
 import { createEventPipeline, type EventPipeline, type EventRecorder } from "../events/index.ts";
-import { Registry } from "../lifecycle/index.ts";
+import { Registry, type Deadline, type Page } from "../lifecycle/index.ts";
 import type { KeyOwnership } from "../queue/index.ts";
-import type { Shards } from "../sharding/index.ts";
 import type { Loggers } from "./loggers.ts";
-import type { OperatorOptions } from "./options.ts";
-import type { Routes } from "./services/endpoints.ts";
+import { defaultShutdownTimeoutMs, type OperatorOptions } from "./options.ts";
 import { loadTelemetry, type Telemetry } from "./telemetry.ts";
 
-/** What all the services of one run of an operator use. Making it starts nothing. */
-export interface SharedResources {
-  readonly options: OperatorOptions;
-  readonly cluster: Cluster;
-  /** The client that the operator was given, with any scope that it has. */
-  readonly client: ApiClient;
-  readonly clock: Clock;
+/** Where a service says what it does. */
+interface Reporting {
   readonly loggers: Loggers;
   readonly logger: Logger;
   readonly registry: MetricsRegistry | undefined;
@@ -35,46 +27,60 @@ export interface SharedResources {
   readonly telemetry: Telemetry;
   readonly events: EventPipeline;
   readonly recorder: EventRecorder;
-  /** The leader's: all keys or none. */
-  readonly ownership: KeyOwnership;
-  readonly shards: Shards | undefined;
-  /** Services add their caches here, which puts them into readiness, metrics and `inspect()`. */
-  readonly caches: Registry<UsedView>;
-  readonly controllers: Controller[];
   readonly runLog: RunLog;
-  /** Further routes of the metrics port. A service adds them when it is created. */
-  readonly pages: Routes;
-  /**
-   * The resources whose conversion this operator serves. A Pod that is not ready gets no calls, and
-   * without them these cannot be listed. So readiness must not wait for their caches.
-   */
-  readonly converted: Set<string>;
+}
+
+/** What services announce to each other, each entry for as long as its service is there. */
+interface Registries {
+  /** A cache that is here counts for readiness, metrics and `inspect()`. */
+  readonly caches: Registry<UsedView>;
+  readonly controllers: Registry<Controller>;
+  readonly pages: Registry<Page>;
+  /** The resources whose conversion this operator serves. */
+  readonly conversions: Registry<string>;
+}
+
+/** Which keys this replica works on. The two are the same without sharding. */
+export interface Ownerships {
+  /** All keys or none. */
+  readonly asLeader: KeyOwnership;
+  readonly asReplica: KeyOwnership;
+}
+
+/** Making it starts nothing, and no service changes it but through a registry. */
+export interface SharedResources extends Reporting, Registries, Deadline {
+  readonly options: OperatorOptions;
+  readonly cluster: Cluster;
+  /** The client that the operator was given. During a term of leadership, it is fenced by that term. */
+  readonly client: ApiClient;
+  readonly ownerships: Ownerships;
 }
 
 export function sharedResources(
   options: OperatorOptions,
-  given: Pick<SharedResources, "client" | "loggers" | "ownership" | "shards">,
+  given: Pick<SharedResources, "client" | "loggers" | "ownerships">,
 ): SharedResources {
   const { client, loggers } = given;
   const cluster = clusterOf(client);
-  const { clock = cluster.clock } = options;
+  const { clock = cluster.clock, shutdownTimeoutMs = defaultShutdownTimeoutMs } = options;
   const logger = loggers.root;
   const telemetry = loadTelemetry(logger);
   const registry = options.metrics && (options.metrics.registry ?? createRegistry());
   const metrics = combineMetrics([prometheusMetrics(registry), telemetry.metrics]);
   const events = options.events ?? createEventPipeline({ client, clock, logger });
   const recorder = events.recorder({ component: options.name });
-  const reporting = { logger, registry, metrics, telemetry, events, recorder };
+  const runLog = new RunLog(options.debug ? 20_000 : 1_000);
+  const reporting = { logger, registry, metrics, telemetry, events, recorder, runLog };
   return {
     ...given,
     ...reporting,
     options,
     cluster,
     clock,
+    shutdownTimeoutMs,
     caches: new Registry(),
-    controllers: [],
-    pages: new Map(),
-    runLog: new RunLog(options.debug ? 20_000 : 1_000),
-    converted: new Set(),
+    controllers: new Registry(),
+    pages: new Registry(),
+    conversions: new Registry(),
   };
 }

@@ -16,6 +16,8 @@ export interface KeyOwnership {
   /** Whether another replica may have worked on a key before this one won it. */
   readonly isShared: boolean;
   readonly ownsAny: boolean;
+  /** Whether it waits for keys that are its share. */
+  readonly isMoving?: boolean;
   /** Whether a run of the key may start. */
   owns(key: string): boolean;
   /** The replica that works on the key, where that differs from key to key. */

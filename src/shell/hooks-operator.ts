@@ -2,13 +2,8 @@ import { mkdirSync } from "node:fs";
 import { resolve } from "node:path";
 import * as dependencies from "#dependencies";
 import { sleep, type Logger, type LogLevel } from "../base/index.ts";
-import {
-  createOperator,
-  inBackground,
-  internalsOf,
-  webhookService,
-  type Operator,
-} from "../operator/index.ts";
+import { inBackground, type PageResponse } from "../lifecycle/index.ts";
+import { createOperator, internalsOf, webhookService, type Operator } from "../operator/index.ts";
 import { loadHooks } from "./config/discover.ts";
 import { Dispatcher } from "./queues/dispatcher.ts";
 import { BindingWatch } from "./queues/watches.ts";
@@ -65,15 +60,12 @@ export async function hooksOperator(
         metrics,
         runner: new HookRunner({ ...settings, ...host, tmpDir, metrics, hookMetrics }),
       };
-      host.pages.set("/", () => ({
-        code: 200,
-        body: "Keelson runs shell-operator's hooks. See /metrics, /metrics/hooks, /healthz and /readyz\n",
-      }));
-      host.pages.set("/metrics/hooks", () => ({
-        code: 200,
-        body: hookMetrics.text(),
-        contentType: "text/plain; version=0.0.4; charset=utf-8",
-      }));
+      const body =
+        "Keelson runs shell-operator's hooks. See /metrics, /metrics/hooks, /healthz and /readyz\n";
+      host.untilStop(host.pages.add({ port: "metrics", path: "/", respond: () => ({ body }) }));
+      const headers = { "content-type": "text/plain; version=0.0.4; charset=utf-8" };
+      const respond = (): PageResponse => ({ body: hookMetrics.text(), headers });
+      host.untilStop(host.pages.add({ port: "metrics", path: "/metrics/hooks", respond }));
       metrics.collect("kube_snapshot_objects", {
         labels: ["hook", "binding", "queue"],
         read: () => watches.map(({ labels, stats }) => [labels, stats?.count ?? 0]),

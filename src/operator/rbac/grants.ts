@@ -2,7 +2,7 @@ import type { Selection } from "../../cache/index.ts";
 import { EventsV1Event, Namespace } from "../../kinds/index.ts";
 import { groupOf, type Kind } from "../../resource/index.ts";
 import type { OperatorOptions, Permission } from "../options.ts";
-import type { Service } from "../service.ts";
+import type { OperatorService } from "../service.ts";
 
 /** One verb on one resource. Without a namespace it is cluster-wide. */
 export interface Grant {
@@ -16,7 +16,7 @@ export interface Grant {
 
 /** The least that an operator's services need, in a stable order. */
 export function grantsOf(
-  services: readonly Service[],
+  services: readonly OperatorService[],
   deployment: { options: OperatorOptions; namespace: string },
 ): Grant[] {
   const needs = services.flatMap((service) => service.permissions?.(deployment) ?? []);

@@ -11,8 +11,9 @@ import {
 } from "../../base/index.ts";
 import { isApiError, isTransient, type Client } from "../../client/index.ts";
 import { SelfSubjectAccessReview, SelfSubjectReview } from "../../kinds/index.ts";
+import { inBackground } from "../../lifecycle/index.ts";
 import { toYaml } from "../../yaml/index.ts";
-import { inBackground, type Service } from "../service.ts";
+import type { OperatorService } from "../service.ts";
 import { grantsOf, type Grant } from "./grants.ts";
 import { rbacObjects, subjectOf } from "./objects.ts";
 
@@ -30,7 +31,7 @@ const reviewsAtATime = 8;
 const stillMissing = new Error("A permission is missing");
 
 /** Checks what all the services need, and declares what the user's own code does. */
-export function permissionService(all: () => readonly Service[]): Service {
+export function permissionService(all: () => readonly OperatorService[]): OperatorService {
   return {
     stage: "servers",
     permissions: ({ options: { permissions = [], namespaces } }) =>
@@ -58,7 +59,7 @@ export function permissionService(all: () => readonly Service[]): Service {
   };
 }
 
-export function warningsOf(services: readonly Service[]): string[] {
+export function warningsOf(services: readonly OperatorService[]): string[] {
   return [...new Set(services.flatMap(({ warnings = [] }) => warnings))];
 }
 

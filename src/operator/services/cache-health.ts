@@ -1,37 +1,27 @@
 import type { UsedView } from "../../cache/index.ts";
 import { classOf, isApiError, isTransient } from "../../client/index.ts";
+import type { Check } from "../../lifecycle/index.ts";
 import { resourceName } from "../../resource/index.ts";
-import type { Check, Service } from "../service.ts";
-
-export interface CacheInspection {
-  /** The controller, monitor or settings that it serves. */
-  readonly user: string;
-  readonly resource: string;
-  readonly state: "syncing" | "synced" | "stale" | "not-served";
-  readonly objects: number;
-  /** The class of the error that the watch is retrying after. */
-  readonly error: string | undefined;
-}
+import type { CacheInspection } from "../inspection.ts";
+import type { OperatorService } from "../service.ts";
 
 /** Reports on the caches of all the other services. */
-export const cacheHealthService: Service = {
+export const cacheHealthService: OperatorService = {
   stage: "servers",
-  create({ caches, converted, cluster, options }) {
+  create({ caches, conversions, cluster, options }) {
     const { staleAfterMs = 30_000 } = options.health ?? {};
     // A cache notes its problems by the client's clock, which may not be the operator's.
     const { clock } = cluster;
     const inspect = (cache: UsedView): CacheInspection =>
       inspectCache(cache, { now: clock.now(), staleAfterMs });
+    // A Pod that is not ready gets no calls to convert, and without them such a kind cannot be listed.
+    const isWaitedFor = ({ view }: UsedView): boolean =>
+      !view.isServed || !conversions.all().includes(resourceName(view.selection.kind));
     return {
       checks: (probe) =>
-        probe === "readiness"
-          ? caches
-              .all()
-              .filter(
-                ({ view }) => !view.isServed || !converted.has(resourceName(view.selection.kind)),
-              )
-              .map((each) => cacheCheck(inspect(each), each.isOptional))
-          : [],
+        (probe === "readiness" ? caches.all() : [])
+          .filter(isWaitedFor)
+          .map((each) => cacheCheck(inspect(each), each.isOptional)),
       inspect: () => ({ caches: caches.all().map(inspect) }),
     };
   },

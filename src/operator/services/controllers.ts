@@ -1,15 +1,16 @@
 import * as builtIn from "../../kinds/index.ts";
-import { callAll } from "../../base/index.ts";
+import { callAll, metricsUntil, sharedAbortController } from "../../base/index.ts";
 import { deletionMarkerKind } from "../../children/index.ts";
 import { Controller, isUnselective, type Declaration } from "../../controller/index.ts";
+import type { Check } from "../../lifecycle/index.ts";
 import { selectionFor } from "../../reads/index.ts";
 import { groupOf, kindId } from "../../resource/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";
 import { labelsOf, type Permission } from "../options.ts";
 import { eventNeeds, watchNeeds } from "../rbac/grants.ts";
-import type { Check, Service, ServiceHost } from "../service.ts";
+import type { OperatorService, ServiceHost } from "../service.ts";
 
-export interface ControllerService extends Service {
+export interface ControllerService extends OperatorService {
   /** Does nothing unless the operator is running. */
   enqueue(key: string): void;
 }
@@ -28,20 +29,22 @@ export function controllerService(
     permissions: ({ options }) => controllerNeeds(declaration, options.namespaces),
     enqueue: (key) => current?.enqueue(key, "enqueued"),
     create(host) {
-      const controller = (current = createController(declaration, host));
-      host.controllers.push(controller);
+      const removal = sharedAbortController();
+      const controller = createController(declaration, {
+        ...host,
+        metrics: metricsUntil(host.metrics, removal.signal),
+      });
+      current = controller;
+      host.untilStop(host.controllers.add(controller));
       const { stuckAfterMs = 120_000 } = host.options.health ?? {};
-      const unsubscribe = callAll(
-        allSettings.map((settings) =>
-          settings.subscribe(() => controller.settingsChanged(settings)),
-        ),
-      );
+      for (const settings of allSettings)
+        host.untilStop(settings.subscribe(() => controller.settingsChanged(settings)));
       return {
         start: () => controller.start(),
-        stop() {
+        async stop({ isRemoved }) {
           current = undefined;
-          unsubscribe();
-          controller.stop();
+          await controller.stop();
+          if (isRemoved) removal.abort();
         },
         checks: (probe) => (probe === "liveness" ? [workerCheck(controller, stuckAfterMs)] : []),
         inspect: () => ({ controllers: [controller.inspect()] }),
@@ -52,16 +55,19 @@ export function controllerService(
 
 function createController(declaration: Declaration, host: ServiceHost): Controller {
   const { name, options: own } = declaration;
-  const { options } = host;
+  const { options, ownerships } = host;
+  const history = host.runLog.open(name, declaration.kind.kind);
+  const { logger, remove } = host.loggers.addController(name, own.logger);
+  host.untilStop(callAll([history.close, remove]));
   return new Controller(declaration, {
     ...host,
-    ownership: (own.sharded !== false && host.shards) || host.ownership,
+    ownership: own.sharded === false ? ownerships.asLeader : ownerships.asReplica,
     namespaces: options.namespaces,
-    history: host.runLog.open(name, declaration.kind.kind),
+    history,
     labels: labelsOf(options),
     tracer: host.telemetry.tracer,
     fieldManager: `${options.name}/${name}`,
-    logger: host.loggers.addController(name, own.logger),
+    logger,
     recorder: own.recorder ?? host.recorder,
     stats: own.stats ?? options.stats,
   });

@@ -1,121 +1,48 @@
-import { once } from "node:events";
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
-import { logError, messageOf, type Logger } from "../../base/index.ts";
-import type { Check, Service, ServiceHost } from "../service.ts";
+import { DebugData, debugPages } from "../../diagnostics/index.ts";
+import type { Check, PageRequest, PageResponse } from "../../lifecycle/index.ts";
+import { PageServer } from "../page-server.ts";
+import type { OperatorService } from "../service.ts";
 
-interface Page {
-  readonly code: number;
-  readonly body: string;
-  readonly contentType?: string;
-}
+const probes = {
+  "/healthz": "liveness",
+  "/readyz": "readiness",
+  "/readyz/webhooks": "routing",
+} as const;
 
-export type Routes = Map<string, (query: URLSearchParams) => Page | Promise<Page>>;
-
-export const endpointsService: Service = {
+/** Opens the plain HTTP ports. They serve health, metrics, and the pages that other services add. */
+export const endpointsService: OperatorService = {
   stage: "servers",
   create(host) {
-    const endpoints = new Endpoints(host.logger);
+    const { options, pages, registry, checks, untilStop } = host;
+    for (const [path, probe] of Object.entries(probes)) {
+      const respond = (request: PageRequest): PageResponse => checkPage(checks(probe), request);
+      untilStop(pages.add({ port: "health", path, respond }));
+    }
+    if (registry !== undefined) {
+      const headers = { "content-type": registry.contentType };
+      const respond = async (): Promise<PageResponse> => ({
+        body: await registry.metrics(),
+        headers,
+      });
+      untilStop(pages.add({ port: "metrics", path: "/metrics", respond }));
+    }
+    const server = new PageServer(host);
     return {
-      start: () => endpoints.open(host),
-      stop: () => endpoints.close(),
-      inspect: () => ({ ports: { ...endpoints.ports } }),
+      async start() {
+        const { health, metrics, debug } = options;
+        if (health !== undefined) await server.listen("health", health);
+        if (metrics?.port !== undefined)
+          await server.listen("metrics", { ...metrics, port: metrics.port });
+        if (debug !== undefined) await server.listen("debug", { ...debug, host: "127.0.0.1" });
+      },
+      stop: () => server.close(),
+      inspect: () => ({ ports: server.ports }),
     };
   },
 };
 
-/** The operator's HTTP servers. Health and metrics may share a port. */
-class Endpoints {
-  readonly ports: { health?: number; metrics?: number } = {};
-  readonly #servers = new Map<string, { server: Server; routes: Routes }>();
-
-  readonly #logger: Logger;
-
-  constructor(logger: Logger) {
-    this.#logger = logger;
-  }
-
-  async open({
-    options: { health, metrics },
-    registry,
-    checks,
-    pages,
-  }: ServiceHost): Promise<void> {
-    if (health !== undefined) {
-      const routes = await this.#listen("health", health);
-      routes.set("/healthz", (query) => checkPage(checks("liveness"), query));
-      routes.set("/readyz", (query) => checkPage(checks("readiness"), query));
-      routes.set("/readyz/webhooks", (query) => checkPage(checks("routing"), query));
-    }
-    if (metrics?.port !== undefined && registry !== undefined) {
-      const routes = await this.#listen("metrics", { ...metrics, port: metrics.port });
-      for (const [path, page] of pages) routes.set(path, page);
-      routes.set("/metrics", async () => ({
-        code: 200,
-        body: await registry.metrics(),
-        contentType: registry.contentType,
-      }));
-    }
-  }
-
-  async close(): Promise<void> {
-    for (const { server } of this.#servers.values()) {
-      const closed = new Promise((resolve) => server.close(resolve));
-      server.closeAllConnections();
-      await closed;
-    }
-  }
-
-  async #listen(
-    purpose: "health" | "metrics",
-    { port, host }: { port: number; host?: string | undefined },
-  ): Promise<Routes> {
-    const address = `${host ?? ""}:${port}`;
-    let listening = this.#servers.get(address);
-    if (listening === undefined) {
-      const routes: Routes = new Map();
-      const server = createServer(
-        (request, response) => void serve(routes, { request, response, logger: this.#logger }),
-      );
-      await once(server.listen({ port, host }), "listening").catch((cause: unknown) => {
-        throw new Error(
-          `Cannot serve ${purpose}: ${messageOf(cause)}. Choose another ${purpose} port`,
-          { cause },
-        );
-      });
-      this.#servers.set(address, (listening = { server, routes }));
-    }
-    this.ports[purpose] = (listening.server.address() as AddressInfo).port;
-    return listening.routes;
-  }
-}
-
-async function serve(
-  routes: Routes,
-  {
-    request,
-    response,
-    logger,
-  }: { request: IncomingMessage; response: ServerResponse; logger: Logger },
-): Promise<void> {
-  const [path = "", query] = (request.url ?? "").split("?");
-  let page: Page = {
-    code: 404,
-    body: `Not found. This port serves: ${[...routes.keys()].join(", ")}\n`,
-  };
-  try {
-    page = (await routes.get(path)?.(new URLSearchParams(query))) ?? page;
-  } catch (err) {
-    logError(logger, { err }, `Serving ${path} failed`);
-    page = { code: 500, body: "A collector of the registry failed. The log has its error\n" };
-  }
-  response
-    .writeHead(page.code, { "content-type": page.contentType ?? "text/plain; charset=utf-8" })
-    .end(page.body);
-}
-
 /** In the API server's own format. Failed checks are always named. */
-function checkPage(checks: readonly Check[], query: URLSearchParams): Page {
+function checkPage(checks: readonly Check[], { query }: PageRequest): PageResponse {
   const isOk = checks.every(({ problem }) => problem === undefined);
   const lines = checks
     .filter(({ problem }) => problem !== undefined || query.has("verbose"))
@@ -124,3 +51,13 @@ function checkPage(checks: readonly Check[], query: URLSearchParams): Page {
     );
   return { code: isOk ? 200 : 503, body: `${lines.join("")}${isOk ? "ok" : "failed"}\n` };
 }
+
+/** The page that shows objects and their runs. */
+export const debugPageService: OperatorService = {
+  stage: "servers",
+  create(host) {
+    const data = new DebugData({ ...host, name: host.options.name });
+    for (const page of debugPages(data)) host.untilStop(host.pages.add(page));
+    return { stop: data.stop };
+  },
+};

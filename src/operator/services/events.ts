@@ -1,9 +1,9 @@
-import type { Service } from "../service.ts";
+import type { OperatorService } from "../service.ts";
 
 const flushMs = 5_000;
 
 /** The Event pipeline starts by itself. This flushes it, and closes it unless it is the user's own. */
-export const eventsService: Service = {
+export const eventsService: OperatorService = {
   stage: "servers",
   create: ({ events, options }) => ({
     async stop() {

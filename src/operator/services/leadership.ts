@@ -2,76 +2,44 @@ import { onAbort, type MetricSpec } from "../../base/index.ts";
 import { classOf } from "../../client/index.ts";
 import { Candidate, leaseAccess, type Term } from "../../election/index.ts";
 import { Lease } from "../../kinds/index.ts";
-import type { KeyOwnership, OwnershipListener } from "../../queue/index.ts";
-import type { Shards } from "../../sharding/index.ts";
 import { electionOf } from "../options.ts";
 import { singleObjectNeeds } from "../rbac/grants.ts";
-import type { Service } from "../service.ts";
-
-/** Owns every key or none. With a term of leadership, it allows writes only while that lasts. */
-export class AllKeys implements KeyOwnership {
-  readonly isShared: boolean;
-  ownsAny = false;
-  term: Term | undefined;
-  readonly #listeners = new Set<OwnershipListener>();
-
-  constructor({ isShared }: { isShared: boolean }) {
-    this.isShared = isShared;
-  }
-
-  owns(): boolean {
-    return this.ownsAny;
-  }
-
-  assertMayWrite(): void {
-    this.term?.assertCurrent();
-  }
-
-  subscribe(listener: OwnershipListener): () => void {
-    this.#listeners.add(listener);
-    return () => void this.#listeners.delete(listener);
-  }
-
-  win(): void {
-    this.ownsAny = true;
-    for (const listener of this.#listeners) listener.onWon(() => true);
-  }
-
-  async lose(reason?: unknown): Promise<void> {
-    this.ownsAny = false;
-    await Promise.all([...this.#listeners].map((listener) => listener.onLost(() => true, reason)));
-  }
-}
+import type { OperatorService } from "../service.ts";
+import type { Ownerships } from "../shared-resources.ts";
+import { AllKeys, beginTerm, needsOfTerms, type LeaderWork } from "./terms.ts";
 
 /** A way to own keys, and the services that make it win and lose them. */
 export interface OwnershipScheme {
-  /** The leader's: all keys or none. */
-  readonly ownership: KeyOwnership;
-  readonly shards?: Shards;
-  readonly services: readonly Service[];
+  readonly ownerships: Ownerships;
+  readonly services: readonly OperatorService[];
 }
 
-/** The controllers work during the leader stage, whose stop waits for their runs in progress. */
-function workService(ownership: AllKeys): Service {
+export function unelected(services: readonly OperatorService[]): OwnershipScheme {
+  const keys = new AllKeys({ isShared: false });
+  const work = onlyTerm({ keys, services }, () => undefined);
+  return { ownerships: { asLeader: keys, asReplica: keys }, services: [work] };
+}
+
+function onlyTerm(work: LeaderWork, termOf: () => Term | undefined): OperatorService {
   return {
-    stage: "leader",
-    create: () => ({ start: () => ownership.win(), stop: () => ownership.lose() }),
+    ...needsOfTerms(work),
+    create: (host) => ({
+      async start() {
+        await beginTerm(termOf(), { ...work, host });
+      },
+    }),
   };
-}
-
-export function unelected(): OwnershipScheme {
-  const ownership = new AllKeys({ isShared: false });
-  return { ownership, services: [workService(ownership)] };
 }
 
 /**
  * The election is two services. `campaign` takes the Lease at the end of the stage `replica`. `lease`
  * releases it in the stage `servers`, since it must be renewed until all work has stopped.
  */
-export function elected(): OwnershipScheme {
-  const ownership = new AllKeys({ isShared: true });
+export function elected(services: readonly OperatorService[]): OwnershipScheme {
+  const keys = new AllKeys({ isShared: true });
+  let term: Term | undefined;
   let candidate: Candidate;
-  const lease: Service = {
+  const lease: OperatorService = {
     stage: "servers",
     permissions: ({ options, namespace }) =>
       singleObjectNeeds(Lease, {
@@ -105,17 +73,21 @@ export function elected(): OwnershipScheme {
       };
     },
   };
-  const campaign: Service = {
+  const campaign: OperatorService = {
     stage: "replica",
-    create: ({ stopping, halt }) => ({
+    create: ({ stopping, fail, group }) => ({
       async start() {
-        const term = (ownership.term = await candidate.campaign(stopping));
+        term = await candidate.campaign(stopping);
         // Another replica may be leading already, so there is no time to finish anything.
-        onAbort(term?.signal, () => halt(term?.signal.reason));
+        onAbort(term?.signal, () => {
+          fail(term?.signal.reason);
+          group.halt(term?.signal.reason);
+        });
       },
     }),
   };
-  return { ownership, services: [lease, campaign, workService(ownership)] };
+  const work = onlyTerm({ keys, services }, () => term);
+  return { ownerships: { asLeader: keys, asReplica: keys }, services: [lease, campaign, work] };
 }
 
 export const leaderMetric: MetricSpec = {

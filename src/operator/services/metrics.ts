@@ -3,10 +3,10 @@ import type { Informer } from "../../cache/index.ts";
 import type { Cluster } from "../../cluster/index.ts";
 import { collectEventMetrics, registryOf } from "../../events/index.ts";
 import { resourceName } from "../../resource/index.ts";
-import type { Service, ServiceHost } from "../service.ts";
+import type { OperatorService, ServiceHost } from "../service.ts";
 
 /** The metrics of the operator as a whole. The stop takes them out of the registry. */
-export const metricsService: Service = {
+export const metricsService: OperatorService = {
   stage: "servers",
   create(host) {
     const { events, registry, metrics, telemetry } = host;

@@ -1,11 +1,12 @@
 import { deferred, onAbort, settlesWithin } from "../../base/index.ts";
 import { ConfigMap } from "../../kinds/index.ts";
+import { inBackground, type RunningService } from "../../lifecycle/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";
 import type { OperatorOptions, Permission } from "../options.ts";
 import { singleObjectNeeds } from "../rbac/grants.ts";
-import { inBackground, type RunningService, type Service, type ServiceHost } from "../service.ts";
+import type { OperatorService, ServiceHost } from "../service.ts";
 
-export function settingsService(settings: LiveSettings<unknown>): Service {
+export function settingsService(settings: LiveSettings<unknown>): OperatorService {
   return {
     stage: "settings",
     permissions: ({ namespace }) => followingNeeds(settings.options, namespace),
@@ -13,7 +14,9 @@ export function settingsService(settings: LiveSettings<unknown>): Service {
   };
 }
 
-export function logLevelService(place: NonNullable<OperatorOptions["logLevelMap"]>): Service {
+export function logLevelService(
+  place: NonNullable<OperatorOptions["logLevelMap"]>,
+): OperatorService {
   return {
     stage: "settings",
     permissions: ({ namespace }) => followingNeeds(place, namespace),

@@ -1,23 +1,23 @@
-import { callAll, deferred, onAbort } from "../../base/index.ts";
+import { aborted, callAll } from "../../base/index.ts";
 import { classOf } from "../../client/index.ts";
 import type { ElectionSettings, Term } from "../../election/index.ts";
 import { Lease } from "../../kinds/index.ts";
 import { Shards } from "../../sharding/index.ts";
 import { electionOf } from "../options.ts";
 import { singleObjectNeeds } from "../rbac/grants.ts";
-import type { Service, ServiceHost } from "../service.ts";
-import { AllKeys, leaderMetric, type OwnershipScheme } from "./leadership.ts";
+import type { OperatorService } from "../service.ts";
+import { leaderMetric, type OwnershipScheme } from "./leadership.ts";
+import { AllKeys, beginTerm, needsOfTerms } from "./terms.ts";
 
-/**
- * With sharding, a replica goes on when it loses the leadership. So the services of the stage
- * `leader` are made anew for each term, and are no longer the manager's to start.
- */
-export function sharded(leaderServices: readonly Service[]): OwnershipScheme {
-  const [shards, ownership] = [new Shards(), new AllKeys({ isShared: true })];
-  const isLeader = (): boolean => ownership.term?.isCurrent ?? false;
+/** With sharding, a replica goes on when it loses the leadership, and may lead again. */
+export function sharded(services: readonly OperatorService[]): OwnershipScheme {
+  const shards = new Shards();
+  const keys = new AllKeys({ isShared: true });
+  let lastTerm: Term | undefined;
+  const isLeader = (): boolean => lastTerm?.isCurrent ?? false;
   let settings: ElectionSettings;
 
-  const leases: Service = {
+  const leases: OperatorService = {
     stage: "servers",
     permissions: ({ options, namespace }) => {
       const lease = electionOf(options, namespace)!;
@@ -57,17 +57,21 @@ export function sharded(leaderServices: readonly Service[]): OwnershipScheme {
     },
   };
 
-  const work: Service = {
-    stage: "leader",
-    kinds: leaderServices.flatMap(({ kinds = [] }) => kinds),
-    permissions: (deployment) =>
-      leaderServices.flatMap((service) => service.permissions?.(deployment) ?? []),
+  const work: OperatorService = {
+    ...needsOfTerms({ keys, services }),
     create(host) {
+      const lead = async (term: Term): Promise<void> => {
+        if (!term.isCurrent || host.stopping.aborted) return;
+        lastTerm = term;
+        const group = await beginTerm(term, { host, keys, services });
+        await aborted(group.stopping);
+        // The next term waits for this one's work, however long that takes.
+        await group.drain();
+        await group.stop();
+      };
       let terms = Promise.resolve();
       const onLeading = (term: Term): void => {
-        terms = terms
-          .then(() => lead(term, { host, ownership, services: leaderServices }))
-          .catch(host.fail);
+        terms = terms.then(() => lead(term)).catch(host.fail);
       };
       return {
         start: () => shards.join(settings, { ...host, onLeading }),
@@ -77,37 +81,5 @@ export function sharded(leaderServices: readonly Service[]): OwnershipScheme {
       };
     },
   };
-  return { ownership, shards, services: [leases, work] };
-}
-
-/** Runs the leader's work for one term, and resolves when all of it has ended. */
-async function lead(
-  term: Term,
-  {
-    host,
-    ownership,
-    services,
-  }: { host: ServiceHost; ownership: AllKeys; services: readonly Service[] },
-): Promise<void> {
-  if (!term.isCurrent || host.stopping.aborted) return;
-  const ended = deferred();
-  const client = host.client.with({ signal: term.signal, guard: term.assertCurrent });
-  // Work that fails because its term has ended is no failure of the operator.
-  const fail = (error: unknown): void => (term.isCurrent ? host.fail(error) : undefined);
-  const running = services.map((service) => service.create({ ...host, client, fail }));
-  const stopListening = callAll([
-    onAbort(host.stopping, ended.resolve),
-    onAbort(term.signal, ended.resolve),
-    onAbort(term.signal, () => void ownership.lose(term.signal.reason)),
-  ]);
-
-  host.logger.info("This replica has become the leader");
-  ownership.term = term;
-  ownership.win();
-  await Promise.all(running.map(async (service) => service.start?.()));
-  await ended.promise;
-  await Promise.all([
-    ownership.lose(),
-    ...running.map(async (service) => service.stop?.({ isDrained: true })),
-  ]).finally(stopListening);
+  return { ownerships: { asLeader: keys, asReplica: shards }, services: [leases, work] };
 }

@@ -12,13 +12,13 @@ import { createStatusMap } from "../../status-map/index.ts";
 import type { Inspection } from "../inspection.ts";
 import { labelsOf, statusMapOf } from "../options.ts";
 import { singleObjectNeeds } from "../rbac/grants.ts";
-import type { Service, ServiceHost } from "../service.ts";
+import type { OperatorService, ServiceHost } from "../service.ts";
 import { runningTask, type TaskContext } from "./tasks.ts";
 
 const lastWriteMs = 2_000;
 
 /** The leader's task of keeping the status ConfigMap filled. */
-export const statusReportService: Service = {
+export const statusReportService: OperatorService = {
   stage: "leader",
   permissions: ({ options, namespace }) =>
     singleObjectNeeds(ConfigMap, {

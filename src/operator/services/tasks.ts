@@ -9,18 +9,13 @@ import {
 import { parseFilter } from "../../cache/index.ts";
 import type { Client } from "../../client/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
+import { inBackground, type RunningService, type Stage } from "../../lifecycle/index.ts";
 import { LiveMonitor, type MonitorOptions, type MonitorUpdate } from "../../monitor/index.ts";
 import { selectionFor } from "../../reads/index.ts";
 import { resourceName, type Kind } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import { eventNeeds, watchNeeds } from "../rbac/grants.ts";
-import {
-  inBackground,
-  type RunningService,
-  type Service,
-  type ServiceHost,
-  type Stage,
-} from "../service.ts";
+import type { OperatorService, ServiceHost } from "../service.ts";
 
 /** What the function `run` of `operator.task` gets. */
 export interface TaskContext {
@@ -50,7 +45,7 @@ export interface OperatorMonitorOptions<T = unknown, V = unknown> extends Omit<
   readonly onUpdate: (update: MonitorUpdate<T, V>, context: TaskContext) => void | Promise<void>;
 }
 
-export function taskService(task: TaskOptions): Service {
+export function taskService(task: TaskOptions): OperatorService {
   return {
     stage: stageOf(task),
     // A task gets a recorder.
@@ -60,8 +55,8 @@ export function taskService(task: TaskOptions): Service {
 }
 
 /** A monitor is a task too. A missing CRD or permission costs readiness, as it does for a controller. */
-export function monitorService(kind: Kind, given: OperatorMonitorOptions): Service {
-  const { leaderOnly, onUpdate, name = resourceName(kind), ...rest } = given;
+export function monitorService(kind: Kind, given: OperatorMonitorOptions): OperatorService {
+  const { leaderOnly: _leaderOnly, onUpdate, name = resourceName(kind), ...rest } = given;
   const run = async (context: TaskContext, host: ServiceHost): Promise<void> => {
     const { client, signal, log: logger } = context;
     const namespaces = given.namespaces ?? host.options.namespaces;
@@ -86,7 +81,7 @@ export function monitorService(kind: Kind, given: OperatorMonitorOptions): Servi
       ...watchNeeds(selectionFor({ kind, filter: parseFilter(given) }, namespaces)),
       eventNeeds(kind.scope === "Cluster" ? ["default"] : (given.namespaces ?? namespaces)),
     ],
-    create: (host) => runningTask({ name, leaderOnly, run: (context) => run(context, host) }, host),
+    create: (host) => runningTask({ name, run: (context) => run(context, host) }, host),
   };
 }
 
@@ -101,7 +96,6 @@ export function runningTask(task: TaskOptions, host: ServiceHost): RunningServic
     flow: new Flow(),
     fieldManager: host.options.name,
     writes: host.cluster.informers,
-    guard: stageOf(task) === "leader" ? () => host.ownership.assertMayWrite(name) : undefined,
   });
   return inBackground(host, async (signal) => {
     try {

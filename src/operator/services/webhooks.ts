@@ -1,6 +1,7 @@
 import { apiClientOf } from "../../client/index.ts";
 import type { Resource } from "../../crd/index.ts";
 import { CustomResourceDefinition, Deployment, Secret } from "../../kinds/index.ts";
+import type { Check } from "../../lifecycle/index.ts";
 import { selectionFor } from "../../reads/index.ts";
 import { resourceName } from "../../resource/index.ts";
 import {
@@ -16,7 +17,7 @@ import {
 import { labelsOf, type OperatorOptions, type Permission } from "../options.ts";
 import { watchNeeds } from "../rbac/grants.ts";
 import { rbacName } from "../rbac/objects.ts";
-import type { Check, Service } from "../service.ts";
+import type { OperatorService } from "../service.ts";
 import { runningTask, type TaskContext } from "./tasks.ts";
 
 export function placementFor(options: OperatorOptions, namespace: string): Placement {
@@ -32,7 +33,10 @@ export function placementFor(options: OperatorOptions, namespace: string): Place
 type PlacementFor = typeof placementFor;
 
 /** Serves on every replica, and from before any cache starts, since a list may need a conversion. */
-export function webhookService(webhooks: Webhooks, place: PlacementFor = placementFor): Service {
+export function webhookService(
+  webhooks: Webhooks,
+  place: PlacementFor = placementFor,
+): OperatorService {
   const sources = webhooks.admission.flatMap((each) => each.sources);
   return {
     stage: "servers",
@@ -57,7 +61,7 @@ export function webhookService(webhooks: Webhooks, place: PlacementFor = placeme
       const placement = place(options, client.namespace);
       const around = { namespace: placement.service.namespace, namespaces: options.namespaces };
       let runtime: WebhookRuntime | undefined;
-      for (const { crdName } of webhooks.conversion) host.converted.add(crdName);
+      for (const { crdName } of webhooks.conversion) host.untilStop(host.conversions.add(crdName));
       return {
         async start() {
           runtime = await createWebhookRuntime(webhooks, {
@@ -72,7 +76,9 @@ export function webhookService(webhooks: Webhooks, place: PlacementFor = placeme
         checks: (probe) => {
           if (probe === "liveness") return [];
           const serving = { name: "webhooks", problem: runtime ? runtime.problem : "starting" };
-          return probe === "routing" ? [serving, loadingCheck(runtime, host.converted)] : [serving];
+          return probe === "routing"
+            ? [serving, loadingCheck(runtime, host.conversions.all())]
+            : [serving];
         },
         inspect: () => (runtime?.port === undefined ? {} : { ports: { webhooks: runtime.port } }),
       };
@@ -81,9 +87,9 @@ export function webhookService(webhooks: Webhooks, place: PlacementFor = placeme
 }
 
 /** A cache that cannot load fails only the calls that read it, so it is waited for only until it has failed once. */
-function loadingCheck(runtime: WebhookRuntime | undefined, converted: ReadonlySet<string>): Check {
+function loadingCheck(runtime: WebhookRuntime | undefined, converted: readonly string[]): Check {
   const loading = runtime?.sources.find(
-    ({ kind, view }) => !view.isSynced && !view.problem && !converted.has(resourceName(kind)),
+    ({ kind, view }) => !view.isSynced && !view.problem && !converted.includes(resourceName(kind)),
   );
   return { name: "caches", problem: loading && `${resourceName(loading.kind)} is not synced yet` };
 }
@@ -132,7 +138,7 @@ function registrationNeeds(webhooks: Webhooks, placement: Placement): Permission
 }
 
 /** The leader's task of migrating the stored objects of a resource that has several versions. */
-export function migrationService(kind: Resource): Service {
+export function migrationService(kind: Resource): OperatorService {
   const name = resourceName(kind);
   return {
     stage: "leader",

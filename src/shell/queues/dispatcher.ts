@@ -51,7 +51,7 @@ export class Dispatcher {
     const { host, metrics, hooks } = options;
     const { clock } = host;
     this.#options = options;
-    this.#client = host.client.with({ guard: () => host.ownership.assertMayWrite("hooks") });
+    this.#client = host.client;
     this.#work = new WorkQueue({
       clock,
       concurrency: Infinity,

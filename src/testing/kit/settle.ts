@@ -73,7 +73,7 @@ export class Settling {
   }
 
   get pending(): PendingKey[] {
-    return this.#shared.controllers.flatMap(({ keys }) => keys.pending());
+    return this.#shared.controllers.all().flatMap(({ keys }) => keys.pending());
   }
 
   describe({ controller, key, state }: PendingKey): string {
@@ -98,7 +98,7 @@ export class Settling {
 
   /** Rejects with what is in the way when the time is up, or with the signal's reason. */
   async settled(options: SettleOptions, stopped: AbortSignal): Promise<void> {
-    const { caches, events } = this.#shared;
+    const { caches, cluster, events } = this.#shared;
     const ending = sharedAbortController();
     const { signal } = ending;
     const timer = systemClock.after(options.timeoutMs, () => ending.abort());
@@ -129,14 +129,18 @@ export class Settling {
     const lines =
       obstacles.length > 0
         ? obstacles.slice(0, 10)
-        : ["its caches have not caught up with the server"];
+        : [
+            cluster.health === "unreachable"
+              ? "the API server cannot be reached"
+              : "its caches have not caught up with the server",
+          ];
     throw new Error(
       `The operator has not settled within ${options.timeoutMs} ms:\n${lines.map((line) => `  ${line}`).join("\n")}`,
     );
   }
 
   #obstacles({ ignoresFailures, ignore = [] }: SettleOptions): string[] {
-    const { caches, clock, controllers, ownership, runLog, shards } = this.#shared;
+    const { caches, clock, controllers, ownerships, runLog } = this.#shared;
     const blocks = (each: PendingKey): boolean => {
       // Only the test moves such a clock, so to wait for a later run would be in vain.
       if (clock instanceof ManualClock && each.dueInMs > 0)
@@ -162,9 +166,11 @@ export class Settling {
         .map(({ user }) => `${user} is handling an update`),
     ];
     const { leader, readiness } = this.#operator.inspect();
-    const isAboutToLead = !ownership.ownsAny && (leader.isLeader || !leader.holder);
+    const isAboutToLead = !ownerships.asLeader.ownsAny && (leader.isLeader || !leader.holder);
     const isStarting =
-      isAboutToLead || shards?.isMoving || controllers.some(({ isPreparing }) => isPreparing);
+      isAboutToLead ||
+      ownerships.asReplica.isMoving ||
+      controllers.all().some(({ isPreparing }) => isPreparing);
     if (!isStarting && caches.all().every(({ view }) => view.isSynced)) return found;
     const problems = readiness.flatMap(({ name, problem }) =>
       problem ? `${name}: ${problem}` : [],

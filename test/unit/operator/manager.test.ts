@@ -17,8 +17,7 @@ function managing(names, more = {}) {
     clock,
     cluster,
     logger: captureLogs().logger,
-    options: {},
-    converted: new Set(),
+    shutdownTimeoutMs: 30_000,
   });
   const ended = manager.run(stopping.signal).catch(String);
   return { manager, clock, order, ended, stop: () => stopping.abort() };

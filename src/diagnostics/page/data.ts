@@ -1,16 +1,28 @@
-import { isRecord, RecentMap } from "../../base/index.ts";
+import { isRecord, RecentMap, type Clock } from "../../base/index.ts";
 import { compareEntries, type Entry } from "../../cache/index.ts";
 import { linkTo } from "../../children/index.ts";
-import { explain } from "../../diagnostics/index.ts";
-import type { RecordedEvent } from "../../events/index.ts";
+import type { Controller } from "../../controller/index.ts";
+import type { EventPipeline, RecordedEvent } from "../../events/index.ts";
+import type { Registry } from "../../lifecycle/index.ts";
 import { formatKey, parseKey, readiness, statusOf, type Condition } from "../../resource/index.ts";
-import type { ServiceHost } from "../service.ts";
+import { explain } from "../explain.ts";
+import type { RunLog } from "../run-log.ts";
 
 const pageSize = 100;
 const maxEvents = 20;
 const maxChildren = 100;
 
-type Shown = Pick<RecordedEvent, "type" | "reason" | "message"> & { readonly at: Date };
+interface Sources {
+  /** The operator's. */
+  readonly name: string;
+  readonly controllers: Registry<Controller>;
+  readonly runLog: RunLog;
+  readonly events: EventPipeline;
+  readonly clock: Clock;
+  readonly inspect: () => { readonly phase: string; readonly isReady: boolean };
+}
+
+type ShownEvent = Pick<RecordedEvent, "type" | "reason" | "message"> & { readonly at: Date };
 
 function conditionsOf(entry: Entry): Pick<Condition, "type" | "status" | "reason" | "message">[] {
   const conditions: unknown = statusOf(entry.read())?.conditions;
@@ -22,10 +34,10 @@ function conditionsOf(entry: Entry): Pick<Condition, "type" | "status" | "reason
 /** What the debug page shows. Of an object, that is its name and its conditions, and nothing else. */
 export class DebugData {
   readonly stop: () => void;
-  readonly #host: ServiceHost;
-  readonly #events = new RecentMap<string, Shown[]>(5_000);
+  readonly #host: Sources;
+  readonly #events = new RecentMap<string, ShownEvent[]>(5_000);
 
-  constructor(host: ServiceHost) {
+  constructor(host: Sources) {
     this.#host = host;
     this.stop = host.events.subscribe(({ type, reason, message, regarding }) => {
       const id = `${regarding.kind} ${formatKey(regarding)}`;
@@ -38,6 +50,7 @@ export class DebugData {
   objects({ filter, page }: { filter: string; page: number }): object {
     const words = filter.toLowerCase().split(/\s+/);
     const rows = this.#host.controllers
+      .all()
       .flatMap(({ declaration: { name: controller, kind }, sources, keys }) =>
         sources.all[0]!.view.watched().map((entry) => ({
           entry,
@@ -58,7 +71,7 @@ export class DebugData {
     const from = Math.max(0, page) * pageSize;
     const { phase, isReady } = this.#host.inspect();
     return {
-      operator: { name: this.#host.options.name, phase, isReady },
+      operator: { name: this.#host.name, phase, isReady },
       total: rows.length,
       pageSize,
       rows: rows
@@ -68,7 +81,9 @@ export class DebugData {
   }
 
   object({ controller: name, key }: { controller: string; key: string }): object | undefined {
-    const controller = this.#host.controllers.find(({ declaration }) => declaration.name === name);
+    const controller = this.#host.controllers
+      .all()
+      .find(({ declaration }) => declaration.name === name);
     const entry = controller?.sources.all[0]!.view.get(parseKey(key));
     if (controller === undefined || entry === undefined) return undefined;
 
