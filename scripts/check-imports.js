@@ -1,4 +1,5 @@
-// Enforces the layering in docs/architecture.md: imports go down, through a folder's index.ts.
+// Enforces the layering in docs/architecture.md: imports go down, through a folder's index.ts, and
+// never in a circle. Imports of types count too.
 import { readdirSync, readFileSync } from "node:fs";
 import { posix, resolve, sep } from "node:path";
 
@@ -10,10 +11,13 @@ const tiers = [
   ["client"],
   ["cache", "events"],
   ["cluster"],
-  ["monitor", "controller", "election", "status-map"],
-  ["settings", "webhook", "sharding"],
+  ["reads", "election", "monitor", "status-map", "lifecycle"],
+  ["children", "settings", "sharding", "webhook", "migration"],
+  ["controller"],
+  ["diagnostics"],
   ["operator"],
   ["shell", "testing", "deploy"],
+  ["check"],
   ["cli"],
 ];
 const network = /^node:(https?|http2|net|tls)$/;
@@ -33,15 +37,36 @@ function problemWith(file, specifier) {
   return rest.join("/") === "index.ts" ? undefined : `import ${to}/index.ts instead`;
 }
 
+/** One circle for each import that leads back to a file on the way to it. */
+function circlesIn(imports) {
+  const circles = [];
+  const done = new Set();
+  const visit = (file, way) => {
+    if (way.includes(file)) circles.push([...way.slice(way.indexOf(file)), file]);
+    if (way.includes(file) || done.has(file)) return;
+    for (const next of imports.get(file) ?? []) visit(next, [...way, file]);
+    done.add(file);
+  };
+  for (const file of imports.keys()) visit(file, []);
+  return circles;
+}
+
 const source = resolve(process.argv[2] ?? "src");
 const files = readdirSync(source, { recursive: true }).filter((file) => file.endsWith(".ts"));
-for (const path of files) {
+const imports = new Map();
+const problems = [];
+for (const path of files.toSorted()) {
   const file = path.split(sep).join("/");
   const text = readFileSync(resolve(source, path), "utf8");
+  imports.set(file, new Set());
   for (const [, specifier] of text.matchAll(/(?:\bfrom |\bimport ?\(?)"([^"]+)"/g)) {
+    if (specifier.startsWith("."))
+      imports.get(file).add(posix.join(posix.dirname(file), specifier));
     const problem = problemWith(file, specifier);
-    if (problem === undefined) continue;
-    console.error(`${file} may not import ${specifier}: ${problem}`);
-    process.exitCode = 1;
+    if (problem !== undefined) problems.push(`${file} may not import ${specifier}: ${problem}`);
   }
 }
+for (const circle of circlesIn(imports))
+  problems.push(`These files import each other in a circle: ${circle.join(" -> ")}`);
+for (const problem of problems) console.error(problem);
+if (problems.length > 0) process.exitCode = 1;

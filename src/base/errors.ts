@@ -2,6 +2,11 @@
 // handles an error must not fail on it, or the error would go unreported.
 import type { Logger } from "./logger.ts";
 
+/** A run, or a call of a webhook, has passed its `timeoutMs`. */
+export class TimeoutError extends Error {
+  override readonly name = "TimeoutError";
+}
+
 export function isInstance<T>(
   value: unknown,
   type: abstract new (...args: never[]) => T,

@@ -16,7 +16,7 @@ export {
   isSameData,
   toJson,
 } from "./data.ts";
-export { isInstance, logError, messageOf, retryAfterOf } from "./errors.ts";
+export { isInstance, logError, messageOf, retryAfterOf, TimeoutError } from "./errors.ts";
 export { parseJsonPointer, toJsonPointer } from "./json-pointer.ts";
 export {
   createLogger,

@@ -22,7 +22,6 @@ import {
   selectorsOf,
   tokenRequestOf,
   unlessNotFound,
-  type RawRequest,
 } from "./calls.ts";
 import type {
   Client,
@@ -30,6 +29,8 @@ import type {
   ListOptions,
   LogOptions,
   Patch,
+  PortForwardOptions,
+  RawRequest,
   RequestOptions,
   Scale,
   TokenOptions,
@@ -44,7 +45,7 @@ import { Sender } from "./sender.ts";
 import type { StreamAccess } from "./streams/channels.ts";
 import { exec, type AnyExecOptions, type ExecOptions, type ExecResult } from "./streams/exec.ts";
 import { logLines } from "./streams/logs.ts";
-import { portForward, type PortForwardOptions } from "./streams/port-forward.ts";
+import { portForward } from "./streams/port-forward.ts";
 import { afterDelete, type Written } from "./written.ts";
 
 /** What all the clients of one cluster share. It is always a `Cluster`, which is a tier above. */

@@ -11,7 +11,7 @@ import {
 } from "../resource/index.ts";
 import { isApiError } from "./api-error.ts";
 import type { ApiRequest } from "./api-request.ts";
-import type { DeleteOptions, ListOptions, RequestOptions, TokenOptions } from "./client.ts";
+import type { DeleteOptions, ListOptions, RawRequest, TokenOptions } from "./client.ts";
 import type { Action, Verb } from "./request.ts";
 
 export function actionOn(kind: Kind, verb: Verb, key: Partial<ObjectKey> | undefined): Action {
@@ -65,18 +65,6 @@ export function tokenRequestOf({ namespace, name }: ObjectKey, options: TokenOpt
     signal,
     timeoutMs,
   };
-}
-
-export interface RawRequest extends RequestOptions {
-  readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
-  /** From the server's root, such as `/version`. Encode any name in it with `encodeURIComponent`. */
-  readonly path: string;
-  readonly query?:
-    Readonly<Record<string, string | number | boolean | readonly string[] | undefined>> | undefined;
-  /** Text and bytes are sent as they are, and anything else as JSON. */
-  readonly body?: unknown;
-  /** Default: JSON, and for a PATCH a merge patch. */
-  readonly contentType?: string | undefined;
 }
 
 const rawVerbs = new Map<string, Verb>([

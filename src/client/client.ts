@@ -8,9 +8,7 @@ import type {
   ObjectKey,
   UnknownObject,
 } from "../resource/index.ts";
-import type { RawRequest } from "./calls.ts";
 import type { ExecOptions, ExecResult } from "./streams/exec.ts";
-import type { PortForwardOptions } from "./streams/port-forward.ts";
 
 export interface RequestOptions {
   readonly signal?: AbortSignal | undefined;
@@ -218,4 +216,21 @@ export interface Client {
 
   /** Ends all requests and watches, and closes the connections. */
   close(): Promise<void>;
+}
+
+/** The options of `client.request`. */
+export interface RawRequest extends RequestOptions {
+  readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  /** From the server's root, such as `/version`. Encode any name in it with `encodeURIComponent`. */
+  readonly path: string;
+  readonly query?:
+    Readonly<Record<string, string | number | boolean | readonly string[] | undefined>> | undefined;
+  /** Text and bytes are sent as they are, and anything else as JSON. */
+  readonly body?: unknown;
+  /** Default: JSON, and for a PATCH a merge patch. */
+  readonly contentType?: string | undefined;
+}
+
+export interface PortForwardOptions extends RequestOptions {
+  readonly port: number;
 }

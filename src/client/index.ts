@@ -9,8 +9,13 @@ export {
 } from "./api-error.ts";
 export type { ApiRequest } from "./api-request.ts";
 export { bodyOf } from "./bodies.ts";
-export type { RawRequest } from "./calls.ts";
-export type { Client, DeleteOptions, JsonPatchOperation, MetadataOf } from "./client.ts";
+export type {
+  Client,
+  DeleteOptions,
+  JsonPatchOperation,
+  MetadataOf,
+  RawRequest,
+} from "./client.ts";
 export type { Collection } from "./collection.ts";
 export {
   deleteChecked,

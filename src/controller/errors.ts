@@ -10,10 +10,6 @@ export class InvalidSpecError extends TerminalError {
   }
 }
 
-export class TimeoutError extends Error {
-  override readonly name = "TimeoutError";
-}
-
 /** The fields that a write was rejected for. Their paths may be published, unlike their values. */
 function invalidFieldsOf(error: unknown): string[] {
   if (isInstance(error, RoundedIntegerError)) return [error.field];

@@ -6,7 +6,6 @@ export {
   type AnyControllerOptions,
   type Declaration,
 } from "./declaration.ts";
-export { TimeoutError } from "./errors.ts";
 export { fightPauseMs } from "./keys/fights.ts";
 export type { PendingKey } from "./keys/key-states.ts";
 export { keyFor } from "./keys/router.ts";

@@ -1,7 +1,8 @@
 import { isSameData } from "../base/index.ts";
-import { conditionsSchema, groupOf, resourceName, type Scope } from "../resource/index.ts";
+import { conditionsSchema, groupOf, resourceName } from "../resource/index.ts";
 import {
   isResource,
+  type Crd,
   type PrinterColumn,
   type Resource,
   type ResourceDefinition,
@@ -11,24 +12,6 @@ import { refuse, toJsonSchema, type JsonSchema } from "./json-schema.ts";
 import { observedGenerationSchema } from "./observed-generation.ts";
 import { toStructuralSchema } from "./structural-schema.ts";
 import { otherVersionsOf, type VersionOptions } from "./versions/with-version.ts";
-
-/** A CustomResourceDefinition, ready for `client.apply` or to be printed as YAML. */
-export interface Crd {
-  apiVersion: "apiextensions.k8s.io/v1";
-  kind: "CustomResourceDefinition";
-  metadata: { name: string; labels?: Record<string, string>; annotations?: Record<string, string> };
-  spec: {
-    group: string;
-    scope: Scope;
-    names: { kind: string; plural: string; singular: string };
-    versions: {
-      name: string;
-      served: boolean;
-      storage: boolean;
-      schema: { openAPIV3Schema: { type: string } };
-    }[];
-  };
-}
 
 const ready = '.status.conditions[?(@.type=="Ready")]';
 const builtInColumns: readonly PrinterColumn[] = [

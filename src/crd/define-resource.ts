@@ -151,3 +151,21 @@ export function problemsOf(
     return { field: [path, ...steps].join("."), message };
   });
 }
+
+/** A CustomResourceDefinition, ready for `client.apply` or to be printed as YAML. */
+export interface Crd {
+  apiVersion: "apiextensions.k8s.io/v1";
+  kind: "CustomResourceDefinition";
+  metadata: { name: string; labels?: Record<string, string>; annotations?: Record<string, string> };
+  spec: {
+    group: string;
+    scope: Scope;
+    names: { kind: string; plural: string; singular: string };
+    versions: {
+      name: string;
+      served: boolean;
+      storage: boolean;
+      schema: { openAPIV3Schema: { type: string } };
+    }[];
+  };
+}

@@ -1,24 +1,25 @@
-export { crdsOf, toCrd, type Crd } from "./crd.ts";
+export { crdsOf, toCrd } from "./crd.ts";
 export {
   defineResource,
   isResource,
   problemsOf,
   validate,
+  type Crd,
   type FieldProblem,
   type Resource,
   type Schema,
   type Validation,
 } from "./define-resource.ts";
 export type { JsonSchema } from "./json-schema.ts";
-export { Converter, UnknownVersionError } from "./versions/converter.ts";
-export { pruned } from "./versions/prune.ts";
-export { conversionAnnotation, isConversionAnnotation, type JsonCodec } from "./versions/saved.ts";
-export { otherVersionsOf, withVersion } from "./versions/with-version.ts";
+export { declaresObservedGeneration, withUnseenDefault } from "./observed-generation.ts";
 export { scalePathOf } from "./scale.ts";
+export { Converter, UnknownVersionError } from "./versions/converter.ts";
 export {
   incompleteLabel,
   isAsConverted,
   wholeVersionOf,
   type Converted,
 } from "./versions/incomplete.ts";
-export { declaresObservedGeneration, withUnseenDefault } from "./observed-generation.ts";
+export { pruned } from "./versions/prune.ts";
+export { conversionAnnotation, isConversionAnnotation, type JsonCodec } from "./versions/saved.ts";
+export { otherVersionsOf, withVersion } from "./versions/with-version.ts";

@@ -1,6 +1,5 @@
 // Helm, Flux and kstatus learn from `status.observedGeneration` whether a controller has seen a spec.
-import type { Crd } from "./crd.ts";
-import type { Resource } from "./define-resource.ts";
+import type { Crd, Resource } from "./define-resource.ts";
 import { toJsonSchema, type JsonSchema } from "./json-schema.ts";
 
 export const observedGenerationSchema = {

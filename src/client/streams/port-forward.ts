@@ -3,13 +3,9 @@ import { checkNumbers, checkOptionNames, fitBytes, ignore } from "../../base/ind
 import { Pod } from "../../kinds/index.ts";
 import type { ObjectKey } from "../../resource/index.ts";
 import { actionFailed } from "../api-error.ts";
-import type { RequestOptions } from "../client.ts";
+import type { PortForwardOptions } from "../client.ts";
 import type { Action } from "../request.ts";
 import { openChannels, type StreamAccess } from "./channels.ts";
-
-export interface PortForwardOptions extends RequestOptions {
-  readonly port: number;
-}
 
 const [dataChannel, errorChannel] = [0, 1];
 

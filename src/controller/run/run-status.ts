@@ -1,8 +1,7 @@
-import { isInstance, retryAfterOf, timestamp } from "../../base/index.ts";
+import { isInstance, retryAfterOf, TimeoutError, timestamp } from "../../base/index.ts";
 import { isApiError, isTransient } from "../../client/index.ts";
 import { resourceName, type KubeObject } from "../../resource/index.ts";
 import type { Context } from "../context.ts";
-import { TimeoutError } from "../errors.ts";
 import type { Primary } from "./primary.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
 import { isReady, StatusUpdate } from "./status.ts";

@@ -7,6 +7,7 @@ import {
   messageOf,
   onAbort,
   retryAfterOf,
+  TimeoutError,
   TokenBucket,
   type Cancellation,
   type Timer,
@@ -14,7 +15,7 @@ import {
 import { OwnerDeletedError } from "../../children/index.ts";
 import { classOf, isNamespaceTerminating, type Trace } from "../../client/index.ts";
 import { RetryableError, TerminalError } from "../../resource/index.ts";
-import { describeFailure, TimeoutError } from "../errors.ts";
+import { describeFailure } from "../errors.ts";
 import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
 import type { RunNote } from "../notes.ts";
 import type { ControllerMetrics, RunResult } from "../stats.ts";

@@ -6,7 +6,6 @@ import { startFaultProxy, type FaultProxy, type Upstream } from "../fault-proxy.
 import { awaitAdmission } from "../kit/await-admission.ts";
 import type { PlaneAccess } from "../kit/install.ts";
 import type { ProxiedRequest } from "../proxied-request.ts";
-import type { CheckOptions } from "./check.ts";
 import { addedFinalizers, deleteNow, playCluster, undoCase } from "./cluster.ts";
 import { currentOf, kindAndKey, Ledger, type OperatorWrite } from "./ledger.ts";
 import { Polling, type Waits } from "./polling.ts";
@@ -31,7 +30,7 @@ export interface Bench extends PlaneAccess {
   readonly token: string;
   readonly description: Description;
   readonly newSpecimen: () => Promise<Specimen>;
-  readonly external: CheckOptions["external"];
+  readonly external: { observe(): unknown; reset(): unknown } | undefined;
   readonly ignore: readonly string[];
   readonly waits: Waits;
   readonly signal: AbortSignal | undefined;

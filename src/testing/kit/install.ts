@@ -10,7 +10,6 @@ import {
   type RbacObject,
 } from "../../operator/index.ts";
 import { serviceName } from "../../resource/index.ts";
-import type { ControlPlane } from "../control-plane.ts";
 import { installCrds } from "../install-crds.ts";
 import type { Servers } from "../servers/servers.ts";
 
@@ -22,7 +21,7 @@ export interface PlaneAccess {
 
 export const planeAccess = Symbol.for("keelson.plane");
 
-export function accessOf(plane: ControlPlane): PlaneAccess {
+export function accessOf(plane: object): PlaneAccess {
   const access = (plane as { [planeAccess]?: PlaneAccess } | undefined)?.[planeAccess];
   if (access === undefined)
     throw new TypeError("plane must be the result of `await startControlPlane()`");

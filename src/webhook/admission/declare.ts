@@ -1,45 +1,22 @@
 import { checkNumbers, checkOptionNames } from "../../base/index.ts";
 import { parseFilter, type Filter } from "../../cache/index.ts";
-import {
-  isResource,
-  otherVersionsOf,
-  pruned,
-  toCrd,
-  type JsonSchema,
-  type Schema,
-} from "../../crd/index.ts";
+import { isResource, otherVersionsOf, pruned, toCrd, type JsonSchema } from "../../crd/index.ts";
 import { CustomResourceDefinition } from "../../kinds/index.ts";
-import { declareSource, type Source } from "../../reads/index.ts";
+import { declareSource } from "../../reads/index.ts";
 import {
   checkDnsLabel,
   checkKind,
   groupOf,
   resourceName,
   type Kind,
-  type KubeObject,
   type LabelRequirement,
 } from "../../resource/index.ts";
 import type { AdmissionWebhook, Surroundings, WebhookEntry } from "../declarations.ts";
+import type { Admission, Handler } from "./handler.ts";
 import { notHousekeeping } from "./housekeeping.ts";
 import { asDirect, indirectWrites, isAboutCaller, type IndirectWrite } from "./indirect.ts";
 import { isBuiltIn, operationsFor } from "./operations.ts";
-import type { AdmissionContext, AdmissionOptions, Operation } from "./options.ts";
-
-export type Handler = (
-  object: KubeObject,
-  ctx: AdmissionContext<KubeObject, Source, Operation>,
-) => unknown;
-
-/** A validator or a mutator, as its user declared it. */
-export interface Admission {
-  readonly type: AdmissionWebhook["type"];
-  readonly kind: Kind;
-  readonly handler: Handler | undefined;
-  /** The schema to enforce first. */
-  readonly schema: Schema | undefined;
-  /** The server fills in defaults on the new object, but not on a stored one that it has converted. */
-  readonly withDefaults: (object: KubeObject) => KubeObject & { spec?: unknown };
-}
+import type { AdmissionOptions, Operation } from "./options.ts";
 
 type AnyOptions = AdmissionOptions & {
   readonly reinvocationPolicy?: "Never" | "IfNeeded" | undefined;

@@ -15,7 +15,7 @@ import { problemsOf, type FieldProblem, type Schema } from "../../crd/index.ts";
 import { Reads } from "../../reads/index.ts";
 import { formatKey, groupOf, type Kind, type KubeObject } from "../../resource/index.ts";
 import type { AdmissionRequest, AdmissionResponse, Call } from "../declarations.ts";
-import type { Admission, Handler } from "./declare.ts";
+import type { Admission, Handler } from "./handler.ts";
 import { isHousekeeping } from "./housekeeping.ts";
 import { lacksRequired } from "./required.ts";
 

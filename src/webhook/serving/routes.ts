@@ -5,11 +5,11 @@ import {
   LogLimiter,
   messageOf,
   onAbort,
+  TimeoutError,
   type Cancellation,
   type Clock,
 } from "../../base/index.ts";
 import { classOf, type ApiClient } from "../../client/index.ts";
-import { TimeoutError } from "../../controller/index.ts";
 import { UnknownVersionError, type JsonCodec } from "../../crd/index.ts";
 import { ExactNumbers } from "../../json/index.ts";
 import type {

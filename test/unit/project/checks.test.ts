@@ -50,3 +50,18 @@ test("the import check catches each kind of breach", async () => {
     .ended;
   expect([code, stderr.match(/(?<=may not import )\S+(?=: )/g)]).toEqual([1, specifiers.slice(2)]);
 });
+
+test("the import check finds a circle, also of types alone", async () => {
+  const folder = mkdtempSync(join(tmpdir(), "keelson-test-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  mkdirSync(join(folder, "cache"));
+  const imports = { a: "b", b: "c", c: "a", outside: "a" };
+  for (const [file, next] of Object.entries(imports))
+    writeFileSync(join(folder, `cache/${file}.ts`), `import type { T } from "./${next}.ts";`);
+  const { code, stderr } = await launch([process.execPath, "scripts/check-imports.js", folder])
+    .ended;
+  expect([code, stderr]).toEqual([
+    1,
+    "These files import each other in a circle: cache/a.ts -> cache/b.ts -> cache/c.ts -> cache/a.ts\n",
+  ]);
+});
