@@ -23,7 +23,7 @@ export {
   retryOnConflict,
   type ConflictOptions,
 } from "./conflicts.ts";
-export { Connection, type ConnectionOptions } from "./connection.ts";
+export { Connection, untilAborted, type ConnectionOptions } from "./connection.ts";
 export { Discovery } from "./discovery.ts";
 export { pathOf, resourceOf, type Action } from "./request.ts";
 export type { ObservedWrite, Trace, WriteObserver, WriteOutcome } from "./scope.ts";

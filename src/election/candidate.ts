@@ -1,56 +1,68 @@
 import {
-  LogLimiter,
+  deferred,
   messageOf,
   onAbort,
-  retryAfterOf,
-  settlesWithin,
-  sleep,
-  type Clock,
-  type Logger,
+  sharedAbortController,
+  unlessAborted,
 } from "../base/index.ts";
 import type { ApiClient } from "../client/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import { formatKey } from "../resource/index.ts";
-import { LeaseLock, type LeaseClient } from "./lease-lock.ts";
+import { LeaseDriver, type DriverOptions } from "./driver.ts";
+import { LeaderLease } from "./leader-lease.ts";
+import { LeaderRequests, type LeaseClient } from "./leader-requests.ts";
+import type { LeaderRecord, LeaderRequest } from "./protocol.ts";
 import type { ElectionSettings } from "./settings.ts";
 import { LeadershipLostError, Term } from "./term.ts";
 
-interface CandidateOptions {
+export interface CandidateOptions extends DriverOptions {
   readonly client: LeaseClient;
-  readonly clock: Clock;
-  readonly logger: Logger;
   readonly recorder: EventRecorder | undefined;
-  /** A renewal got no response while a later one did, so other connections may be dead too. */
-  readonly onDeadConnection?: () => void;
+  /** For a replica that knows its peers. Default: one that knows none. */
+  readonly lease?: LeaderLease;
+  /** Called around each response. */
+  readonly onChange?: () => void;
 }
 
 /** What an election needs of a client. Its requests wait for no others. */
-export function leaseAccess(
-  client: ApiClient,
-): Pick<CandidateOptions, "client" | "onDeadConnection"> {
+export function leaseAccess(client: ApiClient): {
+  client: ApiClient;
+  onDeadConnection: () => void;
+} {
   return {
     client: client.with({ lane: "urgent" }),
     onDeadConnection: () => client.connection.closeIdleConnections(),
   };
 }
 
-/** One replica's part in an election, by the same rules as client-go's. */
+/** A `LeaderLease` at work: it sends the requests, and makes a `Term` of each stretch of leadership. */
 export class Candidate {
-  readonly settings: ElectionSettings;
-  /** Why the last attempt on the Lease failed, if it did. */
-  problem: unknown;
+  readonly driver: LeaseDriver<LeaderRequest, LeaderRecord | undefined>;
+  readonly #settings: ElectionSettings;
   readonly #options: CandidateOptions;
-  readonly #lock: LeaseLock;
-  readonly #limiter: LogLimiter;
+  readonly #lease: LeaderLease;
+  readonly #requests: LeaderRequests;
+  readonly #campaigning = sharedAbortController();
+  #campaign: Promise<void> | undefined;
+  #onTerm: ((term: Term) => void) | undefined;
   #term: Term | undefined;
-  #renewing: Promise<void> | undefined;
-  #mayHold = false;
 
   constructor(settings: ElectionSettings, options: CandidateOptions) {
-    this.settings = settings;
+    const { identity, leaseDurationMs, renewDeadlineMs, retryPeriodMs: periodMs } = settings;
+    const timing = { leaseDurationMs, renewDeadlineMs, periodMs };
+    this.#settings = settings;
     this.#options = options;
-    this.#lock = new LeaseLock(options.client, { ...settings, clock: options.clock });
-    this.#limiter = new LogLimiter(options.clock);
+    this.#lease = options.lease ?? new LeaderLease(identity, { timing });
+    this.#requests = new LeaderRequests(options.client, { ...settings, clock: options.clock });
+    this.driver = new LeaseDriver(this.#lease, {
+      ...options,
+      renewDeadlineMs,
+      send: (request, attempt) => this.#requests.send(request, attempt),
+      onChange: () => {
+        options.onChange?.();
+        this.#syncTerm();
+      },
+    });
   }
 
   get isLeader(): boolean {
@@ -59,128 +71,96 @@ export class Candidate {
 
   /** The holder of the Lease when it was last read. */
   get leader(): string | undefined {
-    return this.#lock.holder;
+    return this.#lease.holder;
   }
 
-  /** Resolves on becoming the leader, or with nothing when the signal fires first. */
+  /** Why the last request failed, if it did. */
+  get problem(): unknown {
+    return this.driver.problem;
+  }
+
+  /** Leads whenever it can. Resolves when the Lease has been handed over, or the signal has fired. */
+  run(signal: AbortSignal, onTerm: (term: Term) => void): Promise<void> {
+    this.#onTerm = onTerm;
+    return this.driver.run(signal);
+  }
+
+  /** Stands for one term. Resolves on becoming the leader, or with nothing when the signal fires first. */
   async campaign(signal: AbortSignal): Promise<Term | undefined> {
-    const { clock } = this.#options;
-    const { retryPeriodMs, renewDeadlineMs } = this.settings;
-    while (!signal.aborted) {
-      // Our deadline counts from before the write is sent. Other candidates count from when they
-      // see it, which is later, so ours always passes first.
-      const deadline = clock.now() + renewDeadlineMs;
-      const isHeld = await this.#attempt(signal);
-      // A claim that was aborted in flight may have been stored, and must then be released at the stop.
-      this.#mayHold = isHeld || (signal.aborted && this.problem === undefined);
-      if (isHeld && clock.now() < deadline) return this.#begin(deadline);
-      await sleep(Math.max(retryPeriodMs * (1 + 1.2 * Math.random()), retryAfterOf(this.problem)), {
-        clock,
-        signal,
-      });
-    }
+    const won = deferred<Term>();
+    if (signal.aborted) return undefined;
+    this.#campaign = this.run(this.#campaigning.signal, (term) => {
+      this.declineTerms();
+      onAbort(term.signal, () => this.#campaigning.abort());
+      won.resolve(term);
+    });
+    await unlessAborted(won.promise, signal);
+    if (this.#term !== undefined) return this.#term;
+    this.declineTerms();
+    this.#campaigning.abort();
     return undefined;
   }
 
-  /** Stops renewing. Release only if no work is left running: otherwise the Lease must expire. */
-  async resign({ release }: { release: boolean }): Promise<void> {
-    const mayHold = this.#term === undefined ? this.#mayHold : this.isLeader;
+  /** No further term begins. One that has begun goes on. */
+  declineTerms(): void {
+    this.#onTerm = undefined;
+  }
+
+  endTerm(): void {
+    this.declineTerms();
     this.#term?.end(new LeadershipLostError("This replica has resigned as the leader"));
-    await this.#renewing;
-    if (!release || !mayHold) return;
-    await this.#lock.release().catch((error: unknown) => {
-      this.#options.logger.warn(`The Lease is left to expire. ${messageOf(error)}`);
-    });
   }
 
-  #begin(deadline: number): Term {
-    const term = new Term(this.#options.clock, () => {
-      const message = `was not renewed within ${this.settings.renewDeadlineMs} ms`;
-      return this.#lost(message, this.problem);
-    });
-    this.#term = term;
-    term.extendTo(deadline);
-    this.#announce("became leader");
-    this.#renewing = this.#renew(term).then(() => this.#announce("stopped leading"));
-    return term;
+  /** Ends a `campaign`. Release only if no work is left running: otherwise the Lease must expire. */
+  async resign({ release }: { release: boolean }): Promise<void> {
+    const { clock, logger } = this.#options;
+    const mayHold = this.#term === undefined ? this.#lease.mayHold : this.isLeader;
+    this.endTerm();
+    this.#campaigning.abort();
+    await this.#campaign;
+    if (!mayHold) return;
+    if (!release) return logger.warn("The Lease is left to expire, as work is still running");
+
+    // One try is enough, as a stop must not wait for a server that is gone.
+    const givingUp = sharedAbortController();
+    const timer = clock.after(this.#settings.renewDeadlineMs / 2, () => givingUp.abort());
+    this.#lease.handOver();
+    await this.driver.run(givingUp.signal, () => givingUp.abort());
+    timer.cancel();
+    if (!givingUp.signal.aborted) return;
+    logger.warn(
+      `The Lease is left to expire. ${messageOf(this.problem ?? "The server has not responded")}`,
+    );
   }
 
-  async #renew(term: Term): Promise<void> {
+  #syncTerm(): void {
     const { clock } = this.#options;
-    let pauseMs = this.settings.retryPeriodMs;
-    for (;;) {
-      await sleep(pauseMs, { clock, signal: term.signal });
-      if (!term.isCurrent) return;
-      const dueAt = clock.now() + this.settings.retryPeriodMs;
-      await this.#renewOnce(term);
-      pauseMs = dueAt - clock.now();
+    const { leadsUntil } = this.#lease;
+    if (this.#term?.isCurrent) {
+      if (clock.now() < leadsUntil) this.#term.extendTo(leadsUntil);
+      else this.#term.end(this.#lost(`is now held by ${this.leader ?? "nobody"}`));
+      return;
     }
-  }
-
-  /**
-   * Tries until it succeeds or the term ends. A late response may mean a dead connection or a slow
-   * server, so that attempt is left to go on while the next one starts. The first success counts.
-   */
-  async #renewOnce(term: Term): Promise<void> {
-    const { clock, onDeadConnection } = this.#options;
-    const { retryPeriodMs, renewDeadlineMs, identity } = this.settings;
-    const round = new AbortController();
-    const { signal } = round;
-    const stopListening = onAbort(term.signal, () => round.abort());
-    const inFlight = new Set<number>();
-    const attempt = async (): Promise<void> => {
-      const deadline = clock.now() + renewDeadlineMs;
-      inFlight.add(deadline);
-      const isHeld = await this.#attempt(signal);
-      inFlight.delete(deadline);
-      if (isHeld) {
-        term.extendTo(deadline);
-        if ([...inFlight].some((earlier) => earlier < deadline)) onDeadConnection?.();
-        round.abort();
-      } else if (!signal.aborted && this.leader !== identity) {
-        term.end(this.#lost(`is now held by ${this.leader ?? "nobody"}`));
-      }
-    };
-    const attempts: Promise<void>[] = [];
-    while (!signal.aborted && term.isCurrent) {
-      const latest = attempt();
-      attempts.push(latest);
-      const hasEnded = await settlesWithin(latest, {
-        timeoutMs: renewDeadlineMs / 4,
-        clock,
-        signal,
-      });
-      if (hasEnded) await sleep(retryPeriodMs / 4, { clock, signal });
-    }
-    await Promise.all(attempts);
-    stopListening();
-  }
-
-  async #attempt(signal: AbortSignal): Promise<boolean> {
-    try {
-      const isHeld = await this.#lock.tryHold(signal);
-      this.problem = undefined;
-      return isHeld;
-    } catch (error) {
-      if (signal.aborted) return false;
-      this.problem = error;
-      const allowed = this.#limiter.allow("lease");
-      if (allowed)
-        this.#options.logger.warn(allowed, `The Lease will be tried again. ${messageOf(error)}`);
-      return false;
-    }
+    if (this.#onTerm === undefined || clock.now() >= leadsUntil) return;
+    const late = `was not renewed within ${this.#settings.renewDeadlineMs} ms`;
+    const term = new Term(clock, () => this.#lost(late, this.problem));
+    this.#term = term;
+    term.extendTo(leadsUntil);
+    this.#announce("became leader");
+    onAbort(term.signal, () => this.#announce("stopped leading"));
+    this.#onTerm(term);
   }
 
   #lost(what: string, cause?: unknown): Error {
-    const message = `Leadership is lost: the Lease ${formatKey(this.settings)} ${what}`;
+    const message = `Leadership is lost: the Lease ${formatKey(this.#settings)} ${what}`;
     return new LeadershipLostError(message, cause === undefined ? {} : { cause });
   }
 
   #announce(what: string): void {
     const { logger, recorder } = this.#options;
-    const message = `${this.settings.identity} ${what}`;
-    logger.info({ lease: formatKey(this.settings) }, message);
-    const { lease } = this.#lock;
+    const message = `${this.#settings.identity} ${what}`;
+    logger.info({ lease: formatKey(this.#settings) }, message);
+    const { lease } = this.#requests;
     if (lease) recorder?.about(lease).record({ type: "Normal", reason: "LeaderElection", message });
   }
 }

@@ -1,15 +1,9 @@
+import type { Outcome, RequestLine, SentRequest, Timing } from "../election/index.ts";
 import type { Buckets } from "./buckets.ts";
-import type {
-  BucketClaim,
-  ClaimRequest,
-  MemberLease,
-  Outcome,
-  RequestLine,
-  Timing,
-} from "./protocol.ts";
+import type { BucketClaim, ClaimRequest, MemberLease } from "./protocol.ts";
 import { Rankings, slotsOf } from "./shares.ts";
 
-type ClaimResponse = MemberLease | readonly MemberLease[] | "deleted";
+export type ClaimResponse = MemberLease | readonly MemberLease[] | "deleted";
 
 interface Peer {
   readonly lease: MemberLease;
@@ -68,7 +62,7 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
   }
 
   /** The peer that should lead next. The one that has renewed last is the least likely to be dead. */
-  get heir(): MemberLease | undefined {
+  get successor(): MemberLease | undefined {
     const peers = [...this.#peers.values()]
       .toSorted((a, b) => b.expiresAt - a.expiresAt)
       .map(({ lease }) => lease);
@@ -102,7 +96,10 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
   next(): ClaimRequest | undefined {
     const lease = this.#expired.pop();
     if (lease !== undefined) return { type: "delete", lease };
-    if (this.hasLeft) return void (this.dueAt = Infinity);
+    if (this.hasLeft) {
+      this.dueAt = Infinity;
+      return undefined;
+    }
     if (this.#step === "list") return { type: "list" };
 
     const { leaseDurationMs, periodMs } = this.#timing;
@@ -122,16 +119,16 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
 
   take(
     outcome: Outcome<ClaimResponse>,
-    { request, sentAt, now }: { request: ClaimRequest; sentAt: number; now: number },
+    { request, sentAt, now, retryAfterMs = 0 }: SentRequest<ClaimRequest>,
   ): void {
     const { renewDeadlineMs, periodMs } = this.#timing;
     if (request.type === "delete") {
       if (outcome === "deleted") this.#peers.delete(request.lease.name);
-      else this.#deletesFrom = now + periodMs;
+      else this.#deletesFrom = now + Math.max(periodMs, retryAfterMs);
       return;
     }
     this.#step = request.type === "claim" ? "list" : "claim";
-    this.dueAt = outcome === "failed" ? now + periodMs / 4 : now;
+    this.dueAt = outcome === "failed" ? now + Math.max(periodMs / 4, retryAfterMs) : now;
     if (outcome === "failed") return;
     if (request.type === "list") return this.#takeList(outcome as MemberLease[], now);
 
@@ -217,7 +214,8 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
     const { name } = this.#self;
     const members = this.peers.filter(({ state }) => state === "member");
     const byName = slotsOf([...members, { name, slot: this.#own?.slot }]);
-    const [slot, slots] = [byName.get(name)!, [...byName.values()]];
+    const slot = byName.get(name)!;
+    const slots = [...byName.values()];
     const among = slots.join();
     if (this.#share.slot !== slot || this.#share.among !== among)
       this.#share = { slot, among, buckets: this.#rankings.shareOf(slot, slots) };

@@ -2,23 +2,18 @@
 import { hash } from "node:crypto";
 import { microTime, type Clock } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
-import { leaseSpec, type ElectionSettings } from "../election/index.ts";
+import type { AttemptOptions, ElectionSettings } from "../election/index.ts";
 import { Lease } from "../kinds/index.ts";
 import { isLabelValue } from "../resource/index.ts";
-import { hedged } from "./hedge.ts";
-import type { ClaimRequest, LeaderLease, LeaderRequest, MemberLease } from "./protocol.ts";
+import type { ClaimResponse } from "./claims.ts";
+import type { ClaimRequest, MemberLease } from "./protocol.ts";
 
 const groupLabel = "keelson.dev/shard-group";
 const bucketsAnnotation = "keelson.dev/buckets";
 const slotAnnotation = "keelson.dev/shard-slot";
 const stateAnnotation = "keelson.dev/shard-state";
 
-interface RequestOptions {
-  readonly signal: AbortSignal;
-  readonly timeoutMs: number;
-}
-
-export interface LeaseAccess {
+interface LeaseAccess {
   readonly client: Client;
   readonly clock: Clock;
   readonly settings: ElectionSettings;
@@ -46,11 +41,10 @@ function memberLeaseOf({
   };
 }
 
-/** Sends the requests of both lanes. Each rejects if it fails. */
-export class Leases {
+/** Sends a member's requests. Each rejects if it fails. */
+export class MemberLeases {
   readonly #access: LeaseAccess;
   readonly #labels: Record<string, string>;
-  #leader: Lease | undefined;
 
   constructor(access: LeaseAccess) {
     const { name } = access.settings;
@@ -58,25 +52,7 @@ export class Leases {
     this.#labels = { [groupLabel]: isLabelValue(name) ? name : hash("sha256", name).slice(0, 32) };
   }
 
-  sendClaim(request: ClaimRequest): Promise<MemberLease | MemberLease[] | "deleted"> {
-    return this.#hedged((options) => this.#sendClaim(request, options));
-  }
-
-  sendLeader(request: LeaderRequest): Promise<LeaderLease | undefined> {
-    return this.#hedged((options) => this.#sendLeader(request, options));
-  }
-
-  /** With the timing of an elected leader's renewals, which outlasts two lost requests in a row. */
-  #hedged<T>(send: (options: RequestOptions) => Promise<T>): Promise<T> {
-    const { clock, settings } = this.#access;
-    const timeoutMs = Math.ceil(settings.renewDeadlineMs / 2);
-    return hedged((signal) => send({ signal, timeoutMs }), { clock, afterMs: timeoutMs / 2 });
-  }
-
-  async #sendClaim(
-    request: ClaimRequest,
-    options: RequestOptions,
-  ): Promise<MemberLease | MemberLease[] | "deleted"> {
+  async send(request: ClaimRequest, options: AttemptOptions): Promise<ClaimResponse> {
     const {
       client,
       clock,
@@ -119,36 +95,5 @@ export class Leases {
     return memberLeaseOf(
       await client[over ? "update" : "create"](Lease, { metadata, spec }, options),
     );
-  }
-
-  async #sendLeader(
-    request: LeaderRequest,
-    options: RequestOptions,
-  ): Promise<LeaderLease | undefined> {
-    const { client, clock, settings } = this.#access;
-    const key = { namespace: settings.namespace, name: settings.name };
-    let lease: Lease | undefined;
-    if (request.type === "read-leader") lease = await client.get(Lease, key, options);
-    else {
-      const spec = leaseSpec(this.#leader, { ...settings, identity: request.holder, clock });
-      const { labels } = settings;
-      const merge = { metadata: { resourceVersion: request.over?.resourceVersion, labels }, spec };
-      lease = await (request.over
-        ? client.patch(Lease, key, { merge, ...options })
-        : client.create(Lease, { metadata: { ...key, labels }, spec }, options));
-    }
-    if (lease === undefined) return undefined;
-    this.#leader = lease;
-    const {
-      holderIdentity: holder = "",
-      leaseDurationSeconds: seconds,
-      renewTime: renewal = "",
-    } = lease.spec ?? {};
-    return {
-      resourceVersion: lease.metadata.resourceVersion,
-      holder,
-      renewal,
-      durationMs: seconds ? seconds * 1_000 : settings.leaseDurationMs,
-    };
   }
 }

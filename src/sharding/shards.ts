@@ -1,31 +1,44 @@
 import { randomUUID } from "node:crypto";
 import {
   deferred,
-  LogLimiter,
-  messageOf,
-  retryAfterOf,
   settlesWithin,
   sharedAbortController,
-  sleep,
   type Clock,
   type Logger,
   type Timer,
 } from "../base/index.ts";
-import { isApiError, type ApiClient } from "../client/index.ts";
-import { LeadershipLostError, Term, type ElectionSettings } from "../election/index.ts";
+import type { ApiClient } from "../client/index.ts";
+import {
+  Candidate,
+  LeadershipLostError,
+  leaseAccess,
+  LeaseDriver,
+  Term,
+  type ElectionSettings,
+} from "../election/index.ts";
+import type { EventRecorder } from "../events/index.ts";
 import type { KeyOwnership, OwnershipListener } from "../queue/index.ts";
-import { formatKey } from "../resource/index.ts";
 import { eachBucket, hasKey, type Buckets } from "./buckets.ts";
-import { Leases } from "./leases.ts";
+import type { ClaimResponse } from "./claims.ts";
+import { MemberLeases } from "./leases.ts";
 import { ShardMember } from "./member.ts";
-import type { RequestLine } from "./protocol.ts";
+import type { ClaimRequest } from "./protocol.ts";
 
 interface Options {
   readonly client: ApiClient;
   readonly clock: Clock;
   readonly logger: Logger;
+  readonly recorder: EventRecorder;
   /** Called when this replica has become the leader. The term says when that ends. */
   readonly onLeading: (term: Term) => void;
+}
+
+interface Joined {
+  readonly member: ShardMember;
+  readonly candidate: Candidate;
+  readonly claims: LeaseDriver<ClaimRequest, ClaimResponse>;
+  readonly identity: string;
+  readonly options: Options;
 }
 
 /** If handing buckets over takes longer, each goes by itself, so that one slow run holds back only its own. */
@@ -35,19 +48,15 @@ const farewellMs = 5_000;
 /** A `ShardMember` at work: it sends the requests, keeps the time, and tells the controllers what they own. */
 export class Shards implements KeyOwnership {
   readonly isShared = true;
-  /** Why the last request failed, if it did. */
-  problem: unknown;
   readonly #listeners = new Set<OwnershipListener>();
   readonly #ending = sharedAbortController();
-  #joined:
-    | { member: ShardMember; settings: ElectionSettings; options: Options; lanes: Promise<unknown> }
-    | undefined;
+  #joined: Joined | undefined;
+  /** Resolves when both lines of requests have ended. */
+  #requests: Promise<unknown> = Promise.resolve();
   /** What the listeners have been told. */
   #told = { active: 0n, writable: 0n };
-  #term: Term | undefined;
   #deadlineTimer: Timer | undefined;
   #changed = deferred();
-  #isLeaving = false;
 
   get ownsAny(): boolean {
     return this.#told.active !== 0n;
@@ -62,7 +71,16 @@ export class Shards implements KeyOwnership {
   }
 
   get leader(): string | undefined {
-    return this.#joined?.member.seat.holder;
+    return this.#joined?.candidate.leader;
+  }
+
+  get isLeader(): boolean {
+    return this.#joined?.candidate.isLeader ?? false;
+  }
+
+  /** Why the last request for either Lease failed, if it did. */
+  get problem(): unknown {
+    return this.#joined?.claims.problem ?? this.#joined?.candidate.problem;
   }
 
   /** Whether it waits for buckets that are its share, or for the right to work on them. */
@@ -81,7 +99,7 @@ export class Shards implements KeyOwnership {
   }
 
   holderOf(key: string): string | undefined {
-    if (hasKey(this.#told.writable, key)) return this.#joined?.settings.identity;
+    if (hasKey(this.#told.writable, key)) return this.#joined?.identity;
     return this.#joined?.member.claims.peers.find(({ buckets }) => hasKey(buckets, key))?.identity;
   }
 
@@ -104,28 +122,23 @@ export class Shards implements KeyOwnership {
       { name, identity },
       { leaseDurationMs, renewDeadlineMs, periodMs: Math.min(retryPeriodMs, renewDeadlineMs / 5) },
     );
-    const leases = new Leases({
-      ...options,
-      client: options.client.with({ lane: "urgent", signal: this.#ending.signal }),
-      settings,
-      name,
+    const access = { ...options, ...leaseAccess(options.client), onChange: () => this.#sync() };
+    const leases = new MemberLeases({ ...access, settings, name });
+    const claims = new LeaseDriver(member.claims, {
+      ...access,
+      renewDeadlineMs,
+      send: (request, attempt) => leases.send(request, attempt),
     });
-    const joined = (this.#joined = {
-      member,
-      settings,
-      options,
-      lanes: Promise.resolve<unknown>(undefined),
-    });
-    joined.lanes = Promise.all([
-      this.#drive(member.claims, (request) => leases.sendClaim(request)),
-      this.#drive(member.seat, (request) => leases.sendLeader(request)),
-    ]);
+    const candidate = new Candidate(settings, { ...access, lease: member.leaderLease });
+    this.#joined = { member, candidate, claims, identity, options };
+    const { signal } = this.#ending;
+    this.#requests = Promise.all([claims.run(signal), candidate.run(signal, options.onLeading)]);
   }
 
   /** Gives up the buckets one by one, and resolves when all their runs have ended. The Leases are still renewed. */
   async leave(): Promise<void> {
     const claims = this.#joined?.member.claims;
-    this.#isLeaving = true;
+    this.#joined?.candidate.declineTerms();
     claims?.setState("leaving");
     this.#sync();
     while (claims && claims.draining !== 0n && !this.#ending.signal.aborted)
@@ -135,23 +148,19 @@ export class Shards implements KeyOwnership {
   /** Release only if no work is left running: otherwise the Leases must expire. */
   async stop({ release }: { release: boolean }): Promise<void> {
     if (this.#joined === undefined) return;
-    const {
-      member,
-      lanes,
-      options: { clock, logger },
-    } = this.#joined;
-    this.#isLeaving = true;
-    this.#term?.end(new LeadershipLostError("This replica has resigned as the leader"));
+    const { member, candidate, options } = this.#joined;
+    const { clock, logger } = options;
+    candidate.endTerm();
     if (release) {
       member.claims.setState("left");
       this.#sync();
-      if (!(await settlesWithin(lanes, { timeoutMs: farewellMs, clock })))
-        logger.warn("This replica's Lease is left to expire");
     }
+    if (!release || !(await settlesWithin(this.#requests, { timeoutMs: farewellMs, clock })))
+      logger.warn("This replica's Lease is left to expire");
     this.#ending.abort(new Error("The operator has stopped"));
     this.#deadlineTimer?.cancel();
     this.#changed.resolve();
-    await lanes;
+    await this.#requests;
   }
 
   /** Reads the clock, since no timer fires while the event loop is blocked. */
@@ -162,45 +171,7 @@ export class Shards implements KeyOwnership {
     );
   }
 
-  async #drive<Request, Response>(
-    lane: RequestLine<Request, Response>,
-    send: (request: Request) => Promise<Response>,
-  ): Promise<void> {
-    const { clock, logger } = this.#joined!.options;
-    const { signal } = this.#ending;
-    const limiter = new LogLimiter(clock);
-    const onError = async (error: unknown): Promise<"failed"> => {
-      if (signal.aborted || isApiError(error, "Conflict", "AlreadyExists", "NotFound"))
-        return "failed";
-      this.problem = error;
-      const allowed = limiter.allow("lease");
-      if (allowed) logger.warn(allowed, `A Lease will be tried again. ${messageOf(error)}`);
-      if (retryAfterOf(error) > 0) await sleep(retryAfterOf(error), { clock, signal });
-      return "failed";
-    };
-    while (!signal.aborted) {
-      const sentAt = clock.now();
-      if (sentAt < lane.dueAt) {
-        await settlesWithin(this.#changed.promise, {
-          timeoutMs: lane.dueAt - sentAt,
-          clock,
-          signal,
-        });
-        continue;
-      }
-      const request = lane.next(sentAt);
-      if (request === undefined) return;
-      const outcome = await send(request).then(
-        (response) => ((this.problem = undefined), response),
-        onError,
-      );
-      this.#sync();
-      lane.take(outcome, { request, sentAt, now: clock.now() });
-      this.#sync();
-    }
-  }
-
-  /** Brings the listeners, the term and the timer in line with the member. */
+  /** Brings the listeners and the timer in line with the member. */
   #sync(): void {
     if (this.#joined === undefined || this.#ending.signal.aborted) return;
     const {
@@ -208,7 +179,8 @@ export class Shards implements KeyOwnership {
       options: { clock, logger },
     } = this.#joined;
     member.update(clock.now());
-    const [before, { active, writable }] = [this.#told, member.claims];
+    const before = this.#told;
+    const { active, writable } = member.claims;
     this.#told = { active, writable };
     this.#deadlineTimer?.cancel();
     this.#deadlineTimer =
@@ -216,11 +188,9 @@ export class Shards implements KeyOwnership {
         ? undefined
         : clock.after(member.worksUntil - clock.now(), () => this.#sync());
 
-    const [won, lost, revoked] = [
-      active & ~before.active,
-      before.active & ~active,
-      before.writable & ~writable & member.claims.draining,
-    ];
+    const won = active & ~before.active;
+    const lost = before.active & ~active;
+    const revoked = before.writable & ~writable & member.claims.draining;
     if (revoked !== 0n) {
       const reason = new LeadershipLostError(
         "This replica's Lease, or the leader's, was not renewed in time",
@@ -232,27 +202,10 @@ export class Shards implements KeyOwnership {
     if (won !== 0n)
       for (const listener of this.#listeners) listener.onWon((key) => hasKey(won, key));
     if ((won | lost) !== 0n) logger.info(this.counts, "This replica's share has changed");
-    this.#syncTerm();
+    this.#joined.claims.wake();
+    this.#joined.candidate.driver.wake();
     this.#changed.resolve();
     this.#changed = deferred();
-  }
-
-  #syncTerm(): void {
-    const {
-      member: { seat },
-      settings,
-      options: { clock, onLeading },
-    } = this.#joined!;
-    const lost = (): Error =>
-      new LeadershipLostError(
-        `Leadership is lost: the Lease ${formatKey(settings)} was not renewed in time`,
-      );
-    if (clock.now() >= seat.leadsUntil) return this.#term?.end(lost());
-    if (this.#term?.isCurrent) return this.#term.extendTo(seat.leadsUntil);
-    if (this.#isLeaving) return;
-    this.#term = new Term(clock, lost);
-    this.#term.extendTo(seat.leadsUntil);
-    onLeading(this.#term);
   }
 
   #tellLost(buckets: Buckets, reason?: Error): Promise<unknown> {
@@ -268,7 +221,10 @@ export class Shards implements KeyOwnership {
       member,
       options: { clock },
     } = this.#joined!;
-    const done = (drained: Buckets): void => (member.claims.drained(drained), this.#sync());
+    const done = (drained: Buckets): void => {
+      member.claims.drained(drained);
+      this.#sync();
+    };
     if (
       await settlesWithin(this.#tellLost(buckets), {
         timeoutMs: drainTogetherMs,

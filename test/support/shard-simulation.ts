@@ -65,20 +65,20 @@ function modelServer(breach) {
 /** A replica without sharding, as the first release has it. It works on everything while it leads. */
 function electedReplica(name) {
   let [seen, write] = [];
-  const seat = {
+  const leaderLease = {
     dueAt: 0,
     leadsUntil: -Infinity,
     next: () => write ?? { type: "read-leader" },
     take(lease, { request, sentAt, now }) {
-      [write, seat.dueAt] = [undefined, now + timing.periodMs];
+      [write, leaderLease.dueAt] = [undefined, now + timing.periodMs];
       if (lease === "failed") return;
       if (lease?.renewal !== seen?.renewal) seen = { ...lease, at: now };
-      if (request.type === "write-leader") seat.leadsUntil = sentAt + timing.renewDeadlineMs;
+      if (request.type === "write-leader") leaderLease.leadsUntil = sentAt + timing.renewDeadlineMs;
       else if (!lease?.holder || lease.holder === name || now - seen.at >= lease.durationMs)
-        [write, seat.dueAt] = [{ type: "write-leader", holder: name, over: lease }, now];
+        [write, leaderLease.dueAt] = [{ type: "write-leader", holder: name, over: lease }, now];
     },
   };
-  return { seat, update() {} };
+  return { leaderLease, update() {} };
 }
 
 /** Throws if two replicas may ever work on one bucket, or if they do not share all buckets once the faults have ended. */
@@ -94,8 +94,8 @@ export function simulate(seed, { replicas: count, breach = "" }) {
   const isRough = () => now < faultsEndAt && random() < roughness;
   const delay = () => (isRough() ? random() ** 2 * 25_000 : random() * 40);
   const alive = () => replicas.filter(({ isDead }) => !isDead);
-  const workOf = ({ member: { claims, seat, worksUntil } }) =>
-    claims ? (now < worksUntil ? claims.writable : 0n) : now < seat.leadsUntil ? all : 0n;
+  const workOf = ({ member: { claims, leaderLease, worksUntil } }) =>
+    claims ? (now < worksUntil ? claims.writable : 0n) : now < leaderLease.leadsUntil ? all : 0n;
   const fail = (problem) => {
     throw new Error(`Seed ${seed}, at ${now} ms: ${problem}`);
   };
@@ -104,18 +104,18 @@ export function simulate(seed, { replicas: count, breach = "" }) {
     if (replica.isDead) return;
     if (now < replica.pausedUntil) return at(replica.pausedUntil, () => act(replica, action));
     const { member } = replica;
-    const [before, led] = [workOf(replica), now < member.seat.leadsUntil];
+    const [before, led] = [workOf(replica), now < member.leaderLease.leadsUntil];
     member.update(now);
     action();
     member.update(now);
     // It may still renew the leader's Lease, but begins no term.
-    if (replica.state === "left") member.seat.leadsUntil = -Infinity;
+    if (replica.state === "left") member.leaderLease.leadsUntil = -Infinity;
     if (
       workOf(replica) & ~before &&
       alive().some((other) => other !== replica && workOf(other) & workOf(replica))
     )
       fail("two replicas work on one bucket");
-    if (!led && alive().filter((each) => now < each.member.seat.leadsUntil).length > 1)
+    if (!led && alive().filter((each) => now < each.member.leaderLease.leadsUntil).length > 1)
       fail("there are two leaders");
 
     const lost = (member.claims?.draining ?? 0n) & ~replica.draining;
@@ -126,7 +126,7 @@ export function simulate(seed, { replicas: count, breach = "" }) {
       );
     if (replica.state === "leaving" && member.claims.draining === 0n) {
       member.claims.setState((replica.state = "left"));
-      member.seat.leadsUntil = -Infinity;
+      member.leaderLease.leadsUntil = -Infinity;
       at(now + timeoutMs, () => (replica.isDead = true));
     }
     for (const line of replica.lines) pump(replica, line);
@@ -170,7 +170,7 @@ export function simulate(seed, { replicas: count, breach = "" }) {
       member,
       pausedUntil: 0,
       draining: 0n,
-      lines: [member.claims, member.seat].filter(Boolean).map((lane) => ({ lane })),
+      lines: [member.claims, member.leaderLease].filter(Boolean).map((lane) => ({ lane })),
     };
     replicas.push(replica);
     act(replica, () => {});
@@ -214,7 +214,7 @@ export function simulate(seed, { replicas: count, breach = "" }) {
   }
   if (alive().reduce((held, replica) => held | workOf(replica), 0n) !== all)
     fail("some buckets have no holder");
-  if (alive().filter(({ member }) => now < member.seat.leadsUntil).length !== 1)
+  if (alive().filter(({ member }) => now < member.leaderLease.leadsUntil).length !== 1)
     fail("there is no leader");
   if (server.leases.size !== alive().length) fail("dead Leases are left");
   if (new Set([...server.leases.values()].map(({ slot }) => slot ?? 0)).size !== alive().length)

@@ -13,8 +13,6 @@ import { AllKeys, beginTerm, needsOfTerms } from "./terms.ts";
 export function sharded(services: readonly OperatorService[]): OwnershipScheme {
   const shards = new Shards();
   const keys = new AllKeys({ isShared: true });
-  let lastTerm: Term | undefined;
-  const isLeader = (): boolean => lastTerm?.isCurrent ?? false;
   let settings: ElectionSettings;
 
   const leases: OperatorService = {
@@ -35,7 +33,7 @@ export function sharded(services: readonly OperatorService[]): OwnershipScheme {
           [{ name }, shards.counts[count]],
         ]);
       const stopMetrics = callAll([
-        metrics.collect(leaderMetric, () => [[{ name }, Number(isLeader())]]),
+        metrics.collect(leaderMetric, () => [[{ name }, Number(shards.isLeader)]]),
         gauge("keelson_shard_buckets", "Buckets that this replica works on, of 256.", "buckets"),
         gauge(
           "keelson_shard_members",
@@ -51,7 +49,7 @@ export function sharded(services: readonly OperatorService[]): OwnershipScheme {
             : [],
         inspect: () => ({
           shard: shards.counts,
-          leader: { isLeader: isLeader(), identity, holder: shards.leader },
+          leader: { isLeader: shards.isLeader, identity, holder: shards.leader },
         }),
       };
     },
@@ -62,7 +60,6 @@ export function sharded(services: readonly OperatorService[]): OwnershipScheme {
     create(host) {
       const lead = async (term: Term): Promise<void> => {
         if (!term.isCurrent || host.stopping.aborted) return;
-        lastTerm = term;
         const group = await beginTerm(term, { host, keys, services });
         await aborted(group.stopping);
         // The next term waits for this one's work, however long that takes.

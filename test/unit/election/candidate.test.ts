@@ -111,6 +111,30 @@ test("two renewals in a row that get no answer do not cost the lead", async () =
   expect(leader.candidate.isLeader).toBe(true);
 });
 
+test("a leader outlasts any number of renewals that are stored and get no answer", async () => {
+  const { clock, join } = election();
+  const leader = join("leader");
+  await clock.advance(0);
+  for (let renewal = 0; renewal < 20; renewal++) {
+    leader.fault = "lost-replies";
+    await clock.advance(2_000);
+    leader.fault = "none";
+    await clock.advance(2_500);
+  }
+  expect(leader.candidate.isLeader).toBe(true);
+});
+
+test("a leader that finds another holder ends its term at once, and does not stand again", async () => {
+  const { clock, cell, join } = election();
+  const leader = join("leader");
+  await clock.advance(0);
+  cell.lease = { metadata: { resourceVersion: 99 }, spec: { holderIdentity: "other" } };
+  await clock.advance(2_500);
+  expect(leader.term.assertCurrent).toThrow(/is now held by other/);
+  await clock.advance(60_000);
+  expect([cell.lease.spec.holderIdentity, clock.pendingTimers]).toEqual(["other", 0]);
+});
+
 test("under any faults there are never two leaders, and afterwards there is one", async () => {
   const step = fc.record({
     who: fc.nat(2),

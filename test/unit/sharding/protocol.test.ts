@@ -35,7 +35,7 @@ test.for([
   }).toThrow("two replicas work on one bucket");
 });
 
-test("the heir of a leader that stops is the peer that has renewed last", () => {
+test("the successor of a leader that stops is the peer that has renewed last", () => {
   const claims = new Claims(
     { name: "self", identity: "self" },
     { leaseDurationMs: 15_000, renewDeadlineMs: 10_000, periodMs: 2_000 },
@@ -55,7 +55,7 @@ test("the heir of a leader that stops is the peer that has renewed last", () => 
       sentAt: now,
       now,
     });
-  expect(claims.heir.identity).toBe("live");
+  expect(claims.successor.identity).toBe("live");
 });
 
 test("a dead member's Lease that cannot be deleted is tried once in each period", () => {

@@ -10,14 +10,23 @@ const attempts = 3;
  */
 export async function hedged<T>(
   send: (signal: AbortSignal) => Promise<T>,
-  { clock, afterMs }: { clock: Clock; afterMs: number },
+  { clock, afterMs, onOvertaken }: { clock: Clock; afterMs: number; onOvertaken: () => void },
 ): Promise<T> {
   const first = deferred<T>();
   const others = new AbortController();
-  for (let attempt = 1; attempt <= attempts; attempt++) {
-    send(others.signal).then(first.resolve, (error: unknown) => {
+  const unanswered = new Set<number>();
+  const start = async (attempt: number): Promise<void> => {
+    unanswered.add(attempt);
+    try {
+      first.resolve(await send(others.signal));
+      if ([...unanswered].some((earlier) => earlier < attempt)) onOvertaken();
+    } catch (error) {
       if (attempt === attempts || !isApiError(error, "Timeout")) first.reject(error);
-    });
+    }
+    unanswered.delete(attempt);
+  };
+  for (let attempt = 1; attempt <= attempts; attempt++) {
+    void start(attempt);
     if (attempt === attempts) break;
     if (await settlesWithin(first.promise, { timeoutMs: afterMs, clock })) break;
   }
