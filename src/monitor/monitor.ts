@@ -4,7 +4,6 @@ import {
   LogLimiter,
   messageOf,
   onAbort,
-  prometheusMetrics,
   retry,
   sharedAbortController,
   type Clock,
@@ -14,51 +13,19 @@ import {
 import { selectionOf, type Entry, type Filter, type UsedView, type View } from "../cache/index.ts";
 import { apiClientOf, isApiError, isTransient, type ApiClient } from "../client/index.ts";
 import { clusterOf } from "../cluster/index.ts";
-import { JqFilter, type FilterResult } from "../jq/index.ts";
-import {
-  isConfidential,
-  resourceName,
-  type Frozen,
-  type Kind,
-  type KubeObject,
-  type UnknownObject,
-} from "../resource/index.ts";
-import { selectFilter, type ValueFilter } from "./filter.ts";
+import type { FilterResult } from "../jq/index.ts";
+import { isConfidential, resourceName, type Kind } from "../resource/index.ts";
+import type { ValueFilter } from "./filter.ts";
 import { monitorMetrics, type MonitorMetrics } from "./monitor-metrics.ts";
-import { changeTypes, checkMonitorOptions } from "./options.ts";
+import { changeTypes } from "./options.ts";
+import type { MonitorPlan } from "./plan.ts";
 import { Projection } from "./projection.ts";
 import type { Monitor, MonitorItem, MonitorOptions, MonitorStats, MonitorUpdate } from "./types.ts";
 
-/** The type of the values that these options give. */
-export type ValueOf<T, V, O> = O extends { select: unknown }
-  ? V
-  : O extends { jq: string }
-    ? unknown
-    : O extends { keepObjects: false }
-      ? undefined
-      : Frozen<T>;
-
-/**
- * Starts to follow some objects of a kind, which is a value or a name such as `"deploy"`. A mistake
- * in the options throws here. A rejection by the server, such as a 403, is thrown by the loop over the updates.
- */
-export function monitor<T extends KubeObject = UnknownObject, V = unknown, const O = unknown>(
-  kind: Kind<T> | string,
-  options: MonitorOptions<T, V> & O,
-): Monitor<T, ValueOf<T, V, O>> {
-  const host = { metrics: prometheusMetrics(options.metrics?.registry), waitsForAccess: false };
-  return new LiveMonitor(kind, { ...options, host } as never) as Monitor<T, ValueOf<T, V, O>>;
-}
-
 interface Host {
   readonly metrics: Metrics;
-  /** In an operator, a monitor waits for a missing CRD or permission. On its own, it fails to start. */
-  readonly waitsForAccess: boolean;
-  /** An operator checks all its jq filters when it starts. */
-  readonly hasCheckedJq?: boolean;
-  readonly keepsManagedFields?: boolean;
-  /** The objects of a namespace that enters or leaves the selection change the snapshot, and give no update. */
-  readonly isSilentOnScope?: boolean;
+  /** The server has rejected the first list, as for a missing CRD or permission. The monitor goes on trying. */
+  readonly onRejected?: (error: unknown) => void;
 }
 
 const requestBackoff = { initialMs: 200, maxMs: 10_000, jitter: 1 };
@@ -66,7 +33,8 @@ const requestBackoff = { initialMs: 200, maxMs: 10_000, jitter: 1 };
 export class LiveMonitor implements Monitor {
   /** Set once the kind is known. */
   view: View | undefined;
-  readonly #options: MonitorOptions & { host: Host };
+  readonly #options: MonitorOptions;
+  readonly #host: Host;
   readonly #client: ApiClient;
   readonly #clock: Clock;
   readonly #logger: Logger;
@@ -81,22 +49,17 @@ export class LiveMonitor implements Monitor {
   #hasSynced = false;
   #hasConsumer = false;
 
-  constructor(kind: Kind | string, options: MonitorOptions & { host: Host }) {
-    const { host, ...given } = options;
-    const filter = checkMonitorOptions(kind, given);
-    const { select, jq, jqTimeoutMs = 5_000, keepObjects = true, signal } = options;
+  constructor({ kind, options, filter, values, origins }: MonitorPlan, host: Host) {
+    const { keepObjects = true, signal } = options;
     const { name = typeof kind === "string" ? kind : resourceName(kind) } = options;
     this.#options = options;
+    this.#host = host;
     this.#client = apiClientOf(options.client);
     const { clock, logger, closed } = clusterOf(this.#client);
     this.#clock = clock;
     this.#logger = (options.logger ?? logger).child({ monitor: name });
     this.#limiter = new LogLimiter(this.#clock);
-    this.#filter =
-      jq === undefined
-        ? select && selectFilter(select)
-        : new JqFilter(jq, { clock: this.#clock, timeoutMs: jqTimeoutMs });
-    if (this.#filter instanceof JqFilter && !host.hasCheckedJq) this.#filter.compileNow();
+    this.#filter = values;
     this.#metrics = monitorMetrics(host.metrics, { monitor: name, stats: () => this.stats() });
     this.#projection = new Projection({
       entries: () => this.view?.watched() ?? [],
@@ -111,7 +74,7 @@ export class LiveMonitor implements Monitor {
       onProblem: (entry, problem) => this.#report(entry, problem),
       onFailure: (error) => this.#end(error),
       hasFilter: this.#filter !== undefined,
-      isSilentOnScope: host.isSilentOnScope,
+      origins,
       keepObjects,
       types: options.types ?? changeTypes,
       maxBacklog: options.maxBacklog ?? 10_000,
@@ -169,6 +132,11 @@ export class LiveMonitor implements Monitor {
     this.#projection.outbox.setPaused(false);
   }
 
+  /** Ends it, and has the loop over its updates throw the error. */
+  fail(error: unknown): void {
+    this.#end(error);
+  }
+
   async close(): Promise<void> {
     this.#end();
     await this.#closed;
@@ -200,24 +168,18 @@ export class LiveMonitor implements Monitor {
     const kind = typeof named === "string" ? await this.#resolve(named) : named;
     if (signal.aborted) return;
     const project = (entries: readonly Entry[]): Promise<unknown[]> =>
-      this.#evaluate(entries).catch((error: unknown) => (this.#end(error), []));
-    // With neither objects nor a filter, names are all that is wanted.
-    const metadataOnly = !keepObjects && this.#filter === undefined;
-    this.view = clusterOf(this.#client).view(
-      selectionOf(kind, {
-        ...filter,
-        metadataOnly,
-        keepsManagedFields: this.#options.host.keepsManagedFields,
-      }),
-      {
-        logger: this.#logger,
-        project: keepObjects ? undefined : project,
-        listener: {
-          onChange: (change) => this.#projection.accept(change),
-          onState: () => this.#onState(),
-        },
+      this.#evaluate(entries).catch((error: unknown) => {
+        this.#end(error);
+        return [];
+      });
+    this.view = clusterOf(this.#client).view(selectionOf(kind, filter), {
+      logger: this.#logger,
+      project: keepObjects ? undefined : project,
+      listener: {
+        onChange: (change) => this.#projection.accept(change),
+        onState: () => this.#onState(),
       },
-    );
+    });
     this.view.start();
   }
 
@@ -225,7 +187,8 @@ export class LiveMonitor implements Monitor {
     if (this.#hasSynced || this.view === undefined) return;
     const error = this.view.problem?.error;
     const isRejected = isApiError(error) && !isTransient(error) && error.code !== 410;
-    if (isRejected && !this.#options.host.waitsForAccess) return this.#end(error);
+    if (isRejected) this.#host.onRejected?.(error);
+    if (this.#closing.signal.aborted) return;
     this.#hasSynced = this.view.isSynced;
     if (this.#hasSynced) this.#projection.rebuild();
   }

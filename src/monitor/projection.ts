@@ -22,7 +22,7 @@ export interface ProjectionOptions {
   readonly onProblem: (entry: Entry, problem: string) => void;
   readonly onFailure: (error: unknown) => void;
   readonly hasFilter: boolean;
-  readonly isSilentOnScope?: boolean | undefined;
+  readonly origins?: readonly Change["origin"][] | undefined;
   readonly keepObjects: boolean;
   readonly types: readonly ChangeType[];
   readonly maxBacklog: number;
@@ -173,7 +173,7 @@ export class Projection {
         }),
     ]);
     for (const { previous, current, origin } of batch) {
-      this.#isSilent = origin === "scope" && this.#options.isSilentOnScope === true;
+      this.#isSilent = this.#options.origins?.includes(origin) === false;
       if (current !== undefined) this.#store(current, results.shift());
       else this.#removeWhenKnown(previous!, lookUps.shift()!);
     }

@@ -10,7 +10,7 @@ import type { Client } from "../client/index.ts";
 import { validate, type Validation } from "../crd/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import { ConfigMap } from "../kinds/index.ts";
-import { LiveMonitor, type MonitorItem } from "../monitor/index.ts";
+import { LiveMonitor, planMonitor, type MonitorItem } from "../monitor/index.ts";
 import { checkDnsLabel, checkSubdomain, formatKey } from "../resource/index.ts";
 
 type Data = Readonly<Record<string, string>>;
@@ -77,7 +77,7 @@ export class LiveSettings<T> implements Settings<T> {
   follow(host: Host): { monitor: LiveMonitor; done: Promise<void> } {
     const { name, namespace = host.client.namespace } = this.options;
     const { client, logger, metrics, signal } = host;
-    const monitor = new LiveMonitor(ConfigMap, {
+    const plan = planMonitor(ConfigMap, {
       client,
       logger,
       signal,
@@ -85,8 +85,8 @@ export class LiveSettings<T> implements Settings<T> {
       names: [name],
       namespaces: [namespace],
       select: (map) => (map as ConfigMap).data ?? {},
-      host: { metrics, waitsForAccess: true },
     });
+    const monitor = new LiveMonitor(plan, { metrics });
     const run = async (): Promise<void> => {
       let isFirst = true;
       for await (const update of monitor) {

@@ -7,7 +7,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigMap, Event } from "keelson/kinds";
-import { monitor } from "../../src/monitor/monitor.ts";
+import { monitor } from "../../src/monitor/standalone.ts";
 import { startServers } from "../../src/testing/control-plane.ts";
 import { startWebhook } from "../support/admission.ts";
 import { Widget } from "../support/widget.ts";

@@ -10,7 +10,12 @@ import { parseFilter } from "../../cache/index.ts";
 import type { Client } from "../../client/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
 import { inBackground, type RunningService, type Stage } from "../../lifecycle/index.ts";
-import { LiveMonitor, type MonitorOptions, type MonitorUpdate } from "../../monitor/index.ts";
+import {
+  LiveMonitor,
+  planMonitor,
+  type MonitorOptions,
+  type MonitorUpdate,
+} from "../../monitor/index.ts";
 import { selectionFor } from "../../reads/index.ts";
 import { resourceName, type Kind } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
@@ -60,9 +65,8 @@ export function monitorService(kind: Kind, given: OperatorMonitorOptions): Opera
   const run = async (context: TaskContext, host: ServiceHost): Promise<void> => {
     const { client, signal, log: logger } = context;
     const namespaces = given.namespaces ?? host.options.namespaces;
-    const inside = { metrics: host.metrics, waitsForAccess: true, hasCheckedJq: true };
-    const options = { ...rest, name, namespaces, client, signal, logger, host: inside };
-    const monitor = new LiveMonitor(kind, options);
+    const plan = planMonitor(kind, { ...rest, name, namespaces, client, signal, logger });
+    const monitor = new LiveMonitor(plan, host);
     onAbort(signal, host.caches.add(monitor.cacheFor(name)));
     const limiter = new LogLimiter(host.clock);
     for await (const update of monitor) {

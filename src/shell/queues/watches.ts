@@ -11,6 +11,7 @@ import {
 } from "../../base/index.ts";
 import {
   LiveMonitor,
+  planMonitor,
   type MonitorItem,
   type MonitorStats,
   type MonitorUpdate,
@@ -99,20 +100,15 @@ export class BindingWatch {
       { clock, signal, delayAfter },
     );
 
-    const inside = {
-      metrics: metrics.ofMonitor(this.labels),
-      waitsForAccess: true,
-      hasCheckedJq: true,
-      isSilentOnScope: true,
-      keepsManagedFields: options.jq?.includes("managedFields"),
-    };
-    const monitor = (this.#monitor = new LiveMonitor(kind, {
-      ...options,
-      client,
-      logger,
-      signal,
-      host: inside,
-    }));
+    const plan = planMonitor(kind, { ...options, client, logger, signal });
+    const filter = { ...plan.filter, keepsManagedFields: options.jq?.includes("managedFields") };
+    // As in shell-operator, the objects of a namespace that enters or leaves the selection give no event.
+    const origins = ["watch", "relist"] as const;
+    const monitor = new LiveMonitor(
+      { ...plan, filter, origins },
+      { metrics: metrics.ofMonitor(this.labels) },
+    );
+    this.#monitor = monitor;
     onAbort(signal, caches.add(monitor.cacheFor(`${this.#hook.name}/${this.binding.name}`)));
     for await (const update of monitor) {
       this.#synced.resolve();
