@@ -3,8 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { checkNumbers, messageOf } from "../base/index.ts";
 import type { OperatorOptions } from "../operator/index.ts";
-import type { Placement } from "../webhook/index.ts";
+import { patchingAccess, type Placement } from "../webhook/index.ts";
 import { parseDuration } from "./config/schedule.ts";
+import { updatingAccess } from "./registration.ts";
 import type { RunSettings } from "./run/hook-runner.ts";
 import { flagOf, hookVariables } from "./variables.ts";
 
@@ -81,6 +82,7 @@ export function hooksSettings(
       deployment: undefined,
       isLocal,
       registersItself: true,
+      access: isMounted ? updatingAccess : patchingAccess,
     });
   };
 

@@ -6,13 +6,13 @@ export type {
   Operation,
   ValidatorOptions,
 } from "./admission/options.ts";
-export {
-  type AdmissionResponse,
-  type AdmissionWebhook,
-  type Call,
-  type ConversionWebhook,
-  type WebhookEntry,
-  type Webhooks,
+export type {
+  AdmissionResponse,
+  AdmissionWebhook,
+  Call,
+  ConversionWebhook,
+  WebhookEntry,
+  Webhooks,
 } from "./declarations.ts";
 export { createWebhookRuntime, keepMigrated } from "./lazy.ts";
 export {
@@ -21,6 +21,7 @@ export {
   type Placement,
   type WebhookOptions,
 } from "./placement.ts";
+export { patchingAccess, type RegistrationAccess } from "./registration/access.ts";
 export {
   configurationKinds,
   configurationsOf,
@@ -29,6 +30,6 @@ export {
   serviceAddress,
   type Configuration,
 } from "./registration/objects.ts";
+export { privatePathsAnnotation } from "./registration/path-policy.ts";
 export { WebhookRuntime } from "./serving/runtime.ts";
 export { versionWebhooks } from "./versions/declare.ts";
-export { privatePathsAnnotation } from "./registration/path-policy.ts";

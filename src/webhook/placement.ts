@@ -1,5 +1,7 @@
 import { checkNumbers, checkOptionNames } from "../base/index.ts";
+import type { Client } from "../client/index.ts";
 import { checkDnsLabel, checkSubdomain, serviceName } from "../resource/index.ts";
+import { patchingAccess, type RegistrationAccess } from "./registration/access.ts";
 
 export interface WebhookOptions {
   /** Default: 9443, and any free one with `local`. */
@@ -51,6 +53,7 @@ export interface Placement {
   readonly isLocal: boolean;
   /** Whether the server creates its configurations. Otherwise they are installed with the operator. */
   readonly registersItself: boolean;
+  readonly access: (client: Client) => RegistrationAccess;
 }
 
 export function checkWebhookOptions(options: WebhookOptions): void {
@@ -117,5 +120,6 @@ export function placementOf(
     deployment: local ? undefined : { namespace, name: install.name },
     isLocal: local,
     registersItself: local,
+    access: patchingAccess,
   };
 }

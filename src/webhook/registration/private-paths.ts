@@ -5,6 +5,7 @@ import { Deployment } from "../../kinds/index.ts";
 import type { Kind, ObjectKey } from "../../resource/index.ts";
 import type { AdmissionWebhook } from "../declarations.ts";
 import type { Placement } from "../placement.ts";
+import type { RegistrationAccess } from "./access.ts";
 import {
   configurationKinds,
   foreignServiceOf,
@@ -19,7 +20,6 @@ import {
   rolloutOf,
   type Rollout,
 } from "./path-policy.ts";
-import { disown, findRegistration, registersOnce, sameVersion } from "./stored.ts";
 
 interface Options {
   readonly type: AdmissionWebhook["type"];
@@ -46,6 +46,7 @@ const minLifeMs = 1_000;
 export class PrivatePaths {
   readonly #options: Options;
   readonly #kind: Kind<Configuration>;
+  readonly #access: RegistrationAccess;
   /** Against a tool that keeps putting the manifests' paths back. */
   readonly #repairs: TokenBucket;
   /** Until when each path counts as the API server's. It is `undefined` until the configuration has been read. */
@@ -61,6 +62,7 @@ export class PrivatePaths {
     const now = options.clock.now();
     this.#options = options;
     this.#kind = configurationKinds[options.type];
+    this.#access = options.placement.access(options.client);
     this.#repairs = new TokenBucket({ burst: 10, refillMs: 300_000 }, now);
     this.#rotateAt = now + afterExposureMs;
   }
@@ -68,7 +70,7 @@ export class PrivatePaths {
   /** The objects whose change calls for another `sync`. */
   get followed(): (ObjectKey & { kind: Kind })[] {
     const { placement } = this.#options;
-    if (registersOnce(placement)) return [];
+    if (this.#access.pollMs !== undefined) return [];
     return [
       { kind: this.#kind, name: placement.configurationName },
       ...(placement.deployment ? [{ kind: Deployment, ...placement.deployment }] : []),
@@ -109,7 +111,7 @@ export class PrivatePaths {
   async sync(): Promise<number | undefined> {
     const { clock, warn, placement } = this.#options;
     const stored = await this.#read();
-    if (stored === undefined) return registersOnce(placement) ? 1_000 : undefined;
+    if (stored === undefined) return this.#access.pollMs;
     if (!placement.registersItself && foreignServiceOf(stored, placement)) return undefined;
     const waitMs = await this.#waitFor(stored);
     const now = clock.now();
@@ -127,7 +129,7 @@ export class PrivatePaths {
     if (hasPlain || now >= this.#rotateAt) {
       await this.#write(stored, newSuffix());
       this.#rotateAt = now + rotationMs;
-    } else if (!registersOnce(placement)) await this.#disown(stored);
+    } else await this.#disown(stored);
     this.#seen!.wasPrivate = !placement.registersItself;
     return this.#rotateAt - now;
   }
@@ -182,9 +184,7 @@ export class PrivatePaths {
   }
 
   async #read(): Promise<Configuration | undefined> {
-    const { client, placement } = this.#options;
-    const name = placement.configurationName;
-    const stored = await findRegistration(this.#kind, { client, placement, name });
+    const stored = await this.#access.find(this.#kind, this.#options.placement.configurationName);
     this.note(stored);
     return stored;
   }
@@ -211,7 +211,7 @@ export class PrivatePaths {
   }
 
   async #write(stored: Configuration, suffix: string): Promise<void> {
-    const { client, placement, paths } = this.#options;
+    const { paths } = this.#options;
     if (this.#pathsIn(stored).every((path) => path === plainPathOf(path) + suffix)) return;
     const leftMs = this.#privateSince + minLifeMs - systemClock.now();
     if (leftMs > 0 && this.#hasPrivate(stored)) await sleep(leftMs, { clock: systemClock });
@@ -220,10 +220,9 @@ export class PrivatePaths {
       if (!paths.includes(plain)) return entry;
       return { ...entry, clientConfig: withPath(entry.clientConfig, plain + suffix) };
     });
-    if (registersOnce(placement))
-      return this.note(await client.update(this.#kind, { ...stored, webhooks }));
-    const patched = await client.patch(this.#kind, stored.metadata, {
-      json: [sameVersion(stored), { op: "replace", path: "/webhooks", value: webhooks }],
+    const patched = await this.#access.change(this.#kind, {
+      stored,
+      operations: [{ op: "replace", path: "/webhooks", value: webhooks }],
       fieldManager: pathManager,
     });
     this.note(patched);
@@ -232,7 +231,7 @@ export class PrivatePaths {
 
   /** If we owned the paths, the next server-side apply of the manifests would get a conflict. */
   #disown(stored: Configuration): Promise<void> {
-    return disown(this.#kind, { client: this.#options.client, stored, manager: pathManager });
+    return this.#access.disown(this.#kind, { stored, manager: pathManager });
   }
 }
 

@@ -5,9 +5,10 @@ import {
   type JsonPatchOperation,
 } from "../../client/index.ts";
 import { CustomResourceDefinition } from "../../kinds/index.ts";
-import type { Draft, Kind, KubeObject } from "../../resource/index.ts";
+import type { Draft, Kind } from "../../resource/index.ts";
 import type { Surroundings, Webhooks } from "../declarations.ts";
 import type { Placement } from "../placement.ts";
+import type { RegistrationAccess } from "./access.ts";
 import {
   configurationKinds,
   configurationsOf,
@@ -21,7 +22,6 @@ import {
   type Configuration,
 } from "./objects.ts";
 import type { PrivatePaths } from "./private-paths.ts";
-import { disown, findRegistration, registersOnce, sameVersion } from "./stored.ts";
 
 interface Options {
   readonly webhooks: Webhooks;
@@ -51,6 +51,7 @@ export interface Registered {
 /** Keeps the cluster's record of where the webhooks are, and of which CA to trust. */
 export class Registrar {
   readonly #options: Options;
+  readonly #access: RegistrationAccess;
   readonly #wanted: ReturnType<typeof configurationsOf>;
   /** What this process last stored, by kind. */
   readonly #made = new Map<Kind<Configuration>, Configuration>();
@@ -59,13 +60,14 @@ export class Registrar {
 
   constructor(options: Options) {
     this.#options = options;
+    this.#access = options.placement.access(options.client);
     this.#wanted = configurationsOf(options.webhooks, options);
   }
 
   /** The objects whose change calls for another look. */
   get followed(): { kind: Kind; name: string }[] {
     const { webhooks, placement } = this.#options;
-    if (registersOnce(placement)) return [];
+    if (this.#access.pollMs !== undefined) return [];
     return [
       ...(placement.isLocal
         ? []
@@ -81,21 +83,19 @@ export class Registrar {
   }
 
   async read(): Promise<Registered> {
-    const { client, webhooks, placement } = this.#options;
-    const find = <T extends KubeObject>(kind: Kind<T>, name: string): Promise<T | undefined> =>
-      findRegistration(kind, { client, placement, name });
+    const { webhooks, placement } = this.#options;
     // A process that was killed may have left a configuration of a type that the code no longer has.
     const kinds = placement.isLocal ? Object.values(configurationKinds) : this.#configurationKinds;
     const configurations = await Promise.all(
       kinds.map(async (kind) => ({
         kind,
         wanted: this.#wanted.find((each) => each.kind === kind)?.object,
-        stored: await find(kind, placement.configurationName),
+        stored: await this.#access.find(kind, placement.configurationName),
       })),
     );
     const crds: Registered["crds"][number][] = [];
     for (const { crdName: name, path } of webhooks.conversion) {
-      const stored = await find(CustomResourceDefinition, name);
+      const stored = await this.#access.find(CustomResourceDefinition, name);
       if (stored !== undefined) crds.push({ path, stored });
     }
     if (placement.isLocal) refuseDeployed({ configurations, crds });
@@ -111,6 +111,11 @@ export class Registrar {
       ...configurations.flatMap(({ stored }) => stored?.webhooks ?? []),
       ...ours.flatMap(({ stored }) => stored.spec.conversion?.webhook ?? []),
     ].every(({ clientConfig }) => clientConfig?.caBundle === caBundle);
+  }
+
+  /** When to look again for a CRD that is yet to be installed, if no watch will tell of it. */
+  msUntilNextLook({ crds }: Registered): number | undefined {
+    return crds.length < this.#options.webhooks.conversion.length ? this.#access.pollMs : undefined;
   }
 
   /** `caBundle` is in base64. */
@@ -139,9 +144,7 @@ export class Registrar {
     }
 
     const made = this.#made.get(kind);
-    const hasOtherCa =
-      registersOnce(placement) && stored?.webhooks?.[0]?.clientConfig.caBundle !== caBundle;
-    if (placement.registersItself && (made === undefined || stored === undefined || hasOtherCa)) {
+    if (placement.registersItself && (made === undefined || stored === undefined)) {
       const paths = privatePaths.get(kind === configurationKinds.mutate ? "mutate" : "validate");
       const pathFor = paths?.toRegister(stored) ?? ((path: string) => path);
       const webhooks = wanted.webhooks?.map(({ clientConfig = {}, ...entry }) => ({
@@ -170,15 +173,14 @@ export class Registrar {
     if (placement.isLocal && stored.metadata.resourceVersion !== made?.metadata.resourceVersion)
       return;
 
-    const json = (stored.webhooks ?? []).flatMap(({ clientConfig }, index): JsonPatchOperation[] =>
-      caBundle === undefined || clientConfig.caBundle === caBundle
-        ? []
-        : [{ op: "add", path: `/webhooks/${index}/clientConfig/caBundle`, value: caBundle }],
+    const operations = (stored.webhooks ?? []).flatMap(
+      ({ clientConfig }, index): JsonPatchOperation[] =>
+        caBundle === undefined || clientConfig.caBundle === caBundle
+          ? []
+          : [{ op: "add", path: `/webhooks/${index}/clientConfig/caBundle`, value: caBundle }],
     );
-    if (json.length === 0) return;
-    const patched = await client.patch(kind, stored.metadata, {
-      json: [sameVersion(stored), ...json],
-    });
+    if (operations.length === 0) return;
+    const patched = await this.#access.change(kind, { stored, operations });
     if (made !== undefined) this.#made.set(kind, patched);
   }
 
@@ -186,7 +188,7 @@ export class Registrar {
     { path, stored }: Registered["crds"][number],
     caBundle: string | undefined,
   ): Promise<void> {
-    const { client, placement, address } = this.#options;
+    const { placement, address } = this.#options;
     const { name, uid } = stored.metadata;
     const current = stored.spec.conversion?.webhook?.clientConfig;
     const isClaiming = placement.registersItself && !this.#claimed.has(uid);
@@ -217,25 +219,13 @@ export class Registrar {
       caBundle,
     };
     const conversion = conversionStanza(clientConfig);
-    if (registersOnce(placement))
-      await client.update(CustomResourceDefinition, {
-        ...stored,
-        spec: { ...stored.spec, conversion },
-      });
-    else {
-      const json: JsonPatchOperation[] = [
-        sameVersion(stored),
-        { op: "add", path: "/spec/conversion", value: conversion },
-      ];
-      const patched = await client.patch(
-        CustomResourceDefinition,
-        { name },
-        { json, fieldManager: bundleManager },
-      );
-      this.#claimed.add(uid);
-      await this.#disown(patched);
-    }
+    const patched = await this.#access.change(CustomResourceDefinition, {
+      stored,
+      operations: [{ op: "add", path: "/spec/conversion", value: conversion }],
+      fieldManager: bundleManager,
+    });
     this.#claimed.add(uid);
+    await this.#disown(patched);
   }
 
   /**
@@ -243,8 +233,7 @@ export class Registrar {
    * owned `caBundle`, that alone would stay, and the server would reject the CRD.
    */
   #disown(stored: CustomResourceDefinition): Promise<void> {
-    const { client } = this.#options;
-    return disown(CustomResourceDefinition, { client, stored, manager: bundleManager });
+    return this.#access.disown(CustomResourceDefinition, { stored, manager: bundleManager });
   }
 }
 

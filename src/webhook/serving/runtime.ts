@@ -35,7 +35,6 @@ import type { AdmissionWebhook, Surroundings, Webhooks } from "../declarations.t
 import type { Placement } from "../placement.ts";
 import { selectsNoNamespace, serviceAddress, type Address } from "../registration/objects.ts";
 import { Registrar, RegistrationError } from "../registration/registrar.ts";
-import { registersOnce } from "../registration/stored.ts";
 import { WebhookCaches } from "./caches.ts";
 import { Callers } from "./callers.ts";
 import { admissionRoute, conversionRoute, type RouteHost } from "./routes.ts";
@@ -251,10 +250,7 @@ export class WebhookRuntime {
         this.#trusted = { bundle, since: clock.now() };
       this.#isRegistered = true;
       this.#registered.resolve();
-      // No watch will tell of a CRD that a hook is yet to install.
-      const isAwaitingCrd =
-        registersOnce(placement) && registered.crds.length < this.#webhooks.conversion.length;
-      return Math.min(current.againAfterMs, isAwaitingCrd ? 1_000 : maxWaitMs);
+      return Math.min(current.againAfterMs, registrar.msUntilNextLook(registered) ?? maxWaitMs);
     } catch (error) {
       if (error instanceof RegistrationError) this.#registered.reject(error);
       throw error;
