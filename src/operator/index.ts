@@ -5,10 +5,10 @@ export {
   type Operator,
   type Requirements,
 } from "./interface.ts";
-export { createOperator } from "./operator.ts";
+export { createOperator, operatorWith } from "./operator.ts";
 export type { OperatorOptions, OperatorOverrides, Permission } from "./options.ts";
 export { defaultNamespace, type RbacObject } from "./rbac/objects.ts";
-export type { ServiceHost } from "./service.ts";
+export type { OperatorService, ServiceHost } from "./service.ts";
 export type { TaskContext } from "./services/tasks.ts";
 export { webhookService } from "./services/webhooks.ts";
 export type { SharedResources } from "./shared-resources.ts";

@@ -13,11 +13,10 @@ import type {
   ValidatorOptions,
 } from "../webhook/index.ts";
 import type { Inspection } from "./inspection.ts";
+import type { Manager } from "./manager.ts";
 import type { OperatorOverrides } from "./options.ts";
 import type { RbacObject } from "./rbac/objects.ts";
-import type { OperatorService } from "./service.ts";
 import type { OperatorMonitorOptions, TaskOptions } from "./services/tasks.ts";
-import type { SharedResources } from "./shared-resources.ts";
 
 /** What `operator.controller` returns. */
 export interface ControllerHandle {
@@ -129,13 +128,12 @@ export interface Operator {
   ): Requirements;
 }
 
-/** What Keelson's own tools need of an operator. */
+/** What the test kit, the checker and `keelson dev` need of an operator, which may be from another copy of the package. */
 export interface OperatorInternals {
   /** Of the present `run`. */
-  readonly running: SharedResources | undefined;
+  readonly running: Manager | undefined;
   /** The kinds that it controls, admits or converts. */
   readonly served: readonly Kind[];
-  readonly addService: (service: OperatorService) => void;
 }
 
 export const internals = Symbol.for("keelson.internals");

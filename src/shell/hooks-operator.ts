@@ -1,16 +1,22 @@
 import { mkdirSync } from "node:fs";
 import { resolve } from "node:path";
 import * as dependencies from "#dependencies";
-import { sleep, type Logger, type LogLevel } from "../base/index.ts";
-import { inBackground, type PageResponse } from "../lifecycle/index.ts";
-import { createOperator, internalsOf, webhookService, type Operator } from "../operator/index.ts";
+import type { Logger, LogLevel } from "../base/index.ts";
+import { inBackground, type RunningService } from "../lifecycle/index.ts";
+import {
+  operatorWith,
+  webhookService,
+  type Operator,
+  type OperatorService,
+  type ServiceHost,
+} from "../operator/index.ts";
+import type { Webhooks } from "../webhook/index.ts";
 import { loadHooks } from "./config/discover.ts";
 import { Dispatcher } from "./queues/dispatcher.ts";
 import { BindingWatch } from "./queues/watches.ts";
 import { removeLeftovers } from "./run/files.ts";
-import { HookMetrics } from "./run/hook-metrics.ts";
-import { HookRunner } from "./run/hook-runner.ts";
 import { ShellMetrics } from "./run/run-metrics.ts";
+import { RunningHooks } from "./running-hooks.ts";
 import type { HooksSettings } from "./settings.ts";
 import { admissionWebhooks, asker, conversionWebhooks } from "./webhooks.ts";
 
@@ -45,79 +51,55 @@ export async function hooksOperator(
   mkdirSync(tmpDir, { recursive: true });
   removeLeftovers(tmpDir);
 
-  const operator = createOperator({ ...settings.operator, logger });
-  const { addService } = internalsOf(operator);
-  let shared: { runner: HookRunner; metrics: ShellMetrics };
-
-  addService({
-    stage: "servers",
-    create(host) {
-      const [metrics, hookMetrics] = [
-        new ShellMetrics(host.metrics, settings.metricsPrefix),
-        new HookMetrics(),
-      ];
-      shared = {
-        metrics,
-        runner: new HookRunner({ ...settings, ...host, tmpDir, metrics, hookMetrics }),
-      };
-      const body =
-        "Keelson runs shell-operator's hooks. See /metrics, /metrics/hooks, /healthz and /readyz\n";
-      host.untilStop(host.pages.add({ port: "metrics", path: "/", respond: () => ({ body }) }));
-      const headers = { "content-type": "text/plain; version=0.0.4; charset=utf-8" };
-      const respond = (): PageResponse => ({ body: hookMetrics.text(), headers });
-      host.untilStop(host.pages.add({ port: "metrics", path: "/metrics/hooks", respond }));
-      metrics.collect("kube_snapshot_objects", {
-        labels: ["hook", "binding", "queue"],
-        read: () => watches.map(({ labels, stats }) => [labels, stats?.count ?? 0]),
-      });
-      const errors = (): number =>
-        watches.reduce((sum, { stats }) => sum + (stats?.watchErrors ?? 0), 0);
-      metrics.collect("kubernetes_client_watch_errors_total", {
-        labels: ["error_type"],
-        read: () => [[{ error_type: "fail" }, errors()]],
-      });
-      return inBackground(host, async (ending) => {
-        for (; !ending.aborted; await sleep(10_000, { clock: host.clock, signal: ending }))
-          metrics.record("live_ticks", {}, 1);
-        metrics.stop();
-      });
+  const running = new RunningHooks(watches, { ...settings, tmpDir });
+  const ask = asker(() => running.runner);
+  const services: OperatorService[] = [
+    { stage: "servers", create: (host) => running.create(host) },
+    ...webhookServices(
+      { admission: admissionWebhooks(hooks, ask), conversion: conversionWebhooks(hooks, ask) },
+      settings.placements,
+    ),
+    { stage: "caches", create: (host) => watching(watches, { host, metrics: running.metrics }) },
+    {
+      stage: "leader",
+      create: (host) =>
+        new Dispatcher({ runner: running.runner, metrics: running.metrics, hooks, host }),
     },
-  });
+  ];
+  return operatorWith(services, { ...settings.operator, logger });
+}
 
-  const ask = asker(() => shared.runner);
-  const webhooks = {
-    admission: admissionWebhooks(hooks, ask),
-    conversion: conversionWebhooks(hooks, ask),
-  };
-  for (const type of ["admission", "conversion"] as const) {
-    if (webhooks[type].length === 0) continue;
-    const service = webhookService(
-      { admission: [], conversion: [], [type]: webhooks[type] },
-      (_options, namespace) => settings.placements[type](namespace),
-    );
-    // What its users have granted is enough, although it is less than Keelson's own webhooks ask for.
-    addService({ ...service, permissions: () => [] });
-  }
+/** shell-operator has a server for admission and another for conversion. */
+function webhookServices(
+  webhooks: Webhooks,
+  placements: HooksSettings["placements"],
+): OperatorService[] {
+  return (["admission", "conversion"] as const)
+    .filter((type) => webhooks[type].length > 0)
+    .map((type) => ({
+      ...webhookService(
+        { admission: [], conversion: [], [type]: webhooks[type] },
+        (_options, namespace) => placements[type](namespace),
+      ),
+      // What its users have granted is enough, although it is less than Keelson's own webhooks ask for.
+      permissions: () => [],
+    }));
+}
 
-  addService({
-    stage: "caches",
-    create: (host) => ({
-      ...inBackground(host, async (ending) => {
-        await Promise.all(
-          watches.map((watch) => watch.run({ host, metrics: shared.metrics, signal: ending })),
-        );
-      }),
-      checks: (probe) =>
-        probe === "readiness"
-          ? watches
-              .filter(({ stats }) => !stats)
-              .map(({ labels }) => ({
-                name: `cache/${labels.hook}/${labels.binding}`,
-                problem: "waiting for its kind",
-              }))
-          : [],
+function watching(
+  watches: readonly BindingWatch[],
+  { host, metrics }: { host: ServiceHost; metrics: ShellMetrics },
+): RunningService {
+  return {
+    ...inBackground(host, async (signal) => {
+      await Promise.all(watches.map((watch) => watch.run({ host, metrics, signal })));
     }),
-  });
-  addService({ stage: "leader", create: (host) => new Dispatcher({ ...shared, hooks, host }) });
-  return operator;
+    checks: (probe) =>
+      (probe === "readiness" ? watches : [])
+        .filter(({ stats }) => !stats)
+        .map(({ labels }) => ({
+          name: `cache/${labels.hook}/${labels.binding}`,
+          problem: "waiting for its kind",
+        })),
+  };
 }

@@ -77,7 +77,7 @@ export function specimenOf(operator: Operator): Specimen {
       };
     },
     async hurry() {
-      for (const controller of internalsOf(operator).running?.controllers.all() ?? []) {
+      for (const controller of internalsOf(operator).running?.shared.controllers.all() ?? []) {
         for (const { key, state } of controller.keys.pending())
           controller.enqueue(key, state === "failing" ? "retry" : "requeue");
       }

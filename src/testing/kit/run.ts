@@ -54,7 +54,7 @@ export async function startOperator(
   let settling: Settling | undefined;
   for (const deadline = systemClock.now() + 60_000; ; await sleep(2, { clock: systemClock })) {
     if (ended.signal.aborted) throw await done.then(() => ended.signal.reason as Error);
-    const shared = internalsOf(operator).running;
+    const shared = internalsOf(operator).running?.shared;
     if (shared?.client === client) settling ??= new Settling(operator, shared);
     const { phase, readiness } = operator.inspect();
     if (settling !== undefined && phase !== "starting") break;

@@ -1,0 +1,122 @@
+import { checkOptionNames } from "../base/index.ts";
+import { declareController, type AnyControllerOptions } from "../controller/index.ts";
+import { isResource, otherVersionsOf, type Resource } from "../crd/index.ts";
+import { checkMonitorOptions } from "../monitor/index.ts";
+import { checkKind, resourceName, type Kind } from "../resource/index.ts";
+import { LiveSettings, type Settings, type SettingsOptions } from "../settings/index.ts";
+import {
+  declareAdmission,
+  versionWebhooks,
+  type AdmissionWebhook,
+  type Webhooks,
+} from "../webhook/index.ts";
+import type { OperatorService } from "./service.ts";
+import { controllerService, type ControllerService } from "./services/controllers.ts";
+import { settingsService } from "./services/settings.ts";
+import {
+  monitorService,
+  taskService,
+  type OperatorMonitorOptions,
+  type TaskOptions,
+} from "./services/tasks.ts";
+import { migrationService, webhookService } from "./services/webhooks.ts";
+
+/** All that a user has declared on an operator. */
+export class Declarations {
+  /** The kinds that it controls, admits or converts. */
+  readonly served: Kind[] = [];
+  readonly jqFilters: { filter: string; user: string }[] = [];
+  readonly #operator: string;
+  readonly #controllers = new Map<string, OperatorService>();
+  readonly #others: OperatorService[] = [];
+  readonly #settings: LiveSettings<unknown>[] = [];
+  readonly #admission: AdmissionWebhook[] = [];
+  /** The served resources that have several versions, by name. */
+  readonly #versioned = new Map<string, Resource>();
+
+  constructor(operator: string) {
+    this.#operator = operator;
+  }
+
+  get controllerNames(): string[] {
+    return [...this.#controllers.keys()];
+  }
+
+  get webhooks(): Webhooks {
+    const ofVersions = [...this.#versioned.values()].map((each) =>
+      versionWebhooks(each, this.#operator),
+    );
+    return {
+      // The guards come first, so that the user's mutators get the fields that those put back.
+      admission: [...ofVersions.flatMap(({ guards }) => guards), ...this.#admission],
+      conversion: ofVersions.map(({ conversion }) => conversion),
+    };
+  }
+
+  get services(): OperatorService[] {
+    const hasWebhooks = this.#admission.length + this.#versioned.size > 0;
+    return [
+      ...(hasWebhooks ? [webhookService(this.webhooks)] : []),
+      ...this.#controllers.values(),
+      ...this.#others,
+      ...[...this.#versioned.values()].map(migrationService),
+    ];
+  }
+
+  addController(kind: Kind, options: AnyControllerOptions): ControllerService {
+    const declaration = declareController(kind, options);
+    const { name } = declaration;
+    if (this.#controllers.has(name))
+      throw new TypeError(
+        `There is already a controller named ${name}. Give one of them another name`,
+      );
+    if (this.#operator.length + name.length >= 128)
+      throw new TypeError(`The controller's name is too long: ${name}`);
+    const service = controllerService(declaration, this.#settings);
+    this.#controllers.set(name, service);
+    this.#noteServed(kind);
+    return service;
+  }
+
+  addAdmission(kind: Kind, given: { type: AdmissionWebhook["type"]; options: object }): void {
+    for (const webhook of declareAdmission(kind, { ...given, operator: this.#operator })) {
+      if (this.#admission.some(({ path }) => path === webhook.path))
+        throw new TypeError(
+          `There is already a webhook at ${webhook.path}. Give one of them another name`,
+        );
+      this.#admission.push(webhook);
+    }
+    this.#noteServed(kind);
+  }
+
+  addSettings<T>(options: SettingsOptions<T>): Settings<T> {
+    const live = new LiveSettings(options);
+    this.#others.push(settingsService(live as LiveSettings<unknown>));
+    this.#settings.push(live as LiveSettings<unknown>);
+    return live;
+  }
+
+  addTask(options: TaskOptions): void {
+    checkOptionNames(options, { of: "task", known: ["name", "leaderOnly", "run"] });
+    if (!options.name || typeof options.run !== "function")
+      throw new TypeError("A task needs a name and a function run");
+    this.#others.push(taskService(options));
+  }
+
+  addMonitor(kind: Kind, options: OperatorMonitorOptions): void {
+    const { leaderOnly: _leaderOnly, onUpdate, ...rest } = options;
+    checkKind(kind);
+    checkMonitorOptions(kind, rest);
+    if (typeof onUpdate !== "function")
+      throw new TypeError("An operator's monitor needs a function onUpdate");
+    this.#others.push(monitorService(kind, options));
+    const { jq: filter, name: user = resourceName(kind) } = options;
+    if (filter !== undefined) this.jqFilters.push({ filter, user });
+  }
+
+  #noteServed(kind: Kind): void {
+    this.served.push(kind);
+    if (isResource(kind) && otherVersionsOf(kind).length > 0)
+      this.#versioned.set(resourceName(kind), kind);
+  }
+}
