@@ -1,10 +1,10 @@
-import type { Monitor, MonitorItem, MonitorUpdate } from "../monitor/index.ts";
+import type { LiveMonitor, Monitor, MonitorItem, MonitorUpdate } from "../monitor/index.ts";
 import { formatKey } from "../resource/index.ts";
 import { watchEvents, type Binding } from "./config/bindings.ts";
 import type { AnyBinding } from "./config/hook-config.ts";
 
 export interface LiveBinding extends Binding {
-  readonly monitor: Monitor;
+  readonly monitor: LiveMonitor;
 }
 
 type ShownBinding = Binding & { readonly monitor: Pick<Monitor, "snapshot"> };

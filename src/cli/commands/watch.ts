@@ -1,7 +1,5 @@
 import {
   createLogger,
-  deferred,
-  ignore,
   messageOf,
   onAbort,
   sharedAbortController,
@@ -11,17 +9,16 @@ import {
 } from "../../base/index.ts";
 import type { Client } from "../../client/index.ts";
 import { connect } from "../../cluster/index.ts";
-import { monitor, type MonitorUpdate } from "../../monitor/index.ts";
+import { standaloneMonitor } from "../../monitor/index.ts";
 import { shutdownSignal } from "../../operator/index.ts";
 import {
-  bindingContext,
   checkedAt,
+  followBindings,
   parseBindings,
   readableLines,
-  runHook,
-  snapshotsFor,
+  toProgram,
   type Binding,
-  type BindingUpdate,
+  type Deliver,
   type LiveBinding,
 } from "../../shell/index.ts";
 import { print, readDocuments } from "../files.ts";
@@ -49,8 +46,6 @@ interface Surroundings {
   readonly signal: AbortSignal;
 }
 
-const readAhead = { updates: 200, bytes: 16 * 1024 * 1024 };
-
 export async function watch(flags: Flags): Promise<void> {
   if ((flags.kind === undefined) === (flags.file === undefined)) {
     throw new UsageError(
@@ -69,10 +64,12 @@ export async function watch(flags: Flags): Promise<void> {
     const bindings = (fromFile ?? [bindingOf(flags, client)]).map((binding) =>
       start(binding, around),
     );
-    await follow(bindings, {
-      once: flags.once ?? false,
-      deliver: deliverer(bindings, { ...flags, ...around }),
-    });
+    const { once = false, exec } = flags;
+    const deliver =
+      exec === undefined
+        ? toOutput(bindings, { ...flags, ...around })
+        : toProgram(exec, around.signal);
+    await followBindings(bindings, { ...around, once, deliver });
   } finally {
     stopping.abort();
     await client.close();
@@ -116,7 +113,7 @@ function bindingOf(flags: Flags, client: Client): Binding {
 function start(binding: Binding, around: Surroundings): LiveBinding {
   const create = (): LiveBinding => ({
     ...binding,
-    monitor: monitor(binding.kind, { ...binding.options, ...around }),
+    monitor: standaloneMonitor(binding.kind, { ...binding.options, ...around }),
   });
   // All else in a file has been checked by now.
   if (binding.source !== undefined) return checkedAt(binding.source.get("jqFilter"), create);
@@ -127,87 +124,13 @@ function start(binding: Binding, around: Surroundings): LiveBinding {
   }
 }
 
-/** Delivers one update at a time, in the order in which they were handed in. */
-function deliverer(
-  all: readonly LiveBinding[],
-  flags: Flags & Surroundings,
-): (delivery: BindingUpdate) => Promise<void> {
-  const { exec, output = process.stdout.isTTY ? "text" : "json", logger, signal } = flags;
-  const deliver = (delivery: BindingUpdate): Promise<void> => {
-    const context = (): object => bindingContext(delivery, snapshotsFor(delivery.binding, all));
-    if (exec !== undefined)
-      return runHook(exec, {
-        context,
-        allowFailure: delivery.binding.allowFailure,
-        logger,
-        signal,
-      });
-    if (signal.aborted) return Promise.resolve();
+function toOutput(all: readonly LiveBinding[], flags: Flags & Surroundings): Deliver {
+  const { output = process.stdout.isTTY ? "text" : "json", signal } = flags;
+  return (delivery) => {
     const text =
       output === "json"
-        ? `${toJson(context())}\n`
+        ? `${toJson(delivery.context())}\n`
         : readableLines(delivery, { showsBinding: all.length > 1 });
     return unlessAborted(print(text), signal);
-  };
-  let tail = Promise.resolve();
-  return (delivery) => {
-    const done = tail.then(() => deliver(delivery));
-    tail = done.catch(ignore);
-    return done;
-  };
-}
-
-async function follow(
-  bindings: readonly LiveBinding[],
-  { once, deliver }: { once: boolean; deliver: (delivery: BindingUpdate) => Promise<void> },
-): Promise<void> {
-  const streams = bindings.map((binding) => ({ binding, next: reader(binding) }));
-  // Any context may include any other binding's snapshot, so all must have one first.
-  const snapshots = await Promise.all(streams.map(({ next }) => next()));
-  if (snapshots.includes(undefined)) return;
-  const groups = new Set<string>();
-  for (const [index, binding] of bindings.entries()) {
-    const { group, onSynchronization } = binding;
-    if (!onSynchronization || (group !== undefined && groups.has(group))) continue;
-    if (group !== undefined) groups.add(group);
-    await deliver({ binding, update: snapshots[index]! });
-  }
-  snapshots.length = 0;
-  if (once) return;
-  const failure = deferred<never>();
-  const pumps = streams.map(async ({ binding, next }) => {
-    // Reading ahead of a slow hook keeps the order of arrival across bindings.
-    const handedIn: { done: Promise<void>; bytes: number }[] = [];
-    let bytesAhead = 0;
-    for (let update; (update = await next());) {
-      // A later snapshot stands for events that overflowed, so whoever wants events gets it.
-      if (!binding.onSynchronization && binding.options.types?.length === 0) continue;
-      const isWorthIt = bindings.length > 1 && update.type !== "snapshot";
-      const bytes = isWorthIt ? toJson(update).length : readAhead.bytes;
-      handedIn.push({ done: deliver({ binding, update }).catch(failure.reject), bytes });
-      bytesAhead += bytes;
-      while (handedIn.length >= readAhead.updates || bytesAhead >= readAhead.bytes) {
-        const oldest = handedIn.shift()!;
-        await oldest.done;
-        bytesAhead -= oldest.bytes;
-      }
-    }
-    await Promise.all(handedIn.map(({ done }) => done));
-  });
-  await Promise.race([Promise.all(pumps), failure.promise]);
-}
-
-function reader({
-  monitor: updates,
-  source,
-}: LiveBinding): () => Promise<MonitorUpdate | undefined> {
-  const iterator = updates[Symbol.asyncIterator]();
-  return async () => {
-    try {
-      return (await iterator.next()).value as MonitorUpdate | undefined;
-    } catch (error) {
-      if (source === undefined) throw error;
-      return source.fail(`cannot be watched. ${messageOf(error)}`);
-    }
   };
 }

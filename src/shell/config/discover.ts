@@ -55,8 +55,7 @@ export async function loadHooks(
       env: process.env,
       signal,
       timeoutMs: configMs,
-      stdout,
-      stderr: errors.push,
+      output: { stdout, stderr: errors.push },
     });
     errors.end();
     signal.throwIfAborted();

@@ -1,19 +1,18 @@
-import { messageOf, TokenBucket, unlessAborted, type Timer } from "../../base/index.ts";
-import type { ApiClient } from "../../client/index.ts";
+import { TokenBucket, unlessAborted, type Timer } from "../../base/index.ts";
 import type { ServiceHost } from "../../operator/index.ts";
-import { WorkQueue } from "../../queue/index.ts";
 import type { Binding } from "../config/bindings.ts";
 import type { Hook } from "../config/discover.ts";
-import type { AnyBinding, ScheduleBinding } from "../config/hook-config.ts";
+import type { ScheduleBinding } from "../config/hook-config.ts";
 import type { HookRunner } from "../run/hook-runner.ts";
 import type { ShellMetrics } from "../run/run-metrics.ts";
 import { contextsOf, type LiveHook } from "./contexts.ts";
+import { HookQueues, type HookAttempt } from "./hook-queues.ts";
 import {
   maxWaiting,
   taskOf,
-  TaskQueue,
   type HookTask,
   type OwnStep,
+  type QueuedHook,
   type RunCause,
 } from "./task-queue.ts";
 
@@ -34,12 +33,7 @@ export function retryDelayMs(failures: number): number {
 /** The leader's work: it fills shell-operator's queues, and runs each one's head. */
 export class Dispatcher {
   readonly #options: Options;
-  readonly #client: ApiClient;
-  readonly #queues = new Map<string, TaskQueue>();
-  /** Its keys are the queues' names, so each queue is serial, and they run in parallel. */
-  readonly #work: WorkQueue<string>;
-  /** The queues that wait for a retry or for their hook's rate, which a new task must not cut short. */
-  readonly #blocked = new Set<string>();
+  readonly #queues: HookQueues;
   readonly #rates = new Map<Hook, TokenBucket>();
   /** By binding, the events that have come since its Synchronization's objects were read. */
   readonly #held = new Map<Binding, { causes: RunCause[]; bytes: number }>();
@@ -51,25 +45,21 @@ export class Dispatcher {
     const { host, metrics, hooks } = options;
     const { clock } = host;
     this.#options = options;
-    this.#client = host.client;
-    this.#work = new WorkQueue({
+    const bindings = hooks.flatMap(({ hook }) => [...hook.schedules, ...hook.kubernetes]);
+    this.#queues = new HookQueues(["main", ...bindings.map(({ queue = "main" }) => queue)], {
       clock,
-      concurrency: Infinity,
-      work: (name) => this.#runHead(name),
-      onError: host.fail,
+      retryDelayMs,
+      prepare: (task, queue) => this.#prepare(task, queue),
+      onFinished: ({ hook, unlocks }) => {
+        for (const binding of unlocks) this.#release(hook, binding);
+      },
+      onFatal: host.fail,
     });
-    for (const { hook } of hooks) {
+    for (const { hook } of hooks)
       if (hook.rate) this.#rates.set(hook, new TokenBucket(hook.rate, clock.now()));
-      for (const { queue = "main" } of [
-        {},
-        ...hook.schedules,
-        ...hook.kubernetes,
-      ] as Partial<AnyBinding>[])
-        this.#queues.set(queue, new TaskQueue());
-    }
     metrics.collect("tasks_queue_length", {
       labels: ["queue"],
-      read: () => [...this.#queues].map(([queue, { length }]) => [{ queue }, length]),
+      read: () => this.#queues.lengths.map(([queue, length]) => [{ queue }, length]),
     });
   }
 
@@ -82,15 +72,11 @@ export class Dispatcher {
       this.#add(hook, { type: "onStartup" });
     for (const live of hooks) {
       this.#push("main", () => this.#enableWatches(live));
-      this.#push(
-        "main",
-        async () => (
-          live.hook.schedules.forEach((binding) =>
-            this.#schedule(live.hook, binding, host.clock.wallTime()),
-          ),
-          []
-        ),
-      );
+      this.#push("main", async () => {
+        for (const binding of live.hook.schedules)
+          this.#schedule(live.hook, binding, host.clock.wallTime());
+        return [];
+      });
     }
   }
 
@@ -99,10 +85,10 @@ export class Dispatcher {
     for (const timer of this.#timers) timer.cancel();
     for (const watch of this.#options.hooks.flatMap(({ watches }) => watches))
       watch.listener = undefined;
-    return this.#work.stop();
+    return this.#queues.stop();
   }
 
-  #add(hook: Hook, cause: RunCause): void {
+  #add(hook: QueuedHook, cause: RunCause): void {
     this.#push(cause.binding?.queue ?? "main", taskOf(hook, cause, this.#options.host.clock.now()));
   }
 
@@ -112,13 +98,12 @@ export class Dispatcher {
       host: { clock },
     } = this.#options;
     const startedAt = clock.now();
-    this.#queues.get(name)!.push(item);
+    this.#queues.push(name, item);
     metrics.record(
       "tasks_queue_action_duration_seconds",
       { queue_name: name, queue_action: "AddLast" },
       (clock.now() - startedAt) / 1_000,
     );
-    if (!this.#blocked.has(name)) this.#work.add(name);
   }
 
   #schedule(hook: Hook, binding: ScheduleBinding, after: number): void {
@@ -161,7 +146,11 @@ export class Dispatcher {
             this.#onUpdate(hook, { type: "event", binding, update, bytes });
           this.#held.set(binding, { causes: [], bytes: 0 });
           // Without a Synchronization, its events still wait for those of the hook's other bindings.
-          if (!binding.onSynchronization) return async () => (this.#release(hook, binding), []);
+          if (!binding.onSynchronization)
+            return async () => {
+              this.#release(hook, binding);
+              return [];
+            };
           return taskOf(hook, { type: "synchronization", binding }, clock.now());
         })
         // Last, since a step between two Synchronizations of a group would keep them from being combined.
@@ -169,92 +158,48 @@ export class Dispatcher {
     );
   }
 
-  #release(hook: Hook, binding: Binding): void {
+  #release(hook: QueuedHook, binding: Binding): void {
     const causes = this.#held.get(binding)?.causes ?? [];
     this.#held.delete(binding);
     for (const cause of causes) if (!hook.isV0 || cause.type === "event") this.#add(hook, cause);
   }
 
-  #onUpdate(hook: Hook, event: RunCause & { type: "event" }): void {
+  #onUpdate(hook: QueuedHook, event: RunCause & { type: "event" }): void {
     const { binding, update, bytes } = event;
     const again = { type: "synchronization", binding } as const;
     const cause = update.type === "snapshot" ? again : event;
     const held = this.#held.get(binding);
     if (held === undefined)
       return cause === again && hook.isV0 ? undefined : this.#add(hook, cause);
-    const isFull =
-      held.causes.push(cause) > maxWaiting.causes || (held.bytes += bytes) > maxWaiting.bytes;
+    held.causes.push(cause);
+    held.bytes += bytes;
+    const isFull = held.causes.length > maxWaiting.causes || held.bytes > maxWaiting.bytes;
     if (isFull) Object.assign(held, { causes: [again], bytes: 0 });
   }
 
-  /** Resolves to the delay after which the queue goes on. */
-  async #runHead(name: string): Promise<number | undefined> {
-    const queue = this.#queues.get(name)!;
-    // Until this returns, a new task must not ask for a run, which would come before a retry is due.
-    this.#blocked.add(name);
-    const head = queue.take();
-    if (typeof head === "function") queue.finish(await head());
-    else if (head !== undefined) {
-      const delayMs = await this.#attempt(head, name);
-      if (delayMs !== undefined) return (queue.fail(), delayMs);
-      queue.finish();
-      for (const binding of head.unlocks) this.#release(head.hook, binding);
-    }
-    this.#blocked.delete(name);
-    return queue.length > 0 ? 0 : undefined;
-  }
-
-  /** Resolves to the delay before the next attempt, if there must be one. */
-  async #attempt(task: HookTask, queue: string): Promise<number | undefined> {
-    const {
-      hooks,
-      runner,
-      metrics,
-      host: { clock, logger, halted: signal },
-    } = this.#options;
-    const { hook, causes, allowFailure } = task;
+  #prepare(task: HookTask, queue: string): HookAttempt | number {
+    const { hooks, runner, metrics, host } = this.#options;
+    const { client, clock, logger, halted: signal } = host;
+    const { causes, allowFailure } = task;
+    const live = hooks.find(({ hook }) => hook === task.hook)!;
+    const { hook } = live;
     const rate = this.#rates.get(hook);
     if (rate?.take(clock.now()) === false) return rate.msUntilNext;
 
     const { binding, type } = causes[0]!;
     const labels = { hook: hook.name, binding: binding?.name ?? "onStartup", queue };
     const event = type === "onStartup" || type === "schedule" ? type : "kubernetes";
-    const live = hooks.find((each) => each.hook === hook)!;
     const { json: contexts, count } = contextsOf(live, causes);
-    this.#queues.get(queue)!.splitHead(count);
-    // What has happened so far is in the objects that were just read.
-    for (const each of task.unlocks)
-      Object.assign(this.#held.get(each) ?? {}, { causes: [], bytes: 0 });
-    if (task.failures === 0)
-      metrics.record(
-        "task_wait_in_queue_seconds_total",
-        labels,
-        (clock.now() - task.queuedAt) / 1_000,
-      );
-
-    this.#hasRunHook = true;
-    try {
-      await runner.run({
-        hook,
-        contexts,
-        labels,
-        event,
-        allowFailure,
-        client: this.#client,
-        signal,
-      });
-      return undefined;
-    } catch (error) {
-      const delayMs = allowFailure ? undefined : retryDelayMs(++task.failures);
-      const next =
-        delayMs === undefined
-          ? "allowFailure permits that"
-          : `It runs again in ${Math.round(delayMs / 1_000)} s`;
-      logger[allowFailure ? "warn" : "error"](
-        { ...labels, event, task: "HookRun" },
-        `${messageOf(error)}. ${next}`,
-      );
-      return delayMs;
-    }
+    const run = (): Promise<unknown> => {
+      // What has happened so far is in the objects that were just read.
+      for (const each of task.unlocks)
+        Object.assign(this.#held.get(each) ?? {}, { causes: [], bytes: 0 });
+      const waitedSeconds = (clock.now() - task.queuedAt) / 1_000;
+      if (task.failures === 0)
+        metrics.record("task_wait_in_queue_seconds_total", labels, waitedSeconds);
+      this.#hasRunHook = true;
+      return runner.run({ hook, contexts, labels, event, allowFailure, client, signal });
+    };
+    return { count, run, logger: () => logger.child({ ...labels, event, task: "HookRun" }) };
   }
 }

@@ -15,8 +15,14 @@ export type RunCause =
       readonly bytes: number;
     };
 
+/** What a queue must know of a hook. */
+export interface QueuedHook extends Pick<Hook, "isV0"> {
+  /** It gets one binding context in each run, so its tasks are not combined. */
+  readonly takesOneContext?: boolean;
+}
+
 export interface HookTask {
-  readonly hook: Hook;
+  readonly hook: QueuedHook;
   causes: RunCause[];
   readonly queuedAt: number;
   /** A task that may fail never takes in the causes of one that may not, as they would be lost with it. */
@@ -32,7 +38,7 @@ export type OwnStep = () => Promise<readonly (HookTask | OwnStep)[]>;
 const mergeFromTasks = 100;
 export const maxWaiting = { causes: 10_000, bytes: 64 * 1024 * 1024 };
 
-export function taskOf(hook: Hook, cause: RunCause, queuedAt: number): HookTask {
+export function taskOf(hook: QueuedHook, cause: RunCause, queuedAt: number): HookTask {
   return {
     hook,
     causes: [cause],
@@ -83,6 +89,7 @@ export class TaskQueue {
     const [first] = head.causes;
     if (
       head.hook.isV0 ||
+      head.hook.takesOneContext ||
       first!.type === "onStartup" ||
       (first!.type === "synchronization" && head.causes.length === 1 && !groupOfCause(first))
     )
@@ -150,21 +157,21 @@ export class TaskQueue {
   }
 
   /** Beyond the bounds, one Synchronization takes the place of a binding's events, and one tick that of a schedule's. */
-  #bound(hook: Hook): void {
+  #bound(hook: QueuedHook): void {
     const tasks = this.#waiting().filter((task) => task.hook === hook);
-    let [count, bytes] = [0, 0];
-    for (const { causes } of tasks)
-      for (const cause of causes)
-        [count, bytes] = [count + 1, bytes + (cause.type === "event" ? cause.bytes : 0)];
-    if (count <= maxWaiting.causes && bytes <= maxWaiting.bytes) return;
+    const all = tasks.flatMap(({ causes }) => causes);
+    const bytes = all.reduce((sum, cause) => sum + (cause.type === "event" ? cause.bytes : 0), 0);
+    if (all.length <= maxWaiting.causes && bytes <= maxWaiting.bytes) return;
 
     const seen = new Set<unknown>();
     for (const task of tasks) {
-      task.causes = task.causes
-        .filter(({ binding }) => seen.size < seen.add(binding).size)
-        .map((cause) =>
+      task.causes = task.causes.flatMap((cause): RunCause[] => {
+        if (seen.has(cause.binding)) return [];
+        seen.add(cause.binding);
+        return [
           cause.type === "event" ? { type: "synchronization", binding: cause.binding } : cause,
-        );
+        ];
+      });
     }
     const emptied = tasks.filter(({ causes }) => causes.length === 0);
     tasks[0]!.unlocks.push(...emptied.flatMap(({ unlocks }) => unlocks));

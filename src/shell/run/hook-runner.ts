@@ -36,7 +36,7 @@ export interface HookRun {
 }
 
 /** A hook has run and failed, or what it wrote is wrong. */
-class HookFailed extends Error {}
+export class HookFailed extends Error {}
 
 /** Runs a hook once: its files, its process, and then its patches and metrics. */
 export class HookRunner {
@@ -106,8 +106,7 @@ export class HookRunner {
       env,
       signal,
       timeoutMs: hookTimeoutMs,
-      stdout: stdout!.push,
-      stderr: stderr!.push,
+      output: { stdout: stdout!.push, stderr: stderr!.push },
       onTick,
     });
     for (const log of [stdout!, stderr!]) log.end();

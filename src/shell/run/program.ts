@@ -11,6 +11,12 @@ import {
   type Signal,
 } from "../../base/index.ts";
 
+export interface ProgramEnd {
+  /** Why it has failed, or could not be started. */
+  readonly failure: string | undefined;
+  readonly hasStarted: boolean;
+}
+
 export interface ProgramOptions {
   readonly args?: readonly string[];
   readonly cwd: string;
@@ -18,14 +24,15 @@ export interface ProgramOptions {
   /** Ends the program and all that it has started, as the timeout does. */
   readonly signal: Signal;
   readonly timeoutMs: number | undefined;
-  readonly stdout: (chunk: Buffer) => void;
-  readonly stderr: (chunk: Buffer) => void;
+  /** Without it, the program shares this process's output and terminal, and is asked to end by SIGTERM. */
+  readonly output: Record<"stdout" | "stderr", (chunk: Buffer) => void> | undefined;
   /** Called with the process ID now and then, while it runs. */
   readonly onTick?: (pid: number) => void;
 }
 
 /** A program that it has left in the background may hold the pipes. It is not waited for, and later cut off. */
-const [lastOutputMs, backgroundOutputMs] = [200, 60_000];
+const lastOutputMs = 200;
+const backgroundOutputMs = 60_000;
 
 function whyNotRunnable(path: string, { code }: NodeJS.ErrnoException): string {
   if (code !== "ENOENT" && code !== "ENOEXEC") return `it cannot be run (${code})`;
@@ -34,7 +41,7 @@ function whyNotRunnable(path: string, { code }: NodeJS.ErrnoException): string {
     if (firstLine.endsWith("\r")) return "it has Windows line endings. Save it with LF";
     return "the interpreter on its first line is not installed";
   } catch {
-    return "the file is gone";
+    return "there is no such file";
   }
 }
 
@@ -51,25 +58,24 @@ export async function misplacedInterpreter(path: string): Promise<string | undef
   return `its #! on line ${index + 1} must be at the very start of the file. Remove what is before it`;
 }
 
-/** Runs a program in a process group of its own, without a shell. Resolves to why it failed, if it did. */
-export function runProgram(
-  path: string,
-  options: ProgramOptions,
-): Promise<{ failure: string | undefined }> {
-  const { args = [], cwd, env, signal, timeoutMs, onTick } = options;
+/** Runs a program without a shell. One whose output is captured gets a process group of its own. */
+export function runProgram(path: string, options: ProgramOptions): Promise<ProgramEnd> {
+  const { args = [], cwd, env, signal, timeoutMs, output, onTick } = options;
+  const stdio = output ? "pipe" : "inherit";
   return new Promise((resolve) => {
     const child = spawn(path, args, {
       cwd,
       env,
-      detached: true,
-      stdio: ["ignore", "pipe", "pipe"],
+      detached: output !== undefined,
+      stdio: ["ignore", stdio, stdio],
     });
-    const pipes = [child.stdout, child.stderr] as (Readable & { unref(): void })[];
+    const pipes = [child.stdout, child.stderr].filter(Boolean) as (Readable & { unref(): void })[];
     let failure: string | undefined;
     const kill = (why: string): void => {
       failure ??= why;
       try {
-        if (child.pid !== undefined) process.kill(-child.pid, "SIGKILL");
+        if (output === undefined) child.kill("SIGTERM");
+        else if (child.pid !== undefined) process.kill(-child.pid, "SIGKILL");
       } catch {
         // The whole group has ended already.
       }
@@ -86,21 +92,22 @@ export function runProgram(
       stopListening();
     };
 
-    for (const [pipe, take] of [
-      [child.stdout, options.stdout],
-      [child.stderr, options.stderr],
-    ] as const) {
+    for (const name of ["stdout", "stderr"] as const) {
+      const pipe = child[name];
       pipe?.on("error", ignore).on("data", (chunk: Buffer) => {
-        take(chunk);
+        output?.[name](chunk);
         if (isTurnSpent()) void laterTurn().then(pipe.pause().resume.bind(pipe));
       });
     }
-    child.on("error", (error) => (end(), resolve({ failure: whyNotRunnable(path, error) })));
+    child.on("error", (error) => {
+      end();
+      resolve({ failure: whyNotRunnable(path, error), hasStarted: false });
+    });
     child.on("exit", (code, killedBy) => {
       end();
       if (code !== 0) failure ??= killedBy ?? `exit code ${code}`;
       waiting = setTimeout(() => {
-        resolve({ failure });
+        resolve({ failure, hasStarted: true });
         waiting = setTimeout(
           () => pipes.forEach((pipe) => pipe.destroy()),
           backgroundOutputMs,
@@ -108,6 +115,9 @@ export function runProgram(
         for (const pipe of pipes) if (!pipe.destroyed) pipe.unref();
       }, lastOutputMs);
     });
-    child.on("close", () => (clearTimeout(waiting), resolve({ failure })));
+    child.on("close", () => {
+      clearTimeout(waiting);
+      resolve({ failure, hasStarted: true });
+    });
   });
 }
