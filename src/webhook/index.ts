@@ -14,7 +14,7 @@ export type {
   WebhookEntry,
   Webhooks,
 } from "./declarations.ts";
-export { createWebhookRuntime, keepMigrated } from "./lazy.ts";
+export { createWebhookRuntime } from "./lazy.ts";
 export {
   checkWebhookOptions,
   placementOf,
@@ -26,6 +26,7 @@ export {
   configurationKinds,
   configurationsOf,
   conversionStanza,
+  isConvertedElsewhere,
   privatePathsOf,
   serviceAddress,
   type Configuration,

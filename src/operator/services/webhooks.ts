@@ -2,12 +2,13 @@ import { apiClientOf } from "../../client/index.ts";
 import type { Resource } from "../../crd/index.ts";
 import { CustomResourceDefinition, Deployment, Secret } from "../../kinds/index.ts";
 import type { Check } from "../../lifecycle/index.ts";
+import { keepMigrated } from "../../migration/index.ts";
 import { selectionFor } from "../../reads/index.ts";
 import { resourceName } from "../../resource/index.ts";
 import {
   configurationKinds,
   createWebhookRuntime,
-  keepMigrated,
+  isConvertedElsewhere,
   placementOf,
   privatePathsOf,
   type Placement,
@@ -150,7 +151,12 @@ export function migrationService(kind: Resource): OperatorService {
     create(host) {
       const placement = placementFor(host.options, host.client.namespace);
       const run = ({ client, signal }: TaskContext): Promise<void> =>
-        keepMigrated(kind, { ...host, placement, signal, client: apiClientOf(client) });
+        keepMigrated(kind, {
+          ...host,
+          signal,
+          client: apiClientOf(client),
+          isConvertedElsewhere: (crd) => isConvertedElsewhere(crd, placement),
+        });
       return runningTask({ name: `migration/${name}`, run }, host);
     },
   };

@@ -19,11 +19,10 @@ import {
   type ManagedFieldsEntry,
   type ObjectKey,
 } from "../resource/index.ts";
-import type { Placement } from "./placement.ts";
-import { isConvertedElsewhere } from "./registration/objects.ts";
 
 export interface MigrationHost {
-  readonly placement: Placement;
+  /** Whether another install of the operator converts the kind, and so is the one to migrate it. */
+  readonly isConvertedElsewhere: (crd: CustomResourceDefinition) => boolean;
   readonly cluster: Cluster;
   readonly client: ApiClient;
   readonly clock: Clock;
@@ -47,7 +46,7 @@ type Listed = ObjectKey & {
 /** Why the installed CRD is not one to migrate for, if it is not. */
 function reasonToWait(
   crd: CustomResourceDefinition,
-  { resource, placement }: { resource: Resource; placement: Placement },
+  { resource, host }: { resource: Resource; host: MigrationHost },
 ): string | undefined {
   const ours = toCrd(resource).spec.versions;
   const names = [
@@ -62,7 +61,7 @@ function reasonToWait(
     return `this release stores ${storage} and the installed CRD does not, which is expected during a rollout`;
   if (crd.spec.conversion?.strategy !== "Webhook")
     return "the installed CRD has no conversion webhook";
-  return isConvertedElsewhere(crd, placement) ? "another install converts it" : undefined;
+  return host.isConvertedElsewhere(crd) ? "another install converts it" : undefined;
 }
 
 /** Brings stored objects to the storage version, and rids them of unserved versions, so that those can be removed. */
@@ -125,14 +124,14 @@ export class Migration {
   }
 
   async #migrate(): Promise<undefined> {
-    const { logger, clock, signal, placement } = this.#host;
+    const { logger, clock, signal } = this.#host;
     const crd = await this.#client.get(CustomResourceDefinition, this.#key);
     const state =
       crd && `${crd.metadata.uid} ${crd.metadata.generation} ${crd.status?.storedVersions?.join()}`;
     if (crd === undefined || state === this.#settledFor) return;
 
     this.#isPending = true;
-    const reason = reasonToWait(crd, { resource: this.#resource, placement });
+    const reason = reasonToWait(crd, { resource: this.#resource, host: this.#host });
     if (reason !== undefined) {
       if (reason !== this.#lastReason)
         logger.warn(`Stored objects are not migrated, since ${reason}`);

@@ -1,0 +1,1 @@
+export { keepMigrated } from "./lazy.ts";
