@@ -16,7 +16,7 @@ export default defineConfig({
     alias: {
       "keelson/kinds": source("kinds/"),
       "keelson/zod": source("zod/"),
-      "keelson/testing": source("testing/").replace(/index.ts$/, "public.ts"),
+      "keelson/testing": source("").replace(/index.ts$/, "testing.ts"),
       keelson: source(""),
     },
   },

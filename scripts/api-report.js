@@ -68,7 +68,7 @@ function extract(entry) {
   return { text, items, names: new Set(text.match(/(?<=^export (\w+|\{ \w+ as) )\w+/gm)) };
 }
 
-const [main, testing] = ["dist/index.d.ts", "dist/testing/public.d.ts"].map(extract);
+const [main, testing] = ["dist/index.d.ts", "dist/testing.d.ts"].map(extract);
 
 const reports = {
   "keelson.txt": main.text,

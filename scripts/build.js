@@ -10,7 +10,7 @@ const entries = [
   "index",
   "kinds/index",
   "zod/index",
-  "testing/public",
+  "testing",
   "cli/main",
   // Each of these is started by its path.
   "cli/built",

@@ -1,6 +1,6 @@
 // One life of an operator under `keelson check`. It loads the file, and then does as it is told.
 import { ignore, messageOf } from "../base/index.ts";
-import { specimenOf, type Specimen } from "../testing/index.ts";
+import { specimenOf, type Specimen } from "../check/index.ts";
 import { loadOperator } from "./load-operator.ts";
 
 export interface Command {

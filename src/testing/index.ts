@@ -1,7 +1,18 @@
-export { runCheck, type CheckJob, type Finding } from "./check/check.ts";
-export { specimenOf, type Specimen } from "./check/specimen.ts";
-export { startControlPlane, type ControlPlane } from "./control-plane.ts";
-export { installCrds } from "./install-crds.ts";
+export { captureEvents } from "./capture-events.ts";
+export { startControlPlane, type ControlPlane, type ControlPlaneOptions } from "./control-plane.ts";
+export { startFaultProxy, type Fault, type FaultProxy, type Upstream } from "./fault-proxy.ts";
+export { installCrds, type CrdSource } from "./install-crds.ts";
 export { awaitAdmission } from "./kit/await-admission.ts";
-export { localOverrides } from "./kit/install.ts";
+export {
+  accessOf,
+  installOperator,
+  localOverrides,
+  needsOf,
+  type Needs,
+  type PlaneAccess,
+} from "./kit/install.ts";
+export { startOperator, type RunningOperator, type Started } from "./kit/run.ts";
+export { areIgnored, type SettleOptions } from "./kit/settle.ts";
+export { ManualClock } from "./manual-clock.ts";
+export type { ProxiedRequest } from "./proxied-request.ts";
 export { freePort } from "./servers/servers.ts";

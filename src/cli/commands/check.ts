@@ -1,14 +1,9 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { deferred, ignore, type Deferred } from "../../base/index.ts";
+import { runCheck, type CheckJob, type Finding, type Specimen } from "../../check/index.ts";
 import { shutdownSignal } from "../../operator/index.ts";
-import {
-  runCheck,
-  startControlPlane,
-  type CheckJob,
-  type Finding,
-  type Specimen,
-} from "../../testing/index.ts";
+import { startControlPlane } from "../../testing/index.ts";
 import type { Command, Reply } from "../check-process.ts";
 import { print, readObjects, sampleFiles, samplesPath } from "../files.ts";
 import { packageFile } from "../package-file.ts";

@@ -1,16 +1,20 @@
 import { deferred, fitBytes, ignore, messageOf, sleep, systemClock } from "../../base/index.ts";
 import { isApiError } from "../../client/index.ts";
 import type { UnknownObject } from "../../resource/index.ts";
+import {
+  awaitAdmission,
+  startFaultProxy,
+  type FaultProxy,
+  type PlaneAccess,
+  type ProxiedRequest,
+  type Upstream,
+} from "../../testing/index.ts";
 import { configurationKinds } from "../../webhook/index.ts";
-import { startFaultProxy, type FaultProxy, type Upstream } from "../fault-proxy.ts";
-import { awaitAdmission } from "../kit/await-admission.ts";
-import type { PlaneAccess } from "../kit/install.ts";
-import type { ProxiedRequest } from "../proxied-request.ts";
+import { currentOf, kindAndKey, Ledger, type OperatorWrite } from "../ledger.ts";
+import { snapshotOf, type Snapshot } from "../snapshot.ts";
+import type { Description, Specimen } from "../specimen.ts";
 import { addedFinalizers, deleteNow, playCluster, undoCase } from "./cluster.ts";
-import { currentOf, kindAndKey, Ledger, type OperatorWrite } from "./ledger.ts";
 import { Polling, type Waits } from "./polling.ts";
-import { snapshotOf, type Snapshot } from "./snapshot.ts";
-import type { Description, Specimen } from "./specimen.ts";
 
 /** A sample, with the path at which it is applied. */
 export interface PlacedSample {

@@ -9,9 +9,9 @@ import {
   type KubeObject,
   type ManagedFieldsEntry,
 } from "../../resource/index.ts";
-import { currentOf, kindAndKey, type Tracked } from "./ledger.ts";
-import { shuffled } from "./random.ts";
-import { marksOf } from "./snapshot.ts";
+import { currentOf, kindAndKey, type Tracked } from "../ledger.ts";
+import { shuffled } from "../random.ts";
+import { marksOf } from "../snapshot.ts";
 import type { Trial } from "./trial.ts";
 
 /** The children that the operator should keep in place, and whether it should also undo an edit. */

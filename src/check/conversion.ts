@@ -1,4 +1,4 @@
-import { diffTrees, fitBytes, ignore, isRecord, messageOf } from "../../base/index.ts";
+import { diffTrees, fitBytes, ignore, isRecord, messageOf } from "../base/index.ts";
 import {
   Converter,
   otherVersionsOf,
@@ -6,8 +6,8 @@ import {
   toCrd,
   type JsonSchema,
   type Resource,
-} from "../../crd/index.ts";
-import { changedPaths, type KubeObject } from "../../resource/index.ts";
+} from "../crd/index.ts";
+import { changedPaths, type KubeObject } from "../resource/index.ts";
 import { seeded } from "./random.ts";
 
 const generatedPerVersion = 200;

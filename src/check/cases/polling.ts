@@ -1,7 +1,7 @@
 import { isRecord, sleep, systemClock } from "../../base/index.ts";
-import { differences } from "./compare.ts";
-import type { Ledger } from "./ledger.ts";
-import type { Snapshot } from "./snapshot.ts";
+import { differences } from "../compare.ts";
+import type { Ledger } from "../ledger.ts";
+import type { Snapshot } from "../snapshot.ts";
 
 /** By part of a case, the longest wait after which a requeued run has got further. The first reference finds them. */
 export interface Waits {

@@ -1,5 +1,5 @@
-import { isRecord } from "../../base/index.ts";
-import { isConversionAnnotation } from "../../crd/index.ts";
+import { isRecord } from "../base/index.ts";
+import { isConversionAnnotation } from "../crd/index.ts";
 import {
   appliedPrefix,
   createdMark,
@@ -7,7 +7,7 @@ import {
   formatKey,
   type KubeObject,
   type UnknownObject,
-} from "../../resource/index.ts";
+} from "../resource/index.ts";
 import { currentOf, kindAndKey, type Ledger } from "./ledger.ts";
 
 /** One object, with all that must differ between any two runs taken out. */

@@ -1,10 +1,15 @@
-import { createLogger, ignore } from "../../base/index.ts";
-import { isResource } from "../../crd/index.ts";
-import { internalsOf, type Operator, type OperatorOverrides } from "../../operator/index.ts";
-import { groupOf, type KubeObject } from "../../resource/index.ts";
-import { localOverrides, needsOf, type Needs } from "../kit/install.ts";
-import { startOperator, type Started } from "../kit/run.ts";
-import type { SettleOptions } from "../kit/settle.ts";
+import { createLogger, ignore } from "../base/index.ts";
+import { isResource } from "../crd/index.ts";
+import { internalsOf, type Operator, type OperatorOverrides } from "../operator/index.ts";
+import { groupOf, type KubeObject } from "../resource/index.ts";
+import {
+  localOverrides,
+  needsOf,
+  startOperator,
+  type Needs,
+  type SettleOptions,
+  type Started,
+} from "../testing/index.ts";
 import { conversionProblems } from "./conversion.ts";
 
 /** What the checker learns of an operator before it starts it. */

@@ -1,13 +1,12 @@
-import { isApiError, type Client, type RawRequest } from "../../client/index.ts";
+import { isApiError, type Client, type RawRequest } from "../client/index.ts";
 import {
   changedPaths,
   compareResourceVersions,
   formatKey,
   type KubeObject,
   type UnknownObject,
-} from "../../resource/index.ts";
-import { areIgnored } from "../kit/settle.ts";
-import type { ProxiedRequest } from "../proxied-request.ts";
+} from "../resource/index.ts";
+import { areIgnored, type ProxiedRequest } from "../testing/index.ts";
 
 /** One object's place on the server, and all that has been seen there during a case. */
 export interface Tracked {

@@ -1,16 +1,20 @@
-import { checkNumbers, checkOptionNames, sleep, systemClock } from "../../base/index.ts";
-import { pathOf } from "../../client/index.ts";
-import { CustomResourceDefinition, Namespace } from "../../kinds/index.ts";
-import type { Operator } from "../../operator/index.ts";
-import { parseFieldPath, type KubeObject, type UnknownObject } from "../../resource/index.ts";
-import type { ControlPlane } from "../control-plane.ts";
-import { installCrds, type CrdSource } from "../install-crds.ts";
-import { accessOf, installOperator } from "../kit/install.ts";
-import { casesOf, runReference, type Reference } from "./cases.ts";
+import { checkNumbers, checkOptionNames, sleep, systemClock } from "../base/index.ts";
+import { pathOf } from "../client/index.ts";
+import { CustomResourceDefinition, Namespace } from "../kinds/index.ts";
+import type { Operator } from "../operator/index.ts";
+import { parseFieldPath, type KubeObject, type UnknownObject } from "../resource/index.ts";
+import {
+  accessOf,
+  installCrds,
+  installOperator,
+  type ControlPlane,
+  type CrdSource,
+} from "../testing/index.ts";
+import { casesOf, runReference, type Reference } from "./cases/cases.ts";
+import { Stuck, Trial, type Bench, type PlacedSample } from "./cases/trial.ts";
 import { differences } from "./compare.ts";
 import { idOfPath } from "./ledger.ts";
 import { kindAndGroup, specimenOf, type Specimen } from "./specimen.ts";
-import { Stuck, Trial, type Bench, type PlacedSample } from "./trial.ts";
 
 /** One bug that the checker has found. */
 export interface Finding {

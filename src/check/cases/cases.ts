@@ -1,9 +1,10 @@
 import { formatKey } from "../../resource/index.ts";
+import { differences } from "../compare.ts";
+import { currentOf, type OperatorWrite } from "../ledger.ts";
+import { seeded, shuffled } from "../random.ts";
+import type { Snapshot } from "../snapshot.ts";
 import { deleteNow } from "./cluster.ts";
-import { differences } from "./compare.ts";
 import { childrenOf, editChild } from "./drift.ts";
-import { currentOf, type OperatorWrite } from "./ledger.ts";
-import { seeded, shuffled } from "./random.ts";
 import {
   beginCase,
   deleteSamples,
@@ -12,7 +13,6 @@ import {
   pluralOf,
   type Lived,
 } from "./script.ts";
-import type { Snapshot } from "./snapshot.ts";
 import { Stuck, type PlacedSample, type Trial, type WriteFault } from "./trial.ts";
 
 /** A run without faults, and what it showed. */

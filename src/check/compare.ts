@@ -7,8 +7,8 @@ import {
   valueIn,
   type TreeNode,
   type TreePath,
-} from "../../base/index.ts";
-import { changedPaths, parseFieldPath } from "../../resource/index.ts";
+} from "../base/index.ts";
+import { changedPaths, parseFieldPath } from "../resource/index.ts";
 import { timeMark, type Shot, type Snapshot } from "./snapshot.ts";
 
 export interface Comparing {

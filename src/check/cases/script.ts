@@ -1,7 +1,7 @@
 // The steps that the cases are made of.
+import { kindAndKey } from "../ledger.ts";
+import type { Snapshot } from "../snapshot.ts";
 import { deleteNow } from "./cluster.ts";
-import { kindAndKey } from "./ledger.ts";
-import type { Snapshot } from "./snapshot.ts";
 import type { PlacedSample, Trial } from "./trial.ts";
 
 /** Samples in order. An edit begins a new stage, so that the operator sees the state before it. */
