@@ -11,10 +11,10 @@ import {
   type CrdSource,
 } from "../testing/index.ts";
 import { casesOf, runReference, type Reference } from "./cases/cases.ts";
-import { Stuck, Trial, type Bench, type PlacedSample } from "./cases/trial.ts";
+import { Stuck, Trial, type CheckSetup, type PlacedSample } from "./cases/trial.ts";
 import { differences } from "./compare.ts";
 import { idOfPath } from "./ledger.ts";
-import { kindAndGroup, specimenOf, type Specimen } from "./specimen.ts";
+import { kindAndGroup, underTest, type OperatorUnderTest } from "./operator-under-test.ts";
 
 /** One bug that the checker has found. */
 export interface Finding {
@@ -44,7 +44,7 @@ export interface CheckOptions {
 }
 
 export interface CheckJob extends Omit<CheckOptions, "operator"> {
-  readonly newSpecimen: () => Promise<Specimen>;
+  readonly newOperator: () => Promise<OperatorUnderTest>;
   readonly onProgress?:
     ((progress: { done: number; total: number; property: string }) => void) | undefined;
   readonly onFinding?: ((finding: Finding) => void) | undefined;
@@ -75,7 +75,7 @@ export async function checkOperator(options: CheckOptions): Promise<{ findings: 
   if (typeof operator !== "function")
     throw new TypeError("operator must be a function that makes a new operator each time");
   return {
-    findings: await runCheck({ ...job, newSpecimen: async () => specimenOf(await operator()) }),
+    findings: await runCheck({ ...job, newOperator: async () => underTest(await operator()) }),
   };
 }
 
@@ -131,7 +131,7 @@ async function runCases(
     job.onFinding?.(findings.at(-1)!);
   };
 
-  const { bench, samples, conversions } = await prepare(job, seed);
+  const { setup, samples, conversions } = await prepare(job, seed);
   for (const heading of conversions) report("conversion", "conversion", { heading });
   // A kind that cannot be converted cannot be read, and all else would fail for that.
   if (findings.length > 0 || only === "conversion") return findings;
@@ -152,9 +152,9 @@ async function runCases(
     // A time in whole seconds must differ between the references, to be masked.
     await sleep(nextReferenceAt - systemClock.now(), { clock: systemClock });
     nextReferenceAt = systemClock.now() + 1_100;
-    const trial = new Trial(bench);
+    const trial = new Trial(setup);
     const outcome = await attempt(trial, () => runReference(trial, samples));
-    bench.waits.isLearning = false;
+    setup.waits.isLearning = false;
     if (!(outcome instanceof Stuck)) return void references.push(outcome);
     const isDeleting = trial.ledger.part === "deletion" && outcome.property === "settles";
     const property = isDeleting ? "clean-up" : outcome.property;
@@ -169,8 +169,8 @@ async function runCases(
   if ((await addReference()) ?? (await addReference())) return findings;
   const outside = (): string[] =>
     differences(
-      references.map(({ atStart }) => ({ ...atStart, shots: [] })),
-      { ...references[0]!.deleted, shots: [] },
+      references.map(({ atStart }) => ({ ...atStart, objects: [] })),
+      { ...references[0]!.deleted, objects: [] },
       { ignore, isSameHistory: true },
     );
   const left = [...references[0]!.leftovers, ...outside()];
@@ -190,28 +190,29 @@ async function runCases(
     onProgress?.({ done, total: cases.length, property });
     if (findings.filter((each) => each.property === property).length >= maxFindingsPerProperty)
       continue;
-    const trial = new Trial(bench, fault);
-    const verdict = await attempt(trial, () => run(trial));
-    if (verdict instanceof Stuck) {
-      const isDenied = verdict.property === "permissions";
+    const trial = new Trial(setup, fault);
+    const differencesOf = await attempt(trial, () => run(trial));
+    if (differencesOf instanceof Stuck) {
+      const isDenied = differencesOf.property === "permissions";
       report(isDenied ? "permissions" : property, id, {
-        heading: `${heading(trial)}. ${verdict.message}`,
+        heading: `${heading(trial)}. ${differencesOf.message}`,
         remedy: isDenied ? remedies.permissions : remedy,
       });
       continue;
     }
     // What the first two references had alike by chance, such as the minute, differs in one that is made now.
-    if (verdict().length > 0 && references.length < 6 && (await addReference())) return findings;
-    const lines = verdict();
+    if (differencesOf().length > 0 && references.length < 6 && (await addReference()))
+      return findings;
+    const lines = differencesOf();
     if (lines.length > 0) report(property, id, { heading: heading(trial), lines, remedy });
   }
   return findings;
 }
 
 async function prepare(
-  { plane, samples: given, newSpecimen, external, signal, ignore = [] }: CheckJob,
+  { plane, samples: given, newOperator, external, signal, ignore = [] }: CheckJob,
   seed: number,
-): Promise<{ bench: Bench; samples: PlacedSample[]; conversions: string[] }> {
+): Promise<{ setup: CheckSetup; samples: PlacedSample[]; conversions: string[] }> {
   const access = accessOf(plane);
   const { client } = access;
   if (!Array.isArray(given) || given.length === 0)
@@ -225,11 +226,11 @@ async function prepare(
       return JSON.parse(JSON.stringify(each)) as UnknownObject;
     throw new TypeError(`Sample ${index + 1} needs apiVersion, kind and metadata.name`);
   });
-  const specimen = await newSpecimen();
+  const operator = await newOperator();
   const [description, conversions] = await Promise.all([
-    specimen.describe(),
-    specimen.checkConversions({ samples: objects, seed }),
-  ]).finally(() => specimen.kill());
+    operator.describe(),
+    operator.checkConversions({ samples: objects, seed }),
+  ]).finally(() => operator.kill());
   const token = await installOperator(client, description);
   const isCrd = ({ kind }: KubeObject): boolean => kind === CustomResourceDefinition.kind;
   await installCrds(client, objects.filter(isCrd) as CrdSource[]);
@@ -259,11 +260,11 @@ async function prepare(
   }
   await external?.reset();
   return {
-    bench: {
+    setup: {
       ...access,
       token,
       description,
-      newSpecimen,
+      newOperator,
       external,
       signal,
       ignore,

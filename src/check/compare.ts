@@ -9,7 +9,7 @@ import {
   type TreePath,
 } from "../base/index.ts";
 import { changedPaths, parseFieldPath } from "../resource/index.ts";
-import { timeMark, type Shot, type Snapshot } from "./snapshot.ts";
+import { timeMark, type ObjectSnapshot, type Snapshot } from "./snapshot.ts";
 
 export interface Comparing {
   /** Paths such as `status.lastSync`. */
@@ -101,7 +101,7 @@ function hasSameShape(a: unknown, b: unknown): boolean {
   return isRecord(a) && isRecord(b);
 }
 
-function distinctValues({ states }: Shot, path: TreePath): number {
+function distinctValues({ states }: ObjectSnapshot, path: TreePath): number {
   return new Set(
     states
       .map((state) => valueIn(state, path))
@@ -116,11 +116,13 @@ export function differences(
   actual: Snapshot,
   { ignore, isSameHistory }: Comparing,
 ): string[] {
-  const runs = [actual, ...references].map(({ shots }) =>
-    shots.filter((shot) => isSameHistory || (!shot.isMadeOnce && shot.content !== undefined)),
+  const runs = [actual, ...references].map(({ objects }) =>
+    objects.filter(
+      (object) => isSameHistory || (!object.isMadeOnce && object.content !== undefined),
+    ),
   );
   const isStable = (name: string): boolean =>
-    runs.slice(1).every((shots) => shots.some((shot) => shot.name === name));
+    runs.slice(1).every((objects) => objects.some((object) => object.name === name));
   const unstableGroups = new Set(
     runs
       .slice(1)
@@ -128,7 +130,7 @@ export function differences(
       .filter(({ name }) => !isStable(name))
       .map(({ group }) => group),
   );
-  const keyOf = ({ name, group }: Shot): string =>
+  const keyOf = ({ name, group }: ObjectSnapshot): string =>
     !isStable(name) && unstableGroups.has(group) ? group : name;
   const lines = new Comparison("The external state", ignore).compare(
     references.map(({ external }) => external),
@@ -138,12 +140,12 @@ export function differences(
   const twins = new Map<string, { where: string; value: string }>();
 
   for (const key of new Set(runs.flat().map(keyOf))) {
-    const all = runs.map((shots) => shots.filter((shot) => keyOf(shot) === key));
-    const [found = [], ...expected] = all.map((shots) =>
-      shots.filter(({ content }) => content !== undefined),
+    const all = runs.map((objects) => objects.filter((object) => keyOf(object) === key));
+    const [found = [], ...expected] = all.map((objects) =>
+      objects.filter(({ content }) => content !== undefined),
     );
-    const [made, ...usually] = all.map((shots) =>
-      shots.reduce((sum, { creates }) => sum + creates, 0),
+    const [made, ...usually] = all.map((objects) =>
+      objects.reduce((sum, { creates }) => sum + creates, 0),
     );
     const count = expected[0]!.length;
     if (expected.some(({ length }) => length !== count)) continue;
@@ -159,26 +161,27 @@ export function differences(
       );
 
     // Of several with generated names, each is held against the one that is most like it.
-    const unmatched = expected.map((shots) => new Set(shots));
-    for (const shot of found) {
-      const distanceTo = (other: Shot): number => changedPaths(other.content, shot.content).length;
+    const unmatched = expected.map((objects) => new Set(objects));
+    for (const object of found) {
+      const distanceTo = (other: ObjectSnapshot): number =>
+        changedPaths(other.content, object.content).length;
       const peers = unmatched.map(
-        (shots) => [...shots].toSorted((a, b) => distanceTo(a) - distanceTo(b))[0]!,
+        (objects) => [...objects].toSorted((a, b) => distanceTo(a) - distanceTo(b))[0]!,
       );
       peers.forEach((peer, index) => unmatched[index]!.delete(peer));
       const comparison = new Comparison(key, ignore);
       const { lines: own, masked } = comparison.compare(
         peers.map(({ content }) => content),
-        shot.content,
+        object.content,
       );
       lines.push(...own);
-      for (const path of isSameHistory ? [...masked, ...comparison.times(shot.content)] : []) {
+      for (const path of isSameHistory ? [...masked, ...comparison.times(object.content)] : []) {
         const [where, value] = [
           `${key} ${path.join(".")}`,
-          canonicalJson(valueIn(shot.content, path)),
+          canonicalJson(valueIn(object.content, path)),
         ];
         if (
-          distinctValues(shot, path) > 1 &&
+          distinctValues(object, path) > 1 &&
           peers.every((peer) => distinctValues(peer, path) === 1)
         )
           lines.push(`${where}: was set to a new value, where it should stay put`);

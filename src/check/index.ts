@@ -5,4 +5,4 @@ export {
   type CheckOptions,
   type Finding,
 } from "./check.ts";
-export { specimenOf, type Specimen } from "./specimen.ts";
+export { underTest, type OperatorUnderTest } from "./operator-under-test.ts";

@@ -11,7 +11,7 @@ import {
 import { currentOf, kindAndKey, type Ledger } from "./ledger.ts";
 
 /** One object, with all that must differ between any two runs taken out. */
-export interface Shot {
+export interface ObjectSnapshot {
   readonly name: string;
   /** Its kind and namespace, under which it is compared if its name differs from run to run. */
   readonly group: string;
@@ -25,7 +25,7 @@ export interface Shot {
 }
 
 export interface Snapshot {
-  readonly shots: readonly Shot[];
+  readonly objects: readonly ObjectSnapshot[];
   readonly external: unknown;
 }
 
@@ -91,7 +91,7 @@ export function snapshotOf(ledger: Ledger, external: unknown): Snapshot {
       .replace(roughTime, timeMark);
   const replace = (text: string): string => keepingExactTimes(text).replace(time, timeMark);
 
-  const shots = places.map(({ place, seen }): Shot => {
+  const objects = places.map(({ place, seen }): ObjectSnapshot => {
     const [last, now] = [seen.at(-1)!, currentOf(place)];
     const states = seen
       .filter(({ metadata }) => metadata.uid === now?.metadata.uid)
@@ -105,5 +105,5 @@ export function snapshotOf(ledger: Ledger, external: unknown): Snapshot {
       states,
     };
   });
-  return { shots, external: normalised(external, replace) };
+  return { objects, external: normalised(external, replace) };
 }

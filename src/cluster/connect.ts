@@ -12,7 +12,7 @@ import {
   proxyFromEnvironment,
   serviceAccountFolder,
   type KubeConfigLike,
-  type Surroundings,
+  type ProcessEnvironment,
 } from "../config/index.ts";
 import {
   HttpTransport,
@@ -46,7 +46,7 @@ export function connect(options: ConnectOptions = {}): Promise<Client> {
 }
 
 export async function connectFrom(
-  where: Surroundings & { readonly Pool?: SocketPoolClass | undefined },
+  where: ProcessEnvironment & { readonly Pool?: SocketPoolClass | undefined },
   options: ConnectOptions,
 ): Promise<Client> {
   const known = [

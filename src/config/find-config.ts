@@ -8,7 +8,7 @@ import { loadKubeconfig } from "./kubeconfig.ts";
 import type { Environment } from "./proxy.ts";
 
 /** Where the process finds its configuration. Tests pass their own. */
-export interface Surroundings {
+export interface ProcessEnvironment {
   readonly env: Environment;
   readonly home: string;
   readonly serviceAccountFolder: string;
@@ -21,7 +21,7 @@ interface ConfigSearch {
 }
 
 /** The first of: the given kubeconfig, `KUBECONFIG`, the Pod's service account, `~/.kube/config`. */
-export function findConfig(where: Surroundings, options: ConfigSearch): ClusterConfig {
+export function findConfig(where: ProcessEnvironment, options: ConfigSearch): ClusterConfig {
   const { kubeconfig, context, clock } = options;
   const { env } = where;
   if (typeof kubeconfig === "object") {

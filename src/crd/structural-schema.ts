@@ -4,7 +4,7 @@ import { withSoundBounds } from "./numbers.ts";
 import { fitsRe2 } from "./pattern.ts";
 import { freeForm, mergeUnion } from "./schema-union.ts";
 
-interface Place {
+interface SchemaContext {
   readonly path: string;
   readonly root: JsonSchema;
   /** The references that were followed to get here. */
@@ -30,7 +30,7 @@ const keptFormats = new Set("int32 int64 byte date date-time uuid ipv4 ipv6".spl
  */
 export function toStructuralSchema(
   root: JsonSchema,
-  { path, typedPaths, isUnderRule }: Pick<Place, "path" | "typedPaths" | "isUnderRule">,
+  { path, typedPaths, isUnderRule }: Pick<SchemaContext, "path" | "typedPaths" | "isUnderRule">,
 ): JsonSchema {
   return convert(root, {
     path,
@@ -41,49 +41,49 @@ export function toStructuralSchema(
   });
 }
 
-function convert(schema: JsonSchema, outer: Place): JsonSchema {
-  const place = schema["x-kubernetes-validations"] ? { ...outer, isUnderRule: true } : outer;
+function convert(schema: JsonSchema, outer: SchemaContext): JsonSchema {
+  const context = schema["x-kubernetes-validations"] ? { ...outer, isUnderRule: true } : outer;
   const problem = schema[problemKeyword];
-  if (typeof problem === "string") return refuse(place.path, problem);
-  if (schema[takesAnythingKeyword] && !needsType(place)) {
+  if (typeof problem === "string") return refuse(context.path, problem);
+  if (schema[takesAnythingKeyword] && !needsType(context)) {
     return { ...freeForm, ...keptOf({ description: schema.description, default: schema.default }) };
   }
   const { $ref, allOf, anyOf, oneOf, ...own } = schema;
-  if ($ref !== undefined) return convertReference(schema, place);
-  if (allOf !== undefined) return convertIntersection(schema, place);
+  if ($ref !== undefined) return convertReference(schema, context);
+  if (allOf !== undefined) return convertIntersection(schema, context);
 
   const branches = anyOf ?? oneOf ?? [own.type].flat().map((type) => ({ type }));
-  if (branches.length === 1 && !anyOf && !oneOf) return convertPlain(own, place);
-  const converted = branches.map((branch) => convert(branch, place));
+  if (branches.length === 1 && !anyOf && !oneOf) return convertPlain(own, context);
+  const converted = branches.map((branch) => convert(branch, context));
   const { type: _type, ...annotations } = keptOf(own);
   const pattern = own.pattern !== undefined && fitsRe2(own.pattern) && { pattern: own.pattern };
-  return { ...mergeUnion(converted, place.path), ...annotations, ...pattern };
+  return { ...mergeUnion(converted, context.path), ...annotations, ...pattern };
 }
 
-function needsType({ path, typedPaths, isUnderRule }: Place): boolean {
+function needsType({ path, typedPaths, isUnderRule }: SchemaContext): boolean {
   const isRead = typedPaths.some((typed) => `${typed}.`.startsWith(`${path}.`));
   return isUnderRule || isRead;
 }
 
 /** The server's check of an enum refuses null, so a nullable one is left to the operator's. */
-function convertValue(schema: JsonSchema, place: Place): JsonSchema {
-  const converted = convert(schema, place);
+function convertValue(schema: JsonSchema, context: SchemaContext): JsonSchema {
+  const converted = convert(schema, context);
   const { enum: _values, ...withoutEnum } = converted;
   return converted.nullable ? withoutEnum : converted;
 }
 
-function convertReference({ $ref = "", ...own }: JsonSchema, place: Place): JsonSchema {
-  let target: unknown = place.root;
+function convertReference({ $ref = "", ...own }: JsonSchema, context: SchemaContext): JsonSchema {
+  let target: unknown = context.root;
   for (const step of parseJsonPointer($ref)) {
     target = (target as JsonSchema | undefined)?.[step];
   }
-  if (target === undefined) return refuse(place.path, `the reference ${$ref} leads nowhere`);
+  if (target === undefined) return refuse(context.path, `the reference ${$ref} leads nowhere`);
   if (isAnyJson(target as JsonSchema, $ref)) return { ...freeForm, ...keptOf(own) };
-  if (place.references.includes($ref)) {
-    return refuse(place.path, "it contains itself. Use a free-form value, such as z.unknown()");
+  if (context.references.includes($ref)) {
+    return refuse(context.path, "it contains itself. Use a free-form value, such as z.unknown()");
   }
-  const references = [...place.references, $ref];
-  return convert({ ...(target as JsonSchema), ...own }, { ...place, references });
+  const references = [...context.references, $ref];
+  return convert({ ...(target as JsonSchema), ...own }, { ...context, references });
 }
 
 /** The one recursive schema that a CRD can hold: any JSON value. */
@@ -96,16 +96,19 @@ function isAnyJson({ anyOf = [] }: JsonSchema, reference: string): boolean {
   );
 }
 
-function convertIntersection({ allOf = [], ...own }: JsonSchema, place: Place): JsonSchema {
+function convertIntersection(
+  { allOf = [], ...own }: JsonSchema,
+  context: SchemaContext,
+): JsonSchema {
   const [only] = allOf;
-  if (only !== undefined && allOf.length === 1) return convert({ ...only, ...own }, place);
+  if (only !== undefined && allOf.length === 1) return convert({ ...only, ...own }, context);
 
   const merged: JsonSchema = {};
   const patterns: JsonSchema[] = [];
-  for (const part of allOf.map((member) => convert(member, place))) {
+  for (const part of allOf.map((member) => convert(member, context))) {
     const { properties, required, pattern, ...rest } = part;
     if (part.oneOf || part.anyOf || (merged.type && part.type && merged.type !== part.type)) {
-      return refuse(place.path, "it is an intersection of unlike types. Write it as one object");
+      return refuse(context.path, "it is an intersection of unlike types. Write it as one object");
     }
     Object.assign(merged, rest);
     if (pattern !== undefined) patterns.push({ pattern });
@@ -116,8 +119,8 @@ function convertIntersection({ allOf = [], ...own }: JsonSchema, place: Place): 
   return { ...merged, ...(patterns.length > 0 && { allOf: patterns }), ...keptOf(own) };
 }
 
-function convertPlain(schema: JsonSchema, place: Place): JsonSchema {
-  const { path } = place;
+function convertPlain(schema: JsonSchema, context: SchemaContext): JsonSchema {
+  const { path } = context;
   if (schema.not !== undefined) return refuse(path, 'a CRD cannot type a field by "not"');
   if (schema.type === "null") return { type: "string", nullable: true, enum: [null] };
 
@@ -132,17 +135,17 @@ function convertPlain(schema: JsonSchema, place: Place): JsonSchema {
   if (result.type === undefined && !result["x-kubernetes-int-or-string"]) {
     return { ...freeForm, ...result };
   }
-  if (result.type === "object") return { ...result, ...convertMembers(schema, place) };
+  if (result.type === "object") return { ...result, ...convertMembers(schema, context) };
   if (result.type !== "array") return result;
 
   if (Array.isArray(schema.items) || schema.prefixItems !== undefined) {
     return refuse(path, "a CRD has no tuples. Use an object, or an array of one type");
   }
-  return { ...result, items: convertValue(schema.items ?? {}, { ...place, path: `${path}[]` }) };
+  return { ...result, items: convertValue(schema.items ?? {}, { ...context, path: `${path}[]` }) };
 }
 
-function convertMembers(schema: JsonSchema, place: Place): JsonSchema {
-  const at = (name: string): Place => ({ ...place, path: `${place.path}.${name}` });
+function convertMembers(schema: JsonSchema, context: SchemaContext): JsonSchema {
+  const at = (name: string): SchemaContext => ({ ...context, path: `${context.path}.${name}` });
   const fields = Object.entries(schema.properties ?? {});
   const properties = Object.fromEntries(
     fields.map(([name, field]) => [name, convertValue(field, at(name))]),

@@ -8,7 +8,7 @@ import {
   type MetricSpec,
 } from "../base/index.ts";
 import { isApiError, type ApiClient } from "../client/index.ts";
-import { keepUp, type Cluster } from "../cluster/index.ts";
+import { maintain, type Cluster } from "../cluster/index.ts";
 import { toCrd, type Resource } from "../crd/index.ts";
 import type { RawObject } from "../json/index.ts";
 import { CustomResourceDefinition } from "../kinds/index.ts";
@@ -113,7 +113,7 @@ export class Migration {
       ),
     ]);
     const followed = [{ kind: CustomResourceDefinition, name }];
-    await keepUp({
+    await maintain({
       ...this.#host,
       what: `The migration of ${name}`,
       followed,

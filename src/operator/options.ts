@@ -26,7 +26,7 @@ import {
   isLabelValue,
   type Kind,
 } from "../resource/index.ts";
-import { checkPlace, type StatusMapPlace } from "../status-map/index.ts";
+import { checkMapOptions, type StatusMapLocation } from "../status-map/index.ts";
 import { checkWebhookOptions, type WebhookOptions } from "../webhook/index.ts";
 
 /** A permission beyond those that Keelson derives, for what `ctx.client` and tasks do. */
@@ -93,7 +93,7 @@ export interface OperatorOptions extends Pick<
   /** The leader keeps a ConfigMap that tells how the operator is doing. Default: off. */
   readonly statusMap?:
     | boolean
-    | (StatusMapPlace & {
+    | (StatusMapLocation & {
         /** How often it is brought up to date. Default: 10 s. */
         readonly intervalMs?: number | undefined;
         readonly enabled?: boolean | undefined;
@@ -223,7 +223,9 @@ export function electionOf(
   return { ...settings, labels: labelsOf(options) };
 }
 
-export type StatusMapSettings = ReturnType<typeof checkPlace> & { readonly intervalMs: number };
+export type StatusMapSettings = ReturnType<typeof checkMapOptions> & {
+  readonly intervalMs: number;
+};
 
 export function statusMapOf(
   { name, installName = name, statusMap }: OperatorOptions,
@@ -233,6 +235,6 @@ export function statusMapOf(
   const { intervalMs = 10_000, enabled = true, ...place } = statusMap === true ? {} : statusMap;
   checkNumbers({ "statusMap.intervalMs": intervalMs });
   return enabled
-    ? { ...checkPlace({ ...place, component: installName }, ownNamespace), intervalMs }
+    ? { ...checkMapOptions({ ...place, component: installName }, ownNamespace), intervalMs }
     : undefined;
 }

@@ -1,7 +1,7 @@
 export {
-  checkPlace,
+  checkMapOptions,
   createStatusMap,
   type StatusMap,
   type StatusMapOptions,
-  type StatusMapPlace,
+  type StatusMapLocation,
 } from "./status-map.ts";

@@ -56,7 +56,7 @@ export function createStatusMap(options: StatusMapOptions): StatusMap {
   const { client, events, component, enabled = true } = options;
   const recorder = events.recorder({ component });
   const map = new StoredMap(client, {
-    ...checkPlace(options, client.namespace),
+    ...checkMapOptions(options, client.namespace),
     component,
     labels: options.labels,
     clock: options.clock,
@@ -75,22 +75,22 @@ export function createStatusMap(options: StatusMapOptions): StatusMap {
   };
 }
 
-export type StatusMapPlace = Pick<
+export type StatusMapLocation = Pick<
   StatusMapOptions,
   "namespace" | "name" | "annotation" | "heartbeatMs"
 >;
 
-interface Place {
+interface CheckedMapOptions {
   readonly key: { readonly namespace: string; readonly name: string };
   readonly annotation: string;
   readonly heartbeatMs: number;
 }
 
 /** Checks the options, and fills in their defaults. */
-export function checkPlace(
-  options: StatusMapPlace & { component: string },
+export function checkMapOptions(
+  options: StatusMapLocation & { component: string },
   ownNamespace: string,
-): Place {
+): CheckedMapOptions {
   const stem = options.component.toLowerCase().replace(/^.*\//, "").replace(/[_.]/g, "-");
   const { namespace = ownNamespace, name = `${stem}-status` } = options;
   const { annotation = "keelson.dev/last-updated", heartbeatMs = 60_000 } = options;
@@ -102,13 +102,13 @@ export function checkPlace(
 }
 
 class StoredMap {
-  readonly key: Place["key"];
+  readonly key: CheckedMapOptions["key"];
   /** From a `delete` to the next use. An Event still on its way must not bring the map back. */
   isDeleted = false;
   readonly #client: Client;
   #lastUid: string | undefined;
   readonly #clock: Clock;
-  readonly #place: Place & Pick<StatusMapOptions, "component" | "labels">;
+  readonly #place: CheckedMapOptions & Pick<StatusMapOptions, "component" | "labels">;
   /** One operation at a time, in the order of the calls. */
   #tail: Promise<unknown> = Promise.resolve();
   /** A write that has not started. A later one replaces its text, and shares its outcome. */
@@ -117,7 +117,8 @@ class StoredMap {
 
   constructor(
     client: Client,
-    place: Place & Pick<StatusMapOptions, "component" | "labels"> & { clock: Clock | undefined },
+    place: CheckedMapOptions &
+      Pick<StatusMapOptions, "component" | "labels"> & { clock: Clock | undefined },
   ) {
     this.key = place.key;
     this.#client = client;

@@ -45,7 +45,7 @@ export interface Call {
 }
 
 /** Where an operator is deployed, as far as its webhooks' selectors depend on it. */
-export interface Surroundings {
+export interface OperatorNamespaces {
   readonly namespace: string;
   readonly namespaces: readonly string[] | undefined;
 }
@@ -71,7 +71,7 @@ export interface AdmissionWebhook {
   /** Its entry ignores a failed call only so that an outage blocks nothing. */
   readonly deniesOnFailure?: boolean;
   /** All of the entry but its `clientConfig`. */
-  entry(around: Surroundings): WebhookEntry;
+  entry(around: OperatorNamespaces): WebhookEntry;
   review(request: AdmissionRequest, call: Call): Promise<AdmissionResponse>;
 }
 

@@ -9,14 +9,14 @@ import {
   beginCase,
   deleteSamples,
   leftovers,
-  liveThrough,
+  applySamples,
   pluralOf,
-  type Lived,
+  type AppliedSamples,
 } from "./script.ts";
 import { Stuck, type PlacedSample, type Trial, type WriteFault } from "./trial.ts";
 
 /** A run without faults, and what it showed. */
-export interface Reference extends Lived {
+export interface Reference extends AppliedSamples {
   readonly deleted: Snapshot;
   readonly changes: readonly OperatorWrite[];
   /** The keys that ended in a `TerminalError`, by which an operator may refuse an edit as the server does. */
@@ -35,7 +35,7 @@ export interface CaseSetting {
 }
 
 /** The lines of a diff. It is asked again if another reference is made. */
-export type Verdict = () => string[];
+export type Differences = () => string[];
 
 export interface CheckCase {
   readonly property: string;
@@ -45,7 +45,7 @@ export interface CheckCase {
   /** What was done to the operator. */
   readonly heading: (trial: Trial) => string;
   readonly remedy: string;
-  readonly run: (trial: Trial) => Promise<Verdict>;
+  readonly run: (trial: Trial) => Promise<Differences>;
 }
 
 const maxFaultPoints = 60;
@@ -55,15 +55,15 @@ export async function runReference(
   trial: Trial,
   samples: readonly PlacedSample[],
 ): Promise<Reference> {
-  const lived = await liveThrough(trial, samples);
+  const applied = await applySamples(trial, samples);
   const { terminalKeys } = trial;
   const requests = trial.proxy.requests({ verb: "watch" });
   const watched = [...new Set(requests.map(({ resource }) => resource))]
     .filter((plural) => plural !== "customresourcedefinitions")
     .toSorted();
-  const deleted = await deleteAll(trial, lived.final);
+  const deleted = await deleteAll(trial, applied.final);
   return {
-    ...lived,
+    ...applied,
     deleted,
     watched,
     terminalKeys,
@@ -90,10 +90,10 @@ function compared(
   return differences(references.map(pick), actual, { ignore, isSameHistory });
 }
 
-const atEnd = (reference: Lived): Snapshot => reference.stages.at(-1)!;
+const atEnd = (reference: AppliedSamples): Snapshot => reference.stages.at(-1)!;
 
 /** The first stage that differs, since a later edit may hide the damage. */
-function sameStages(setting: CaseSetting, { stages }: Lived): string[] {
+function sameStages(setting: CaseSetting, { stages }: AppliedSamples): string[] {
   return (
     stages
       .map((snapshot, index) => compared(setting, (each) => each.stages[index]!, snapshot))
@@ -117,14 +117,14 @@ function faultCases(setting: CaseSetting, type: WriteFault["type"]): CheckCase[]
         ? "Each run must work out what is left to do from what exists, and not from a flag or from memory. Do the work before you record that it is done, and make it safe to repeat"
         : "A write that has failed may still have happened. Let the error through so that the run is retried, and look before you create. ctx.ensure and ctx.create help with that",
     async run(trial) {
-      const lived = await liveThrough(trial, samples);
+      const applied = await applySamples(trial, samples);
       const deleted =
         part === "deletion" || trial.struck === undefined
-          ? await deleteAll(trial, lived.final)
+          ? await deleteAll(trial, applied.final)
           : undefined;
       return () =>
         [
-          sameStages(setting, lived),
+          sameStages(setting, applied),
           deleted ? compared(setting, (each) => each.deleted, deleted) : [],
         ].find((lines) => lines.length > 0) ?? [];
     },
@@ -139,14 +139,14 @@ function restartCase(setting: CaseSetting): CheckCase {
     remedy:
       "A run must give the same result for the same input. Keep random values and times that you have chosen once, with ctx.ensure or in the status, and nothing in memory",
     async run(trial) {
-      const { external } = atEnd(await liveThrough(trial, setting.samples));
+      const { external } = atEnd(await applySamples(trial, setting.samples));
       const count = trial.ledger.changes.length;
       await trial.start();
       await trial.rest();
       const changes = trial.ledger.changes.slice(count);
       const outside = differences(
-        [{ shots: [], external }],
-        { ...(await trial.snapshot()), shots: [] },
+        [{ objects: [], external }],
+        { ...(await trial.snapshot()), objects: [] },
         { ...setting, isSameHistory: true },
       );
       return () => [...changes.map(({ text }) => `It ${text}`), ...outside];
@@ -168,8 +168,8 @@ function staleCases(setting: CaseSetting): CheckCase[] {
       async run(trial) {
         trial.staleResource = resource;
         trial.onProxy = (proxy) => proxy.inject(match, { type: "delay", delayMs: lateMs });
-        const lived = await liveThrough(trial, samples);
-        return () => sameStages(setting, lived);
+        const applied = await applySamples(trial, samples);
+        return () => sameStages(setting, applied);
       },
     };
     const folded: CheckCase = {
@@ -232,7 +232,7 @@ function driftCase({ samples, seed }: CaseSetting): CheckCase {
     remedy:
       "Declare the kind in owns, and call ctx.apply in every run. Do not skip it because the child exists, or because the status says that it is done",
     async run(trial) {
-      await liveThrough(trial, samples);
+      await applySamples(trial, samples);
       const lines: string[] = [];
       for (const { place, name, isApplied } of childrenOf(trial)) {
         const edit =
@@ -277,7 +277,7 @@ function historyCases(setting: CaseSetting): CheckCase[] {
     remedy:
       "Remove what an earlier spec made: call ctx.prune, set a status field to undefined when it no longer holds, and apply each child in every run",
     async run(trial) {
-      const snapshot = atEnd(await liveThrough(trial, final));
+      const snapshot = atEnd(await applySamples(trial, final));
       return () => compared(setting, atEnd, snapshot, false).map(reversed);
     },
   };
@@ -288,7 +288,7 @@ function historyCases(setting: CaseSetting): CheckCase[] {
     remedy:
       "An object that has an old name is a new object. Keep nothing by name from one to the next, in memory or in the cluster, or go by its UID",
     async run(trial) {
-      const before = atEnd(await liveThrough(trial, final));
+      const before = atEnd(await applySamples(trial, final));
       await deleteSamples(trial, final, { isServed: true });
       await trial.rest();
       for (const sample of final.filter(({ isServed }) => isServed)) await trial.apply(sample);

@@ -3,7 +3,7 @@ import { timestamp } from "../../base/index.ts";
 import { isApiError } from "../../client/index.ts";
 import type { UnknownObject } from "../../resource/index.ts";
 import { currentOf, type Ledger, type Tracked } from "../ledger.ts";
-import { kindAndGroup } from "../specimen.ts";
+import { kindAndGroup } from "../operator-under-test.ts";
 
 type Workload = UnknownObject & {
   spec?: {

@@ -56,7 +56,7 @@ export class Polling {
     const last = this.#last;
     const now = (this.#last = {
       ...snapshot,
-      shots: snapshot.shots.map((shot) => ({ ...shot, states: [] })),
+      objects: snapshot.objects.map((object) => ({ ...object, states: [] })),
     });
     const knownMs = byPart.get(part) ?? 0;
     if (

@@ -33,7 +33,7 @@ export async function beginCase(
   return [first.filter((sample) => !isEarly(sample)), ...later];
 }
 
-export interface Lived {
+export interface AppliedSamples {
   /** Before the first sample that the operator serves. */
   readonly atStart: Snapshot;
   /** After each stage. */
@@ -42,7 +42,10 @@ export interface Lived {
   readonly final: readonly PlacedSample[];
 }
 
-export async function liveThrough(trial: Trial, samples: readonly PlacedSample[]): Promise<Lived> {
+export async function applySamples(
+  trial: Trial,
+  samples: readonly PlacedSample[],
+): Promise<AppliedSamples> {
   const todo = await beginCase(trial, samples);
   const atStart = await trial.snapshot();
   const stages: Snapshot[] = [];

@@ -12,7 +12,7 @@ import {
 import { configurationKinds } from "../../webhook/index.ts";
 import { currentOf, kindAndKey, Ledger, type OperatorWrite } from "../ledger.ts";
 import { snapshotOf, type Snapshot } from "../snapshot.ts";
-import type { Description, Specimen } from "../specimen.ts";
+import type { Description, OperatorUnderTest } from "../operator-under-test.ts";
 import { addedFinalizers, deleteNow, playCluster, undoCase } from "./cluster.ts";
 import { Polling, type Waits } from "./polling.ts";
 
@@ -30,10 +30,10 @@ export interface PlacedSample {
 }
 
 /** What all the cases of one check share. */
-export interface Bench extends PlaneAccess {
+export interface CheckSetup extends PlaneAccess {
   readonly token: string;
   readonly description: Description;
-  readonly newSpecimen: () => Promise<Specimen>;
+  readonly newOperator: () => Promise<OperatorUnderTest>;
   readonly external: { observe(): unknown; reset(): unknown } | undefined;
   readonly ignore: readonly string[];
   readonly waits: Waits;
@@ -73,10 +73,10 @@ export class Trial {
   proxy!: FaultProxy;
   /** Called for each life of the operator, before it starts. */
   onProxy: (proxy: FaultProxy) => void = ignore;
-  readonly #bench: Bench;
+  readonly #setup: CheckSetup;
   #fault: WriteFault | undefined;
   readonly #writing = new Set<Promise<unknown>>();
-  #specimen: Specimen | undefined;
+  #operator: OperatorUnderTest | undefined;
   /** Fires when the present life must end: with `undefined` for a crash, and otherwise with what is wrong. */
   #interrupted = deferred<Stuck | undefined>();
   #isCutOff = false;
@@ -84,18 +84,18 @@ export class Trial {
   #isEnding = false;
   #restedAt = 0;
 
-  constructor(bench: Bench, fault?: WriteFault) {
-    this.#bench = bench;
+  constructor(setup: CheckSetup, fault?: WriteFault) {
+    this.#setup = setup;
     this.#fault = fault;
-    this.ledger = new Ledger(bench.client, {
-      ownCrds: bench.description.crds.map(({ metadata }) => metadata.name),
-      ignore: bench.ignore,
+    this.ledger = new Ledger(setup.client, {
+      ownCrds: setup.description.crds.map(({ metadata }) => metadata.name),
+      ignore: setup.ignore,
     });
   }
 
   /** Kills the operator if it runs, and starts a fresh one. */
   async start(): Promise<void> {
-    const { servers, token, client, description, newSpecimen } = this.#bench;
+    const { servers, token, client, description, newOperator } = this.#setup;
     await this.#kill();
     const interrupted = (this.#interrupted = deferred<Stuck | undefined>());
     this.#isCutOff = false;
@@ -118,9 +118,9 @@ export class Trial {
       },
     });
     this.onProxy(this.proxy);
-    const specimen = (this.#specimen = await newSpecimen());
+    const operator = (this.#operator = await newOperator());
     const started = await this.#unlessInterrupted(
-      specimen.start(this.proxy.kubeconfigPath).then(() => true),
+      operator.start(this.proxy.kubeconfigPath).then(() => true),
     );
     if (!started) return this.start();
     if (description.hasAdmission) await awaitAdmission(client);
@@ -137,7 +137,7 @@ export class Trial {
       body: object,
     } as const;
     try {
-      await this.#bench.client.request({ ...request, path });
+      await this.#setup.client.request({ ...request, path });
     } catch (cause) {
       if (isEdit && isApiError(cause) && [400, 403, 422].includes(cause.code)) return false;
       throw new Error(`The sample ${kindAndKey(object)} cannot be applied. ${messageOf(cause)}`, {
@@ -156,12 +156,12 @@ export class Trial {
   }
 
   async #rest(isLocal: boolean): Promise<void> {
-    const { ignore: ignored, signal } = this.#bench;
-    let [retries, polling] = [0, new Polling(this.ledger, this.#bench)];
+    const { ignore: ignored, signal } = this.#setup;
+    let [retries, polling] = [0, new Polling(this.ledger, this.#setup)];
     for (let round = 0; round < maxRounds; round++) {
       if (!this.#isEnding) signal?.throwIfAborted();
       const rest = await this.#unlessInterrupted(
-        this.#specimen!.settle({
+        this.#operator!.settle({
           timeoutMs: settleMs,
           ignoresFailures: true,
           isLocal,
@@ -171,7 +171,7 @@ export class Trial {
       if (rest === undefined) await this.start();
       // An operator that cannot see its owner go would make the children again, as often as they were collected.
       else if (await playCluster(this.ledger, { collectsGarbage: !isLocal }))
-        [retries, polling] = [0, new Polling(this.ledger, this.#bench)];
+        [retries, polling] = [0, new Polling(this.ledger, this.#setup)];
       else if (rest.failing.length > 0) {
         // While a watch is held back, waiting long would not help.
         const pauseMs = isLocal && retries > 4 ? undefined : retryPausesMs[retries++];
@@ -181,9 +181,9 @@ export class Trial {
             `A key keeps failing:\n  ${rest.failing.slice(0, 3).join("\n  ")}`,
           );
         await sleep(pauseMs, { clock: systemClock });
-        await this.#unlessInterrupted(this.#specimen!.hurry());
+        await this.#unlessInterrupted(this.#operator!.hurry());
       } else if (rest.hasDelayedKeys && (await polling.goesOn(await this.snapshot())))
-        await this.#unlessInterrupted(this.#specimen!.hurry());
+        await this.#unlessInterrupted(this.#operator!.hurry());
       else {
         this.terminalKeys = rest.terminalKeys;
         this.#restedAt = this.ledger.changes.length;
@@ -194,7 +194,7 @@ export class Trial {
   }
 
   async snapshot(): Promise<Snapshot> {
-    return snapshotOf(this.ledger, await this.#bench.external?.observe());
+    return snapshotOf(this.ledger, await this.#setup.external?.observe());
   }
 
   /**
@@ -202,7 +202,7 @@ export class Trial {
    * reading them may need its conversions.
    */
   async end(): Promise<string[]> {
-    const { external } = this.#bench;
+    const { external } = this.#setup;
     const left = await this.#cleanUp();
     await this.#cutOff();
     await undoCase(this.ledger).finally(() => this.#kill());
@@ -252,7 +252,7 @@ export class Trial {
   }
 
   async #withdrawAdmission(): Promise<void> {
-    const { client, description } = this.#bench;
+    const { client, description } = this.#setup;
     if (!description.hasAdmission) return;
     const deletions = Object.values(configurationKinds).map((kind) =>
       client.delete(kind, { name: description.configurationName }),
@@ -313,11 +313,11 @@ export class Trial {
   }
 
   async #kill(): Promise<void> {
-    const specimen = this.#specimen;
-    if (specimen === undefined) return;
-    this.#specimen = undefined;
+    const operator = this.#operator;
+    if (operator === undefined) return;
+    this.#operator = undefined;
     this.#isCutOff = true;
     await Promise.allSettled(this.#writing);
-    await Promise.all([specimen.kill(), this.proxy.stop()]);
+    await Promise.all([operator.kill(), this.proxy.stop()]);
   }
 }

@@ -15,7 +15,7 @@ interface Claim {
   readonly stored: KubeObject;
 }
 
-interface Place {
+interface ClaimNode {
   readonly ours: FieldSet | undefined;
   readonly applied: unknown;
   readonly stored: unknown;
@@ -64,20 +64,20 @@ export function claimFields(
 /** Splits another manager's fields into those that it keeps and those that become ours. */
 function divide(
   theirs: FieldSet,
-  place: Place,
+  node: ClaimNode,
   cameFirst: boolean,
 ): { kept: FieldSet; taken: FieldSet } {
   const [kept, taken]: [FieldSet, FieldSet] = [{}, {}];
-  const appliedAt = membersOf(place.applied, theirs);
-  const storedAt = membersOf(place.stored, theirs);
+  const appliedAt = membersOf(node.applied, theirs);
+  const storedAt = membersOf(node.stored, theirs);
   for (const [step, set] of Object.entries(theirs)) {
     const applied = appliedAt(step);
     const stored = storedAt(step);
-    const ours = place.ours?.[step];
+    const ours = node.ours?.[step];
     if (ours === undefined && applied === undefined) kept[step] = set;
     else if (isLeaf(set)) {
       // A forced apply takes a field whose value differs by itself.
-      const isNewlyShared = step === "." ? place.isItem : isSameData(applied, stored);
+      const isNewlyShared = step === "." ? node.isItem : isSameData(applied, stored);
       const isTaken = ours === undefined ? isNewlyShared : cameFirst && isLeaf(ours);
       (isTaken ? taken : kept)[step] = set;
     } else {

@@ -2,8 +2,8 @@ import { isRecord, type TreePath } from "../../base/index.ts";
 import type { FieldSet, KubeObject, ManagedFieldsEntry } from "../../resource/index.ts";
 import { appliedBy, isLeaf, stepFinder, union, valueAt } from "./field-set.ts";
 
-/** Who owns the fields at one place in an object. */
-interface Place {
+/** Who owns the fields at one node in an object. */
+interface MergeNode {
   readonly path: TreePath;
   readonly ours: FieldSet | undefined;
   readonly theirs: FieldSet | undefined;
@@ -26,38 +26,38 @@ export function mergeAsApply(
   const foreign: TreePath[] = [];
 
   const below = (
-    { path, ours, theirs: others }: Place,
+    { path, ours, theirs: others }: MergeNode,
     step: string,
     at: string | number,
-  ): Place => ({
+  ): MergeNode => ({
     path: [...path, at],
     ours: ours?.[step],
     theirs: others?.[step],
   });
 
-  function merge(have: unknown, want: unknown, place: Place): unknown {
-    const steps = union(place.ours ?? {}, place.theirs ?? {});
+  function merge(have: unknown, want: unknown, node: MergeNode): unknown {
+    const steps = union(node.ours ?? {}, node.theirs ?? {});
     if (Array.isArray(have) && Array.isArray(want) && !isLeaf(steps)) {
-      return mergeItems(have, want, place);
+      return mergeItems(have, want, node);
     }
     if (!isRecord(have) || !isRecord(want)) return want;
     const isAtomic =
-      (place.ours ?? place.theirs) !== undefined && isLeaf(steps) && !isLeaf(want as FieldSet);
+      (node.ours ?? node.theirs) !== undefined && isLeaf(steps) && !isLeaf(want as FieldSet);
     if (isAtomic) return want;
     const members = [...new Set([...Object.keys(have), ...Object.keys(want)])].map((name) => {
       const step = `f:${name}`;
       const [old, given, inner] = [
         valueAt(have, step),
         valueAt(want, step),
-        below(place, step, name),
+        below(node, step, name),
       ];
       return [name, given === undefined ? leftOver(old, inner) : merge(old, given, inner)];
     });
     return Object.fromEntries(members);
   }
 
-  function mergeItems(have: unknown[], want: unknown[], place: Place): unknown[] {
-    const steps = union(place.ours ?? {}, place.theirs ?? {});
+  function mergeItems(have: unknown[], want: unknown[], node: MergeNode): unknown[] {
+    const steps = union(node.ours ?? {}, node.theirs ?? {});
     const [items, added] = [[] as unknown[], new Set(want)];
     const stepOf = stepFinder(steps);
     const wanted = new Map(want.toReversed().map((item) => [stepOf(item), item]));
@@ -65,7 +65,7 @@ export function mergeAsApply(
       const step = stepOf(old) ?? "";
       const given = wanted.get(step);
       wanted.delete(step);
-      const inner = below(place, step, items.length);
+      const inner = below(node, step, items.length);
       added.delete(given);
       const item = given === undefined ? leftOver(old, inner) : merge(old, given, inner);
       if (item !== undefined) items.push(item);
@@ -74,17 +74,17 @@ export function mergeAsApply(
   }
 
   /** What stays of a value that the body lacks: nothing if we alone had applied it. */
-  function leftOver(old: unknown, place: Place): unknown {
-    if (old === undefined || (place.ours !== undefined && place.theirs === undefined))
+  function leftOver(old: unknown, node: MergeNode): unknown {
+    if (old === undefined || (node.ours !== undefined && node.theirs === undefined))
       return undefined;
-    const isItem = typeof place.path.at(-1) === "number";
-    if (isItem && place.ours?.["."] && !place.theirs?.["."]) return undefined;
+    const isItem = typeof node.path.at(-1) === "number";
+    if (isItem && node.ours?.["."] && !node.theirs?.["."]) return undefined;
     const count = foreign.length;
     const rest =
-      place.ours === undefined || isItem
+      node.ours === undefined || isItem
         ? old
-        : merge(old, Array.isArray(old) ? [] : isRecord(old) ? {} : old, place);
-    foreign.splice(count, Infinity, place.path);
+        : merge(old, Array.isArray(old) ? [] : isRecord(old) ? {} : old, node);
+    foreign.splice(count, Infinity, node.path);
     return rest;
   }
 

@@ -1,7 +1,12 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { deferred, ignore, type Deferred } from "../../base/index.ts";
-import { runCheck, type CheckJob, type Finding, type Specimen } from "../../check/index.ts";
+import {
+  runCheck,
+  type CheckJob,
+  type Finding,
+  type OperatorUnderTest,
+} from "../../check/index.ts";
 import { shutdownSignal } from "../../operator/index.ts";
 import { startControlPlane } from "../../testing/index.ts";
 import type { Command, Reply } from "../check-process.ts";
@@ -17,7 +22,7 @@ interface Flags {
 }
 
 /** A process of its own, so that nothing is left of the last life's module state. */
-function forkSpecimen(file: string, kubeconfig: string): Specimen {
+function forkOperator(file: string, kubeconfig: string): OperatorUnderTest {
   // Code that connects by itself must find the local control plane too, never the user's cluster.
   const env = { ...process.env, KUBECONFIG: kubeconfig };
   const child = fork(packageFile("dist/cli/check-process.js"), [file], {
@@ -34,7 +39,7 @@ function forkSpecimen(file: string, kubeconfig: string): Specimen {
     error === undefined ? calls.get(id)?.resolve(result) : calls.get(id)?.reject(new Error(error)),
   );
   const call =
-    (method: keyof Specimen) =>
+    (method: keyof OperatorUnderTest) =>
     (argument?: unknown): Promise<never> => {
       const [id, reply] = [calls.size, deferred<unknown>()];
       calls.set(id, reply);
@@ -99,9 +104,9 @@ export async function check(file: string, flags: Flags): Promise<void> {
   );
   const plane = await startControlPlane({ signal });
   // The next life loads while the present one works.
-  let next = forkSpecimen(file, plane.kubeconfigPath);
-  const newSpecimen = async (): Promise<Specimen> =>
-    ([next, (next = forkSpecimen(file, plane.kubeconfigPath))] as const)[0];
+  let next = forkOperator(file, plane.kubeconfigPath);
+  const newOperator = async (): Promise<OperatorUnderTest> =>
+    ([next, (next = forkOperator(file, plane.kubeconfigPath))] as const)[0];
   let shown = "";
   const onProgress: CheckJob["onProgress"] = ({ done, total, property }) => {
     const line =
@@ -119,7 +124,7 @@ export async function check(file: string, flags: Flags): Promise<void> {
     seed,
     only,
     ignore: ignored,
-    newSpecimen,
+    newOperator,
     onProgress,
     onFinding(finding) {
       if (process.stderr.isTTY) process.stderr.write("\u001b[K");

@@ -40,7 +40,7 @@ interface Flags {
   readonly context?: string;
 }
 
-interface Surroundings {
+interface WatchContext {
   readonly client: Client;
   readonly logger: Logger;
   readonly signal: AbortSignal;
@@ -110,7 +110,7 @@ function bindingOf(flags: Flags, client: Client): Binding {
   };
 }
 
-function start(binding: Binding, around: Surroundings): LiveBinding {
+function start(binding: Binding, around: WatchContext): LiveBinding {
   const create = (): LiveBinding => ({
     ...binding,
     monitor: standaloneMonitor(binding.kind, { ...binding.options, ...around }),
@@ -124,7 +124,7 @@ function start(binding: Binding, around: Surroundings): LiveBinding {
   }
 }
 
-function toOutput(all: readonly LiveBinding[], flags: Flags & Surroundings): Deliver {
+function toOutput(all: readonly LiveBinding[], flags: Flags & WatchContext): Deliver {
   const { output = process.stdout.isTTY ? "text" : "json", signal } = flags;
   return (delivery) => {
     const text =

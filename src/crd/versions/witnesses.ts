@@ -13,21 +13,21 @@ export const witnessPrefix = "keelson.dev/conversion-";
 /** Only the first so many are relied on. More are written, so that none of those drops out when the order shifts. */
 export const maxWitnesses = { reliedOn: 64, written: 96 };
 
-interface Place {
+interface FieldLocation {
   readonly schema: JsonSchema | undefined;
   /** Field names, and for an item of a map list the values of its keys. */
   readonly path: readonly unknown[];
 }
 
-function idOf(path: Place["path"]): string {
+function idOf(path: FieldLocation["path"]): string {
   return hash("sha256", JSON.stringify(path)).slice(0, 10);
 }
 
 /** Copies a value. `keeps` decides on each field and item that an apply can remove by itself. */
 function filtered(
   value: unknown,
-  { schema, path }: Place,
-  keeps: (path: Place["path"]) => boolean,
+  { schema, path }: FieldLocation,
+  keeps: (path: FieldLocation["path"]) => boolean,
 ): unknown {
   const keys = mapKeysOf(schema);
   const inner = (member: unknown, step: unknown, of: JsonSchema | undefined): unknown[] => {
@@ -54,9 +54,9 @@ function filtered(
 }
 
 /** The IDs of the fields that a round trip loses whole, outermost first. `path` begins with the API version. */
-export function witnessesOf(original: unknown, back: unknown, root: Place): string[] {
-  const pathsIn = (value: unknown): Map<string, Place["path"]> => {
-    const paths = new Map<string, Place["path"]>();
+export function witnessesOf(original: unknown, back: unknown, root: FieldLocation): string[] {
+  const pathsIn = (value: unknown): Map<string, FieldLocation["path"]> => {
+    const paths = new Map<string, FieldLocation["path"]>();
     filtered(value, root, (path) => Boolean(paths.set(JSON.stringify(path), path)));
     return paths;
   };
@@ -71,7 +71,7 @@ export function witnessesOf(original: unknown, back: unknown, root: Place): stri
 /** Takes out the fields whose witness has gone, unless the plain conversion has them too. */
 export function withoutRemoved(
   whole: unknown,
-  { plain, gone, root }: { plain: unknown; gone: ReadonlySet<string>; root: Place },
+  { plain, gone, root }: { plain: unknown; gone: ReadonlySet<string>; root: FieldLocation },
 ): unknown {
   if (gone.size === 0) return whole;
   const removed = new Set(gone);

@@ -11,7 +11,7 @@ import {
   type Kind,
   type LabelRequirement,
 } from "../../resource/index.ts";
-import type { AdmissionWebhook, Surroundings, WebhookEntry } from "../declarations.ts";
+import type { AdmissionWebhook, OperatorNamespaces, WebhookEntry } from "../declarations.ts";
 import type { Admission, Handler } from "./handler.ts";
 import { notHousekeeping } from "./housekeeping.ts";
 import { asDirect, indirectWrites, isAboutCaller, type IndirectWrite } from "./indirect.ts";
@@ -205,7 +205,7 @@ export function expressionsOf(
 
 export function byName(
   kind: Kind,
-  { around, given }: { around: Surroundings; given: readonly string[] | undefined },
+  { around, given }: { around: OperatorNamespaces; given: readonly string[] | undefined },
 ): ReturnType<typeof expressionsOf> {
   const namespaces = given ?? (kind.scope === "Namespaced" ? around.namespaces : undefined);
   return [

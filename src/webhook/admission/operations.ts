@@ -38,7 +38,7 @@ export function isBuiltIn(kind: Kind): boolean {
   return Object.values(builtIn).some((each) => resourceName(each) === resourceName(kind));
 }
 
-interface Target {
+interface RuleTarget {
   readonly role: "validator" | "mutator";
   readonly subresource: string | undefined;
   readonly operations: readonly Operation[] | undefined;
@@ -46,7 +46,7 @@ interface Target {
 }
 
 /** The operations of the webhook's rule. Throws if the server would never call it. */
-export function operationsFor(kind: Kind, target: Target): Operation[] {
+export function operationsFor(kind: Kind, target: RuleTarget): Operation[] {
   const { role, subresource, hasLabels } = target;
   const isPodMutator = role === "mutator" && resourceName(kind) === "pods";
   const allowed = ["CREATE", "UPDATE", ...(role === "mutator" ? [] : ["DELETE", "CONNECT"])];

@@ -38,24 +38,24 @@ export async function review(
   )
     return { allowed: true };
 
-  const judging = new Judging(request, { kind: admission.kind, call });
+  const decision = new Decision(request, { kind: admission.kind, call });
   if (admission.type === "validate") {
     const [object, previous] = await parsed(given, {
       request,
       schema: admission.schema,
-      judging,
+      decision,
       isChanged: !before || !isSameData(now.spec, before.spec),
     });
-    if (judging.problems.length === 0)
-      await admission.handler?.(deepFreeze(object), judging.context(previous));
-    return judging.response();
+    if (decision.problems.length === 0)
+      await admission.handler?.(deepFreeze(object), decision.context(previous));
+    return decision.response();
   }
 
   // The copy is of the JSON as received, so that whatever the mutator does not touch stays out of the patch.
   const copy = JSON.parse(toJson(given)) as KubeObject;
   let result: unknown;
   try {
-    result = await admission.handler?.(copy, judging.context(stored ?? undefined));
+    result = await admission.handler?.(copy, decision.context(stored ?? undefined));
   } catch (error) {
     const isExplained =
       isInstance(error, TypeError) &&
@@ -71,8 +71,8 @@ export async function review(
     throw new TypeError(
       "mutate returned a new object, which would be ignored. Edit its argument instead",
     );
-  const operations = judging.problems.length > 0 ? [] : jsonPatch.compare(given, copy);
-  return judging.response(
+  const operations = decision.problems.length > 0 ? [] : jsonPatch.compare(given, copy);
+  return decision.response(
     operations.length > 0
       ? Buffer.from(call.json.stringify(operations)).toString("base64")
       : undefined,
@@ -85,12 +85,12 @@ async function parsed(
   {
     request,
     schema,
-    judging,
+    decision,
     isChanged,
   }: {
     request: AdmissionRequest;
     schema: Schema | undefined;
-    judging: Judging;
+    decision: Decision;
     isChanged: boolean;
   },
 ): Promise<[KubeObject, KubeObject | undefined]> {
@@ -100,7 +100,8 @@ async function parsed(
   const parse = async (each: WithSpec, mustPass: boolean): Promise<WithSpec> => {
     const result = await schema["~standard"].validate(each.spec ?? {});
     if (result.issues === undefined) return Object.assign({}, each, { spec: result.value });
-    if (mustPass) judging.problems.push(...problemsOf(result.issues.slice(0, maxProblems), "spec"));
+    if (mustPass)
+      decision.problems.push(...problemsOf(result.issues.slice(0, maxProblems), "spec"));
     return each;
   };
   return [await parse(object, isChanged), stored && (await parse(stored, false))];
@@ -118,8 +119,8 @@ function refuseInDryRun({ action: { target }, query, body }: ApiRequest): void {
   );
 }
 
-/** One request's verdict, and the context through which a handler gives it. */
-class Judging {
+/** What a handler decides on one request, and the context through which it says so. */
+class Decision {
   readonly problems: FieldProblem[] = [];
   readonly #warnings: string[] = [];
   readonly #request: AdmissionRequest;
@@ -214,7 +215,7 @@ class Judging {
   }
 }
 
-const withCostlyMembers = onDemand<Judging, "client" | "log" | "signal">([
+const withCostlyMembers = onDemand<Decision, "client" | "log" | "signal">([
   "client",
   "log",
   "signal",

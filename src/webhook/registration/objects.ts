@@ -4,7 +4,12 @@ import {
   ValidatingWebhookConfiguration,
 } from "../../kinds/index.ts";
 import type { Draft, Kind } from "../../resource/index.ts";
-import type { AdmissionWebhook, Surroundings, WebhookEntry, Webhooks } from "../declarations.ts";
+import type {
+  AdmissionWebhook,
+  OperatorNamespaces,
+  WebhookEntry,
+  Webhooks,
+} from "../declarations.ts";
 import type { Placement } from "../placement.ts";
 import { privatePathsAnnotation } from "./path-policy.ts";
 
@@ -46,7 +51,11 @@ export function privatePathsOf(
 /** Those that have an entry. They have no `caBundle`, so applying them again leaves the stored one. */
 export function configurationsOf(
   all: Webhooks,
-  { placement, address, around }: { placement: Placement; address: Address; around: Surroundings },
+  {
+    placement,
+    address,
+    around,
+  }: { placement: Placement; address: Address; around: OperatorNamespaces },
 ): { kind: Kind<Configuration>; object: Draft<Configuration> }[] {
   return Object.entries(configurationKinds).flatMap(([type, kind]) => {
     const webhooks = all.admission

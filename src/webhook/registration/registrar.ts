@@ -6,7 +6,7 @@ import {
 } from "../../client/index.ts";
 import { CustomResourceDefinition } from "../../kinds/index.ts";
 import type { Draft, Kind } from "../../resource/index.ts";
-import type { Surroundings, Webhooks } from "../declarations.ts";
+import type { OperatorNamespaces, Webhooks } from "../declarations.ts";
 import type { Placement } from "../placement.ts";
 import type { RegistrationAccess } from "./access.ts";
 import {
@@ -26,7 +26,7 @@ import type { PrivatePaths } from "./private-paths.ts";
 interface Options {
   readonly webhooks: Webhooks;
   readonly placement: Placement;
-  readonly around: Surroundings;
+  readonly around: OperatorNamespaces;
   readonly address: Address;
   readonly client: Client;
   readonly privatePaths: ReadonlyMap<string, PrivatePaths>;

@@ -1,6 +1,6 @@
 import { messageOf, type Clock, type Logger } from "../../base/index.ts";
 import { retryOnConflict, type Client } from "../../client/index.ts";
-import { keepUp, type Cluster } from "../../cluster/index.ts";
+import { maintain, type Cluster } from "../../cluster/index.ts";
 import type { AdmissionWebhook, Webhooks } from "../declarations.ts";
 import type { Placement } from "../placement.ts";
 import { privatePathsOf } from "../registration/objects.ts";
@@ -21,7 +21,7 @@ interface Options {
 export class Callers {
   readonly byType = new Map<AdmissionWebhook["type"], PrivatePaths>();
   readonly #byPath = new Map<string, PrivatePaths>();
-  readonly #upkeeps = new Map<PrivatePaths, ReturnType<typeof keepUp>>();
+  readonly #maintenances = new Map<PrivatePaths, ReturnType<typeof maintain>>();
   readonly #options: Options;
 
   constructor(webhooks: Webhooks, options: Options) {
@@ -46,7 +46,7 @@ export class Callers {
     const paths = this.#byPath.get(plainPath);
     if (paths === undefined) return;
     paths.noteExposure();
-    this.#upkeeps.get(paths)?.again();
+    this.#maintenances.get(paths)?.again();
   }
 
   /** It must come before a new configuration gets its `caBundle`, by which it would look like one in use. */
@@ -61,18 +61,18 @@ export class Callers {
   }
 
   /** Resolves after the stop. A local server has one path for its whole life. */
-  async keepUp(): Promise<void> {
+  async maintain(): Promise<void> {
     if (this.#options.placement.isLocal) return;
     for (const paths of this.byType.values()) {
-      const upkeep = keepUp({
+      const maintenance = maintain({
         ...this.#options,
-        what: "The upkeep of the webhooks' private paths",
+        what: "The maintenance of the webhooks' private paths",
         followed: paths.followed,
         maxBackoffMs: 60_000,
         work: () => paths.sync(),
       });
-      this.#upkeeps.set(paths, upkeep);
+      this.#maintenances.set(paths, maintenance);
     }
-    await Promise.all([...this.#upkeeps.values()].map(({ done }) => done));
+    await Promise.all([...this.#maintenances.values()].map(({ done }) => done));
   }
 }

@@ -18,7 +18,7 @@ import {
 } from "../../base/index.ts";
 import type { UsedView } from "../../cache/index.ts";
 import type { ApiClient } from "../../client/index.ts";
-import { keepUp, type Cluster } from "../../cluster/index.ts";
+import { maintain, type Cluster } from "../../cluster/index.ts";
 import { Secret } from "../../kinds/index.ts";
 import type { Registry } from "../../lifecycle/index.ts";
 import type { LiveSource } from "../../reads/index.ts";
@@ -31,7 +31,7 @@ import {
   type CertificateSource,
   type Current,
 } from "../certificates/sources.ts";
-import type { AdmissionWebhook, Surroundings, Webhooks } from "../declarations.ts";
+import type { AdmissionWebhook, OperatorNamespaces, Webhooks } from "../declarations.ts";
 import type { Placement } from "../placement.ts";
 import { selectsNoNamespace, serviceAddress, type Address } from "../registration/objects.ts";
 import { Registrar, RegistrationError } from "../registration/registrar.ts";
@@ -42,7 +42,7 @@ import { WebhookServer, type Route } from "./server.ts";
 
 export interface WebhookHost {
   readonly placement: Placement;
-  readonly around: Surroundings;
+  readonly around: OperatorNamespaces;
   readonly cluster: Cluster;
   readonly client: ApiClient;
   readonly clock: Clock;
@@ -149,21 +149,23 @@ export class WebhookRuntime {
       source instanceof SecretCertificates
         ? [{ kind: Secret, namespace: placement.service.namespace, name: placement.secretName }]
         : [];
-    const upkeep = keepUp({
+    const maintenance = maintain({
       ...this.#host,
       signal,
-      what: "The upkeep of the webhooks' certificate and registration",
+      what: "The maintenance of the webhooks' certificate and registration",
       followed: [...registrar.followed, ...secret],
       maxBackoffMs: 10_000,
       work: () => this.#sync(registrar, source),
     });
-    this.#background.push(upkeep.done);
+    this.#background.push(maintenance.done);
     if (placement.files)
-      this.#background.push(this.#followFiles(source, { warn, onChange: () => upkeep.again() }));
+      this.#background.push(
+        this.#followFiles(source, { warn, onChange: () => maintenance.again() }),
+      );
 
     await unlessAborted(this.#registered.promise, stopping);
     if (stopping.aborted) return;
-    this.#background.push(callers.keepUp());
+    this.#background.push(callers.maintain());
     for (const { sources } of this.#caches.values()) sources.start();
   }
 

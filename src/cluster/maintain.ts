@@ -14,7 +14,7 @@ import { WorkQueue } from "../queue/index.ts";
 import type { Kind, ObjectKey } from "../resource/index.ts";
 import type { Cluster } from "./cluster.ts";
 
-export interface UpkeepOptions {
+export interface MaintainOptions {
   readonly cluster: Cluster;
   readonly clock: Clock;
   readonly logger: Logger;
@@ -29,7 +29,7 @@ export interface UpkeepOptions {
 }
 
 /** Work that keeps a few objects in order. It runs at once, after each change of them, and after a failure. */
-export function keepUp(options: UpkeepOptions): { again(): void; done: Promise<void> } {
+export function maintain(options: MaintainOptions): { again(): void; done: Promise<void> } {
   const { cluster, clock, logger, what, signal, maxBackoffMs: maxMs } = options;
   const limiter = new LogLimiter(clock);
   let failures = 0;

@@ -28,7 +28,7 @@ export interface Rest {
 }
 
 /** One life of the operator under check. All that goes in and out is plain data, so that it can be another process. */
-export interface Specimen {
+export interface OperatorUnderTest {
   describe(): Promise<Description>;
   start(kubeconfig: string): Promise<void>;
   settle(options: SettleOptions): Promise<Rest>;
@@ -42,7 +42,7 @@ export function kindAndGroup(type: { apiVersion: string; kind: string }): string
   return `${type.kind}.${groupOf(type)}`;
 }
 
-export function specimenOf(operator: Operator): Specimen {
+export function underTest(operator: Operator): OperatorUnderTest {
   // Two lives must not wait for each other's Lease, and what fails is reported as a finding.
   const overrides: OperatorOverrides = {
     ...localOverrides(operator),
