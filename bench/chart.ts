@@ -9,7 +9,9 @@ interface Row {
 
 const { rows } = (await json(process.stdin)) as { rows: Row[] };
 const bars = rows.filter(({ contender, ratio }) => contender === "keelson" && ratio !== undefined);
-const [left, rowHeight, top] = [340, 24, 40];
+const left = 340;
+const rowHeight = 24;
+const top = 40;
 const unit = 380 / Math.max(1, ...bars.map(({ ratio = 0 }) => ratio));
 const height = top + bars.length * rowHeight + 10;
 

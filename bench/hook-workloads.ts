@@ -52,7 +52,8 @@ export async function measureHooks(setting: Setting): Promise<void> {
     },
   );
 
-  const [namespace, runs] = [await freshNamespace(client), Math.ceil(sizes.updates / 5)];
+  const namespace = await freshNamespace(client);
+  const runs = Math.ceil(sizes.updates / 5);
   await withHook(
     setting,
     {

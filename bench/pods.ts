@@ -97,7 +97,8 @@ export function statusOf({ metadata: { uid }, spec }: Pod): Draft<Pod["status"]>
   const time = (seconds: number): string => new Date(startedAt + 1_000 * seconds).toISOString();
   const address = (seed: string): string =>
     `10.${hash("md5", seed, "buffer").subarray(0, 3).join(".")}`;
-  const [podIP, hostIP] = [address(uid), address(spec?.nodeName ?? "")];
+  const podIP = address(uid);
+  const hostIP = address(spec?.nodeName ?? "");
   const conditions = "PodScheduled Initialized PodReadyToStartContainers ContainersReady Ready";
   return {
     phase: "Running",

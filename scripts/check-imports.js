@@ -55,7 +55,7 @@ const source = resolve(process.argv[2] ?? "src");
 const files = readdirSync(source, { recursive: true }).filter((file) => file.endsWith(".ts"));
 const imports = new Map();
 const problems = [];
-for (const path of files.toSorted()) {
+for (const path of files.toSorted((a, b) => a.localeCompare(b))) {
   const file = path.split(sep).join("/");
   const text = readFileSync(resolve(source, path), "utf8");
   imports.set(file, new Set());

@@ -37,7 +37,8 @@ export function measureStalls(): () => number {
 
 /** Returns a function that says "converged" when each of `count` keys has been passed once. */
 export function progress(): (key: string) => void {
-  const [done, stalls] = [new Set<string>(), measureStalls()];
+  const done = new Set<string>();
+  const stalls = measureStalls();
   return (key) => {
     if (done.has(key)) return;
     done.add(key);
@@ -53,10 +54,12 @@ export function valueOf({ metadata, status }: Frozen<Pod>): number {
 
 /** Returns a function that sums the Pods' values, and says when it has all, and then `target`. */
 export function podTally(): (pod: Frozen<Pod>) => void {
-  const [values, stalls] = [new Map<string, number>(), measureStalls()];
+  const values = new Map<string, number>();
+  const stalls = measureStalls();
   let sum = 0;
   return (pod) => {
-    const [before, value] = [values.get(pod.metadata.uid), valueOf(pod)];
+    const before = values.get(pod.metadata.uid);
+    const value = valueOf(pod);
     values.set(pod.metadata.uid, value);
     sum += value - (before ?? 0);
     if (before === undefined && values.size === count) say("converged", { sum, stallMs: stalls() });

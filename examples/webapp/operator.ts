@@ -61,7 +61,8 @@ operator.controller(WebApp, {
       spec: { selector: labels, ports: [{ port: 80, targetPort: spec.port }] },
     });
 
-    const [entry, url] = [`${namespace}.${name}`, `http://${name}.${namespace}.svc`];
+    const entry = `${namespace}.${name}`;
+    const url = `http://${name}.${namespace}.svc`;
     if ((await ctx.get(ConfigMap, directory))?.data?.[entry] !== url) {
       await ctx.client.apply(
         ConfigMap,

@@ -60,7 +60,9 @@ export class Cancellation {
     else previous.next = next;
     if (next === undefined) this.#last = previous;
     else next.previous = previous;
-    listener.callback = listener.previous = listener.next = undefined;
+    listener.callback = undefined;
+    listener.previous = undefined;
+    listener.next = undefined;
   }
 }
 
@@ -74,7 +76,8 @@ type SharedSignal = AbortSignal & { [twin]?: Cancellation };
 export function sharedAbortController(): AbortController {
   const controller = new AbortController();
   const signal: SharedSignal = controller.signal;
-  const cancellation = (signal[twin] = new Cancellation());
+  const cancellation = new Cancellation();
+  signal[twin] = cancellation;
   setMaxListeners(0, signal);
   signal.addEventListener("abort", () => cancellation.abort(signal.reason));
   return controller;

@@ -6,7 +6,10 @@ exports.promClient = () => require("prom-client");
 exports.yaml = () => require("js-yaml");
 exports.regexParser = () => require("@eslint-community/regexpp");
 exports.webSocket = () => require("ws");
-exports.x509 = () => (require("reflect-metadata"), require("@peculiar/x509"));
+exports.x509 = () => {
+  require("reflect-metadata");
+  return require("@peculiar/x509");
+};
 exports.debugPage = () => require("../../dist/debug-page.json");
 exports.jqWorkerSource = () => require("../../dist/jq/worker-source.cjs");
 

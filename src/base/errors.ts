@@ -34,7 +34,8 @@ export function retryAfterOf(error: unknown): number {
     const next = pending.pop();
     if (!isInstance(next, Error)) continue;
     const own = (name: string): unknown => Object.getOwnPropertyDescriptor(next, name)?.value;
-    const [delayMs, errors] = [own("retryAfterMs"), own("errors")];
+    const delayMs = own("retryAfterMs");
+    const errors = own("errors");
     if (typeof delayMs === "number" && delayMs > longest) longest = delayMs;
     pending.push(own("cause"), ...(Array.isArray(errors) ? errors.slice(0, 100) : []));
   }

@@ -41,7 +41,8 @@ export function prometheusMetrics(registry: MetricsRegistry | undefined): Metric
       const metric = metricOf(registry, spec) as Instrumented;
       const add = seriesOf(metric, { spec, labels });
       const id = JSON.stringify(labels);
-      const users = (metric.keelsonUsers ??= new Map<string, number>());
+      metric.keelsonUsers ??= new Map<string, number>();
+      const users = metric.keelsonUsers;
       users.set(id, (users.get(id) ?? 0) + 1);
       onAbort(spec.until, () => {
         users.set(id, users.get(id)! - 1);
@@ -54,7 +55,8 @@ export function prometheusMetrics(registry: MetricsRegistry | undefined): Metric
     },
     collect(spec, read) {
       const metric = metricOf(registry, spec) as Collected;
-      const readers = (metric.keelsonReaders ??= new Set());
+      metric.keelsonReaders ??= new Set();
+      const readers = metric.keelsonReaders;
       readers.add(read);
       return () => void readers.delete(read);
     },

@@ -45,7 +45,10 @@ export async function awaitServerState(options: Options): Promise<boolean> {
     if (order < 0) skipTo(resourceVersion);
     reached.resolve();
   };
-  const observer = (key: string): void => (compare(key), check());
+  const observer = (key: string): void => {
+    compare(key);
+    check();
+  };
 
   for (const key of listed.keys()) compare(key);
   for (const { key } of store.values()) compare(key);

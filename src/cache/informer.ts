@@ -175,7 +175,8 @@ export class Informer {
 
   async #compareWithServer(signal: AbortSignal): Promise<boolean> {
     const { metadata: collection, clock } = this.#options;
-    const [startTick, lists] = [this.latest.now(), this.counts.lists];
+    const startTick = this.latest.now();
+    const lists = this.counts.lists;
     // The watch may still bring an object that has come and gone, which must not be reconciled.
     const skipTo = (resourceVersion: string): void => {
       this.#skipThrough = resourceVersion;

@@ -213,7 +213,8 @@ export class ListWatch {
   async #watch(initial: Listing | undefined, opened: () => void): Promise<void> {
     const { collection, sink, clock, filter } = this.#options;
     if (this.#isRelistDue) return;
-    const ending = (this.#watching = new Cancellation());
+    const ending = new Cancellation();
+    this.#watching = ending;
     const stopListening = onAbort(this.#options.signal, () =>
       ending.abort(this.#options.signal.reason),
     );

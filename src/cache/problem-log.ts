@@ -17,7 +17,8 @@ export class ProblemLog {
   }
 
   report(problem: Problem | undefined, { isServed }: { isServed: boolean }): void {
-    const [logger, resource] = [this.#logger, this.#resource];
+    const logger = this.#logger;
+    const resource = this.#resource;
     const before = this.#loggedProblem;
     if (problem === undefined) {
       this.#loggedProblem = "none";

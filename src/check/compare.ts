@@ -176,10 +176,8 @@ export function differences(
       );
       lines.push(...own);
       for (const path of isSameHistory ? [...masked, ...comparison.times(object.content)] : []) {
-        const [where, value] = [
-          `${key} ${path.join(".")}`,
-          canonicalJson(valueIn(object.content, path)),
-        ];
+        const where = `${key} ${path.join(".")}`;
+        const value = canonicalJson(valueIn(object.content, path));
         if (
           distinctValues(object, path) > 1 &&
           peers.every((peer) => distinctValues(peer, path) === 1)

@@ -29,10 +29,8 @@ function generate(schema: JsonSchema, known: readonly unknown[], how: Generating
   if (schema.enum) return pick(schema.enum);
   if (schema.type === "boolean") return random() < 0.5;
   if (schema.type === "integer" || schema.type === "number") {
-    const [least, most] = [
-      bound("minimum", -Infinity) + Number(schema.exclusiveMinimum === true),
-      bound("maximum", Infinity) - Number(schema.exclusiveMaximum === true),
-    ];
+    const least = bound("minimum", -Infinity) + Number(schema.exclusiveMinimum === true);
+    const most = bound("maximum", Infinity) - Number(schema.exclusiveMaximum === true);
     return schema.multipleOf
       ? pick(known)
       : Math.min(most, Math.max(least, pick([0, 1, 2, 7, 90, 1_000])!));

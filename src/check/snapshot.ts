@@ -92,7 +92,8 @@ export function snapshotOf(ledger: Ledger, external: unknown): Snapshot {
   const replace = (text: string): string => keepingExactTimes(text).replace(time, timeMark);
 
   const objects = places.map(({ place, seen }): ObjectSnapshot => {
-    const [last, now] = [seen.at(-1)!, currentOf(place)];
+    const last = seen.at(-1)!;
+    const now = currentOf(place);
     const states = seen
       .filter(({ metadata }) => metadata.uid === now?.metadata.uid)
       .map((state) => normalised(contentOf(state), keepingExactTimes));

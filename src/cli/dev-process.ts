@@ -51,10 +51,8 @@ async function applySamples(
 }
 
 async function applySample(client: Client, sample: Field): Promise<void> {
-  const [name, apiVersion] = [
-    sample.get("kind").requiredText(),
-    sample.get("apiVersion").requiredText(),
-  ];
+  const name = sample.get("kind").requiredText();
+  const apiVersion = sample.get("apiVersion").requiredText();
   const object = sample.value as Draft<UnknownObject>;
   try {
     const kind = await client.resolveKind(name, { apiVersion });

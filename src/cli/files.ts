@@ -11,8 +11,9 @@ export async function readDocuments(path: string): Promise<Field[]> {
   try {
     for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
       chunks.push(chunk as Buffer);
+      size += (chunk as Buffer).length;
       // The parser refuses what is over the limit, so there is no need to read on.
-      if ((size += (chunk as Buffer).length) > maxFileBytes) break;
+      if (size > maxFileBytes) break;
     }
   } catch (cause) {
     throw new Error(

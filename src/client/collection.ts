@@ -83,7 +83,10 @@ export function openCollection(
       signal: reading.signal,
       sink: {
         idleMs: timeoutMs ?? connection.timeoutMs,
-        onChunk: (chunk) => (reader.push(chunk), reading.afterChunk?.()),
+        onChunk: (chunk) => {
+          reader.push(chunk);
+          return reading.afterChunk?.();
+        },
       },
     });
     try {
@@ -132,7 +135,10 @@ export function openCollection(
         sink: {
           idleMs: connection.watchIdleMs,
           onOpen,
-          onChunk: (chunk) => (reader.push(chunk), afterChunk?.()),
+          onChunk: (chunk) => {
+            reader.push(chunk);
+            return afterChunk?.();
+          },
         },
       });
     },

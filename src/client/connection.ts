@@ -144,12 +144,8 @@ export class Connection {
         continue;
       }
       const delayMs = retryAfterMs(response, clock);
-      if (
-        delayMs === undefined ||
-        request.isSentOnce ||
-        retries >= maxRetries ||
-        (budgetMs -= delayMs) <= 0
-      ) {
+      budgetMs -= delayMs ?? 0;
+      if (delayMs === undefined || request.isSentOnce || retries >= maxRetries || budgetMs <= 0) {
         throw errorFromResponse(action, { code, body: body.toString(), retryAfterMs: delayMs });
       }
       await untilAborted(signals, (signal) => sleep(delayMs, { clock, signal }));

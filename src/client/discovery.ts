@@ -91,7 +91,8 @@ export class Discovery {
     const waitMs = this.#lastStartAt + minIntervalMs - clock.now();
     await (waitMs > 0 ? sleep(waitMs, { clock, signal: this.#connection.closed }) : undefined);
     this.#upcoming = undefined;
-    const startedAt = (this.#lastStartAt = clock.now());
+    const startedAt = clock.now();
+    this.#lastStartAt = startedAt;
     const parts = await Promise.all([this.#readRoot("/api"), this.#readRoot("/apis")]);
     this.#latest = { catalogue: join(parts), startedAt };
     return this.#latest.catalogue;

@@ -98,7 +98,8 @@ function run(plugin: Plugin, signal: AbortSignal): Promise<string> {
   const timer = setTimeout(() => fail(`gave no response for ${timeoutMs / 1_000} s`), timeoutMs);
   let output = "";
   child.stdout.setEncoding("utf8").on("data", (text: string) => {
-    if ((output += text).length > maxOutputBytes) fail("printed more than 1 MiB");
+    output += text;
+    if (output.length > maxOutputBytes) fail("printed more than 1 MiB");
   });
   child.on("error", ({ code }: NodeJS.ErrnoException) => {
     fail(`cannot be run (${code}). ${plugin.installHint ?? "Check that it is installed"}`);

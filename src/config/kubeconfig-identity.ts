@@ -87,7 +87,8 @@ function readNamedFile(field: Field): string {
 
 /** The PEM of `<name>-data`, or else of the file `<name>`. */
 function pemOf(entry: Field, name: string): { field: Field; pem: string } | undefined {
-  const [inline, file] = [entry.get(`${name}-data`), entry.get(name)];
+  const inline = entry.get(`${name}-data`);
+  const file = entry.get(name);
   const data = inline.text();
   if (data !== undefined) return { field: inline, pem: Buffer.from(data, "base64").toString() };
   return file.text() === undefined ? undefined : { field: file, pem: readNamedFile(file) };
@@ -99,14 +100,16 @@ function caOf(cluster: Field): string | undefined {
 }
 
 function keyPairOf(user: Field): { cert: string; key: string } | undefined {
-  const [cert, key] = [pemOf(user, "client-certificate"), pemOf(user, "client-key")];
+  const cert = pemOf(user, "client-certificate");
+  const key = pemOf(user, "client-key");
   if (cert === undefined) return key?.field.fail("needs a client-certificate beside it");
   if (key === undefined) return cert.field.fail("needs a client-key beside it");
   return checked(cert.field, () => checkKeyPair({ cert: cert.pem, key: key.pem }));
 }
 
 function authorizationOf(user: Field): string | undefined {
-  const [file, inline] = [user.get("tokenFile"), user.get("token")];
+  const file = user.get("tokenFile");
+  const inline = user.get("token");
   const bearer = (field: Field, token: string): string =>
     `Bearer ${checked(field, () => checkToken(token))}`;
   try {

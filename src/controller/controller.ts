@@ -116,11 +116,12 @@ export class Controller {
     const names = finalizerNames(declaration, fieldManager);
     const finalizer = names.length > 0 ? finalizerFor(names, this.#primary.selection) : undefined;
     this.#subjects = new Subjects(this.#primary, { ...host, finalizer, signal: host.stopping });
-    const tracker = (this.#tracker = new Tracker({ clock, leaseMs: 3 * resyncMs || Infinity }));
+    const tracker = new Tracker({ clock, leaseMs: 3 * resyncMs || Infinity });
+    this.#tracker = tracker;
     this.#takeovers = new Takeovers(ownership, () =>
       Promise.all(this.sources.all.map(({ view }) => view.catchUp(host.stopping))),
     );
-    const scheduler = (this.#scheduler = new Scheduler({
+    const scheduler = new Scheduler({
       clock,
       concurrency,
       backoff: { ...backoff, random: cluster.random },
@@ -130,7 +131,8 @@ export class Controller {
       onError: (error) => this.#warn("A run could not be completed, and will be retried", error),
       onAdd: () => this.#metrics.added(1),
       onDrop: (key) => host.history.forget(key),
-    }));
+    });
+    this.#scheduler = scheduler;
     const { queue } = scheduler;
     this.keys = new KeyStates(scheduler, { declaration, ownership });
     this.#metrics = new ControllerMetrics(host.metrics, { controller, concurrency, queue });

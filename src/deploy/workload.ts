@@ -85,10 +85,8 @@ function container(
   { needs: { ports, webhooks }, usesCertManager, isSharded }: Install,
   tuning: Tuning,
 ): Draft<Container> {
-  const [health, metrics] = [
-    ports.health || defaultPorts.health,
-    ports.metrics || defaultPorts.metrics,
-  ];
+  const health = ports.health || defaultPorts.health;
+  const metrics = ports.metrics || defaultPorts.metrics;
   const probe = (path: string) => ({
     httpGet: { path, port: health },
     periodSeconds: 10,

@@ -112,5 +112,8 @@ export function collectEventMetrics(metrics: Metrics, read: () => EventStats): (
     },
     () => [[{}, read().pending]],
   );
-  return () => (stopTotals(), stopPending());
+  return () => {
+    stopTotals();
+    return stopPending();
+  };
 }

@@ -72,7 +72,8 @@ export class JqFilter {
 
   async #run(inputs: string, timeoutMs: number): Promise<Reply> {
     const { clock } = this.#timing;
-    const { worker, port } = (this.#thread ??= await this.#start());
+    this.#thread ??= await this.#start();
+    const { worker, port } = this.#thread;
     const { promise, resolve } = deferred<Reply>();
     const onOutput = (output: string): void => resolve({ output });
     const onExit = (): void => resolve({ problem: "jq crashed, most likely for want of memory" });

@@ -6,7 +6,10 @@ export const tooDeep = -2;
 // Each scanning module names these itself, since an imported constant is slower in a hot loop.
 const quote = 0x22;
 const backslash = 0x5c;
-const [openBrace, closeBrace, openBracket, closeBracket] = [0x7b, 0x7d, 0x5b, 0x5d];
+const openBrace = 0x7b;
+const closeBrace = 0x7d;
+const openBracket = 0x5b;
+const closeBracket = 0x5d;
 
 /** From the opening bracket of an object or array to just after its end, or `unfinished` or `tooDeep`. */
 export function endOfContainer(bytes: Buffer, start: number): number {

@@ -63,7 +63,10 @@ export class RawObject {
       isLeading &&= cursor.keyIs("kind") || cursor.keyIs("apiVersion");
       if (cursor.keyIs("metadata") && cursor.accept(openBrace)) {
         this.#scanMetadata(cursor);
-        if (knownEnd !== undefined) return void (cursor.position = knownEnd);
+        if (knownEnd !== undefined) {
+          cursor.position = knownEnd;
+          return;
+        }
       } else cursor.skipValue();
       if (isLeading && cursor.acceptComma()) this.contentStart = cursor.position;
     }

@@ -155,7 +155,9 @@ export class LiveMonitor implements Monitor {
   }
 
   async *#updates(): AsyncGenerator<MonitorUpdate> {
-    for (let update; (update = await this.#projection.outbox.take());) {
+    for (;;) {
+      const update = await this.#projection.outbox.take();
+      if (update === undefined) return;
       const startedAt = this.#clock.now();
       yield update;
       this.#metrics.handled((this.#clock.now() - startedAt) / 1_000);

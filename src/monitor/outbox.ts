@@ -70,7 +70,8 @@ export class Outbox {
       }
       const next = this.#isPaused ? undefined : this.#changes.shift();
       if (next !== undefined) {
-        this.#bytes -= this.takenBytes = next.bytes;
+        this.takenBytes = next.bytes;
+        this.#bytes -= next.bytes;
         return next.update;
       }
       this.isAwaited = true;

@@ -43,7 +43,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
     },
     validator: (kind, given: object = {}) =>
       beforeRun().addAdmission(kind, { type: "validate", options: given }),
-    mutator: (kind, given: object = {}) =>
+    mutator: (kind, given: object) =>
       beforeRun().addAdmission(kind, { type: "mutate", options: given }),
     settings: (given) => beforeRun().addSettings(given),
     task: (given) => beforeRun().addTask(given),

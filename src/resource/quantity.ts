@@ -54,7 +54,8 @@ export function formatQuantity(
   if (nanos === 0n) return "0";
   const isBinary = format === "binary" && nanos % (1024n * nanosPerUnit) === 0n;
   const [suffixes, base] = isBinary ? [binarySuffixes, 1024n] : [decimalSuffixes, 1000n];
-  let [digits, index] = [isBinary ? nanos / nanosPerUnit : nanos, 0];
+  let digits = isBinary ? nanos / nanosPerUnit : nanos;
+  let index = 0;
   for (; digits % base === 0n && index < suffixes.length - 1; index++) digits /= base;
   return `${digits}${suffixes[index]}`;
 }

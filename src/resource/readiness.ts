@@ -163,7 +163,8 @@ export function readiness(object: Frozen<KubeObject>): Readiness {
   const seen = status.observedGeneration ?? observed.condition("Ready")?.observedGeneration;
   if (typeof seen === "number" && seen < (metadata.generation ?? 0))
     return progressing("Its controller has not seen the latest change");
-  const [reconciling, stalled] = [observed.condition("Reconciling"), observed.condition("Stalled")];
+  const reconciling = observed.condition("Reconciling");
+  const stalled = observed.condition("Stalled");
   if (reconciling?.status === "True") return progressing(textOf(reconciling));
   if (stalled?.status === "True") return failed(textOf(stalled));
   const rule = rules[`${groupOf({ apiVersion })}/${kind}`];

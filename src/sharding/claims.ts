@@ -75,7 +75,8 @@ export class Claims implements RequestLine<ClaimRequest, ClaimResponse> {
   /** Ends all work at once, whatever state the runs are in. */
   abortAll(): void {
     this.draining |= this.active;
-    this.active = this.writable = 0n;
+    this.active = 0n;
+    this.writable = 0n;
   }
 
   drained(buckets: Buckets): void {

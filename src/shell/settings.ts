@@ -32,13 +32,10 @@ export function hooksSettings(
     }
   };
   const number = (name: string, bounds: Parameters<typeof checkNumbers>[1]): number =>
-    read(
-      name,
-      (value) => (
-        checkNumbers({ It: Number.isNaN(Number(value)) ? value : Number(value) }, bounds),
-        Number(value)
-      ),
-    );
+    read(name, (value) => {
+      checkNumbers({ It: Number.isNaN(Number(value)) ? value : Number(value) }, bounds);
+      return Number(value);
+    });
   const port = (name: string): number => number(name, { min: 0, max: 65_535, isInteger: true });
   // In Go an unspecified address means both IP families, as no address does in Node.
   const host = (name: string): string | undefined => {

@@ -147,7 +147,10 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
       const { promise: lifted, resolve } = deferred();
       const rule = { match, fault, lifted, timesLeft: fault.times ?? Infinity };
       rules.add(rule);
-      return () => (rules.delete(rule), resolve());
+      return () => {
+        rules.delete(rule);
+        return resolve();
+      };
     },
     cut(match = {}) {
       for (const { response } of matching(match)) response.destroy();
@@ -201,7 +204,9 @@ async function relay(
   const fault = <T extends Fault["type"]>(type: T) =>
     faults.find((each) => each.type === type) as
       (Extract<Fault, { type: T }> & { lifted: Promise<void> }) | undefined;
-  const [answer, stall, delay] = [fault("answer"), fault("stall"), fault("delay")];
+  const answer = fault("answer");
+  const stall = fault("stall");
+  const delay = fault("delay");
   await thawed();
   await fault("hold")?.lifted;
   if (response.destroyed) return;
@@ -222,7 +227,8 @@ async function relay(
   ];
   if (fault("lose-reply")) return void response.destroy();
   if (afterWrite !== undefined || (onForbidden && reply.statusCode === 403)) {
-    const [code, body] = [reply.statusCode ?? 502, await text(reply)];
+    const code = reply.statusCode ?? 502;
+    const body = await text(reply);
     if (code === 403) onForbidden?.(body);
     if ((await afterWrite?.({ code, body })) === "lose") return void response.destroy();
     return void response.writeHead(code, reply.headers).end(body);

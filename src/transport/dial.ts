@@ -25,7 +25,10 @@ export function dialDirectly(
 ): Socket {
   const onread: OnReadOpts | undefined = reads && {
     buffer: reads.next,
-    callback: (size, buffer) => (socket.emit("data", buffer.subarray(0, size)), true),
+    callback: (size, buffer) => {
+      socket.emit("data", buffer.subarray(0, size));
+      return true;
+    },
   };
   const address = { host, port, onread };
   const socket: Socket = security ? connectTls({ ...security, ...address }) : connectTcp(address);

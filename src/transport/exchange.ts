@@ -57,7 +57,8 @@ export class Exchange {
 
   /** Starts the timeout, unless it runs already. */
   startTimeout(): void {
-    const [{ clock }, { timeoutMs }] = [this.#options, this.#sending];
+    const { clock } = this.#options;
+    const { timeoutMs } = this.#sending;
     if (!this.isOver) this.#timer ??= clock.after(timeoutMs, () => this.#timeOut(timeoutMs));
   }
 
@@ -93,9 +94,8 @@ export class Exchange {
     const options = { agent, protocol, host, port, method, path, headers, abandoned, reads };
     // `request` is looked up each time, as instrumentation and mocks replace it.
     const { security } = agent.destination;
-    const request = (this.#request = (security ? https : http).request(
-      options as unknown as RequestOptions,
-    ));
+    const request = (security ? https : http).request(options as unknown as RequestOptions);
+    this.#request = request;
     if (this.#options.isUpgrade) {
       request.on("upgrade", ({ statusCode: code = 0 }, socket, head) => {
         socket.unshift(head);
@@ -141,7 +141,8 @@ export class Exchange {
   #receive(response: IncomingMessage): void {
     const code = response.statusCode ?? 0;
     const { headersDistinct: headers } = response;
-    const [retryAfter, warnings] = [headers["retry-after"]?.[0], headers.warning ?? []];
+    const retryAfter = headers["retry-after"]?.[0];
+    const warnings = headers.warning ?? [];
     const isGzip = headers["content-encoding"]?.[0] === "gzip";
     const sink = code === 200 ? this.#options.sink : undefined;
     const chunks: Buffer[] = [];
@@ -150,8 +151,9 @@ export class Exchange {
     response.on("error", (error) => this.fail(new TransportFailure("broken", error)));
     const source = isGzip ? this.#inflate(response) : response;
     source.on("data", (chunk: Buffer) => {
+      size += chunk.length;
       if (sink !== undefined) this.#guarded(() => this.#feed(sink, { chunk, source }));
-      else if ((size += chunk.length) <= maxBodyBytes) chunks.push(chunk);
+      else if (size <= maxBodyBytes) chunks.push(chunk);
       else this.#failAs("bad-response", "it is larger than the limit of 32 MiB");
     });
     source.on("end", () => {

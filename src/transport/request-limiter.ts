@@ -95,7 +95,10 @@ export class RequestLimiter {
       this.#inFlight += change;
       flow.inFlight += change;
     };
-    const onEnd = (): void => (count(-1), this.#startWaiting());
+    const onEnd = (): void => {
+      count(-1);
+      this.#startWaiting();
+    };
     count(1);
     exchange.response.then(onEnd, onEnd);
     this.#connect(exchange, "shared");

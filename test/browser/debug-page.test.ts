@@ -58,7 +58,8 @@ test("the page shows an object among 5,000, follows it live, and treats cluster 
   const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
   w.defer(() => browser.close());
   const page = await browser.newPage({ viewport: { width: 1180, height: 640 } });
-  const [requests, errors] = [[], []];
+  const requests = [];
+  const errors = [];
   page
     .on("request", (request) => requests.push(request.url()))
     .on("pageerror", (error) => errors.push(error));

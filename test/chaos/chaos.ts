@@ -180,12 +180,16 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
   const proxy = await plane.startFaultProxy();
   const newReplica = () => startReplica({ kubeconfig: proxy.kubeconfigPath, journal, isSharded });
   const replicas = Array.from({ length: isSharded ? 3 : 2 }, newReplica);
-  const [random, randomChange, history] = [seeded(seed), seeded(`${seed} changes`), []];
+  const random = seeded(seed);
+  const randomChange = seeded(`${seed} changes`);
+  const history = [];
   const count = (word) =>
     readFileSync(journal, "utf8")
       .split("\n")
       .filter((line) => line.startsWith(word)).length;
-  const [admission, orphans, escaped] = [{ delayMs: 0 }, [], new Map()];
+  const admission = { delayMs: 0 };
+  const orphans = [];
+  const escaped = new Map();
   let isOver = false;
   let stopWebhook;
   let stopMirror;
@@ -198,7 +202,10 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
       namespace,
       kind: Widget,
       operations: ["DELETE"],
-      hold: ({ name }) => (admission.onHold?.(name), sleep(admission.delayMs)),
+      hold: ({ name }) => {
+        admission.onHold?.(name);
+        return sleep(admission.delayMs);
+      },
       probe: () => plane.client.delete(Widget, probe, { dryRun: true }),
     });
     stopMirror = await startMirror(plane.client, servers.asUpstream());
@@ -252,10 +259,8 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
     const lines = readFileSync(journal, "utf8").split("\n");
     const uids = (word) =>
       new Set(lines.filter((line) => line.startsWith(word)).map((line) => line.split(" ")[1]));
-    const [cleaned, present] = [
-      uids("cleaned"),
-      new Set(widgets.map(({ metadata }) => metadata.uid)),
-    ];
+    const cleaned = uids("cleaned");
+    const present = new Set(widgets.map(({ metadata }) => metadata.uid));
     assert.deepEqual(
       lines.filter((line) => line.startsWith("violation")),
       [],

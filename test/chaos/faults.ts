@@ -36,7 +36,10 @@ export function faultsOf({
   escaped,
 }) {
   const { count } = journal;
-  const during = async (lift, ms) => (await sleep(ms), lift());
+  const during = async (lift, ms) => {
+    await sleep(ms);
+    return lift();
+  };
   const leader = async () => {
     const holder = (await plane.client.get(Lease, { namespace, name: "chaos" }))?.spec
       .holderIdentity;
@@ -55,11 +58,11 @@ export function faultsOf({
     cut: () => proxy.cut(),
     freeze: () => during(proxy.freeze(), random(6_000)),
     relist: () => during(proxy.freeze({ verb: "watch" }), 1_000).then(() => proxy.forceRelist()),
-    "miss changes": async () => (
-      proxy.freeze({ verb: "watch" }),
-      await sleep(1_000),
-      proxy.forceRelist()
-    ),
+    "miss changes": async () => {
+      proxy.freeze({ verb: "watch" });
+      await sleep(1_000);
+      return proxy.forceRelist();
+    },
     "delay watches": () => {
       const lift = proxy.inject({ verb: "watch" }, { type: "delay", delayMs: random(1_500) });
       proxy.cut({ verb: "watch" });
@@ -73,7 +76,8 @@ export function faultsOf({
     compact: () => compact(servers),
     "restart the API server": () => plane.restartApiServer(),
     async "pause the leader"() {
-      for (let [tries, before] = [0, count("paused")]; count("paused") === before; tries++) {
+      const before = count("paused");
+      for (let tries = 0; count("paused") === before; tries++) {
         assert(tries < 15, "no leader runs anything");
         await pause((await leader()) ?? replicas[0]);
       }
@@ -81,10 +85,11 @@ export function faultsOf({
     // The first replica lives through the whole run, which is what would show a leak. So if it
     // leads, it is paused until another has taken over.
     async "kill the leader"() {
-      let victim;
-      for (let tries = 0; (victim = (await leader()) ?? replicas[0]) === replicas[0]; tries++) {
+      let victim = await leader();
+      for (let tries = 0; !victim || victim === replicas[0]; tries++) {
         assert(tries < 15, "the standby does not take over");
         await pause(replicas[0]);
+        victim = await leader();
       }
       journal.add(`lost killed ${Date.now()}`);
       victim.child.kill("SIGKILL");

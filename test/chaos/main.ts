@@ -9,7 +9,8 @@ const { values } = parseArgs({
     seed: { type: "string", default: String(Date.now() % 1e6) },
   },
 });
-const [minutes, seed] = [Number(values.minutes), Number(values.seed)];
+const minutes = Number(values.minutes);
+const seed = Number(values.seed);
 if (!(minutes >= 0) || !Number.isInteger(seed))
   throw new Error("--minutes takes a number, and --seed a whole number");
 

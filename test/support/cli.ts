@@ -54,5 +54,10 @@ export async function runDeployed(w, { key, owner, program = [...cli, "run", "op
     const response = await fetch(`http://127.0.0.1:${/"health":(\d+)/.exec(run.stderr)[1]}/readyz`);
     expect(await response.text(), run.stderr).toBe("ok\n");
   }, 60_000);
-  return Object.assign(run, { stop: () => (run.child.kill("SIGTERM"), run.ended) });
+  return Object.assign(run, {
+    stop: () => {
+      run.child.kill("SIGTERM");
+      return run.ended;
+    },
+  });
 }

@@ -19,10 +19,8 @@ const App = defineResource({
   status,
 });
 const app = (spec) => ({ apiVersion: App.apiVersion, kind: "App", metadata: { name: "a" }, spec });
-const [once, edited] = [
-  [app({ text: "one" })],
-  [app({ text: "one", extra: true }), app({ text: "two" })],
-];
+const once = [app({ text: "one" })];
+const edited = [app({ text: "one", extra: true }), app({ text: "two" })];
 const key = (name) => ({ namespace: "default", name });
 const map = (name, data = {}) => ({ metadata: key(name), data });
 const free = [{ kind: ConfigMap, verbs: ["create", "get", "patch", "delete"] }];
@@ -135,7 +133,9 @@ export const planted = {
         const made = new Set();
         return {
           reconcile({ metadata: { uid } }) {
-            if (!made.has(uid)) cloud[randomUUID()] = made.add(uid).size;
+            if (made.has(uid)) return;
+            made.add(uid);
+            cloud[randomUUID()] = made.size;
           },
         };
       }),
@@ -407,7 +407,8 @@ export const sound = {
       finalizer: {
         name: "example.com/a",
         cleanUp() {
-          if (Date.now() < (cloud.goneAt ??= Date.now() + 500)) return { requeueAfterMs: 5_000 };
+          cloud.goneAt ??= Date.now() + 500;
+          if (Date.now() < cloud.goneAt) return { requeueAfterMs: 5_000 };
           delete cloud.goneAt;
         },
       },
@@ -421,7 +422,8 @@ export const sound = {
     only: "settles",
     ...entry((cloud) => ({
       reconcile() {
-        if (Date.now() < (cloud.upAt ??= Date.now() + 2_500))
+        cloud.upAt ??= Date.now() + 2_500;
+        if (Date.now() < cloud.upAt)
           throw new RetryableError("It is starting", { retryAfterMs: 5_000 });
       },
     })),
@@ -443,7 +445,10 @@ export const sound = {
     ignore: ["status.at"],
     ...entry(() => ({
       manageReady: true,
-      reconcile: (_app, ctx) => (ctx.setStatus({ at: String(Date.now()) }), { requeueAfterMs: 50 }),
+      reconcile: (_app, ctx) => {
+        ctx.setStatus({ at: String(Date.now()) });
+        return { requeueAfterMs: 50 };
+      },
     })),
   },
   "a password, a Job after a rollout, a time and an external resource": entry(

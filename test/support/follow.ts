@@ -5,7 +5,8 @@ import { eventually } from "./world.ts";
 /** Consumes a monitor in the background. `lines` are its updates in short, and `state` their sum. */
 export function follow(w, kind, options = {}) {
   const watching = monitor(kind, { client: w.client, namespaces: [w.ns], ...options });
-  const [updates, state] = [[], new Map<string, unknown>()];
+  const updates = [];
+  const state = new Map<string, unknown>();
   const lines: string[] = [];
   const done = (async () => {
     for await (const update of watching) {

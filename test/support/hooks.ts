@@ -42,12 +42,10 @@ export function hooksFolder(w) {
         { env: { T: w.folder, SHELL_OPERATOR_TMP_DIR: join(w.folder, "tmp"), ...env } },
       );
       const port = () =>
-        eventually(
-          () => (
-            expect(run.stdout, run.stderr).toContain("has started"),
-            run.json().find(({ metrics }) => metrics).metrics
-          ),
-        );
+        eventually(() => {
+          expect(run.stdout, run.stderr).toContain("has started");
+          return run.json().find(({ metrics }) => metrics).metrics;
+        });
       return Object.assign(run, {
         page: async (path) =>
           (await fetch(`http://127.0.0.1:${Number(await port())}${path}`)).text(),

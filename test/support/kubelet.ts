@@ -10,7 +10,9 @@ function serveExec(socket, url, run) {
     "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\nX-Stream-Protocol-Version: v4.channel.k8s.io\r\n\r\n",
   );
   const names = ["error", ...(url.searchParams.has("input") ? ["stdin"] : []), "stdout", "stderr"];
-  const [ids, input, deflate] = [{}, [], createDeflate()];
+  const ids = {};
+  const input = [];
+  const deflate = createDeflate();
   const frame = (first, flags, body) => {
     const head = Buffer.alloc(8);
     head.writeUInt32BE(first);
@@ -40,16 +42,17 @@ function serveExec(socket, url, run) {
       if (head[4] & 1) await start();
     }
   };
-  let [rest, queue] = [Buffer.of(), Promise.resolve()];
+  let rest = Buffer.of();
+  let queue = Promise.resolve();
   socket.on("data", (chunk) => {
     rest = Buffer.concat([rest, chunk]);
-    for (
-      let end;
-      rest.length >= 8 && rest.length >= (end = 8 + rest.readUIntBE(5, 3));
-      rest = rest.subarray(end)
-    ) {
-      const [head, body] = [rest.subarray(0, 8), rest.subarray(8, end)];
+    while (rest.length >= 8) {
+      const end = 8 + rest.readUIntBE(5, 3);
+      if (rest.length < end) break;
+      const head = rest.subarray(0, 8);
+      const body = rest.subarray(8, end);
       queue = queue.then(() => take(head, body));
+      rest = rest.subarray(end);
     }
   });
 }

@@ -4,7 +4,10 @@ import { Tracker } from "../../src/controller/keys/tracker.ts";
 
 /** A scheduler that notes each run. It owns every key that is not in `foreign`. */
 export function schedulerOnManualClock(work = async () => undefined) {
-  const [clock, runs, errors, foreign] = [new ManualClock(), [], [], new Set()];
+  const clock = new ManualClock();
+  const runs = [];
+  const errors = [];
+  const foreign = new Set();
   const tracker = new Tracker({ clock, leaseMs: Infinity });
   const scheduler = new Scheduler({
     clock,

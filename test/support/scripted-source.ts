@@ -101,7 +101,10 @@ export function scriptedInformer({ project, labels = [] } = {}) {
           }),
       );
     },
-    newestResourceVersion: async () => (call("version"), String(version)),
+    newestResourceVersion: async () => {
+      call("version");
+      return String(version);
+    },
     ping: async () => call("ping"),
   };
   const target = { kind: ConfigMap, labels, fields: [], metadataOnly: false };

@@ -2,23 +2,28 @@
 import { ShardMember } from "../../src/sharding/member.ts";
 
 const timing = { leaseDurationMs: 15_000, renewDeadlineMs: 10_000, periodMs: 2_000 };
-const [timeoutMs, faultsEndAt, endsAt] = [5_000, 70_000, 160_000];
+const timeoutMs = 5_000;
+const faultsEndAt = 70_000;
+const endsAt = 160_000;
 const all = (1n << 256n) - 1n;
 
 function randomFrom(seed) {
   let state = Math.imul(seed, 0x9e3779b1) | 1;
-  return () => (
-    (state ^= state << 13),
-    (state ^= state >>> 17),
-    (state ^= state << 5),
-    (state >>> 0) / 2 ** 32
-  );
+  return () => {
+    state ^= state << 13;
+    state ^= state >>> 17;
+    state ^= state << 5;
+    return (state >>> 0) / 2 ** 32;
+  };
 }
 
 /** `breach` leaves out one rule of the protocol. */
 function modelServer(breach) {
   const leases = new Map();
-  let [version, leader, staleList, lists] = [0, undefined, [], 0];
+  let version = 0;
+  let leader = undefined;
+  let staleList = [];
+  let lists = 0;
   const answers = {
     claim({ claim, over }, name) {
       if (leases.get(name)?.resourceVersion !== over?.resourceVersion) return "failed";
@@ -45,7 +50,8 @@ function modelServer(breach) {
         breach !== "delete without a precondition"
       )
         return "failed";
-      return (leases.delete(lease.name), "deleted");
+      leases.delete(lease.name);
+      return "deleted";
     },
     "read-leader": () => leader,
     "write-leader"({ holder, over }, name) {
@@ -64,18 +70,22 @@ function modelServer(breach) {
 
 /** A replica without sharding, as the first release has it. It works on everything while it leads. */
 function electedReplica(name) {
-  let [seen, write] = [];
+  let seen;
+  let write;
   const leaderLease = {
     dueAt: 0,
     leadsUntil: -Infinity,
     next: () => write ?? { type: "read-leader" },
     take(lease, { request, sentAt, now }) {
-      [write, leaderLease.dueAt] = [undefined, now + timing.periodMs];
+      write = undefined;
+      leaderLease.dueAt = now + timing.periodMs;
       if (lease === "failed") return;
       if (lease?.renewal !== seen?.renewal) seen = { ...lease, at: now };
       if (request.type === "write-leader") leaderLease.leadsUntil = sentAt + timing.renewDeadlineMs;
-      else if (!lease?.holder || lease.holder === name || now - seen.at >= lease.durationMs)
-        [write, leaderLease.dueAt] = [{ type: "write-leader", holder: name, over: lease }, now];
+      else if (!lease?.holder || lease.holder === name || now - seen.at >= lease.durationMs) {
+        write = { type: "write-leader", holder: name, over: lease };
+        leaderLease.dueAt = now;
+      }
     },
   };
   return { leaderLease, update() {} };
@@ -84,9 +94,13 @@ function electedReplica(name) {
 /** Throws if two replicas may ever work on one bucket, or if they do not share all buckets once the faults have ended. */
 export function simulate(seed, { replicas: count, breach = "" }) {
   const random = randomFrom(seed);
-  const [server, replicas, slots] = [modelServer(breach), [], new Map()];
-  const [roughness, hasElected] = [random() ** 2 * 0.3, random() < 0.3];
-  let [now, outageUntil] = [0, 0];
+  const server = modelServer(breach);
+  const replicas = [];
+  const slots = new Map();
+  const roughness = random() ** 2 * 0.3;
+  const hasElected = random() < 0.3;
+  let now = 0;
+  let outageUntil = 0;
   const at = (time, action) => {
     const slot = Math.max(now, Math.ceil(time / 10) * 10);
     if (!slots.get(slot)?.push(action)) slots.set(slot, [action]);
@@ -104,7 +118,8 @@ export function simulate(seed, { replicas: count, breach = "" }) {
     if (replica.isDead) return;
     if (now < replica.pausedUntil) return at(replica.pausedUntil, () => act(replica, action));
     const { member } = replica;
-    const [before, led] = [workOf(replica), now < member.leaderLease.leadsUntil];
+    const before = workOf(replica);
+    const led = now < member.leaderLease.leadsUntil;
     member.update(now);
     action();
     member.update(now);
@@ -122,7 +137,10 @@ export function simulate(seed, { replicas: count, breach = "" }) {
     replica.draining |= lost;
     if (lost)
       at(now + delay(), () =>
-        act(replica, () => ((replica.draining &= ~lost), member.claims.drained(lost))),
+        act(replica, () => {
+          replica.draining &= ~lost;
+          return member.claims.drained(lost);
+        }),
       );
     if (replica.state === "leaving" && member.claims.draining === 0n) {
       member.claims.setState((replica.state = "left"));
@@ -139,9 +157,11 @@ export function simulate(seed, { replicas: count, breach = "" }) {
       if (line.wakeAt !== lane.dueAt) at((line.wakeAt = lane.dueAt), () => act(replica, () => {}));
       return;
     }
-    const [request, sentAt] = [lane.next(now), now];
+    const request = lane.next(now);
+    const sentAt = now;
     if (request === undefined) return;
-    const [there, back] = [delay(), delay()];
+    const there = delay();
+    const back = delay();
     const isLost = now < outageUntil || isRough();
     let outcome = "failed";
     line.isBusy = true;

@@ -12,7 +12,10 @@ export async function listening(w, server, host = "127.0.0.1") {
     sockets.add(socket.on("close", () => sockets.delete(socket)).on("error", () => {}));
   });
   await once(server.listen(0, host), "listening");
-  w.defer(() => (server.close(), sockets.forEach((socket) => socket.destroy())));
+  w.defer(() => {
+    server.close();
+    return sockets.forEach((socket) => socket.destroy());
+  });
   return Object.assign(state, { port: server.address().port });
 }
 

@@ -43,10 +43,10 @@ export async function createWorld(plane) {
   const cleanUps = [];
   const defer = (cleanUp) => cleanUps.unshift(cleanUp);
   const folder = mkdtempSync(join(tmpdir(), "keelson-test-"));
-  const file = (name, content, mode = 0o600) => (
-    writeFileSync(join(folder, name), content, { mode }),
-    join(folder, name)
-  );
+  const file = (name, content, mode = 0o600) => {
+    writeFileSync(join(folder, name), content, { mode });
+    return join(folder, name);
+  };
   const adminUser = parse(readFileSync(plane.kubeconfig, "utf8")).users[0].user;
   const kubeconfig = ({ user = adminUser, cluster = {}, context = {} } = {}) =>
     file(
@@ -134,8 +134,17 @@ export async function createWorld(plane) {
       const stopping = new AbortController();
       const done = operator.run({ signal: stopping.signal, ...options });
       const quiet = done.catch(() => {});
-      defer(() => (stopping.abort(), quiet));
-      return { done, stop: () => (stopping.abort(), done) };
+      defer(() => {
+        stopping.abort();
+        return quiet;
+      });
+      return {
+        done,
+        stop: () => {
+          stopping.abort();
+          return done;
+        },
+      };
     },
 
     /** The watches have shown all the operator's own writes, and it has nothing left to do. */
@@ -159,7 +168,10 @@ export async function createWorld(plane) {
         ...options,
         env: { KUBECONFIG: kubeconfig(), ...options?.env },
       });
-      defer(() => (run.child.kill("SIGKILL"), run.ended));
+      defer(() => {
+        run.child.kill("SIGKILL");
+        return run.ended;
+      });
       return run;
     },
 

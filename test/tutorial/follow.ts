@@ -72,7 +72,8 @@ try {
       const output = await shell(text, { mayFail: text.includes("kubectl apply") });
       assert(output.includes(expected ?? ""), output);
     } else if (language === "ts") {
-      const [file, from] = [join(project, "operator.ts"), dev.stdout.length];
+      const file = join(project, "operator.ts");
+      const from = dev.stdout.length;
       const place = text.startsWith("operator.controller")
         ? /^operator\.controller.*?^\}\);\n/ms
         : /(?=export default)/;

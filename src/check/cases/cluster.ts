@@ -198,7 +198,8 @@ export async function undoCase(ledger: Ledger): Promise<void> {
     );
   }
   for (const place of ledger.places.values()) {
-    const [{ original }, now] = [place, currentOf(place)];
+    const { original } = place;
+    const now = currentOf(place);
     if (
       original === undefined ||
       now?.metadata.resourceVersion === original.metadata.resourceVersion

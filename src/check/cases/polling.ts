@@ -54,10 +54,11 @@ export class Polling {
     } = this.#options;
     const { part } = this.#ledger;
     const last = this.#last;
-    const now = (this.#last = {
+    const now = {
       ...snapshot,
       objects: snapshot.objects.map((object) => ({ ...object, states: [] })),
-    });
+    };
+    this.#last = now;
     const knownMs = byPart.get(part) ?? 0;
     if (
       last === undefined ||

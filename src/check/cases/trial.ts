@@ -97,7 +97,8 @@ export class Trial {
   async start(): Promise<void> {
     const { servers, token, client, description, newOperator } = this.#setup;
     await this.#kill();
-    const interrupted = (this.#interrupted = deferred<Stuck | undefined>());
+    const interrupted = deferred<Stuck | undefined>();
+    this.#interrupted = interrupted;
     this.#isCutOff = false;
     this.proxy = await startFaultProxy({
       ...servers.asUpstream(),
@@ -118,7 +119,8 @@ export class Trial {
       },
     });
     this.onProxy(this.proxy);
-    const operator = (this.#operator = await newOperator());
+    const operator = await newOperator();
+    this.#operator = operator;
     const started = await this.#unlessInterrupted(
       operator.start(this.proxy.kubeconfigPath).then(() => true),
     );
@@ -157,7 +159,8 @@ export class Trial {
 
   async #rest(isLocal: boolean): Promise<void> {
     const { ignore: ignored, signal } = this.#setup;
-    let [retries, polling] = [0, new Polling(this.ledger, this.#setup)];
+    let retries = 0;
+    let polling = new Polling(this.ledger, this.#setup);
     for (let round = 0; round < maxRounds; round++) {
       if (!this.#isEnding) signal?.throwIfAborted();
       const rest = await this.#unlessInterrupted(
@@ -170,9 +173,10 @@ export class Trial {
       );
       if (rest === undefined) await this.start();
       // An operator that cannot see its owner go would make the children again, as often as they were collected.
-      else if (await playCluster(this.ledger, { collectsGarbage: !isLocal }))
-        [retries, polling] = [0, new Polling(this.ledger, this.#setup)];
-      else if (rest.failing.length > 0) {
+      else if (await playCluster(this.ledger, { collectsGarbage: !isLocal })) {
+        retries = 0;
+        polling = new Polling(this.ledger, this.#setup);
+      } else if (rest.failing.length > 0) {
         // While a watch is held back, waiting long would not help.
         const pauseMs = isLocal && retries > 4 ? undefined : retryPausesMs[retries++];
         if (pauseMs === undefined)
@@ -264,13 +268,19 @@ export class Trial {
     if (this.#isCutOff) return new Promise(ignore);
     const { promise: written, resolve } = deferred();
     this.#writing.add(written);
-    const end = (): void => (this.#writing.delete(written), resolve());
+    const end = (): void => {
+      this.#writing.delete(written);
+      resolve();
+    };
     // A request whose sender is killed halfway never gets a response.
     const timer = setTimeout(end, 10_000).unref();
     const afterWrite = await this.ledger.beforeWrite(request);
 
     return async (response) => {
-      const change = await afterWrite(response).finally(() => (clearTimeout(timer), end()));
+      const change = await afterWrite(response).finally(() => {
+        clearTimeout(timer);
+        return end();
+      });
       if (change === undefined) return "pass";
       const { changes } = this.ledger;
       const alike = changes

@@ -67,7 +67,8 @@ function divide(
   node: ClaimNode,
   cameFirst: boolean,
 ): { kept: FieldSet; taken: FieldSet } {
-  const [kept, taken]: [FieldSet, FieldSet] = [{}, {}];
+  const kept: FieldSet = {};
+  const taken: FieldSet = {};
   const appliedAt = membersOf(node.applied, theirs);
   const storedAt = membersOf(node.stored, theirs);
   for (const [step, set] of Object.entries(theirs)) {

@@ -46,11 +46,9 @@ export function mergeAsApply(
     if (isAtomic) return want;
     const members = [...new Set([...Object.keys(have), ...Object.keys(want)])].map((name) => {
       const step = `f:${name}`;
-      const [old, given, inner] = [
-        valueAt(have, step),
-        valueAt(want, step),
-        below(node, step, name),
-      ];
+      const old = valueAt(have, step);
+      const given = valueAt(want, step);
+      const inner = below(node, step, name);
       return [name, given === undefined ? leftOver(old, inner) : merge(old, given, inner)];
     });
     return Object.fromEntries(members);
@@ -58,7 +56,8 @@ export function mergeAsApply(
 
   function mergeItems(have: unknown[], want: unknown[], node: MergeNode): unknown[] {
     const steps = union(node.ours ?? {}, node.theirs ?? {});
-    const [items, added] = [[] as unknown[], new Set(want)];
+    const items = [] as unknown[];
+    const added = new Set(want);
     const stepOf = stepFinder(steps);
     const wanted = new Map(want.toReversed().map((item) => [stepOf(item), item]));
     for (const old of have) {

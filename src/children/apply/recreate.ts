@@ -34,7 +34,8 @@ export async function isOnlyImmutable(
 
 /** The server would find a Service's node ports and cluster IPs taken, by the very Service that is to go. */
 function withoutHeld(body: KubeObject, stored: KubeObject): KubeObject {
-  const [{ spec = {} }, { spec: old = {} }] = [body as Service, stored as Service];
+  const { spec = {} } = body as Service;
+  const { spec: old = {} } = stored as Service;
   const held: unknown[] = [
     old.healthCheckNodePort,
     ...(old.clusterIPs ?? []),

@@ -89,7 +89,8 @@ async function narrow(paths: readonly TreePath[], within: Narrowing): Promise<Tr
     const arePartsEnough = parts.length > 0 && (await isValid([...others, ...parts]));
     return arePartsEnough ? narrow(parts, within) : [only];
   }
-  const [first, second] = [paths.slice(0, paths.length >> 1), paths.slice(paths.length >> 1)];
+  const first = paths.slice(0, paths.length >> 1);
+  const second = paths.slice(paths.length >> 1);
   const ofFirst = await narrow(first, { ...within, others: [...others, ...second] });
   return [...ofFirst, ...(await narrow(second, { ...within, others: [...others, ...ofFirst] }))];
 }

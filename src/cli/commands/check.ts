@@ -41,7 +41,8 @@ function forkOperator(file: string, kubeconfig: string): OperatorUnderTest {
   const call =
     (method: keyof OperatorUnderTest) =>
     (argument?: unknown): Promise<never> => {
-      const [id, reply] = [calls.size, deferred<unknown>()];
+      const id = calls.size;
+      const reply = deferred<unknown>();
       calls.set(id, reply);
       void closed.then(reply.reject);
       child.send({ id, method, argument } satisfies Command, ignore);

@@ -95,8 +95,9 @@ export async function exec(
   let size = 0;
   channels.listen({
     onMessage(channel, data) {
+      size += data.length;
       // The status is the server's own, and does not count against the command's limit.
-      if ((size += data.length) <= maxOutputBytes + (channel === statusChannel ? 65_536 : 0))
+      if (size <= maxOutputBytes + (channel === statusChannel ? 65_536 : 0))
         received[channel]?.push(data);
       else
         ended.reject(

@@ -7,7 +7,8 @@ import type { PortForwardOptions } from "../client.ts";
 import type { Action } from "../request.ts";
 import { openChannels, type StreamAccess } from "./channels.ts";
 
-const [dataChannel, errorChannel] = [0, 1];
+const dataChannel = 0;
+const errorChannel = 1;
 
 export async function portForward(
   { namespace, name }: ObjectKey,
@@ -28,7 +29,10 @@ export async function portForward(
     allowHalfOpen: false,
     read: () => channels.resume(),
     write: (chunk: Buffer, _encoding, done) => channels.send(dataChannel, chunk, done),
-    destroy: (error, done) => (channels.close(), done(error)),
+    destroy: (error, done) => {
+      channels.close();
+      return done(error);
+    },
   });
   // The end of a run, or a cut, may come when nobody uses the stream any more, and must not end the
   // process. Whoever reads or writes it later still gets the error.

@@ -116,9 +116,16 @@ export class KeyRecord implements ChildMemory {
   setObject(uid: string): void {
     if (this.uid === uid) return;
     this.uid = uid;
-    this.finalizerAddedAt = this.foreignChildren = this.unsureCreates = undefined;
-    this.children = this.rewrites = this.#ownWrites = this.alteredStatusDigest = undefined;
-    this.hasBeenReady = this.hasReleasedFinalizer = this.hasDeletionMarkers = false;
+    this.finalizerAddedAt = undefined;
+    this.foreignChildren = undefined;
+    this.unsureCreates = undefined;
+    this.children = undefined;
+    this.rewrites = undefined;
+    this.#ownWrites = undefined;
+    this.alteredStatusDigest = undefined;
+    this.hasBeenReady = false;
+    this.hasReleasedFinalizer = false;
+    this.hasDeletionMarkers = false;
   }
 
   /**

@@ -127,11 +127,9 @@ export class Scheduler {
       return undefined;
     }
     const aborting = new Cancellation();
-    const { ended, requests } = (record.run = {
-      aborting,
-      ended: deferred(),
-      requests: [] as RunRequest[],
-    });
+    const ended = deferred();
+    const requests: RunRequest[] = [];
+    record.run = { aborting, ended, requests };
     try {
       const outcome = await work(record, { aborting, waitedMs }).catch((error): RunOutcome => {
         onError(error, key);

@@ -30,6 +30,9 @@ export class Takeovers {
 
     const takeover = { keys };
     this.#pending.add(takeover);
-    void this.#catchUp().then(() => (this.#pending.delete(takeover), onReady()));
+    void this.#catchUp().then(() => {
+      this.#pending.delete(takeover);
+      return onReady();
+    });
   }
 }

@@ -18,7 +18,10 @@ import { PathIndex } from "./path-index.ts";
 type IndexPath = readonly string[];
 
 // Steps of a path that cannot be mistaken for a namespace or a label, as those have no colon.
-const [byKey, everywhere, byOwner, byField] = [":key", ":all", ":owner", ":field"];
+const byKey = ":key";
+const everywhere = ":all";
+const byOwner = ":owner";
+const byField = ":field";
 
 /** One read, and all the keys whose runs made it. */
 export interface Dependency {

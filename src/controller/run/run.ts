@@ -60,7 +60,8 @@ export class Run {
       record,
     });
     this.#status = new RunStatus(this.#primary, { host, input, events: () => this.events });
-    const client = (this.#client = guarded.with({ signal }));
+    const client = guarded.with({ signal });
+    this.#client = client;
     const { cluster, sources } = host;
     this.#reads = new Reads(
       { cluster, client, sources },

@@ -162,7 +162,10 @@ export class Runner {
   #allowInLog(topic: string): object | undefined {
     const allowed = this.#limiter.allow(topic);
     if (allowed === undefined) return undefined;
-    if (!this.#logBudget.take(this.#host.clock.now())) return void (this.#linesSuppressed += 1);
+    if (!this.#logBudget.take(this.#host.clock.now())) {
+      this.#linesSuppressed += 1;
+      return undefined;
+    }
     const otherLinesSuppressed = this.#linesSuppressed || undefined;
     this.#linesSuppressed = 0;
     return { otherLinesSuppressed, ...allowed };
@@ -171,7 +174,8 @@ export class Runner {
   #afterError(error: unknown, run: Job & { id: string }): RunOutcome {
     const { logger, recorder, metrics } = this.#host;
     const { record, id, triggers, object } = run;
-    const [key, failures] = [record.key, record.retries + 1];
+    const key = record.key;
+    const failures = record.retries + 1;
     const isTerminal = isInstance(error, TerminalError);
     this.lastError = classOf(error);
     record.failure = { error: this.lastError, failures, isTerminal };

@@ -123,10 +123,8 @@ export class Converter {
   #fromEarlierHub(content: Content, { earlier, lost }: { earlier: string; lost: Kept }): Content {
     const kept = lost.get(earlier);
     if (kept === undefined || !this.#others.has(earlier)) return content;
-    const [down, up] = [
-      { from: this.#hub, to: earlier, lost },
-      { from: earlier, to: this.#hub, lost },
-    ];
+    const down = { from: this.#hub, to: earlier, lost };
+    const up = { from: earlier, to: this.#hub, lost };
     lost.delete(earlier);
     const plain = this.#step(content, down);
     return this.#step(
@@ -148,7 +146,8 @@ export class Converter {
         return {};
       }
     };
-    const [schema, sourceSchema] = [this.#schemas.get(to)!, this.#schemas.get(from)!];
+    const schema = this.#schemas.get(to)!;
+    const sourceSchema = this.#schemas.get(from)!;
     const result = mended(this.#plain(content, { from, to }), {
       losses: [],
       ...lost.get(to),

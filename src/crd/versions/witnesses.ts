@@ -75,6 +75,9 @@ export function withoutRemoved(
 ): unknown {
   if (gone.size === 0) return whole;
   const removed = new Set(gone);
-  filtered(plain, root, (path) => (removed.delete(idOf(path)), true));
+  filtered(plain, root, (path) => {
+    removed.delete(idOf(path));
+    return true;
+  });
   return filtered(whole, root, (path) => !removed.has(idOf(path)));
 }

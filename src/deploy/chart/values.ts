@@ -3,7 +3,9 @@ import { toYaml } from "../../yaml/index.ts";
 import type { Choices } from "../install.ts";
 import { defaultResources } from "../workload.ts";
 
-const [text, flag, object] = [{ type: "string" }, { type: "boolean" }, { type: "object" }];
+const text = { type: "string" };
+const flag = { type: "boolean" };
+const object = { type: "object" };
 const texts = { type: "object", additionalProperties: text };
 const objects = { type: "array", items: object };
 const named = { type: "array", items: { ...object, required: ["name"] } };

@@ -98,7 +98,8 @@ function loadingCheck(runtime: WebhookRuntime | undefined, converted: readonly s
 function registrationNeeds(webhooks: Webhooks, placement: Placement): Permission[] {
   const { admission, conversion } = webhooks;
   const { isLocal, registersItself, files, configurationName, secretName, service } = placement;
-  const [follow, names] = [["get", "list", "watch"], [configurationName]];
+  const follow = ["get", "list", "watch"];
+  const names = [configurationName];
   const hasPrivatePaths = (type: string): boolean =>
     privatePathsOf(webhooks, { type, placement }).length > 0;
   const types = isLocal

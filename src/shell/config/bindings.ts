@@ -163,7 +163,8 @@ function fieldsOf(selector: Field): string | undefined {
     const isEqual = ["Equals", "=", "=="].includes(operator);
     if (!isEqual && operator !== "NotEquals" && operator !== "!=")
       item.get("operator").fail("must be Equals, =, ==, NotEquals or !=");
-    const [field, value] = [item.get("field").requiredText(), item.get("value").text() ?? ""];
+    const field = item.get("field").requiredText();
+    const value = item.get("value").text() ?? "";
     checkedAt(item, () => parseFieldSelector({ [field]: value }));
     return { field, isEqual, value };
   });

@@ -201,7 +201,8 @@ function parseV0(config: Field): HookConfig {
   if (v1 !== undefined) config.get(v1).fail("needs configVersion: v1 beside it");
   const kubernetes = listOf(config.get("onKubernetesEvent")).map((item): Binding => {
     const name = item.get("name").text() ?? "onKubernetesEvent";
-    const [objectName, namespaces] = [item.get("objectName").text(), item.get("namespaceSelector")];
+    const objectName = item.get("objectName").text();
+    const namespaces = item.get("namespaceSelector");
     const events = item
       .get("event")
       .items()

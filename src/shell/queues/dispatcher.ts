@@ -124,7 +124,8 @@ export class Dispatcher {
       host: { clock, stopping: signal },
     } = this.#options;
     if (watches.length === 0) return [];
-    const [labels, startedAt] = [{ hook: hook.name }, clock.now()];
+    const labels = { hook: hook.name };
+    const startedAt = clock.now();
     await Promise.all(
       watches.map((watch) =>
         this.#hasRunHook ? watch.catchUp({ clock, signal }) : unlessAborted(watch.synced, signal),

@@ -66,7 +66,8 @@ export function readOutput(path: string, variable: string): Field[] {
   const bytes = readFileSync(path);
   const cursor = new JsonCursor(bytes);
   const values: Field[] = [];
-  let [line, counted] = [1, 0];
+  let line = 1;
+  let counted = 0;
   try {
     while (cursor.hasMore()) {
       for (; counted < cursor.position; counted++) line += Number(bytes[counted] === 0x0a);

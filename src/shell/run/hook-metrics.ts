@@ -42,11 +42,9 @@ export function parseMetricOperations(
       logger.warn(`${item.get("action").place} is not add, set, observe or expire, and is skipped`);
       return [];
     }
-    const [type, name, given] = [
-      types[action as keyof typeof types],
-      item.get("name").requiredText(),
-      item.get("labels"),
-    ];
+    const type = types[action as keyof typeof types];
+    const name = item.get("name").requiredText();
+    const given = item.get("labels");
     if (!/^[a-zA-Z_:][\w:]*$/.test(name))
       item.get("name").fail("must have only letters, digits, _ and :");
     const value = numberOf(item.get(shorthand ?? "value"));

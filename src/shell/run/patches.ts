@@ -93,11 +93,9 @@ function addressOf(
   type: Field,
   metadata: Field,
 ): (target: PatchTarget) => Promise<{ kind: Kind<UnknownObject>; key: ObjectKey }> {
-  const [name, apiVersion, namespace] = [
-    type.get("kind").requiredText(),
-    type.get("apiVersion").text(),
-    metadata.get("namespace").text(),
-  ];
+  const name = type.get("kind").requiredText();
+  const apiVersion = type.get("apiVersion").text();
+  const namespace = metadata.get("namespace").text();
   const key = { namespace, name: metadata.get("name").text() ?? "" };
   return async ({ client }) => ({ kind: await client.resolveKind(name, { apiVersion }), key });
 }

@@ -35,7 +35,8 @@ export async function startOperator(
   const client = await connect({ kubeconfig, logger, userAgent: operator.name });
   onAbort(signal, () => void client.close());
   const events = createEventPipeline({ client, logger });
-  const [stopping, ended] = [new AbortController(), sharedAbortController()];
+  const stopping = new AbortController();
+  const ended = sharedAbortController();
   const running = operator.run({
     ...overrides,
     client,
@@ -49,7 +50,10 @@ export async function startOperator(
     (error: unknown) => ended.abort(error),
   );
   done.catch(ignore);
-  const stop = (): Promise<void> => (stopping.abort(), done);
+  const stop = (): Promise<void> => {
+    stopping.abort();
+    return done;
+  };
 
   let settling: Settling | undefined;
   for (const deadline = systemClock.now() + 60_000; ; await sleep(2, { clock: systemClock })) {

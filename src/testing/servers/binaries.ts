@@ -25,7 +25,8 @@ export async function findBinaries(search: BinarySearch): Promise<Binaries> {
   const { env, needsControllerManager } = search;
   const path = (env.PATH ?? "").split(delimiter).filter((folder) => folder !== "");
   const lookIn = (folders: string[]): Binaries | undefined => {
-    const [etcd, apiServer] = [which("etcd", folders), which("kube-apiserver", folders)];
+    const etcd = which("etcd", folders);
+    const apiServer = which("kube-apiserver", folders);
     const controllerManager = which("kube-controller-manager", [...folders, ...path]);
     if (!etcd || !apiServer || (needsControllerManager && !controllerManager)) return undefined;
     return { etcd, apiServer, controllerManager, kubectl: which("kubectl", [...folders, ...path]) };

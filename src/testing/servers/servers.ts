@@ -149,7 +149,8 @@ export class Servers {
 
   /** A proxy presents the server's own certificate, so that clients send it their credentials. */
   asUpstream(): Upstream {
-    const [cert, key] = [this.#read("apiserver.crt"), this.#read("apiserver.key")];
+    const cert = this.#read("apiserver.crt");
+    const key = this.#read("apiserver.key");
     return {
       url: this.url,
       cert,

@@ -30,7 +30,8 @@ export async function review(
   const { operation, oldObject: stored } = request;
   const given = request.object ?? stored;
   if (!isRecord(given)) throw new TypeError("The review has no object");
-  const [now, before] = [admission.withDefaults(given), stored && admission.withDefaults(stored)];
+  const now = admission.withDefaults(given);
+  const before = stored && admission.withDefaults(stored);
   if (
     operation === "UPDATE" &&
     before &&

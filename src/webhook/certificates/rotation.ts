@@ -85,10 +85,8 @@ export function fromSecretData(
   };
   const issued = (prefix: string): Issued | undefined =>
     unlessGarbled(() => {
-      const [cert, ca] = [
-        new X509Certificate(text(`${prefix}tls.crt`)),
-        new X509Certificate(text(`${prefix}ca.crt`)),
-      ];
+      const cert = new X509Certificate(text(`${prefix}tls.crt`));
+      const ca = new X509Certificate(text(`${prefix}ca.crt`));
       const key = createPrivateKey(text(`${prefix}tls.key`));
       if (!cert.checkPrivateKey(key) || !cert.verify(ca.publicKey)) return undefined;
       return {

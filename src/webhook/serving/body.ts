@@ -31,7 +31,8 @@ export class BodyReader {
     if (declared > maxReviewBytes) return Promise.reject(tooLarge());
 
     return new Promise((resolve, reject) => {
-      let [chunks, size]: [Buffer[], number] = [[], 0];
+      let chunks: Buffer[] = [];
+      let size = 0;
       let timer: Timer | undefined;
       const fail = (error: unknown): void => {
         chunks = [];
@@ -42,20 +43,24 @@ export class BodyReader {
         timer?.cancel();
         timer = systemClock.after(delayMs, () => fail(new Refusal(code, message)));
       };
-      const goOn = (): void => (
-        limitTo(readMs, 408, "The review arrives too slowly"),
-        void request.resume()
-      );
+      const goOn = (): void => {
+        limitTo(readMs, 408, "The review arrives too slowly");
+        void request.resume();
+      };
       const onData = (chunk: Buffer): void => {
         const wasSmall = size <= freeBytes;
-        if ((size += chunk.length) > maxReviewBytes) return fail(tooLarge());
+        size += chunk.length;
+        if (size > maxReviewBytes) return fail(tooLarge());
         chunks.push(chunk);
         if (!wasSmall || size <= freeBytes) return;
         request.pause();
         limitTo(waitMs, 503, "Too many large reviews at once");
         onAbort(done, this.#reserve(declared, goOn));
       };
-      onAbort(done, () => (timer?.cancel(), fail(done.reason)));
+      onAbort(done, () => {
+        timer?.cancel();
+        return fail(done.reason);
+      });
       request.on("data", onData).on("end", () => {
         timer?.cancel();
         resolve(Buffer.concat(chunks.splice(0)).toString());

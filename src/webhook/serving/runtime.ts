@@ -135,7 +135,7 @@ export class WebhookRuntime {
     const address: Address = placement.isLocal
       ? (path) => ({ url: `https://127.0.0.1:${this.port}${path}` })
       : serviceAddress(placement);
-    const registrar = (this.#registrar = new Registrar({
+    const registrar = new Registrar({
       webhooks: this.#webhooks,
       placement,
       around,
@@ -143,7 +143,8 @@ export class WebhookRuntime {
       client,
       privatePaths: callers.byType,
       warn,
-    }));
+    });
+    this.#registrar = registrar;
     await unlessAborted(callers.prepare(), stopping);
     const secret =
       source instanceof SecretCertificates

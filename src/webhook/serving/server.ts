@@ -141,7 +141,8 @@ export class WebhookServer {
       if (--this.#inFlight === 0) this.#onIdle();
     });
 
-    let [code, body] = [200, "ok"];
+    let code = 200;
+    let body = "ok";
     try {
       isFromApiServer = route !== undefined && (await callers.isFromApiServer(called));
       const isKnown =

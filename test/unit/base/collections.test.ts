@@ -8,7 +8,8 @@ test("a FIFO behaves like an array", async () => {
     fc.property(
       fc.array(fc.option(fc.nat(), { nil: undefined, freq: 2 }), { maxLength: 600, size: "max" }),
       (steps) => {
-        const [fifo, model] = [new Fifo(), []];
+        const fifo = new Fifo();
+        const model = [];
         for (const step of steps) {
           if (step === undefined) expect(fifo.shift()).toBe(model.shift());
           else for (const queue of [fifo, model]) queue.push(step);

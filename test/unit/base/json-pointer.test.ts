@@ -10,7 +10,7 @@ test("a slash and a tilde in a name are escaped as RFC 6901 says", () => {
 
 test("any path is read back from its pointer", () =>
   check(
-    fc.property(fc.array(fc.string({ unit: fc.constantFrom(..."~/01a") })), (path) => {
+    fc.property(fc.array(fc.string({ unit: fc.constantFrom(..."~/01a".split("")) })), (path) => {
       expect(parseJsonPointer(toJsonPointer(path))).toEqual(path);
     }),
   ));

@@ -3,7 +3,8 @@ import { expect, test } from "vitest";
 import { retry } from "../../../src/base/retry.ts";
 
 function failing(delayAfter, signal) {
-  const [clock, times] = [new ManualClock(), []];
+  const clock = new ManualClock();
+  const times = [];
   const attempt = () => Promise.reject(new Error(`attempt ${times.push(clock.now())}`));
   return { clock, times, ended: retry(attempt, { clock, signal, delayAfter }).catch(String) };
 }
@@ -15,7 +16,8 @@ test("it waits as told after each failure, and gives up with the last error", as
 });
 
 test("a Retry-After is waited out, however long it is and however deep in the error", async () => {
-  const [clock, times] = [new ManualClock(), []];
+  const clock = new ManualClock();
+  const times = [];
   const cause = new AggregateError([Object.assign(new Error(), { retryAfterMs: 86_400_000 })]);
   const attempt = async () =>
     times.push(clock.now()) > 1 || Promise.reject(new Error("", { cause }));

@@ -7,7 +7,10 @@ test("a shared signal calls those that still listen, once each and in order, how
   const step = fc.oneof(fc.constant("listen"), fc.nat(20));
   await check(
     fc.property(fc.array(step, { maxLength: 60, size: "max" }), (steps) => {
-      const [controller, stops, called, listening] = [sharedAbortController(), [], [], new Set()];
+      const controller = sharedAbortController();
+      const stops = [];
+      const called = [];
+      const listening = new Set();
       for (const each of steps) {
         const index = stops.length;
         if (each === "listen") {

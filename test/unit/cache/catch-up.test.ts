@@ -28,10 +28,12 @@ test("after a catch-up, a cache never again shows anything older than the server
       const onServer = () => text(source.selected().map(({ metadata }) => metadata));
       const cached = () => text([...source.informer.store.values()]);
       const states = new Set();
-      let [since, isCaughtUp] = [false, false];
+      let since = false;
+      let isCaughtUp = false;
 
       await play(before);
-      since = states.add(onServer()).size > 0;
+      states.add(onServer());
+      since = true;
       void source.informer.catchUp(new AbortController().signal).then(() => (isCaughtUp = true));
       await play(after);
       await source.clock.advance(1_000);

@@ -7,7 +7,8 @@ import { parseFieldMatches, parseFieldPath } from "../../../src/resource/field-p
 import { check } from "../../support/property.ts";
 
 test("through any changes, relists and expiries, an index gives what a scan would", () => {
-  const [name, value] = [fc.constantFrom("a", "b", "c"), fc.constantFrom("x", "y", 1)];
+  const name = fc.constantFrom("a", "b", "c");
+  const value = fc.constantFrom("x", "y", 1);
   const step = fc.record({
     action: fc.constantFrom("put", "put", "remove", "relist", "expire", "query"),
     name,
@@ -16,7 +17,9 @@ test("through any changes, relists and expiries, an index gives what a scan woul
   });
   return check(
     fc.asyncProperty(fc.array(step), async (steps) => {
-      const [store, factory, model] = [new Store(), new EntryFactory(ConfigMap, {}), new Map()];
+      const store = new Store();
+      const factory = new EntryFactory(ConfigMap, {});
+      const model = new Map();
       const entryOf = (key) =>
         factory.fromObject({ metadata: { name: key }, refs: model.get(key).map((to) => ({ to })) });
       for (const { action, name: key, values, value: wanted } of steps) {

@@ -88,7 +88,8 @@ test("watches that end at once are retried after growing, jittered delays", asyn
   source.end();
   await source.clock.advance(0);
   for (let count = 0; count < 12; count++) {
-    const [endedAt, calls] = [source.clock.now(), source.calls.length];
+    const endedAt = source.clock.now();
+    const calls = source.calls.length;
     source.end();
     while (source.calls.length === calls) await source.clock.advance(50);
     gaps.push(source.calls.at(-1).at - endedAt);

@@ -90,7 +90,10 @@ test("whatever fails, no watch resumes blindly after a broken connection, and la
   });
   await check(
     fc.property(fc.array(failure, { maxLength: 12 }), (failures) => {
-      let [state, now, mayResume, unreported] = [watching, 0, true, 0];
+      let state = watching;
+      let now = 0;
+      let mayResume = true;
+      let unreported = 0;
       for (const { error, hadOpened, afterMs } of failures) {
         const failed = {
           error,

@@ -16,7 +16,8 @@ test("however late the watch, reads are at least as new as our writes, which are
     fc.asyncProperty(fc.array(step, { maxLength: 30, size: "max" }), async (steps) => {
       const source = await started({ labels: parseLabelSelector({ in: "yes" }) });
       const { informer, clock } = source;
-      const [floor, deleted] = [new Map(), new Set()];
+      const floor = new Map();
+      const deleted = new Set();
       for (const { action, name, isOurs, seenFirst } of steps) {
         if (action === "deliver") source.deliver(1);
         else if (action === "relist" || action === "cut") {

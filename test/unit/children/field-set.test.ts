@@ -23,7 +23,13 @@ test("an item finds the step with its keys, also if it leaves out the default pr
 test("the work on a keyed list grows as its length does", () => {
   const readsFor = (length) => {
     let reads = 0;
-    const counted = (item) => new Proxy(item, { get: (target, name) => (reads++, target[name]) });
+    const counted = (item) =>
+      new Proxy(item, {
+        get: (target, name) => {
+          reads++;
+          return target[name];
+        },
+      });
     const items = Array.from({ length }, (_, index) => ({ name: `n${index}`, value: "1" }));
     const list = Object.fromEntries(
       items.map(({ name }) => [`k:{"name":"${name}"}`, { ".": {}, "f:name": {}, "f:value": {} }]),

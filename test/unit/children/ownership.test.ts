@@ -5,7 +5,8 @@ import { claimantOf, formatOrigin, parseOrigin } from "../../../src/resource/chi
 import { check } from "../../support/property.ts";
 
 // The stored forms are spelt out, as they must be read for ever.
-const [ours, theirs] = ["keelson.dev/applied-000000000001", "keelson.dev/applied-000000000002"];
+const ours = "keelson.dev/applied-000000000001";
+const theirs = "keelson.dev/applied-000000000002";
 const time = "2030-01-10T00:00:00Z";
 const ownerWith = (metadata) => ({
   apiVersion: "example.com/v2",
@@ -108,10 +109,8 @@ test.for([
 });
 
 test("whatever marks a child has, at most one of two owners has it or takes it back unasked", () => {
-  const [uid, key] = [
-    fc.constantFrom("now", "other", "then"),
-    fc.constantFrom("prod/cart", "prod/till", "staging/cart"),
-  ];
+  const uid = fc.constantFrom("now", "other", "then");
+  const key = fc.constantFrom("prod/cart", "prod/till", "staging/cart");
   const marks = fc.record(
     {
       reference: uid,

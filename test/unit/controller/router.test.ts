@@ -27,7 +27,8 @@ const ownedBy = (name, more) => ({
 
 /** `change` routes one change, and resolves to the runs that it caused, as `key trigger`. */
 function routing(options = {}, work) {
-  const [around, logs] = [schedulerOnManualClock(work), captureLogs()];
+  const around = schedulerOnManualClock(work);
+  const logs = captureLogs();
   const declaration = declareController(Widget, { reconcile() {}, ...options });
   const router = new Router({
     ...around,

@@ -51,11 +51,11 @@ test("a key whose object is gone leaves no record and no read behind", async () 
     tracker.track(record, { kind: ConfigMap, key: "n/a" });
     return runs.length === 2 ? { type: "gone" } : undefined;
   });
-  const sizesAfterRun = async () => (
-    request("a"),
-    await clock.advance(0),
-    [scheduler.size, tracker.size > 0]
-  );
+  const sizesAfterRun = async () => {
+    request("a");
+    await clock.advance(0);
+    return [scheduler.size, tracker.size > 0];
+  };
   expect([await sizesAfterRun(), await sizesAfterRun()]).toEqual([
     [1, true],
     [0, false],
@@ -100,7 +100,10 @@ test("however keys are won and lost, only owned keys start, none overlaps, and n
       fc.array(step, { maxLength: 40, size: "max" }),
       outcomes,
       async (steps, script) => {
-        const [running, owed, violations, left] = [new Set(), new Set(), [], [...script]];
+        const running = new Set();
+        const owed = new Set();
+        const violations = [];
+        const left = [...script];
         const { scheduler, request, clock, foreign } = schedulerOnManualClock(async ({ key }) => {
           if (running.has(key) || foreign.has(key)) violations.push(key);
           running.add(key);

@@ -50,7 +50,8 @@ test("a registration expires unless it is renewed", async () => {
   const clock = new ManualClock();
   const tracker = new Tracker({ clock, leaseMs: 300 });
   const read = { kind: ConfigMap, key: "x/a" };
-  const [renewed, lapsed] = [{ key: "renewed" }, { key: "lapsed" }];
+  const renewed = { key: "renewed" };
+  const lapsed = { key: "lapsed" };
   for (const reader of [renewed, lapsed]) tracker.track(reader, read);
   await clock.advance(200);
   tracker.track(renewed, read);

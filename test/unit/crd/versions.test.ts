@@ -41,7 +41,8 @@ test("any walk among three versions leads back to the same object", () => {
       },
     }),
   );
-  const [word, optional] = [fc.string({ maxLength: 3 }), { requiredKeys: [] }];
+  const word = fc.string({ maxLength: 3 });
+  const optional = { requiredKeys: [] };
   const starts = fc.oneof(
     fc.tuple(fc.constant(V1), fc.record({ host: word, legacy: word }, optional)),
     fc.tuple(

@@ -15,7 +15,10 @@ const pod = (name = "a") => ({
 });
 
 function pipeline(options = {}, behave = async (_around) => {}) {
-  const [clock, logs, attempts, stored] = [new ManualClock(), captureLogs(), [], new Map()];
+  const clock = new ManualClock();
+  const logs = captureLogs();
+  const attempts = [];
+  const stored = new Map();
   const write = async (series, { calls, signal }) => {
     attempts.push(clock.now());
     await behave({ clock, signal });

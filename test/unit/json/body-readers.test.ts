@@ -61,7 +61,7 @@ function feed(reader, text, { sizes, escapesKeys } = { sizes: [16_384] }) {
       ? text.replaceAll('"metadata":', '"m\\u0065tadata":').replaceAll('"name":', '"\\u006eame":')
       : text,
   );
-  for (let [start, index] = [0, 0]; start < bytes.length; index++) {
+  for (let start = 0, index = 0; start < bytes.length; index++) {
     reader.push(bytes.subarray(start, (start += sizes[index % sizes.length])));
   }
 }
@@ -113,7 +113,8 @@ test.for(packings)(
     );
     await check(
       fc.property(list, style, (value, how) => {
-        const [factory, entries] = [factoryOf(kind), []];
+        const factory = factoryOf(kind);
+        const entries = [];
         const reader = new ListReader((raw) => entries.push(factory.fromWire(raw)));
         feed(reader, JSON.stringify(value, undefined, how.indent), how);
         expect(reader.finish()).toEqual({ ...value.metadata });
@@ -129,10 +130,13 @@ test.for(packings)(
     const frame = shuffled(fc.record({ type: fc.constantFrom("ADDED", "DELETED"), object }));
     await check(
       fc.property(fc.array(frame, { maxLength: 6 }), style, (frames, how) => {
-        const [factory, entries, types] = [factoryOf(kind), [], []];
-        const reader = new WatchReader(
-          (type, raw) => (types.push(type), entries.push(factory.fromWire(raw))),
-        );
+        const factory = factoryOf(kind);
+        const entries = [];
+        const types = [];
+        const reader = new WatchReader((type, raw) => {
+          types.push(type);
+          return entries.push(factory.fromWire(raw));
+        });
         feed(
           reader,
           frames.map((each) => `${JSON.stringify(each, undefined, how.indent)}\n`).join(""),
@@ -163,7 +167,8 @@ test("no part of a list passes for the whole", () => {
 test("objects at the server's limits of size and depth pass, and beyond ours fail clearly", () => {
   const frame = (data) => `{"type":"ADDED","object":{"metadata":{"name":"a"},"data":${data}}}\n`;
   const nested = (depth) => "[".repeat(depth) + "]".repeat(depth);
-  const [factory, read] = [new EntryFactory(ConfigMap, {}), []];
+  const factory = new EntryFactory(ConfigMap, {});
+  const read = [];
   const reader = () =>
     new WatchReader((_type, raw) => read.push(factory.fromWire(raw).read().data.length));
   feed(reader(), frame(JSON.stringify("\0".repeat(1_500_000))) + frame(nested(9_999)));

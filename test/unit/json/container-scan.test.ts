@@ -33,7 +33,8 @@ test("a container ends where its JSON does, whatever stands around it, and no pa
 
 /** The rule, one character at a time. */
 function plainEndOf(text) {
-  let [depth, isInString] = [0, false];
+  let depth = 0;
+  let isInString = false;
   for (let index = 0; index < text.length; index++) {
     if (isInString && text[index] === "\\") index++;
     else if (text[index] === '"') isInString = !isInString;
@@ -77,7 +78,10 @@ test("a container that follows another ends where it would alone", async () => {
       cursor.skipValue();
       const end = plainEndOf(rest.toString("latin1"));
       if (end === unfinished) expect(() => cursor.skipValue()).toThrow(/ends too early/);
-      else expect((cursor.skipValue(), cursor.position)).toBe(first.length + end);
+      else {
+        cursor.skipValue();
+        expect(cursor.position).toBe(first.length + end);
+      }
     }),
     3_000,
   );

@@ -55,7 +55,9 @@ test("over any changes, relists and consumer speeds, the updates add up to the s
         const { clock } = source;
         let replayed;
         const consuming = (async () => {
-          for (let update; (update = await projection.outbox.take());) {
+          for (;;) {
+            const update = await projection.outbox.take();
+            if (update === undefined) return;
             if (update.type === "snapshot")
               replayed = new Map(update.items.map(({ ref, value }) => [ref.uid, value]));
             else {

@@ -6,8 +6,13 @@ import { captureLogs } from "../../support/logs.ts";
 
 /** Services that take 10 ms to start and to stop, unless `more` has other ways for one. */
 function managing(names, more = {}) {
-  const [clock, order, stopping] = [new ManualClock(), [], new AbortController()];
-  const step = (what) => () => (order.push(`${clock.now()} ${what}`), sleep(10, { clock }));
+  const clock = new ManualClock();
+  const order = [];
+  const stopping = new AbortController();
+  const step = (what) => () => {
+    order.push(`${clock.now()} ${what}`);
+    return sleep(10, { clock });
+  };
   const services = names.map((name) => ({
     stage: name.replace(/-.*/, ""),
     create: () => ({ start: step(`start ${name}`), stop: step(`stop ${name}`), ...more[name] }),

@@ -7,11 +7,15 @@ import { check } from "../../support/property.ts";
 
 function queueOnManualClock(work = async () => undefined, concurrency = 1) {
   const clock = new ManualClock();
-  const [runs, errors] = [[], []];
+  const runs = [];
+  const errors = [];
   const queue = new WorkQueue({
     clock,
     concurrency,
-    work: async (key) => (runs.push([key, clock.now()]), work(key, clock)),
+    work: async (key) => {
+      runs.push([key, clock.now()]);
+      return work(key, clock);
+    },
     onError: (error) => errors.push(error.message),
   });
   return {
@@ -117,7 +121,9 @@ test("whatever the order of adds, no key overlaps itself, none is lost and nothi
       fc.array(step, { maxLength: 40 }),
       fc.integer({ min: 1, max: 3 }),
       async (steps, concurrency) => {
-        const [running, owed, violations] = [new Set(), new Set(), []];
+        const running = new Set();
+        const owed = new Set();
+        const violations = [];
         const { queue, clock } = queueOnManualClock(async (key, time) => {
           if (running.has(key) || running.size >= concurrency) violations.push(key);
           running.add(key);

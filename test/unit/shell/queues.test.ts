@@ -15,7 +15,9 @@ test("however tasks are combined, a hook gets its ungrouped events in order, and
     fc.property(
       fc.array(fc.tuple(fc.nat(1), fc.nat(2), fc.nat(30)), { maxLength: 400, size: "max" }),
       (steps) => {
-        const [queue, pushed, got] = [new TaskQueue(), [[], []], [[], []]];
+        const queue = new TaskQueue();
+        const pushed = [[], []];
+        const got = [[], []];
         const runHead = () => {
           const task = queue.take();
           if (task && steps.length % 2 === 0) queue.splitHead(3);
@@ -96,10 +98,8 @@ test("a duration is the sum of its parts, and anything else is refused", () => {
 test("output gives the same lines however it is cut into chunks", () =>
   check(
     fc.property(fc.array(fc.nat(60), { maxLength: 6 }), (cuts) => {
-      const [bytes, logs] = [
-        Buffer.from(' é \r\n\n{\n"msg":"joined",\n"a":1}\n{not json\nlast'),
-        captureLogs(),
-      ];
+      const bytes = Buffer.from(' é \r\n\n{\n"msg":"joined",\n"a":1}\n{not json\nlast');
+      const logs = captureLogs();
       const log = new OutputLog(logs.logger, { joinsJson: true });
       for (const [index, from, all] of [0, ...cuts]
         .toSorted((a, b) => a - b)
@@ -114,7 +114,8 @@ test("a run that may fail never has the events of a binding that may not", () =>
   check(
     fc.property(fc.array(fc.boolean(), { maxLength: 400, size: "max" }), (allowed) => {
       const queue = new TaskQueue();
-      const [strict, lenient] = [{ name: "strict" }, { name: "lenient", allowFailure: true }];
+      const strict = { name: "strict" };
+      const lenient = { name: "lenient", allowFailure: true };
       for (const mayFail of allowed)
         queue.push(
           taskOf(hooks[0], { type: "event", binding: mayFail ? lenient : strict, bytes: 1 }, 0),
@@ -131,7 +132,8 @@ test("a run that may fail never has the events of a binding that may not", () =>
 
 test("when a run is split, a binding's events wait for the part that has its Synchronization", () => {
   const queue = new TaskQueue();
-  const [early, late] = [{ name: "early" }, { name: "late" }];
+  const early = { name: "early" };
+  const late = { name: "late" };
   queue.push(taskOf(hooks[0], { type: "event", binding: bindings[0], bytes: 1 }, 0));
   for (const binding of [early, late])
     queue.push(taskOf(hooks[0], { type: "synchronization", binding }, 0));

@@ -8,7 +8,8 @@ import { check } from "../../support/property.ts";
 
 /** Exchanges that connect and end when the test says so. */
 function limiterOnManualClock(options = {}) {
-  const [clock, ownFlow] = [new ManualClock(), new Flow()];
+  const clock = new ManualClock();
+  const ownFlow = new Flow();
   const limiter = new RequestLimiter({ clock, hasIdleSocket: () => false, ...options });
   const all = [];
   const add = (lane, { isReused = false, flow = ownFlow } = {}) => {
@@ -46,7 +47,10 @@ function limiterOnManualClock(options = {}) {
 test("dials that hang give up their places after five seconds", async () => {
   const { clock, add, count } = limiterOnManualClock();
   for (let index = 0; index < 20; index++) add("dedicated");
-  const diallingAfter = async (ms) => (await clock.advance(ms), count("dedicated", "dialling"));
+  const diallingAfter = async (ms) => {
+    await clock.advance(ms);
+    return count("dedicated", "dialling");
+  };
   expect([await diallingAfter(4_999), await diallingAfter(1), await diallingAfter(5_000)]).toEqual([
     4, 8, 12,
   ]);
@@ -90,7 +94,8 @@ test("in any order the bounds hold, an urgent request never waits, and no place 
 
 test("behind a flow that has taken every place, another starts at once, and then they take turns", async () => {
   const { clock, all, add } = limiterOnManualClock();
-  const [busy, quiet] = [new Flow(), new Flow()];
+  const busy = new Flow();
+  const quiet = new Flow();
   const send = (flow, count) =>
     Array.from({ length: count }, () => add("shared", { isReused: true, flow }));
   const started = (exchanges) => exchanges.filter(({ state }) => state !== "waiting").length;
@@ -117,7 +122,10 @@ test("a rate limit lets a burst through, then qps, never holds up a Lease or a w
   for (const lane of ["shared", "urgent", "dedicated"]) {
     for (let index = 0; index < 30; index++) add(lane, { isReused: true });
   }
-  const openAfter = async (ms) => (await clock.advance(ms), count("shared", "open"));
+  const openAfter = async (ms) => {
+    await clock.advance(ms);
+    return count("shared", "open");
+  };
   expect([count("urgent", "open"), count("dedicated", "open")]).toEqual([30, 30]);
   expect([
     await openAfter(0),

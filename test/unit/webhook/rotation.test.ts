@@ -11,7 +11,8 @@ import {
 } from "../../../src/webhook/certificates/rotation.ts";
 import { check } from "../../support/property.ts";
 
-const [hostname, now] = ["a.b.svc", Date.now()];
+const hostname = "a.b.svc";
+const now = Date.now();
 const [serving, next] = await Promise.all(
   [1, 2].map((years) => issue([hostname], { expiresAt: now + years * lifetimeMs })),
 );

@@ -62,7 +62,7 @@ test("what is written is read back", () =>
 
 test("text that YAML 1.1 or 1.2 would take for something else stays text", () => {
   const words = ["y", "No", "off", "~", "null", "<<", ".inf", "0o7", "0X1F", "1:30", "2020-01-01"];
-  const digits = fc.string({ unit: fc.constantFrom(..."0189_.e-+xb:"), maxLength: 6 });
+  const digits = fc.string({ unit: fc.constantFrom(..."0189_.e-+xb:".split("")), maxLength: 6 });
   return check(
     fc.property(fc.oneof(fc.constantFrom(...words), digits), (text) => {
       // The library that reads here takes these for a number, unlike any parser of Kubernetes.

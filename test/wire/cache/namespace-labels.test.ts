@@ -8,7 +8,9 @@ import { eventually, test } from "../../support/world.ts";
 
 /** Namespaces that each have a ConfigMap, and a monitor whose updates are replayed. */
 async function tenants(w, { selected, keepObjects }) {
-  const [labels, wanted, replayed] = [{ [w.ns]: "yes" }, new Map(), new Map()];
+  const labels = { [w.ns]: "yes" };
+  const wanted = new Map();
+  const replayed = new Map();
   const all = new Map();
   const put = async (namespace, text) => {
     await w.map("m", { text }, { namespace, labels });
@@ -47,7 +49,10 @@ async function tenants(w, { selected, keepObjects }) {
           replayed[type === "deleted" ? "delete" : "set"](ref.namespace, value);
       }
     })();
-    w.defer(() => (live.close(), done));
+    w.defer(() => {
+      void live.close();
+      return done;
+    });
   };
   return {
     labels,
@@ -88,7 +93,8 @@ test.concurrent.for([true, false])(
 
     // Seeded steps, which race with the lists that they cause.
     const names = [first, second, outside];
-    for (let [step, random] = [0, 1]; step < 60; step++) {
+    let random = 1;
+    for (let step = 0; step < 60; step++) {
       random = (random * 48_271) % 0x7fffffff;
       const name = names[random % 3];
       await ((random >> 4) % 2 ? put(name, `t${step}`) : select(name, (random >> 8) % 3 > 0));

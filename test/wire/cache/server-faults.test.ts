@@ -66,13 +66,12 @@ withServer(["--watch-cache=false", "--feature-gates=WatchList=true"], {
     let listed;
     const { operator } = controlled(w, {
       owns: [ConfigMap],
-      reconcile: async (_widget, ctx) =>
-        void (
-          await ctx.apply(ConfigMap, { metadata: { name: "child" } }),
-          (listed = (await ctx.list(ConfigMap, { labels: "era" })).map(
-            ({ metadata }) => metadata.name,
-          ))
-        ),
+      async reconcile(_widget, ctx) {
+        await ctx.apply(ConfigMap, { metadata: { name: "child" } });
+        listed = (await ctx.list(ConfigMap, { labels: "era" })).map(
+          ({ metadata }) => metadata.name,
+        );
+      },
     });
     const { state } = follow(w, ConfigMap, { labels: "era", keepObjects: false });
     await times(200, (index) => w.map(`lost-${index}`, {}, { labels: { era: "lost" } }));

@@ -84,7 +84,8 @@ test.concurrent("the request timeout does not touch a watch, busy or quiet", asy
   const { lines, monitor, expectLines } = follow(w, ConfigMap, { client });
   await expectLines("snapshot");
   await watching(w);
-  const [requests, since] = [w.proxy.requests().length, monitor.stats()];
+  const requests = w.proxy.requests().length;
+  const since = monitor.stats();
   for (let index = 0; index < 20; index++) {
     await w.map("a", { index: `${index}` });
     await eventually(() => expect(lines).toHaveLength(index + 2));

@@ -9,11 +9,9 @@ import { controlled } from "../../support/controlled.ts";
 import { eventually, test, times } from "../../support/world.ts";
 
 test.concurrent("a login may take longer than the request timeout", async ({ w }) => {
-  const [apiVersion, clock, pipe] = [
-    "client.authentication.k8s.io/v1beta1",
-    new ManualClock(),
-    join(w.folder, "pipe"),
-  ];
+  const apiVersion = "client.authentication.k8s.io/v1beta1";
+  const clock = new ManualClock();
+  const pipe = join(w.folder, "pipe");
   execFileSync("mkfifo", [pipe]);
   const user = { exec: { apiVersion, command: "cat", args: [pipe] } };
   const client = await w.open({ kubeconfig: w.kubeconfig({ user }), clock });

@@ -55,7 +55,8 @@ test.concurrent(
         ],
       }),
     });
-    const [command, stdin] = [["echo", "a b; $(c)", "", "&stdin=é"], "é".repeat(100_000)];
+    const command = ["echo", "a b; $(c)", "", "&stdin=é"];
+    const stdin = "é".repeat(100_000);
     expect(await w.client.exec(pod, { command, stdin })).toEqual({
       exitCode: 0,
       stdout: JSON.stringify(command),
@@ -79,10 +80,8 @@ test.concurrent("an exec that is cut, aborted or too slow is no success", async 
   let started = 0;
   const pod = await podOnKubelet(w, { exec: () => new Promise(() => (started += 1)) });
   const endedBy = async (end, client = w.client) => {
-    const [running, before] = [
-      client.exec(pod, { command: ["sleep"] }).catch((error) => error),
-      started,
-    ];
+    const running = client.exec(pod, { command: ["sleep"] }).catch((error) => error);
+    const before = started;
     await eventually(() => expect(started).toBe(before + 1));
     end();
     return running;
@@ -108,7 +107,8 @@ test.concurrent(
         if (port === 1) socket.send(Buffer.from("\x01connection refused"));
         socket.on("message", (data) => {
           socket.send(data);
-          if ((echoed += data.length - 1) === 3_000_000) socket.close(1000);
+          echoed += data.length - 1;
+          if (echoed === 3_000_000) socket.close(1000);
         });
       },
     });

@@ -143,7 +143,8 @@ test("the server is verified, under tls-server-name if given, and one connection
 
 test("the sources go in order: the option, KUBECONFIG, the Pod, also over IPv6, and the home folder", async () => {
   const configOf = async (name) => w.kubeconfig({ user: { token: await w.token(name) } });
-  const [kubeconfig, KUBECONFIG] = [await configOf("option"), await configOf("variable")];
+  const kubeconfig = await configOf("option");
+  const KUBECONFIG = await configOf("variable");
   mkdirSync(join(w.folder, ".kube"));
   w.file(".kube/config", readFileSync(await configOf("home")));
   w.file("token", await w.token("pod"));

@@ -59,7 +59,8 @@ test("in a Pod, the token is read again as it rotates; so are certificate files,
 });
 
 test("after a token is revoked, 50 requests share one refresh and all succeed, as does the next watch", async () => {
-  const [old, fresh] = [await w.token("revoked"), w.adminUser.token];
+  const old = await w.token("revoked");
+  const fresh = w.adminUser.token;
   const { exec, set, runs } = plugin(w, "revoking", { token: old });
   const clients = await Promise.all(
     [{ tokenFile: w.file("revoking", old) }, { exec }, { token: old }].map((user) =>

@@ -111,7 +111,8 @@ test.concurrent(
     controlled(w, {
       owns: [Service, Job],
       async reconcile({ spec: { text } }, ctx) {
-        const [name, recreate] = ["child", true];
+        const name = "child";
+        const recreate = true;
         await ctx.apply(
           Service,
           {

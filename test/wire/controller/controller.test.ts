@@ -105,7 +105,8 @@ test.concurrent(
   "the signal fires on the timeout, the client obeys it, and a run that ignores it overlaps nothing",
   async ({ w }) => {
     await w.widget("a");
-    const [refusal, release] = [deferred(), deferred()];
+    const refusal = deferred();
+    const release = deferred();
     const { operator, runs } = controlled(w, {
       timeoutMs: 50,
       async reconcile(_widget, { signal, client }) {
@@ -149,7 +150,8 @@ test.concurrent(
   "a missing CRD holds back only its own controller, which survives its coming and going",
   async ({ w }) => {
     const Thing = uniqueResource();
-    const [things, optional] = [[], []];
+    const things = [];
+    const optional = [];
     const operator = w.operator();
     operator.controller(Thing, { reconcile: ({ metadata }) => void things.push(metadata.name) });
     operator.controller(Widget, {

@@ -65,7 +65,8 @@ test.concurrent(
       await w.widget(each, {}, { labels: { shard } });
     await w.widget("unstamped", {}, { finalizers: [name] });
     const start = (shard) => controlled(w, { labels: { shard }, finalizer: noting(cleaned) });
-    const [ours, theirs] = [start("a"), start("b")];
+    const ours = start("a");
+    const theirs = start("b");
     await eventually(() => expect([ours.runs.length, theirs.runs.length]).toEqual([2, 1]));
     await theirs.stop();
     const expectReleased = (each) =>
@@ -156,7 +157,8 @@ test.concurrent(
   "a new leader whose cache lags does not reconcile what the last one has cleaned up",
   async ({ w }) => {
     for (const each of ["gone", "stays"]) await w.widget(each);
-    const [options, leaderElection] = [{ finalizer: noting([]) }, { retryPeriodMs: 200 }];
+    const options = { finalizer: noting([]) };
+    const leaderElection = { retryPeriodMs: 200 };
     const direct = await w.open({ kubeconfig: w.kubeconfig() });
     const first = controlled(w, options, { leaderElection, client: direct });
     await eventually(() => expect(first.runs).toHaveLength(2));

@@ -54,7 +54,10 @@ async function applying(w, kind, first, options) {
   const child = () => w.admin.get(kind, w.key("child"));
   const becomes = (expected) =>
     eventually(async () => expect(await child()).toMatchObject(expected), 20_000);
-  const apply = (next) => ((body = next), handle.enqueue(w.key("a")));
+  const apply = (next) => {
+    body = next;
+    return handle.enqueue(w.key("a"));
+  };
   return { operator, child, becomes, apply, stop };
 }
 

@@ -11,11 +11,15 @@ import { eventually, test } from "../../support/world.ts";
 
 test.concurrent("a child survives an orphaning delete that comes during a run", async ({ w }) => {
   await w.widget("a");
-  const [paused, resumed] = [deferred(), deferred()];
+  const paused = deferred();
+  const resumed = deferred();
   const { operator, stored } = controlled(w, {
     owns: [ConfigMap],
     async reconcile({ spec }, ctx) {
-      if (spec.text) await (paused.resolve(), resumed.promise);
+      if (spec.text) {
+        paused.resolve();
+        await resumed.promise;
+      }
       await ctx.apply(ConfigMap, { metadata: { name: "data" }, data: { a: "1" } }, { adopt: true });
     },
   });
@@ -35,7 +39,8 @@ test.concurrent(
   "an operator on the client of runAsLeader writes nothing once the Lease is lost",
   async ({ w }) => {
     await w.widget("a");
-    const [running, outcome] = [deferred(), deferred()];
+    const running = deferred();
+    const outcome = deferred();
     const timing = { leaseDurationMs: 9_000, renewDeadlineMs: 6_000, retryPeriodMs: 200 };
     const leading = runAsLeader(
       { client: w.client, name: "lock", logger: w.logs.logger, ...timing },
@@ -72,14 +77,19 @@ test.concurrent(
   "cleanUp runs when a slow DELETE ignores the finalizer that was added meanwhile",
   async ({ w }) => {
     await w.widget("a");
-    const [held, allowed, cleaned] = [deferred(), deferred(), []];
+    const held = deferred();
+    const allowed = deferred();
+    const cleaned = [];
     w.defer(
       await startWebhook(w.admin, {
         ...w.plane,
         namespace: w.ns,
         kind: Widget,
         operations: ["DELETE"],
-        hold: () => (held.resolve(), allowed.promise),
+        hold: () => {
+          held.resolve();
+          return allowed.promise;
+        },
         probe: () => w.admin.delete(Widget, w.key("a"), { dryRun: true }),
       }),
     );

@@ -209,7 +209,8 @@ test.concurrent.for(["create", "apply"])(
   "a child whose %s lands after its run was aborted goes with the owner",
   async (verb, { w }) => {
     const { namespace, options, has, isGone } = await setUp(w);
-    const [held, allowed] = [deferred(), deferred()];
+    const held = deferred();
+    const allowed = deferred();
     const metadata = { namespace, name: "late" };
     w.defer(
       await startWebhook(w.admin, {
@@ -217,7 +218,10 @@ test.concurrent.for(["create", "apply"])(
         namespace,
         kind: ConfigMap,
         operations: ["CREATE"],
-        hold: () => (held.resolve(), allowed.promise),
+        hold: () => {
+          held.resolve();
+          return allowed.promise;
+        },
         probe: () => w.admin.create(ConfigMap, { metadata }, { dryRun: true }),
       }),
     );

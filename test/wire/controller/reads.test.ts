@@ -26,7 +26,10 @@ test.concurrent(
     });
     const expectSeen = (seen) => eventually(() => expect(runs.at(-1)?.seen).toEqual(seen));
     await expectSeen([undefined, 0]);
-    during = () => ((during = undefined), w.map("named", { v: "2" }));
+    during = () => {
+      during = undefined;
+      return w.map("named", { v: "2" });
+    };
     await w.map("named", { v: "1" });
     await expectSeen(["2", 0]);
     expect(runs[1].triggers).toEqual([{ type: "read", source: `ConfigMap ${w.ns}/named` }]);

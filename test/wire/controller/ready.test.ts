@@ -45,7 +45,8 @@ test.concurrent(
   "retryAfterMs takes the place of the backoff, and a change still runs the key",
   async ({ w }) => {
     await w.widget("a");
-    const [clock, times] = [new ManualClock(), []];
+    const clock = new ManualClock();
+    const times = [];
     const { operator } = controlled(
       w,
       {
@@ -73,7 +74,8 @@ test.concurrent(
   "controllers share a status field through functions, each in one run",
   async ({ w }) => {
     await w.widget("a");
-    const [operator, runs] = [w.operator(), []];
+    const operator = w.operator();
+    const runs = [];
     for (const name of ["one", "two", "three"])
       operator.controller(Widget, {
         name,

@@ -163,7 +163,8 @@ test.concurrent.for(linkings)(
 test.concurrent(
   "a copy of an owner does not get the children that the original has elsewhere",
   async ({ w }) => {
-    const [shared, staging] = [await w.namespace(), await w.namespace()];
+    const shared = await w.namespace();
+    const staging = await w.namespace();
     const options = {
       owns: [{ kind: Secret, ownedBy: "label", namespaces: [shared] }],
       async reconcile(_widget, ctx) {

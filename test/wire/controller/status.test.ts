@@ -18,11 +18,11 @@ test.concurrent(
       merge: { status: { size: 9, note: "old", detail: { a: "old" }, conditions: [foreign] } },
     });
     const { operator, stored, runs } = controlled(w, {
-      reconcile: (_widget, { setStatus, setCondition }) => (
-        setStatus({ note: undefined }),
-        setStatus({ detail: { b: "new" } }),
-        setCondition(ready)
-      ),
+      reconcile: (_widget, { setStatus, setCondition }) => {
+        setStatus({ note: undefined });
+        setStatus({ detail: { b: "new" } });
+        return setCondition(ready);
+      },
     });
     await w.idle(operator);
     expect((await stored("a")).status).toEqual({
@@ -77,7 +77,12 @@ test.concurrent(
     const clock = new ManualClock();
     const { operator, runs } = controlled(
       w,
-      { reconcile: (_widget, ctx) => (ctx.setCondition(ready), { requeueAfterMs: 5_000 }) },
+      {
+        reconcile: (_widget, ctx) => {
+          ctx.setCondition(ready);
+          return { requeueAfterMs: 5_000 };
+        },
+      },
       { clock },
     );
     for (let pass = 1; pass <= 3; pass++) {

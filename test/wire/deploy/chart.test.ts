@@ -48,7 +48,8 @@ test.concurrent.for(helmVersions)(
   async (version, { w }) => {
     project(w);
     const helm = await helmIn(w, version);
-    const [name, port] = [w.ns, await freePort()];
+    const name = w.ns;
+    const port = await freePort();
     const generate = async (options) => {
       w.file(
         "operator.ts",
@@ -194,7 +195,8 @@ function chartIn(w) {
 test.concurrent(
   "under each combination of values, the chart grants and selects just what the operator then needs",
   async ({ w }) => {
-    const [operator, helm] = [chartIn(w), await helmIn(w)];
+    const operator = chartIn(w);
+    const helm = await helmIn(w);
     const grantsIn = (objects) =>
       objects
         .flatMap(({ metadata, rules = [] }) =>
@@ -209,11 +211,9 @@ test.concurrent(
         objects.find(({ webhooks }) => webhooks).webhooks[0].namespaceSelector.matchExpressions,
       );
     for (let index = 0; index < 8; index++) {
-      const [namespaces, sharding, hasCertManager] = [
-        index & 1 ? ["123", "no"] : undefined,
-        Boolean(index & 2),
-        Boolean(index & 4),
-      ];
+      const namespaces = index & 1 ? ["123", "no"] : undefined;
+      const sharding = Boolean(index & 2);
+      const hasCertManager = Boolean(index & 4);
       const values = w.file(
         "values.json",
         JSON.stringify({

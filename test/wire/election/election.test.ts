@@ -16,9 +16,10 @@ const leaseOf = async (w) => (await w.admin.get(Lease, w.key("test")))?.spec;
 
 async function renewals(w, count) {
   const seen = new Set();
-  await eventually(async () =>
-    expect(seen.add((await leaseOf(w)).renewTime).size).toBeGreaterThan(count),
-  );
+  await eventually(async () => {
+    seen.add((await leaseOf(w)).renewTime);
+    expect(seen.size).toBeGreaterThan(count);
+  });
 }
 
 /** A replica in a process of its own, with the given reconciler. */
@@ -139,7 +140,12 @@ test.concurrent(
     const signals = [];
     const leader = controlled(
       w,
-      { reconcile: (_widget, { signal }) => (signals.push(signal), new Promise(() => {})) },
+      {
+        reconcile: (_widget, { signal }) => {
+          signals.push(signal);
+          return new Promise(() => {});
+        },
+      },
       { ...as("leader"), shutdownTimeoutMs: 100 },
     );
     await eventually(() => expect(signals).toHaveLength(1));
@@ -155,7 +161,8 @@ test.concurrent(
       { verb: "create", resource: "leases" },
       { type: "answer", code: 403 },
     );
-    const [operator, started] = [w.operator(as("leader")), []];
+    const operator = w.operator(as("leader"));
+    const started = [];
     operator.monitor(ConfigMap, { onUpdate: () => void started.push("monitor") });
     operator.task({ name: "t", run: async () => void started.push("task") });
     w.run(operator);
@@ -252,13 +259,23 @@ test.concurrent(
       report() {},
     });
     const lead = () => {
-      const [began, finish] = [deferred(), deferred()];
+      const began = deferred();
+      const finish = deferred();
       const done = runAsLeader(
         { client: w.client, name: "test", identity: "ours", ...timings },
-        () => (began.resolve(), finish.promise),
+        () => {
+          began.resolve();
+          return finish.promise;
+        },
       );
       w.defer(() => finish.resolve());
-      return { began: began.promise, end: () => (finish.resolve(), done) };
+      return {
+        began: began.promise,
+        end: () => {
+          finish.resolve();
+          return done;
+        },
+      };
     };
     const first = lead();
     await first.began;

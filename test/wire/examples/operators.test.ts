@@ -33,7 +33,9 @@ afterAll(() => w.end());
 test.concurrent(
   "the Tenant example works under exactly its derived rules, and never takes a namespace over",
   async () => {
-    const [name, squatter, plan] = [w.ns, `${w.ns}-taken`, `plan-${w.ns}`];
+    const name = w.ns;
+    const squatter = `${w.ns}-taken`;
+    const plan = `plan-${w.ns}`;
     await w.admin.create(Namespace, { metadata: { name: `tenant-${squatter}` } });
     const { settled, stop } = await run(tenantOperator, {
       leaderElection: true,

@@ -93,7 +93,8 @@ test.concurrent("a filter's error about a Secret is withheld", async ({ w }) => 
 test.concurrent(
   "names, selectors, namespaces and types narrow it, and leaving a selector is no deletion",
   async ({ w }) => {
-    const [other, labels] = [await w.namespace(), { in: "yes" }];
+    const other = await w.namespace();
+    const labels = { in: "yes" };
     for (const name of ["a", "b", "c", "d"]) await w.map(name, {}, { labels });
     await w.map("a", {}, { namespace: other, labels });
     const watching = follow(w, ConfigMap, {
@@ -161,7 +162,8 @@ test.concurrent(
   "monitors and controllers share a watch, and stopping one disturbs no other",
   async ({ w }) => {
     const stopping = new AbortController();
-    const [first, second] = [follow(w, Widget, { signal: stopping.signal }), follow(w, "widget")];
+    const first = follow(w, Widget, { signal: stopping.signal });
+    const second = follow(w, "widget");
     const { runs, stop } = controlled(w);
     await Promise.all([first, second].map(({ expectLines }) => expectLines("snapshot")));
     await w.widget("a");

@@ -14,7 +14,10 @@ function collect(w, kind, options) {
     for await (const { type, item, cause } of live)
       seen.push([type, item?.ref.name, cause].filter(Boolean).join(" "));
   })();
-  w.defer(() => (live.close(), done));
+  w.defer(() => {
+    void live.close();
+    return done;
+  });
   return {
     live,
     seen,

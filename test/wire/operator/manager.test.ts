@@ -41,7 +41,8 @@ test.concurrent(
   "tasks and monitors start and stop in order around the Lease, and a running reconcile finishes",
   async ({ w }) => {
     await w.widget("a");
-    const [order, finish] = [[], deferred()];
+    const order = [];
+    const finish = deferred();
     const operator = w.operator({ leaderElection: true });
     const note = (what) =>
       order.push(`${what}${operator.inspect().leader.isLeader ? " as leader" : ""}`);
@@ -52,19 +53,22 @@ test.concurrent(
       operator.task({
         name,
         leaderOnly,
-        run: ({ signal }) => (
-          note(`${name} starts`),
-          aborted(signal).then(() => void note(`${name} stops`))
-        ),
+        run: ({ signal }) => {
+          note(`${name} starts`);
+          return aborted(signal).then(() => void note(`${name} stops`));
+        },
       });
     }
     const updates = [];
     operator.monitor(ConfigMap, { onUpdate: ({ type }) => void updates.push(type) });
     operator.controller(Widget, {
-      reconcile: (_widget, ctx) => (
-        note("run starts"),
-        finish.promise.then(() => (ctx.setStatus({ note: "finished" }), void note("run ends")))
-      ),
+      reconcile: (_widget, ctx) => {
+        note("run starts");
+        return finish.promise.then(() => {
+          ctx.setStatus({ note: "finished" });
+          return void note("run ends");
+        });
+      },
     });
     const { stop } = w.run(operator);
     await eventually(() => expect([order.length, updates]).toEqual([3, ["snapshot"]]));

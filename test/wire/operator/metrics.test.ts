@@ -24,10 +24,10 @@ test.concurrent(
     await w.widget("a");
     const operator = w.operator({ sharding: true, metrics: { port: 0, host: "127.0.0.1" } });
     operator.controller(Widget, {
-      reconcile: (_widget, ctx) => (
-        ctx.stats.count("runs"),
-        ctx.setCondition({ type: "Ready", status: "True", reason: "Done" })
-      ),
+      reconcile: (_widget, ctx) => {
+        ctx.stats.count("runs");
+        return ctx.setCondition({ type: "Ready", status: "True", reason: "Done" });
+      },
     });
     const { Shop, V1 } = shopsOf(w);
     await installCrds(w.admin, [Shop]);

@@ -12,10 +12,13 @@ test.concurrent(
   "missing permissions are reported at once as YAML, cost readiness only, and heal",
   async ({ w }) => {
     const build = (reads) => {
-      const [operator, runs] = [
-        createOperator({ name: "a", namespaces: [w.ns], logger: w.logs.logger, health }),
-        new Set(),
-      ];
+      const operator = createOperator({
+        name: "a",
+        namespaces: [w.ns],
+        logger: w.logs.logger,
+        health,
+      });
+      const runs = new Set();
       operator.controller(Widget, { name: "fine", reconcile: () => void runs.add("fine") });
       operator.controller(Widget, {
         name: "denied",

@@ -8,7 +8,8 @@ test.concurrent(
   "settings follow their map: a bad value keeps the last good one, and deletion restores the defaults",
   async ({ w }) => {
     await w.widget("a");
-    const [operator, seen] = [w.operator(), []];
+    const operator = w.operator();
+    const seen = [];
     const settings = operator.settings({
       name: "tuning",
       defaults: { limit: "1" },
@@ -44,7 +45,10 @@ test.concurrent("the log level follows a map, overall and for each controller", 
   for (const name of ["one", "two"])
     operator.controller(Widget, {
       name,
-      reconcile: (_widget, { log }) => ((levels[name] = log.level), { requeueAfterMs: 20 }),
+      reconcile: (_widget, { log }) => {
+        levels[name] = log.level;
+        return { requeueAfterMs: 20 };
+      },
     });
   w.run(operator);
   for (const [data, expected] of [

@@ -14,7 +14,11 @@ const count = 30;
 /** Replicas in this process, each with a proxy and only the derived rights. They note any key that runs on two at once. */
 async function group(w, { reconcile = () => sleep(10), ...options } = {}) {
   await times(count, (index) => w.widget(`w${index}`));
-  const [replicas, runs, running, overlaps, leading] = [[], [], new Set(), [], new Set()];
+  const replicas = [];
+  const runs = [];
+  const running = new Set();
+  const overlaps = [];
+  const leading = new Set();
   const token = await w.token("test");
   async function add(identity, election = { sharding: { ...timing, identity } }) {
     const proxy = await w.startProxy();
@@ -46,7 +50,8 @@ async function group(w, { reconcile = () => sleep(10), ...options } = {}) {
     operator.task({
       name: "lead",
       async run({ signal }) {
-        if (leading.add(identity).size > 1) overlaps.push("leader");
+        leading.add(identity);
+        if (leading.size > 1) overlaps.push("leader");
         await new Promise((resolve) => signal.addEventListener("abort", resolve));
         leading.delete(identity);
       },
@@ -54,7 +59,8 @@ async function group(w, { reconcile = () => sleep(10), ...options } = {}) {
     if (replicas.length === 0)
       await w.applyAll(operator.requirements({ namespace: w.ns, sharding: true }).rbac);
     const replica = { identity, operator, proxy, handle, ...w.run(operator) };
-    return (replicas.push(replica), replica);
+    replicas.push(replica);
+    return replica;
   }
   const isShared = (...members) =>
     eventually(() => {
@@ -179,7 +185,10 @@ test.concurrent.for(["leader", "other"])(
       reconcile: ({ spec }, { signal }) =>
         spec.text &&
         new Promise((resolve) =>
-          signal.addEventListener("abort", () => ((aborted += 1), resolve())),
+          signal.addEventListener("abort", () => {
+            aborted += 1;
+            return resolve();
+          }),
         ),
     });
     const replicas = [await add("a"), await add("b")];
@@ -244,7 +253,8 @@ test.concurrent(
         cleanUp: ({ metadata }) => void cleaned.push(metadata.name),
       },
     });
-    const [a, b] = [await add("a"), await add("b")];
+    const a = await add("a");
+    const b = await add("b");
     await isShared(a, b);
     await converges(2);
     b.proxy.freeze({ verb: "watch", resource: "configmaps" });
@@ -296,7 +306,8 @@ test.concurrent(
       );
     let old = startOld();
     await eventually(() => expect(old.stdout).toContain("leading"));
-    const [a, b] = [await add("a"), await add("b")];
+    const a = await add("a");
+    const b = await add("b");
     await eventually(() =>
       expect(a.proxy.requests({ verb: "get", resource: "leases" }).length).toBeGreaterThan(20),
     );

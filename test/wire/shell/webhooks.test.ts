@@ -76,10 +76,8 @@ test.concurrent.for(["mounted", "its own"])(
     step("up2.sh", "v1b", "v2", ".spec = {domains: .spec.list}");
     step("down.sh", "v2", "v1", ".spec = {host: .spec.domains[0]}");
 
-    const [env, ports] = [
-      { SHELL_OPERATOR_NAMESPACE: w.ns, VALIDATING_WEBHOOK_CONFIGURATION_NAME: w.ns },
-      {},
-    ];
+    const env = { SHELL_OPERATOR_NAMESPACE: w.ns, VALIDATING_WEBHOOK_CONFIGURATION_NAME: w.ns };
+    const ports = {};
     for (const type of ["VALIDATING", "CONVERSION"]) {
       const name = `shell-operator-${type.toLowerCase()}-svc`;
       const { cert, key, ca } = await issue([`${name}.${w.ns}.svc`], {

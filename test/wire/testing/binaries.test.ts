@@ -41,7 +41,8 @@ test.concurrent(
         );
       }),
     );
-    const [progress, cache] = [[], join(w.folder, "keelson")];
+    const progress = [];
+    const cache = join(w.folder, "keelson");
     const find = (env = {}, needsControllerManager = false) =>
       findBinaries({
         env: {

@@ -13,10 +13,13 @@ beforeAll(async () => {
 afterAll(() => w.end());
 
 async function run(declare, options = {}) {
-  const [Thing, operator] = [
-    uniqueResource(),
-    createOperator({ name: "kit", logger: w.logs.logger, kubeconfig: "/nonexistent", ...options }),
-  ];
+  const Thing = uniqueResource();
+  const operator = createOperator({
+    name: "kit",
+    logger: w.logs.logger,
+    kubeconfig: "/nonexistent",
+    ...options,
+  });
   declare(operator, Thing);
   const running = await w.control.run(operator);
   return {
@@ -65,10 +68,10 @@ test.concurrent(
   async () => {
     const { create, settled } = await run((operator, Thing) =>
       operator.controller(Thing, {
-        reconcile: async ({ metadata }, ctx) => (
-          metadata.name === "denied" && (await ctx.client.list(ConfigMap)),
-          { requeueAfterMs: 50 }
-        ),
+        reconcile: async ({ metadata }, ctx) => {
+          if (metadata.name === "denied") await ctx.client.list(ConfigMap);
+          return { requeueAfterMs: 50 };
+        },
       }),
     );
     await create("polls");

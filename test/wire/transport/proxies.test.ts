@@ -33,7 +33,8 @@ test("IPv6 works, and so does plain HTTP with a path prefix, as with kubectl pro
 test("HTTP and SOCKS proxies carry requests and watches, from the kubeconfig or the environment", async ({
   w,
 }) => {
-  const [http, socks] = [await httpProxy(w), await socksProxy(w)];
+  const http = await httpProxy(w);
+  const socks = await socksProxy(w);
   // This name is never looked up: only the proxies see it, and they lead to the test's server.
   const cluster = {
     server: "https://cluster.invalid:6443",

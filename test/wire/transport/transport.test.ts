@@ -55,7 +55,10 @@ test("a gzipped list that stalls, is cut or is corrupt fails, and a cache takes 
   let filtered = 0;
   w.proxy.inject({ verb: "watch" }, { type: "answer", code: 422, times: 1 });
   w.proxy.inject({ verb: "list" }, stall);
-  const select = ({ data }) => (filtered++, data.text);
+  const select = ({ data }) => {
+    filtered++;
+    return data.text;
+  };
   const { monitor, state } = follow(w, ConfigMap, { keepObjects: false, select });
   await eventually(() => expect(filtered).toBeGreaterThan(0));
   expect(() => monitor.snapshot()).toThrow(/not synced/);
@@ -66,7 +69,8 @@ test("a gzipped list that stalls, is cut or is corrupt fails, and a cache takes 
 test("a watch whose reader is busy is not read on, and loses nothing", async ({ w }) => {
   const { metadata } = await w.map("start");
   const texts = await largeMaps(w);
-  const [busy, seen] = [deferred(), new Map()];
+  const busy = deferred();
+  const seen = new Map();
   let socket;
   const note = ({ response }) => void (socket ??= response.socket);
   subscribe("http.client.response.finish", note);
@@ -94,7 +98,8 @@ test("a watch loses nothing up to its orderly end, and the next one goes on from
 }) => {
   let { resourceVersion } = (await w.map("start")).metadata;
   const client = await w.open({ kubeconfig: w.kubeconfig() });
-  const [opened, seen] = [deferred(), []];
+  const opened = deferred();
+  const seen = [];
   const watch = (timeoutSeconds) =>
     client.collection({ kind: ConfigMap, namespace: w.ns }).watch({
       resourceVersion,

@@ -53,7 +53,12 @@ test.concurrent(
     const operator = hookedOperator(w);
     operator.mutator(
       { ...Thing },
-      { mutate: ({ spec }) => void (spec.list.unshift({ n: 1 }), (spec["a/~b"] = true)) },
+      {
+        mutate({ spec }) {
+          spec.list.unshift({ n: 1 });
+          spec["a/~b"] = true;
+        },
+      },
     );
     await serve(w, operator);
     const list = '{"n":9007199254740993},{"n":9007199254740992},{"n":-9223372036854775807}';

@@ -13,7 +13,8 @@ test("two replicas that start at once share a certificate, and rotate it without
   w,
 }) => {
   const { Shop, V1, crd } = shopsOf(w);
-  let [offsetMs, replicas] = [0, []];
+  let offsetMs = 0;
+  let replicas = [];
   const timers = new ManualClock();
   // Long waits follow the test. The date jumps by itself, since a year of timers would fire too many.
   const clock = {
@@ -52,7 +53,8 @@ test("two replicas that start at once share a certificate, and rotate it without
   await eventually(() => isEverywhere(1));
   await eventually(() => w.admin.create(V1, { metadata: w.key("a"), spec: { host: "a" } }));
 
-  let [writes, isWriting] = [0, true];
+  let writes = 0;
+  let isWriting = true;
   const write = async () =>
     w.admin.patch(V1, w.key("a"), { merge: { spec: { host: `h${++writes}` } } });
   const failures = [];
@@ -61,7 +63,10 @@ test("two replicas that start at once share a certificate, and rotate it without
     while (isWriting) await write().catch(({ message }) => failures.push(message));
   })();
   const until = (check, stepMs) =>
-    eventually(async () => (await timers.advance(stepMs), check(await stored())));
+    eventually(async () => {
+      await timers.advance(stepMs);
+      return check(await stored());
+    });
   const rotate = async () => {
     const before = (await stored())["tls.crt"];
     await eventually(() => isEverywhere(2));
@@ -105,10 +110,8 @@ test.concurrent(
       operator.validator(Widget, { labels: { never: "true" }, validate() {} });
       return operator;
     };
-    const [right, wrong] = [
-      replica(webhooks.service),
-      replica({ ...webhooks.service, namespace: "default" }),
-    ];
+    const right = replica(webhooks.service);
+    const wrong = replica({ ...webhooks.service, namespace: "default" });
     const [configuration] = right.requirements({ namespace: w.ns }).webhooks.configurations;
     const { metadata } = await w.admin.create(ValidatingWebhookConfiguration, configuration);
     w.defer(() => w.admin.delete(ValidatingWebhookConfiguration, metadata));

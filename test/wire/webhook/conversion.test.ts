@@ -59,7 +59,8 @@ test.concurrent.for([false, true])(
     );
     await check(
       fc.asyncProperty(hubSpec, edits, async (given, steps) => {
-        const [key, spec] = [w.key(`s${count++}`), JSON.parse(JSON.stringify(given))];
+        const key = w.key(`s${count++}`);
+        const spec = JSON.parse(JSON.stringify(given));
         await w.admin.apply(V2, { metadata: key, spec }, { fieldManager: "new" });
         await eventually(async () => expect((await w.admin.get(V2, key)).status).toBeDefined());
         for (const { by, legacy, port } of steps) {
@@ -363,7 +364,10 @@ test.concurrent.for(
         const attempt = (write) =>
           write.then(
             () => true,
-            ({ message }) => (expect(message).toMatch(/would lose the fields|modified/), false),
+            ({ message }) => {
+              expect(message).toMatch(/would lose the fields|modified/);
+              return false;
+            },
           );
         const isStored = await attempt(
           w.admin.create(kind, {

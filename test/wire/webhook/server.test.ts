@@ -46,7 +46,8 @@ test.concurrent(
       })
         .on("error", () => {})
         .resume();
-    const [unused, dripping] = [open(), open()];
+    const unused = open();
+    const dripping = open();
     dripping.write("POST / HTTP/1.1\r\n");
     const dripEnded = once(dripping, "close");
     const results = await Promise.all([
@@ -68,7 +69,8 @@ test.concurrent(
 );
 
 test.concurrent("large reviews take turns, and do not hold up a small one", async ({ w }) => {
-  let [running, most] = [0, 0];
+  let running = 0;
+  let most = 0;
   const gate = deferred();
   const operator = await served(w, {
     async validate({ data }) {
@@ -90,7 +92,8 @@ test.concurrent("large reviews take turns, and do not hold up a small one", asyn
 });
 
 test.concurrent("with clientCa, only a client with its certificate gets through", async ({ w }) => {
-  const [cert, key] = [join(w.folder, "c.crt"), join(w.folder, "c.key")];
+  const cert = join(w.folder, "c.crt");
+  const key = join(w.folder, "c.key");
   await launch([
     "openssl",
     ..."req -x509 -newkey rsa:2048 -nodes -subj /CN=a -out".split(" "),

@@ -38,7 +38,8 @@ function row({ controller, kind, key, state, conditions }) {
 /** Curves from the middle of one edge to evenly spaced nodes on the other. */
 function edges(count, { isLeft }) {
   const create = (name) => document.createElementNS("http://www.w3.org/2000/svg", name);
-  const [svg, path] = [create("svg"), create("path")];
+  const svg = create("svg");
+  const path = create("path");
   const [near, far] = isLeft ? [100, 0] : [0, 100];
   const heights = Array.from({ length: count }, (_, index) => (100 * (index + 0.5)) / count);
   svg.setAttribute("viewBox", "0 0 100 100");
@@ -150,7 +151,8 @@ async function refresh() {
     ]);
     if (turn !== latest) return;
     if (!location.hash && rows.length > 0) location.replace(row(rows[0]).hash);
-    document.title = byId("name").textContent = operator.name;
+    document.title = operator.name;
+    byId("name").textContent = operator.name;
     draw("phase", operator, () => [
       tag(operator.phase),
       operator.isReady ? "" : tag("not ready", "bad"),
