@@ -59,13 +59,6 @@ export function apiReference(entries) {
   if (bare.length > 0)
     throw new Error(`Give these exports TSDoc: ${bare.map(({ item }) => item.name).join(", ")}`);
 
-  const shown = new Set(exported.map(({ item }) => item.name));
-  const others = new Map(
-    entries
-      .flatMap(({ items }) => items)
-      .filter(({ name }) => !shown.has(name))
-      .map((item) => [item.name, item]),
-  );
   const sections = (items) =>
     items.toSorted((a, b) => a.name.localeCompare(b.name, "en")).map(sectionOf);
   return [
@@ -74,8 +67,6 @@ export function apiReference(entries) {
       `## ${title}`,
       ...sections(exported.filter((each) => each.title === title).map(({ item }) => item)),
     ]),
-    "## Types that these refer to\n\nThey cannot be imported by name.",
-    ...sections([...others.values()]),
   ]
     .join("\n\n")
     .replace(/`` ([^`]*?) ``/g, "`$1`");

@@ -31,7 +31,7 @@ function extract(entry) {
       mainEntryPointFilePath: resolve(entry),
       newlineKind: "lf",
       compiler: { overrideTsconfig: { compilerOptions, files: [entry] } },
-      // Types that exports refer to are promised too, although they cannot be imported.
+      // So that a type which an export names, and which cannot be imported, is found below.
       apiReport: {
         enabled: true,
         includeForgottenExports: true,
@@ -69,6 +69,13 @@ function extract(entry) {
 }
 
 const [main, testing] = ["dist/index.d.ts", "dist/testing.d.ts"].map(extract);
+
+const exported = new Set([...main.names, ...testing.names]);
+const hidden = [...main.items, ...testing.items].filter(({ name }) => !exported.has(name));
+if (hidden.length > 0) {
+  const names = [...new Set(hidden.map(({ name }) => name))].join(", ");
+  throw new Error(`A public signature names these types, so export them: ${names}`);
+}
 
 const reports = {
   "keelson.txt": main.text,

@@ -1,45 +1,120 @@
-export type { Clock, Logger } from "./base/index.ts";
+export type { Clock, Logger, LogLevel, LogMethod, MetricsRegistry, Timer } from "./base/index.ts";
+export type { SelectionOptions } from "./cache/index.ts";
 export { OwnershipError } from "./children/index.ts";
-export { ApiError, type Client, type MetadataOf } from "./client/index.ts";
+export {
+  ApiError,
+  isApiError,
+  type ApiErrorCause,
+  type Client,
+  type DeleteOptions,
+  type ExecOptions,
+  type ExecResult,
+  type JsonPatchOperation,
+  type ListOptions,
+  type LogOptions,
+  type MergePatch,
+  type MetadataOf,
+  type MetadataOnly,
+  type Patch,
+  type PortForwardOptions,
+  type RawRequest,
+  type RequestOptions,
+  type Scale,
+  type TokenOptions,
+  type UpdateOptions,
+  type WriteOptions,
+} from "./client/index.ts";
 export { connect, type ConnectOptions } from "./cluster/index.ts";
+export type { KubeConfigLike } from "./config/index.ts";
 export type {
   Context,
+  ControllerInspection,
   ControllerOptions,
+  KeyFailure,
   ReconcileResult,
+  RunResult,
   Stat,
   StatsReporter,
+  StatusFields,
   Trigger,
 } from "./controller/index.ts";
-export { defineResource, toCrd, withVersion, type Resource } from "./crd/index.ts";
+export {
+  defineResource,
+  toCrd,
+  withVersion,
+  type Converters,
+  type Crd,
+  type CustomObject,
+  type PrinterColumn,
+  type Resource,
+  type ResourceDefinition,
+  type Schema,
+  type SpecOf,
+  type StatusOf,
+  type VersionOptions,
+} from "./crd/index.ts";
 export type { Explanation } from "./diagnostics/index.ts";
-export { LeadershipLostError, runAsLeader } from "./election/index.ts";
+export {
+  LeadershipLostError,
+  runAsLeader,
+  type ElectionOptions,
+  type Leadership,
+  type RunAsLeaderOptions,
+} from "./election/index.ts";
 export {
   createEventPipeline,
+  type DropCause,
   type EventInput,
   type EventPipeline,
   type EventPipelineOptions,
   type EventRecorder,
   type EventStats,
+  type EventSubject,
+  type EventType,
+  type ObjectRecorder,
   type RecordedEvent,
+  type RecorderOptions,
+  type SkipCause,
 } from "./events/index.ts";
+export type { HealthCheck } from "./lifecycle/index.ts";
 export {
   monitor,
+  type ChangeType,
   type Monitor,
   type MonitorItem,
   type MonitorOptions,
   type MonitorStats,
   type MonitorUpdate,
+  type ValueOf,
 } from "./monitor/index.ts";
 export {
   createOperator,
   shutdownSignal,
+  type CacheInspection,
   type ControllerHandle,
   type Inspection,
   type Operator,
+  type OperatorMonitorOptions,
   type OperatorOptions,
+  type OperatorOverrides,
   type Permission,
+  type RbacObject,
+  type Requirements,
   type TaskContext,
+  type TaskOptions,
 } from "./operator/index.ts";
+export type {
+  Cached,
+  CachedListOptions,
+  ChangeAspect,
+  Declared,
+  KindOf,
+  KindSelection,
+  KindSource,
+  TriggerOn,
+  Undeclared,
+  WatchedKind,
+} from "./reads/index.ts";
 export {
   compareQuantities,
   defineKind,
@@ -50,14 +125,42 @@ export {
   TerminalError,
   withCondition,
   type Condition,
+  type ConditionUpdate,
   type Draft,
+  type FieldSelector,
   type Frozen,
   type Kind,
   type KubeObject,
+  type Labels,
   type LabelSelector,
+  type NamespacedMeta,
   type ObjectKey,
+  type ObjectMeta,
   type ObjectOf,
+  type ObjectReference,
+  type OwnerReference,
+  type Readiness,
+  type Scope,
+  type StructuredSelector,
+  type UnknownObject,
 } from "./resource/index.ts";
-export type { Settings } from "./settings/index.ts";
-export { createStatusMap, type StatusMap, type StatusMapOptions } from "./status-map/index.ts";
-export type { AdmissionContext } from "./webhook/index.ts";
+export type { Settings, SettingsOptions } from "./settings/index.ts";
+export {
+  createStatusMap,
+  type StatusMap,
+  type StatusMapLocation,
+  type StatusMapOptions,
+} from "./status-map/index.ts";
+export type {
+  AdmissionContext,
+  AdmissionOperation,
+  AdmissionOptions,
+  Admitted,
+  ContextFor,
+  DefaultOperation,
+  MutatorOptions,
+  ScaleObject,
+  ValidatorOptions,
+  WebhookConfiguration,
+  WebhookOptions,
+} from "./webhook/index.ts";

@@ -4,9 +4,13 @@ export {
   installCrds,
   ManualClock,
   startControlPlane,
+  type CapturingRecorder,
   type ControlPlane,
   type ControlPlaneOptions,
+  type CrdSource,
   type Fault,
   type FaultProxy,
+  type ProxiedRequest,
+  type RequestMatch,
   type RunningOperator,
 } from "./testing/index.ts";

@@ -25,6 +25,7 @@ export {
   LogLimiter,
   type Logger,
   type LogLevel,
+  type LogMethod,
 } from "./logger.ts";
 export {
   callAll,

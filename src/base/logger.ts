@@ -2,11 +2,9 @@ import * as dependencies from "#dependencies";
 import type { Clock } from "./clock.ts";
 import { RecentMap } from "./collections.ts";
 
-type Fields = Record<string, unknown>;
-
 /** One level of a logger. An error goes in the field `err`. */
 export interface LogMethod {
-  (fields: Fields, message: string): void;
+  (fields: Record<string, unknown>, message: string): void;
   (message: string): void;
 }
 
@@ -16,13 +14,14 @@ export interface Logger {
   info: LogMethod;
   warn: LogMethod;
   error: LogMethod;
-  child(bindings: Fields): Logger;
+  child(bindings: Record<string, unknown>): Logger;
   /** Set on Keelson's own child loggers when the level is changed at run time. */
   level?: string;
 }
 
-export const logLevels = ["debug", "info", "warn", "error", "silent"] as const;
-export type LogLevel = (typeof logLevels)[number];
+export const logLevels: readonly LogLevel[] = ["debug", "info", "warn", "error", "silent"];
+/** The least level of the lines that are logged. */
+export type LogLevel = "debug" | "info" | "warn" | "error" | "silent";
 
 /** pino on standard error: JSON lines, or readable ones on a terminal. */
 export function createLogger(level: LogLevel = "info"): Logger {
@@ -40,11 +39,11 @@ export function createLogger(level: LogLevel = "info"): Logger {
 }
 
 /** The logger of parts that were given none. pino is loaded when there is something to say. */
-export function defaultLogger(bindings: Fields = {}): Logger {
+export function defaultLogger(bindings: Record<string, unknown> = {}): Logger {
   let logger: Logger | undefined;
   const at =
     (level: "info" | "warn" | "error"): LogMethod =>
-    (first: Fields | string, message?: string) => {
+    (first: Record<string, unknown> | string, message?: string) => {
       logger ??= createLogger().child(bindings);
       if (typeof first === "string") logger[level](first);
       else logger[level](first, message ?? "");
@@ -67,7 +66,7 @@ export class LogLimiter {
     this.#clock = clock;
   }
 
-  /** Fields to add to the line, or `undefined` if it is to be left out. */
+  /** Record<string, unknown> to add to the line, or `undefined` if it is to be left out. */
   allow(topic: string): { suppressed?: number } | undefined {
     const now = this.#clock.now();
     const last = this.#topics.get(topic);

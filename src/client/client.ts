@@ -10,12 +10,14 @@ import type {
 } from "../resource/index.ts";
 import type { ExecOptions, ExecResult } from "./streams/exec.ts";
 
+/** The options of every request. */
 export interface RequestOptions {
   readonly signal?: AbortSignal | undefined;
   /** Default: the client's. */
   readonly timeoutMs?: number | undefined;
 }
 
+/** The options of `client.list`. */
 export interface ListOptions extends RequestOptions {
   /** Default: all namespaces. */
   readonly namespace?: string | undefined;
@@ -25,6 +27,7 @@ export interface ListOptions extends RequestOptions {
   readonly pageSize?: number | undefined;
 }
 
+/** The options of every write. */
 export interface WriteOptions extends RequestOptions {
   /** The server checks the write and stores nothing. */
   readonly dryRun?: boolean | undefined;
@@ -33,11 +36,13 @@ export interface WriteOptions extends RequestOptions {
   readonly fieldValidation?: "Ignore" | "Warn" | "Strict" | undefined;
 }
 
+/** The options of a write to an object that exists. */
 export interface UpdateOptions extends WriteOptions {
   /** Writes the status in place of the rest. */
   readonly subresource?: "status" | undefined;
 }
 
+/** The options of `client.delete`. */
 export interface DeleteOptions extends RequestOptions {
   readonly dryRun?: boolean | undefined;
   /** What happens to the objects that it owns. Default: `Background`. */
@@ -47,6 +52,7 @@ export interface DeleteOptions extends RequestOptions {
   readonly preconditions?: { readonly uid?: string; readonly resourceVersion?: string } | undefined;
 }
 
+/** One step of a JSON patch, as in RFC 6902. */
 export interface JsonPatchOperation {
   readonly op: "add" | "remove" | "replace" | "move" | "copy" | "test";
   readonly path: string;
@@ -68,6 +74,7 @@ export type Patch<T> =
   /** Built-in kinds only. */
   | { readonly strategic: object };
 
+/** The replica counts of the scale subresource. */
 export interface Scale {
   /** How many are wanted. */
   readonly replicas: number;
@@ -76,6 +83,7 @@ export interface Scale {
   readonly selector: string | undefined;
 }
 
+/** The options of `client.logs`. */
 export interface LogOptions extends Pick<RequestOptions, "signal"> {
   /** Needed if the Pod has several. */
   readonly container?: string | undefined;
@@ -91,6 +99,7 @@ export interface LogOptions extends Pick<RequestOptions, "signal"> {
   readonly sinceTime?: string | undefined;
 }
 
+/** The options of `client.createToken`. */
 export interface TokenOptions extends RequestOptions {
   /** Default: the API server. */
   readonly audiences?: readonly string[] | undefined;
@@ -107,7 +116,8 @@ export interface TokenOptions extends RequestOptions {
     | undefined;
 }
 
-interface MetadataOnly {
+/** The option by which a read gives only `metadata`. */
+export interface MetadataOnly {
   readonly metadataOnly: true;
 }
 
@@ -231,6 +241,7 @@ export interface RawRequest extends RequestOptions {
   readonly contentType?: string | undefined;
 }
 
+/** The options of `client.portForward`. */
 export interface PortForwardOptions extends RequestOptions {
   readonly port: number;
 }

@@ -6,6 +6,7 @@ export {
   isNamespaceTerminating,
   isTransient,
   mayBeDenial,
+  type ApiErrorCause,
 } from "./api-error.ts";
 export type { ApiRequest } from "./api-request.ts";
 export { bodyOf } from "./bodies.ts";
@@ -13,8 +14,19 @@ export type {
   Client,
   DeleteOptions,
   JsonPatchOperation,
+  ListOptions,
+  LogOptions,
+  MergePatch,
   MetadataOf,
+  MetadataOnly,
+  Patch,
+  PortForwardOptions,
   RawRequest,
+  RequestOptions,
+  Scale,
+  TokenOptions,
+  UpdateOptions,
+  WriteOptions,
 } from "./client.ts";
 export type { Collection } from "./collection.ts";
 export {
@@ -27,4 +39,5 @@ export { Connection, untilAborted, type ConnectionOptions } from "./connection.t
 export { Discovery } from "./discovery.ts";
 export { pathOf, resourceOf, type Action } from "./request.ts";
 export type { ObservedWrite, Trace, WriteObserver, WriteOutcome } from "./scope.ts";
+export type { ExecOptions, ExecResult } from "./streams/exec.ts";
 export type { WriteFollower, Written } from "./written.ts";

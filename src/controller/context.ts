@@ -12,9 +12,6 @@ import type {
   ObjectOf,
 } from "../resource/index.ts";
 
-type ToRead = "add the kind to owns or reads";
-type ToOwn = "add the kind to owns, as reads is not enough";
-
 /** A kind's own status fields. `undefined` removes one. */
 export type StatusFields<T> = "status" extends keyof T
   ? {
@@ -53,13 +50,13 @@ export interface Trigger {
  */
 export interface Context<T extends KubeObject = KubeObject, Owned = never, Read = never> {
   /** From the cache, and never older than this operator's writes. A later change runs this again. */
-  readonly get: <K extends Declared<ToRead, Owned | Read | Kind<T>>>(
+  readonly get: <K extends Declared<"add the kind to owns or reads", Owned | Read | Kind<T>>>(
     kind: K,
     key: ObjectKey,
   ) => Promise<Cached<Owned | Read | Kind<T>, K> | undefined>;
 
   /** Like `get`, sorted by namespace and name. The namespace defaults to the object's own. */
-  readonly list: <K extends Declared<ToRead, Owned | Read | Kind<T>>>(
+  readonly list: <K extends Declared<"add the kind to owns or reads", Owned | Read | Kind<T>>>(
     kind: K,
     options?: CachedListOptions & {
       /** Only this object's children. */
@@ -70,7 +67,7 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
    * Makes a child look like this, by server-side apply. Refuses an existing object that is not this
    * owner's, unless `adopt` is set and it has no controller. Sends nothing if nothing has changed.
    */
-  readonly apply: <K extends Declared<ToOwn, Owned>>(
+  readonly apply: <K extends Declared<"add the kind to owns, as reads is not enough", Owned>>(
     kind: K,
     object: Draft<ObjectOf<K>>,
     options?: {
@@ -81,7 +78,7 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
   ) => Promise<Cached<Owned, K>>;
 
   /** Creates a missing child, and otherwise gives the stored one untouched. `prune` counts it as applied. */
-  readonly ensure: <K extends Declared<ToOwn, Owned>>(
+  readonly ensure: <K extends Declared<"add the kind to owns, as reads is not enough", Owned>>(
     kind: K,
     object: Draft<ObjectOf<K>>,
     options?: { readonly adopt?: boolean | undefined },
@@ -91,15 +88,20 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
    * Always creates, so list first. It takes `generateName`. After a response is lost, the next run
    * sees the child if it was created. `prune` spares it.
    */
-  readonly create: <K extends Declared<ToOwn, Owned>>(
+  readonly create: <K extends Declared<"add the kind to owns, as reads is not enough", Owned>>(
     kind: K,
     object: Draft<ObjectOf<K>>,
   ) => Promise<Cached<Owned, K>>;
   /** Deletes a child, and says whether it existed. Refuses an object that this owner does not control. */
-  readonly delete: (kind: Declared<ToOwn, Owned>, key: ObjectKey) => Promise<boolean>;
+  readonly delete: (
+    kind: Declared<"add the kind to owns, as reads is not enough", Owned>,
+    key: ObjectKey,
+  ) => Promise<boolean>;
 
   /** Deletes the children of the kind that this controller made for the object, and this run has not applied. */
-  readonly prune: (kind: Declared<ToOwn, Owned>) => Promise<void>;
+  readonly prune: (
+    kind: Declared<"add the kind to owns, as reads is not enough", Owned>,
+  ) => Promise<void>;
 
   /**
    * Top-level keys replace, and the rest stays. Written once after the run, if changed. A function

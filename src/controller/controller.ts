@@ -24,7 +24,7 @@ import type { Trigger } from "./context.ts";
 import type { Declaration } from "./declaration.ts";
 import { finalizerFor, finalizerNames } from "./finalizing/finalizer.ts";
 import { Subjects, type Subject } from "./finalizing/subjects.ts";
-import type { Failure, KeyRecord } from "./keys/key-record.ts";
+import type { KeyFailure, KeyRecord } from "./keys/key-record.ts";
 import { KeyStates } from "./keys/key-states.ts";
 import { Router } from "./keys/router.ts";
 import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
@@ -58,6 +58,7 @@ export interface ControllerHost {
   readonly halted: AbortSignal;
 }
 
+/** One controller, in `operator.inspect()`. */
 export interface ControllerInspection {
   readonly name: string;
   /** `waiting` for a cache or a CRD; on `standby` until this replica leads. */
@@ -66,7 +67,7 @@ export interface ControllerInspection {
   readonly queueDepth: number;
   readonly running: readonly { readonly key: string; readonly forMs: number }[];
   /** Keys whose last run failed. `error` is its class, never its text. */
-  readonly failing: readonly (Failure & { readonly key: string })[];
+  readonly failing: readonly (KeyFailure & { readonly key: string })[];
   readonly lastError: string | undefined;
   /** Entries in its bookkeeping: keys, delays and tracked reads. It is 0 when no object is left. */
   readonly stateSize: number;
@@ -202,7 +203,7 @@ export class Controller {
     const { ownership, stopping } = this.#host;
     const working = ownership.ownsAny ? "running" : "standby";
     const isWaiting = !this.sources.isUsable || this.#takeovers.isPending;
-    const failing: (Failure & { key: string })[] = [];
+    const failing: (KeyFailure & { key: string })[] = [];
     for (const { key, failure } of this.#scheduler.records()) {
       if (failure !== undefined) failing.push({ key, ...failure });
     }

@@ -6,7 +6,7 @@ import {
   declareSource,
   hasOwnNamespaces,
   type DeclaredSource,
-  type Source,
+  type KindSource,
 } from "../reads/index.ts";
 import {
   checkKind,
@@ -17,7 +17,7 @@ import {
 } from "../resource/index.ts";
 import type { ControllerOptions } from "./options.ts";
 
-export type AnyControllerOptions = ControllerOptions<KubeObject, Source, Source, Kind[]> & {
+export type AnyControllerOptions = ControllerOptions<KubeObject, KindSource, KindSource, Kind[]> & {
   readonly metadataOnly?: boolean | undefined;
 };
 
@@ -68,7 +68,7 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
   for (const watch of watches) checkFunction(watch, "keys");
 
   const filter = parseFilter(options);
-  const declare = (role: DeclaredSource["role"], items: readonly Source[]): DeclaredSource[] =>
+  const declare = (role: DeclaredSource["role"], items: readonly KindSource[]): DeclaredSource[] =>
     items.map((item) => declareSource(item, { role, parent: filter }));
   return {
     name,

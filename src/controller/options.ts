@@ -1,7 +1,7 @@
 import type { Logger } from "../base/index.ts";
 import type { SelectionOptions } from "../cache/index.ts";
 import type { EventRecorder } from "../events/index.ts";
-import type { Source, TriggerOn, Watch } from "../reads/index.ts";
+import type { KindSource, TriggerOn, WatchedKind } from "../reads/index.ts";
 import type { Frozen, Kind, KubeObject } from "../resource/index.ts";
 import type { Context } from "./context.ts";
 import type { StatsReporter } from "./stats.ts";
@@ -12,8 +12,8 @@ export type ReconcileResult = void | undefined | { readonly requeueAfterMs: numb
 /** The options of `operator.controller`. */
 export interface ControllerOptions<
   T extends KubeObject = KubeObject,
-  Owned extends Source = never,
-  Read extends Source = never,
+  Owned extends KindSource = never,
+  Read extends KindSource = never,
   Watched extends readonly Kind[] = [],
 > extends SelectionOptions {
   /** Part of the field manager and of metrics. Default: the kind in lowercase. */
@@ -22,7 +22,7 @@ export interface ControllerOptions<
   readonly owns?: readonly Owned[] | undefined;
   /** Further kinds that `ctx.get` and `ctx.list` may read. */
   readonly reads?: readonly Read[] | undefined;
-  readonly watches?: { readonly [I in keyof Watched]: Watch<Watched[I]> } | undefined;
+  readonly watches?: { readonly [I in keyof Watched]: WatchedKind<Watched[I]> } | undefined;
   /** Which modifications of the object itself count. Default: all but our own status writes. */
   readonly triggerOn?: TriggerOn<T> | undefined;
   /** An object that fails this is not reconciled. If it has the finalizer already, it is still cleaned up. */

@@ -26,6 +26,7 @@ export interface PrinterColumn {
   readonly priority?: number;
 }
 
+/** The argument of `defineResource`. */
 export interface ResourceDefinition<Spec = unknown, Status = unknown> {
   /** A group with a dot, and a version: `example.com/v1`. */
   readonly apiVersion: string;

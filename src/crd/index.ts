@@ -5,8 +5,11 @@ export {
   problemsOf,
   validate,
   type Crd,
+  type CustomObject,
   type FieldProblem,
+  type PrinterColumn,
   type Resource,
+  type ResourceDefinition,
   type Schema,
   type Validation,
 } from "./define-resource.ts";
@@ -22,4 +25,11 @@ export {
 } from "./versions/incomplete.ts";
 export { pruned } from "./versions/prune.ts";
 export { conversionAnnotation, isConversionAnnotation, type JsonCodec } from "./versions/saved.ts";
-export { otherVersionsOf, withVersion } from "./versions/with-version.ts";
+export {
+  otherVersionsOf,
+  withVersion,
+  type Converters,
+  type SpecOf,
+  type StatusOf,
+  type VersionOptions,
+} from "./versions/with-version.ts";

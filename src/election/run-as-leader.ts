@@ -11,6 +11,7 @@ import type { EventRecorder } from "../events/index.ts";
 import { Candidate, leaseAccess } from "./candidate.ts";
 import { electionOptionNames, electionSettings, type ElectionOptions } from "./settings.ts";
 
+/** The options of `runAsLeader`. */
 export interface RunAsLeaderOptions extends ElectionOptions {
   readonly client: Client;
   readonly name: string;
@@ -21,6 +22,7 @@ export interface RunAsLeaderOptions extends ElectionOptions {
   readonly logger?: Logger | undefined;
 }
 
+/** What the work of `runAsLeader` gets. */
 export interface Leadership {
   /** Fires when leadership is lost, or the caller's signal fires. */
   readonly signal: AbortSignal;

@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { checkNumbers } from "../base/index.ts";
 import { checkDnsLabel, checkSubdomain } from "../resource/index.ts";
 
+/** The options of `leaderElection`, `sharding` and `runAsLeader`. */
 export interface ElectionOptions {
   /** The Lease's namespace. Default: the client's. */
   readonly namespace?: string | undefined;

@@ -4,7 +4,7 @@ import { formatKey } from "../resource/index.ts";
 import { namespaceOf, type RecordedEvent } from "./event.ts";
 import type { SkipCause } from "./recorder.ts";
 
-const explanations = {
+const explanations: Readonly<Record<DropCause, string>> = {
   invalid: "it is not valid",
   budget: "its subject has used up the budget for this reason",
   "backlog-full": "the backlog is full",
@@ -14,7 +14,9 @@ const explanations = {
   closed: "the pipeline was closed",
 };
 
-export type DropCause = keyof typeof explanations;
+/** Why an Event was not stored. */
+export type DropCause =
+  "invalid" | "budget" | "backlog-full" | "forbidden" | "rejected" | "retries-exhausted" | "closed";
 
 /** Counts of `record` calls. `recorded` is always the sum of the next four. */
 export interface EventStats {

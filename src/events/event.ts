@@ -7,6 +7,7 @@ import {
   type ObjectReference,
 } from "../resource/index.ts";
 
+/** The two types of Event. */
 export type EventType = "Normal" | "Warning";
 
 /** An object, or a reference to one. */

@@ -1,5 +1,5 @@
-export { collectEventMetrics, type EventStats } from "./counts.ts";
-export type { EventInput, RecordedEvent } from "./event.ts";
+export { collectEventMetrics, type DropCause, type EventStats } from "./counts.ts";
+export type { EventInput, EventSubject, EventType, RecordedEvent } from "./event.ts";
 export {
   createEventPipeline,
   registryOf,
@@ -12,4 +12,5 @@ export {
   type EventRecorder,
   type ObjectRecorder,
   type RecorderOptions,
+  type SkipCause,
 } from "./recorder.ts";

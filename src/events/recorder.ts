@@ -9,6 +9,7 @@ import {
   type RecordedEvent,
 } from "./event.ts";
 
+/** The options of `events.recorder`. */
 export interface RecorderOptions {
   /** Who reports: `policy-engine`, or `example.com/policy-engine`. */
   readonly component: string;
@@ -29,6 +30,7 @@ export interface EventRecorder {
   about(subject: EventSubject): ObjectRecorder;
 }
 
+/** Why a call of `record` was not meant to make an Event. */
 export type SkipCause = "omitted" | "unnamed";
 
 /** Asks for a subject's present UID, just before each write. */

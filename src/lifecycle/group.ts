@@ -4,7 +4,7 @@ import { Member } from "./member.ts";
 import { Registry } from "./registry.ts";
 import {
   stages,
-  type Check,
+  type HealthCheck,
   type Group,
   type Probe,
   type RunningService,
@@ -102,7 +102,7 @@ export class ServiceGroup<Shared extends Deadline, Report> implements Group<Shar
     await this.#close(await this.#lifetime.finish(this.drain(), this.#shared));
   }
 
-  checks(probe: Probe): Check[] {
+  checks(probe: Probe): HealthCheck[] {
     return this.#running().flatMap((service) => service.checks?.(probe) ?? []);
   }
 

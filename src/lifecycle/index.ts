@@ -4,7 +4,7 @@ export type { Page, PageRequest, PageResponse } from "./page.ts";
 export { Registry } from "./registry.ts";
 export {
   inBackground,
-  type Check,
+  type HealthCheck,
   type Probe,
   type RunningService,
   type Service,

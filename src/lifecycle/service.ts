@@ -27,7 +27,7 @@ export interface RunningService<Report = never> {
    * the shutdown deadline. The others must bound their own waits, or end them when `host.halted` fires.
    */
   stop?(stop: Stop): void | Promise<void>;
-  checks?(probe: Probe): Check[];
+  checks?(probe: Probe): HealthCheck[];
   inspect?(): Report;
 }
 
@@ -45,7 +45,7 @@ export interface Stop {
 export type Probe = "liveness" | "readiness" | "routing";
 
 /** One line of `/healthz` or `/readyz`. */
-export interface Check {
+export interface HealthCheck {
   readonly name: string;
   /** Absent if the check passes. It never holds an error's text. */
   readonly problem?: string | undefined;

@@ -1,7 +1,7 @@
 export { LiveMonitor } from "./monitor.ts";
 export { changeTypes, checkMonitorOptions } from "./options.ts";
 export { planMonitor } from "./plan.ts";
-export { monitor, standaloneMonitor } from "./standalone.ts";
+export { monitor, standaloneMonitor, type ValueOf } from "./standalone.ts";
 export type {
   ChangeType,
   Monitor,

@@ -3,6 +3,7 @@ import type { SelectionOptions } from "../cache/index.ts";
 import type { Client } from "../client/index.ts";
 import type { Frozen, ObjectReference } from "../resource/index.ts";
 
+/** How a monitored object has changed. */
 export type ChangeType = "added" | "modified" | "deleted";
 
 /** The options of `monitor`. */

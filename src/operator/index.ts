@@ -1,4 +1,4 @@
-export type { Inspection } from "./inspection.ts";
+export type { CacheInspection, Inspection } from "./inspection.ts";
 export {
   internalsOf,
   type ControllerHandle,
@@ -9,7 +9,7 @@ export { createOperator, operatorWith } from "./operator.ts";
 export type { OperatorOptions, OperatorOverrides, Permission } from "./options.ts";
 export { defaultNamespace, type RbacObject } from "./rbac/objects.ts";
 export type { OperatorService, ServiceHost } from "./service.ts";
-export type { TaskContext } from "./services/tasks.ts";
+export type { OperatorMonitorOptions, TaskContext, TaskOptions } from "./services/tasks.ts";
 export { webhookService } from "./services/webhooks.ts";
 export type { SharedResources } from "./shared-resources.ts";
 export { shutdownSignal } from "./shutdown-signal.ts";

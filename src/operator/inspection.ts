@@ -1,7 +1,8 @@
 import type { ControllerInspection } from "../controller/index.ts";
 import type { EventStats } from "../events/index.ts";
-import type { Check } from "../lifecycle/index.ts";
+import type { HealthCheck } from "../lifecycle/index.ts";
 
+/** One cache, in `operator.inspect()`. */
 export interface CacheInspection {
   /** The controller, monitor or settings that it serves. */
   readonly user: string;
@@ -17,7 +18,7 @@ export interface Inspection {
   readonly phase: "stopped" | "starting" | "standby" | "running" | "stopping";
   readonly isReady: boolean;
   /** The checks of `/readyz`. */
-  readonly readiness: readonly Check[];
+  readonly readiness: readonly HealthCheck[];
   /** Without an election, a running operator is its own leader. */
   readonly leader: {
     readonly isLeader: boolean;
@@ -39,7 +40,7 @@ export interface Inspection {
   };
 }
 
-export function startedCheck(phase: Inspection["phase"]): Check {
+export function startedCheck(phase: Inspection["phase"]): HealthCheck {
   return {
     name: "started",
     problem: phase === "running" || phase === "standby" ? undefined : phase,

@@ -2,14 +2,14 @@ import type { MetadataOf } from "../client/index.ts";
 import type { ControllerOptions } from "../controller/index.ts";
 import type { Crd, Resource } from "../crd/index.ts";
 import type { Explanation } from "../diagnostics/index.ts";
-import type { Source } from "../reads/index.ts";
+import type { KindSource } from "../reads/index.ts";
 import type { Draft, Kind, KubeObject, ObjectKey } from "../resource/index.ts";
 import type { Settings, SettingsOptions } from "../settings/index.ts";
 import type {
-  Configuration,
+  WebhookConfiguration,
   DefaultOperation,
   MutatorOptions,
-  Operation,
+  AdmissionOperation,
   ValidatorOptions,
 } from "../webhook/index.ts";
 import type { Inspection } from "./inspection.ts";
@@ -46,7 +46,7 @@ export interface Requirements {
           readonly port: number;
         };
         /** The mutating and the validating configuration, where it has such webhooks. */
-        readonly configurations: readonly Draft<Configuration>[];
+        readonly configurations: readonly Draft<WebhookConfiguration>[];
       }
     | undefined;
 }
@@ -57,8 +57,8 @@ export interface Operator {
 
   controller<
     T extends KubeObject,
-    const Owned extends Source = never,
-    const Read extends Source = never,
+    const Owned extends KindSource = never,
+    const Read extends KindSource = never,
     Watched extends readonly Kind[] = [],
     IsMetadata extends boolean = false,
   >(
@@ -77,9 +77,9 @@ export interface Operator {
   /** Accepts or rejects writes of the kind. For one from `defineResource`, it enforces the whole schema first. */
   validator<
     K extends Kind,
-    const Read extends Source = never,
+    const Read extends KindSource = never,
     const Subresource extends string | undefined = undefined,
-    const Op extends Operation = DefaultOperation<Subresource>,
+    const Op extends AdmissionOperation = DefaultOperation<Subresource>,
   >(
     kind: K,
     options?: ValidatorOptions<K, Read, Op, Subresource>,
@@ -87,7 +87,7 @@ export interface Operator {
   /** Edits objects of the kind before they are stored. */
   mutator<
     K extends Kind,
-    const Read extends Source = never,
+    const Read extends KindSource = never,
     const Op extends "CREATE" | "UPDATE" = "CREATE" | "UPDATE",
     const Subresource extends string | undefined = undefined,
   >(

@@ -1,5 +1,5 @@
 import { aborted, callAll, onAbort } from "../base/index.ts";
-import { ServiceGroup, type Check, type Probe } from "../lifecycle/index.ts";
+import { ServiceGroup, type HealthCheck, type Probe } from "../lifecycle/index.ts";
 import { joinInspections, startedCheck, type Inspection } from "./inspection.ts";
 import type { OperatorResources, OperatorService } from "./service.ts";
 import type { SharedResources } from "./shared-resources.ts";
@@ -52,7 +52,7 @@ export class Manager {
   }
 
   /** Once the servers and the settings are there, each service says for itself whether it is ready. */
-  #checks(probe: Probe): Check[] {
+  #checks(probe: Probe): HealthCheck[] {
     const isServing = this.#phase === "starting" && this.group.hasReached("caches");
     const own = probe === "liveness" ? [] : [startedCheck(isServing ? "standby" : this.#phase)];
     return [...own, ...this.group.checks(probe)];

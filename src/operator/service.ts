@@ -1,4 +1,4 @@
-import type { Check, Probe, Service, ServiceHandle } from "../lifecycle/index.ts";
+import type { HealthCheck, Probe, Service, ServiceHandle } from "../lifecycle/index.ts";
 import type { Kind } from "../resource/index.ts";
 import type { Inspection } from "./inspection.ts";
 import type { OperatorOptions, Permission } from "./options.ts";
@@ -6,7 +6,7 @@ import type { SharedResources } from "./shared-resources.ts";
 
 /** What all the services of one run of an operator get. */
 export interface OperatorResources extends SharedResources {
-  readonly checks: (probe: Probe) => Check[];
+  readonly checks: (probe: Probe) => HealthCheck[];
   readonly inspect: () => Inspection;
 }
 

@@ -1,6 +1,17 @@
 export { asCached, findIn } from "./cached.ts";
 export type { Read, RunObserver } from "./observer.ts";
-export type { Cached, CachedListOptions, Declared, Source, TriggerOn, Watch } from "./options.ts";
+export type {
+  Cached,
+  CachedListOptions,
+  ChangeAspect,
+  Declared,
+  KindOf,
+  KindSelection,
+  KindSource,
+  TriggerOn,
+  Undeclared,
+  WatchedKind,
+} from "./options.ts";
 export { Reads, type Subset } from "./reads.ts";
 export { SourceSet, type LiveSource } from "./source-set.ts";
 export {

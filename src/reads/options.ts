@@ -3,6 +3,7 @@ import type { SelectionOptions } from "../cache/index.ts";
 import type { MetadataOf } from "../client/index.ts";
 import type { Frozen, Kind, LabelSelector, ObjectKey, ObjectOf } from "../resource/index.ts";
 
+/** A part of an object whose change can cause a run. */
 export type ChangeAspect = "generation" | "labels" | "annotations";
 
 /** Which modifications count. Additions and deletions always do. */
@@ -29,14 +30,16 @@ export interface KindSelection<K extends Kind = Kind> extends SelectionOptions {
 }
 
 /** An item of `owns` or `reads`. */
-export type Source = Kind | KindSelection;
+export type KindSource = Kind | KindSelection;
 
-type KindOf<S> = S extends { readonly kind: infer K extends Kind } ? K : S & Kind;
+/** The kind of an item of `owns` or `reads`. */
+export type KindOf<S> = S extends { readonly kind: infer K extends Kind } ? K : S & Kind;
 
 /** Nothing is of this type. It puts the remedy into the compiler's message about an undeclared kind. */
-interface Undeclared<Remedy> extends Kind<never> {
+export interface Undeclared<Remedy> extends Kind<never> {
   readonly remedy: Remedy;
 }
+/** A kind that is among the declared sources `S`. */
 export type Declared<Remedy, S> = Undeclared<Remedy> | KindOf<S>;
 
 /** What a read gives: the whole object, unless the kind is declared only as metadata. */
@@ -46,6 +49,7 @@ export type Cached<S, K> = Frozen<
     : MetadataOf<ObjectOf<K>>
 >;
 
+/** The options of `ctx.list`. */
 export interface CachedListOptions {
   readonly namespace?: string | undefined;
   /** Every namespace that the declared selection covers. */
@@ -56,7 +60,7 @@ export interface CachedListOptions {
 }
 
 /** A kind whose changes run the keys that it is mapped to. */
-export interface Watch<K extends Kind = Kind> extends KindSelection<K> {
+export interface WatchedKind<K extends Kind = Kind> extends KindSelection<K> {
   /** Asked about the object both before and after a change. */
   keys(object: Frozen<ObjectOf<K>>): readonly ObjectKey[];
 }

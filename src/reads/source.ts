@@ -7,7 +7,7 @@ import {
   type Selection,
 } from "../cache/index.ts";
 import { checkKind, type Kind } from "../resource/index.ts";
-import type { KindSelection, Source, Watch } from "./options.ts";
+import type { KindSelection, KindSource, WatchedKind } from "./options.ts";
 
 /** One of the caches that a controller or a webhook needs. */
 export interface DeclaredSource {
@@ -17,17 +17,17 @@ export interface DeclaredSource {
   readonly isOptional: boolean;
   readonly isOwnedByLabel?: boolean;
   readonly triggerOn?: KindSelection["triggerOn"];
-  readonly keys?: Watch["keys"] | undefined;
+  readonly keys?: WatchedKind["keys"] | undefined;
 }
 
 const aspects: readonly string[] = ["generation", "labels", "annotations"];
 
 export function declareSource(
-  item: Source,
+  item: KindSource,
   { role, parent }: { role: DeclaredSource["role"]; parent: Filter },
 ): DeclaredSource {
   const selection = (typeof item?.kind === "object" ? item : { kind: item }) as KindSelection &
-    Partial<Watch>;
+    Partial<WatchedKind>;
   checkKind(selection.kind);
   const allowed = [...selectionOptionNames, "kind", "metadataOnly", "optional", "triggerOn"];
   checkOptionNames(selection, {

@@ -65,6 +65,7 @@ export {
   type LabelRequirement,
   type Labels,
   type LabelSelector,
+  type StructuredSelector,
 } from "./label-selector.ts";
 export {
   checkDnsLabel,
@@ -95,4 +96,4 @@ export {
   type UnknownObject,
 } from "./object.ts";
 export { compareQuantities, formatQuantity, parseQuantity } from "./quantity.ts";
-export { readiness } from "./readiness.ts";
+export { readiness, type Readiness } from "./readiness.ts";

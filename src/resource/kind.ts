@@ -1,6 +1,7 @@
 import { checkName } from "./names.ts";
 import type { KubeObject, UnknownObject } from "./object.ts";
 
+/** Whether the objects of a kind lie in namespaces. */
 export type Scope = "Namespaced" | "Cluster";
 
 /** A kind of object: where the API server serves it, and, as `T`, what it looks like. */

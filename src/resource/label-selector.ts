@@ -1,9 +1,10 @@
 import { checkLabelValue, checkQualifiedName } from "./names.ts";
 
+/** Labels, by their keys. */
 export type Labels = Readonly<Record<string, string>>;
 
 /** The structured form, as in a Deployment's `spec.selector`. */
-interface StructuredSelector {
+export interface StructuredSelector {
   readonly matchLabels?: Labels | undefined;
   readonly matchExpressions?:
     | readonly {

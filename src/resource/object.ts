@@ -1,3 +1,4 @@
+/** An item of `metadata.ownerReferences`. */
 export interface OwnerReference {
   apiVersion: string;
   kind: string;

@@ -13,17 +13,17 @@ import { ConfigMap } from "../kinds/index.ts";
 import { LiveMonitor, planMonitor, type MonitorItem } from "../monitor/index.ts";
 import { checkDnsLabel, checkSubdomain, formatKey } from "../resource/index.ts";
 
-type Data = Readonly<Record<string, string>>;
-
+/** The options of `operator.settings`. */
 export interface SettingsOptions<T> {
   /** The ConfigMap's name. */
   readonly name: string;
   /** Default: the client's. */
   readonly namespace?: string | undefined;
   /** Turns the ConfigMap's `data` into the value: a schema, or a function that may throw. */
-  readonly parse: StandardSchemaV1<unknown, T> | ((data: Data) => T | Promise<T>);
-  /** Data for keys that the ConfigMap lacks. Without this, the ConfigMap must exist at start-up. */
-  readonly defaults?: Data | undefined;
+  readonly parse:
+    StandardSchemaV1<unknown, T> | ((data: Readonly<Record<string, string>>) => T | Promise<T>);
+  /** Readonly<Record<string, string>> for keys that the ConfigMap lacks. Without this, the ConfigMap must exist at start-up. */
+  readonly defaults?: Readonly<Record<string, string>> | undefined;
 }
 
 /** A value that follows a ConfigMap. */
@@ -116,7 +116,10 @@ export class LiveSettings<T> implements Settings<T> {
     if (item === undefined && defaults === undefined) {
       return "are missing: create the ConfigMap, or give the settings defaults";
     }
-    const result = await this.#parse({ ...defaults, ...(item?.value as Data | undefined) });
+    const result = await this.#parse({
+      ...defaults,
+      ...(item?.value as Readonly<Record<string, string>> | undefined),
+    });
     if ("problem" in result) return `are not valid: ${result.problem}`;
     if (isSameData(this.#good, result)) return undefined;
     this.#good = result;
@@ -124,7 +127,7 @@ export class LiveSettings<T> implements Settings<T> {
     return undefined;
   }
 
-  async #parse(data: Data): Promise<Validation<T>> {
+  async #parse(data: Readonly<Record<string, string>>): Promise<Validation<T>> {
     const { parse } = this.options;
     try {
       if ("~standard" in parse) return await validate(parse, { value: data, path: "data" });

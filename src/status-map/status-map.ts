@@ -75,6 +75,7 @@ export function createStatusMap(options: StatusMapOptions): StatusMap {
   };
 }
 
+/** Where the status ConfigMap is, and how it shows that it is current. */
 export type StatusMapLocation = Pick<
   StatusMapOptions,
   "namespace" | "name" | "annotation" | "heartbeatMs"

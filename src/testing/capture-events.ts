@@ -5,6 +5,7 @@ import {
   type RecorderOptions,
 } from "../events/index.ts";
 
+/** What `captureEvents` gives. */
 export interface CapturingRecorder extends EventRecorder {
   /** In order, as they would be stored: with their defaults, and cut to the limits. */
   readonly events: readonly RecordedEvent[];

@@ -1,4 +1,4 @@
-export { captureEvents } from "./capture-events.ts";
+export { captureEvents, type CapturingRecorder } from "./capture-events.ts";
 export { startControlPlane, type ControlPlane, type ControlPlaneOptions } from "./control-plane.ts";
 export { startFaultProxy, type Fault, type FaultProxy, type Upstream } from "./fault-proxy.ts";
 export { installCrds, type CrdSource } from "./install-crds.ts";
@@ -14,5 +14,5 @@ export {
 export { startOperator, type RunningOperator, type Started } from "./kit/run.ts";
 export { areIgnored, type SettleOptions } from "./kit/settle.ts";
 export { ManualClock } from "./manual-clock.ts";
-export type { ProxiedRequest } from "./proxied-request.ts";
+export type { ProxiedRequest, RequestMatch } from "./proxied-request.ts";
 export { freePort } from "./servers/servers.ts";

@@ -4,6 +4,7 @@ import { crdsOf, type Resource } from "../crd/index.ts";
 import { CustomResourceDefinition } from "../kinds/index.ts";
 import type { Draft } from "../resource/index.ts";
 
+/** A result of `defineResource`, or a CRD. */
 export type CrdSource = Resource | Draft<CustomResourceDefinition>;
 
 /** Applies the CRDs, and resolves when the server serves them. */

@@ -4,12 +4,12 @@ import type { JsonCodec } from "../crd/index.ts";
 import type { CustomResourceDefinition, ValidatingWebhookConfiguration } from "../kinds/index.ts";
 import type { DeclaredSource, SourceSet } from "../reads/index.ts";
 import type { Draft, Kind, KubeObject } from "../resource/index.ts";
-import type { Operation } from "./admission/options.ts";
+import type { AdmissionOperation } from "./admission/options.ts";
 
 /** The `request` of an AdmissionReview. */
 export interface AdmissionRequest {
   readonly uid: string;
-  readonly operation: Operation;
+  readonly operation: AdmissionOperation;
   readonly kind?: { readonly group: string; readonly kind: string };
   readonly subResource?: string;
   readonly name?: string;

@@ -1,9 +1,13 @@
 export { declareAdmission, expressionsOf } from "./admission/declare.ts";
 export type {
   AdmissionContext,
+  AdmissionOperation,
+  AdmissionOptions,
+  Admitted,
+  ContextFor,
   DefaultOperation,
   MutatorOptions,
-  Operation,
+  ScaleObject,
   ValidatorOptions,
 } from "./admission/options.ts";
 export type {
@@ -29,7 +33,7 @@ export {
   isConvertedElsewhere,
   privatePathsOf,
   serviceAddress,
-  type Configuration,
+  type WebhookConfiguration,
 } from "./registration/objects.ts";
 export { privatePathsAnnotation } from "./registration/path-policy.ts";
 export { WebhookRuntime } from "./serving/runtime.ts";

@@ -3,6 +3,7 @@ import type { Client } from "../client/index.ts";
 import { checkDnsLabel, checkSubdomain, serviceName } from "../resource/index.ts";
 import { patchingAccess, type RegistrationAccess } from "./registration/access.ts";
 
+/** The option `webhooks` of `createOperator`. */
 export interface WebhookOptions {
   /** Default: 9443, and any free one with `local`. */
   readonly port?: number | undefined;

@@ -16,6 +16,7 @@ import {
   type Kind,
   type KubeObject,
   type LabelRequirement,
+  type Labels,
   type ObjectKey,
   type ObjectMeta,
   type OwnerReference,
@@ -32,7 +33,6 @@ export interface LinkOptions {
 }
 
 type Marks = Pick<ObjectMeta, "labels" | "annotations" | "ownerReferences">;
-type Labels = Readonly<Record<string, string>>;
 type GivenMarks = Draft<Marks> | undefined;
 
 /** How the children of one kind are tied to one owner: by an owner reference, or by a label. */

@@ -7,6 +7,7 @@ import { badResponse } from "../connection.ts";
 import type { Action } from "../request.ts";
 import { openChannels, type StreamAccess } from "./channels.ts";
 
+/** The options of `client.exec`. */
 export interface ExecOptions {
   /** The program and its arguments. No shell reads them. */
   readonly command: readonly string[];
@@ -21,6 +22,7 @@ export interface ExecOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
+/** What a command has printed, and how it ended. */
 export interface ExecResult<Output = string> {
   readonly exitCode: number;
   readonly stdout: Output;

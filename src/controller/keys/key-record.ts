@@ -7,7 +7,7 @@ import type { Rewrites } from "./fights.ts";
 import type { Dependency } from "./tracker.ts";
 
 /** How a key's last run failed. */
-export interface Failure {
+export interface KeyFailure {
   /** The error's class. Its text can hold secrets, so it stays in the log. */
   readonly error: string;
   /** Failures in a row, this one included. */
@@ -50,7 +50,7 @@ export class KeyRecord implements ChildMemory {
   retries = 0;
   /** The next run was asked for by a `RetryableError`, at a time of its choosing. */
   isRetryChosen = false;
-  failure: Failure | undefined;
+  failure: KeyFailure | undefined;
   /** The server sent `Retry-After`, so nothing runs the key before this time on the monotonic clock. */
   notBefore = 0;
   /** The last state of an object that vanished with our finalizer on it, until it is cleaned up. */

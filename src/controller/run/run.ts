@@ -8,7 +8,7 @@ import {
 } from "../../children/index.ts";
 import type { ApiClient, ObservedWrite, WriteOutcome } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
-import { Reads, type Read, type RunObserver, type Source } from "../../reads/index.ts";
+import { Reads, type Read, type RunObserver, type KindSource } from "../../reads/index.ts";
 import type { KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import type { Context } from "../context.ts";
@@ -210,11 +210,14 @@ export class Run {
     return deepFreeze(Object.assign({}, object, { spec: result.value }));
   }
 
-  #context(): Context<KubeObject, Source, Source> {
+  #context(): Context<KubeObject, KindSource, KindSource> {
     const { report, declaration, clock } = this.#host;
     const { record, triggers } = this.#input;
     const { key } = record;
-    const context: Omit<Context<KubeObject, Source, Source>, "log" | "signal" | "events"> = {
+    const context: Omit<
+      Context<KubeObject, KindSource, KindSource>,
+      "log" | "signal" | "events"
+    > = {
       get: (kind, objectKey) => this.#reads.get(kind, objectKey) as never,
       list: (kind, options) => this.#reads.list(kind, options) as never,
       apply: (kind, object, options) =>

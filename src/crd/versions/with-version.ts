@@ -2,18 +2,21 @@ import { checkOptionNames, ignore, isRecord } from "../../base/index.ts";
 import { resourceName, type Draft, type Kind, type KubeObject } from "../../resource/index.ts";
 import { isResource, type Resource } from "../define-resource.ts";
 
-type SpecOf<T> = T extends { spec: infer Spec } ? Draft<Spec> : never;
-type StatusOf<T> = T extends { status?: infer Status }
+/** A draft of an object's spec. */
+export type SpecOf<T> = T extends { spec: infer Spec } ? Draft<Spec> : never;
+/** A draft of an object's status. */
+export type StatusOf<T> = T extends { status?: infer Status }
   ? Draft<Omit<NonNullable<Status>, "conditions">>
   : never;
 
 /** Both get and give drafts, since the server also converts objects that lack required fields. */
-interface Converters<Other, Hub> {
+export interface Converters<Other, Hub> {
   /** From this version to the hub. */
   up(part: Other): NoInfer<Hub>;
   down(part: Hub): NoInfer<Other>;
 }
 
+/** The options of `withVersion`. */
 export interface VersionOptions<
   Other extends KubeObject = KubeObject,
   Hub extends KubeObject = KubeObject,

@@ -1,7 +1,7 @@
 // What an operator needs depends on three of the chart's values. It is asked once for each combination.
 import type { Operator, RbacObject, Requirements } from "../../operator/index.ts";
 import type { Draft } from "../../resource/index.ts";
-import type { Configuration } from "../../webhook/index.ts";
+import type { WebhookConfiguration } from "../../webhook/index.ts";
 import { certDir } from "../install.ts";
 import { computed, placeholders, when, within, type Condition } from "../template.ts";
 
@@ -90,7 +90,7 @@ export function rbacOf(variants: Variants, labels: object): unknown[] {
 }
 
 /** The variants differ only in the namespaces that each webhook selects. */
-export function configurationsOf(variants: Variants): Draft<Configuration>[] {
+export function configurationsOf(variants: Variants): Draft<WebhookConfiguration>[] {
   const all = variants.map(({ webhooks }) => webhooks?.configurations ?? []);
   const selectorOf = (configuration: number, entry: number): object => {
     const lists = all.map(
@@ -111,5 +111,5 @@ export function configurationsOf(variants: Variants): Draft<Configuration>[] {
       ...entry,
       namespaceSelector: selectorOf(index, place),
     })),
-  })) as Draft<Configuration>[];
+  })) as Draft<WebhookConfiguration>[];
 }

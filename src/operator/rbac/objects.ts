@@ -2,6 +2,7 @@ import type { ClusterRole, ClusterRoleBinding, Role, RoleBinding } from "../../k
 import type { Draft } from "../../resource/index.ts";
 import type { Grant } from "./grants.ts";
 
+/** A role or a binding. */
 export type RbacObject =
   Draft<ClusterRole> | Draft<ClusterRoleBinding> | Draft<Role> | Draft<RoleBinding>;
 export type Subject = NonNullable<RoleBinding["subjects"]>[number];

@@ -1,6 +1,6 @@
 import type { UsedView } from "../../cache/index.ts";
 import { classOf, isApiError, isTransient } from "../../client/index.ts";
-import type { Check } from "../../lifecycle/index.ts";
+import type { HealthCheck } from "../../lifecycle/index.ts";
 import { resourceName } from "../../resource/index.ts";
 import type { CacheInspection } from "../inspection.ts";
 import type { OperatorService } from "../service.ts";
@@ -48,7 +48,10 @@ function inspectCache(
   };
 }
 
-function cacheCheck({ user, resource, state, error }: CacheInspection, isOptional: boolean): Check {
+function cacheCheck(
+  { user, resource, state, error }: CacheInspection,
+  isOptional: boolean,
+): HealthCheck {
   const problems = {
     synced: undefined,
     syncing: `not synced yet${error ? ` (${error})` : ""}`,

@@ -2,7 +2,7 @@ import * as builtIn from "../../kinds/index.ts";
 import { callAll, metricsUntil, sharedAbortController } from "../../base/index.ts";
 import { deletionMarkerKind } from "../../children/index.ts";
 import { Controller, isUnselective, type Declaration } from "../../controller/index.ts";
-import type { Check } from "../../lifecycle/index.ts";
+import type { HealthCheck } from "../../lifecycle/index.ts";
 import { selectionFor } from "../../reads/index.ts";
 import { groupOf, kindId } from "../../resource/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";
@@ -74,7 +74,7 @@ function createController(declaration: Declaration, host: ServiceHost): Controll
 }
 
 /** Only what a restart would mend fails liveness. An outage of the API server is not that. */
-function workerCheck(controller: Controller, stuckAfterMs: number): Check {
+function workerCheck(controller: Controller, stuckAfterMs: number): HealthCheck {
   const { name, timeoutMs } = controller.declaration;
   const limitMs = timeoutMs === 0 ? Infinity : timeoutMs + stuckAfterMs;
   const stuck = controller.inspect().running.find(({ forMs }) => forMs > limitMs);

@@ -1,5 +1,5 @@
 import { DebugData, debugPages } from "../../diagnostics/index.ts";
-import type { Check, PageRequest, PageResponse } from "../../lifecycle/index.ts";
+import type { HealthCheck, PageRequest, PageResponse } from "../../lifecycle/index.ts";
 import { PageServer } from "../page-server.ts";
 import type { OperatorService } from "../service.ts";
 
@@ -42,7 +42,7 @@ export const endpointsService: OperatorService = {
 };
 
 /** In the API server's own format. Failed checks are always named. */
-function checkPage(checks: readonly Check[], { query }: PageRequest): PageResponse {
+function checkPage(checks: readonly HealthCheck[], { query }: PageRequest): PageResponse {
   const isOk = checks.every(({ problem }) => problem === undefined);
   const lines = checks
     .filter(({ problem }) => problem !== undefined || query.has("verbose"))

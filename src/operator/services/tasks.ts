@@ -32,6 +32,7 @@ export interface TaskContext {
   readonly log: Logger;
 }
 
+/** The options of `operator.task`. */
 export interface TaskOptions {
   readonly name: string;
   /** With `false` it runs on every replica, from before the election. Default: `true`. */
@@ -40,6 +41,7 @@ export interface TaskOptions {
   run(context: TaskContext): void | Promise<void>;
 }
 
+/** The options of `operator.monitor`. */
 export interface OperatorMonitorOptions<T = unknown, V = unknown> extends Omit<
   MonitorOptions<T, V>,
   "client" | "apiVersion" | "logger" | "metrics" | "signal"

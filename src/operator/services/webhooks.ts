@@ -1,7 +1,7 @@
 import { apiClientOf } from "../../client/index.ts";
 import type { Resource } from "../../crd/index.ts";
 import { CustomResourceDefinition, Deployment, Secret } from "../../kinds/index.ts";
-import type { Check } from "../../lifecycle/index.ts";
+import type { HealthCheck } from "../../lifecycle/index.ts";
 import { keepMigrated } from "../../migration/index.ts";
 import { selectionFor } from "../../reads/index.ts";
 import { resourceName } from "../../resource/index.ts";
@@ -88,7 +88,10 @@ export function webhookService(
 }
 
 /** A cache that cannot load fails only the calls that read it, so it is waited for only until it has failed once. */
-function loadingCheck(runtime: WebhookRuntime | undefined, converted: readonly string[]): Check {
+function loadingCheck(
+  runtime: WebhookRuntime | undefined,
+  converted: readonly string[],
+): HealthCheck {
   const loading = runtime?.sources.find(
     ({ kind, view }) => !view.isSynced && !view.problem && !converted.includes(resourceName(kind)),
   );

@@ -16,7 +16,7 @@ import type { Admission, Handler } from "./handler.ts";
 import { notHousekeeping } from "./housekeeping.ts";
 import { asDirect, indirectWrites, isAboutCaller, type IndirectWrite } from "./indirect.ts";
 import { isBuiltIn, operationsFor } from "./operations.ts";
-import type { AdmissionOptions, Operation } from "./options.ts";
+import type { AdmissionOptions, AdmissionOperation } from "./options.ts";
 
 type AnyOptions = AdmissionOptions & {
   readonly reinvocationPolicy?: "Never" | "IfNeeded" | undefined;
@@ -168,7 +168,7 @@ function indirectWebhook(
 
 function ruleFor(
   kind: Kind,
-  rule: { subresources: readonly (string | undefined)[]; operations: Operation[] },
+  rule: { subresources: readonly (string | undefined)[]; operations: AdmissionOperation[] },
 ): NonNullable<WebhookEntry["rules"]>[number] {
   return {
     apiGroups: [groupOf(kind)],

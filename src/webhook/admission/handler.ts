@@ -1,12 +1,12 @@
 import type { Schema } from "../../crd/index.ts";
-import type { Source } from "../../reads/index.ts";
+import type { KindSource } from "../../reads/index.ts";
 import type { Kind, KubeObject } from "../../resource/index.ts";
 import type { AdmissionWebhook } from "../declarations.ts";
-import type { AdmissionContext, Operation } from "./options.ts";
+import type { AdmissionContext, AdmissionOperation } from "./options.ts";
 
 export type Handler = (
   object: KubeObject,
-  ctx: AdmissionContext<KubeObject, Source, Operation>,
+  ctx: AdmissionContext<KubeObject, KindSource, AdmissionOperation>,
 ) => unknown;
 
 /** A validator or a mutator, as its user declared it. */

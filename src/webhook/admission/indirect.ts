@@ -11,15 +11,18 @@ import {
   type LabelRequirement,
 } from "../../resource/index.ts";
 import type { AdmissionRequest, Call } from "../declarations.ts";
-import type { Operation } from "./options.ts";
+import type { AdmissionOperation } from "./options.ts";
 
 export interface IndirectWrite {
   readonly subresource: "scale" | "eviction";
-  readonly operation: Operation;
+  readonly operation: AdmissionOperation;
 }
 
 /** The other ways to do what a validator of these operations guards. */
-export function indirectWrites(kind: Kind, operations: readonly Operation[]): IndirectWrite[] {
+export function indirectWrites(
+  kind: Kind,
+  operations: readonly AdmissionOperation[],
+): IndirectWrite[] {
   const writes: IndirectWrite[] = [];
   if (operations.includes("UPDATE") && scalePathOf(kind) !== "none")
     writes.push({ subresource: "scale", operation: "UPDATE" });

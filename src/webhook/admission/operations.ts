@@ -2,10 +2,10 @@
 import { isResource, scalePathOf } from "../../crd/index.ts";
 import * as builtIn from "../../kinds/index.ts";
 import { resourceName, type Kind } from "../../resource/index.ts";
-import type { Operation } from "./options.ts";
+import type { AdmissionOperation } from "./options.ts";
 
 /** The one operation that each subresource has. A GET, as of `log`, is never admitted. */
-const operationOf: Readonly<Record<string, Operation>> = {
+const operationOf: Readonly<Record<string, AdmissionOperation>> = {
   status: "UPDATE",
   scale: "UPDATE",
   resize: "UPDATE",
@@ -41,18 +41,18 @@ export function isBuiltIn(kind: Kind): boolean {
 interface RuleTarget {
   readonly role: "validator" | "mutator";
   readonly subresource: string | undefined;
-  readonly operations: readonly Operation[] | undefined;
+  readonly operations: readonly AdmissionOperation[] | undefined;
   readonly hasLabels: boolean;
 }
 
 /** The operations of the webhook's rule. Throws if the server would never call it. */
-export function operationsFor(kind: Kind, target: RuleTarget): Operation[] {
+export function operationsFor(kind: Kind, target: RuleTarget): AdmissionOperation[] {
   const { role, subresource, hasLabels } = target;
   const isPodMutator = role === "mutator" && resourceName(kind) === "pods";
   const allowed = ["CREATE", "UPDATE", ...(role === "mutator" ? [] : ["DELETE", "CONNECT"])];
   const only = subresource === undefined ? undefined : operationOf[subresource];
   const fallback = isPodMutator && subresource === undefined ? ["CREATE"] : ["CREATE", "UPDATE"];
-  const operations = (target.operations ?? (only ? [only] : fallback)) as Operation[];
+  const operations = (target.operations ?? (only ? [only] : fallback)) as AdmissionOperation[];
   const neverCalled = (why: string): TypeError =>
     new TypeError(`This ${role} of ${kind.kind} would never be called, as ${why}`);
 

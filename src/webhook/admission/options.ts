@@ -1,6 +1,6 @@
 import type { Logger } from "../../base/index.ts";
 import type { Client } from "../../client/index.ts";
-import type { Cached, CachedListOptions, Declared, Source } from "../../reads/index.ts";
+import type { Cached, CachedListOptions, Declared, KindSource } from "../../reads/index.ts";
 import type {
   Frozen,
   KubeObject,
@@ -10,9 +10,11 @@ import type {
   UnknownObject,
 } from "../../resource/index.ts";
 
-export type Operation = "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
+/** What a request does, in the terms of a webhook's rules. */
+export type AdmissionOperation = "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
 
-type ScaleObject = KubeObject & {
+/** The object in a review of the scale subresource. */
+export type ScaleObject = KubeObject & {
   spec?: { replicas?: number };
   status?: { replicas: number; selector?: string };
 };
@@ -31,8 +33,6 @@ export type DefaultOperation<Subresource> = Subresource extends
   ? "CONNECT"
   : "CREATE" | "UPDATE";
 
-type ToRead = "add the kind to reads";
-
 /**
  * What a validator or a mutator gets. Its members work when destructured. It may gain members in
  * any release, so give a test's stand-in the type `Pick<AdmissionContext, ...>`.
@@ -40,7 +40,7 @@ type ToRead = "add the kind to reads";
 export interface AdmissionContext<
   T = KubeObject,
   Read = never,
-  Op extends Operation = "CREATE" | "UPDATE",
+  Op extends AdmissionOperation = "CREATE" | "UPDATE",
 > {
   readonly operation: Op;
   /** The stored object, for an UPDATE or a DELETE. */
@@ -60,11 +60,11 @@ export interface AdmissionContext<
   /** Shown to the user, whether or not the request is allowed. */
   readonly warn: (message: string) => void;
   /** From the cache, which can lag. The namespace defaults to the request's. */
-  readonly get: <K extends Declared<ToRead, Read>>(
+  readonly get: <K extends Declared<"add the kind to reads", Read>>(
     kind: K,
     key: ObjectKey,
   ) => Promise<Cached<Read, K> | undefined>;
-  readonly list: <K extends Declared<ToRead, Read>>(
+  readonly list: <K extends Declared<"add the kind to reads", Read>>(
     kind: K,
     options?: CachedListOptions,
   ) => Promise<Cached<Read, K>[]>;
@@ -75,9 +75,10 @@ export interface AdmissionContext<
   readonly signal: AbortSignal;
 }
 
+/** The options that validators and mutators share. */
 export interface AdmissionOptions<
-  Read extends Source = Source,
-  Op extends Operation = Operation,
+  Read extends KindSource = KindSource,
+  Op extends AdmissionOperation = AdmissionOperation,
   Subresource extends string | undefined = string | undefined,
 > {
   /** Part of the webhook's name and path. Default: the kind in lowercase, and any subresource. */
@@ -102,7 +103,7 @@ export interface AdmissionOptions<
 }
 
 /** A webhook's own kind is cached only if it comes from `defineResource`. */
-type ContextFor<K, Read, Op extends Operation, Subresource> = NoInfer<
+export type ContextFor<K, Read, Op extends AdmissionOperation, Subresource> = NoInfer<
   AdmissionContext<
     Admitted<ObjectOf<K>, Subresource>,
     Read | (K extends { readonly definition: object } ? K : never),
@@ -110,10 +111,11 @@ type ContextFor<K, Read, Op extends Operation, Subresource> = NoInfer<
   >
 >;
 
+/** The options of `operator.validator`. */
 export interface ValidatorOptions<
   K,
-  Read extends Source,
-  Op extends Operation,
+  Read extends KindSource,
+  Op extends AdmissionOperation,
   Subresource extends string | undefined,
 > extends AdmissionOptions<Read, Op, Subresource> {
   /** Call `ctx.deny` to reject the request. A throw is a failed call. For a DELETE it gets the object that is being deleted. */
@@ -123,10 +125,11 @@ export interface ValidatorOptions<
   ): unknown;
 }
 
+/** The options of `operator.mutator`. */
 export interface MutatorOptions<
   K,
-  Read extends Source,
-  Op extends Operation,
+  Read extends KindSource,
+  Op extends AdmissionOperation,
   Subresource extends string | undefined,
 > extends AdmissionOptions<Read, Op, Subresource> {
   /** With `IfNeeded` it is called once more if a later webhook changes the object. Default: `Never`. */

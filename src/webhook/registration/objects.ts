@@ -13,13 +13,16 @@ import type {
 import type { Placement } from "../placement.ts";
 import { privatePathsAnnotation } from "./path-policy.ts";
 
-export type Configuration = MutatingWebhookConfiguration | ValidatingWebhookConfiguration;
+/** A mutating or a validating webhook configuration. */
+export type WebhookConfiguration = MutatingWebhookConfiguration | ValidatingWebhookConfiguration;
 export type ClientConfig = NonNullable<WebhookEntry["clientConfig"]>;
 
 /** How the API server reaches a path of the webhook server. */
 export type Address = (path: string) => ClientConfig;
 
-export const configurationKinds: Readonly<Record<AdmissionWebhook["type"], Kind<Configuration>>> = {
+export const configurationKinds: Readonly<
+  Record<AdmissionWebhook["type"], Kind<WebhookConfiguration>>
+> = {
   mutate: MutatingWebhookConfiguration,
   validate: ValidatingWebhookConfiguration,
 };
@@ -56,7 +59,7 @@ export function configurationsOf(
     address,
     around,
   }: { placement: Placement; address: Address; around: OperatorNamespaces },
-): { kind: Kind<Configuration>; object: Draft<Configuration> }[] {
+): { kind: Kind<WebhookConfiguration>; object: Draft<WebhookConfiguration> }[] {
   return Object.entries(configurationKinds).flatMap(([type, kind]) => {
     const webhooks = all.admission
       .filter((each) => each.type === type)
@@ -70,7 +73,7 @@ export function configurationsOf(
         ...(isPrivate && { annotations: { [privatePathsAnnotation]: "true" } }),
       },
       webhooks,
-    } as Draft<Configuration>;
+    } as Draft<WebhookConfiguration>;
     return webhooks.length > 0 ? [{ kind, object }] : [];
   });
 }
@@ -82,7 +85,7 @@ export function conversionStanza(clientConfig: ClientConfig): object {
 
 /** A Service that the configuration calls, and that is not this install's. */
 export function foreignServiceOf(
-  { webhooks = [] }: Configuration,
+  { webhooks = [] }: WebhookConfiguration,
   { service: own }: Placement,
 ): { namespace: string; name: string } | undefined {
   return webhooks

@@ -11,7 +11,7 @@ import {
   foreignServiceOf,
   pathIn,
   withPath,
-  type Configuration,
+  type WebhookConfiguration,
 } from "./objects.ts";
 import {
   msUntilPrivate,
@@ -45,7 +45,7 @@ const minLifeMs = 1_000;
 /** Keeps the private paths of one webhook configuration, and knows which paths the API server calls. */
 export class PrivatePaths {
   readonly #options: Options;
-  readonly #kind: Kind<Configuration>;
+  readonly #kind: Kind<WebhookConfiguration>;
   readonly #access: RegistrationAccess;
   /** Against a tool that keeps putting the manifests' paths back. */
   readonly #repairs: TokenBucket;
@@ -78,7 +78,7 @@ export class PrivatePaths {
   }
 
   /** The paths for a configuration that this process is about to register itself. */
-  toRegister(stored: Configuration | undefined): (path: string) => string {
+  toRegister(stored: WebhookConfiguration | undefined): (path: string) => string {
     const { placement } = this.#options;
     const isPrivate = placement.isLocal || stored === undefined || this.#hasPrivate(stored);
     const suffix = isPrivate ? newSuffix() : "";
@@ -134,7 +134,7 @@ export class PrivatePaths {
     return this.#rotateAt - now;
   }
 
-  async #waitFor(stored: Configuration): Promise<number> {
+  async #waitFor(stored: WebhookConfiguration): Promise<number> {
     const { clock, placement, warn } = this.#options;
     const isAllowed =
       placement.registersItself || stored.metadata.annotations?.[privatePathsAnnotation] === "true";
@@ -169,28 +169,28 @@ export class PrivatePaths {
   }
 
   /** Without our CA, the API server can have called no replica. */
-  #isCallable({ webhooks = [] }: Configuration): boolean {
+  #isCallable({ webhooks = [] }: WebhookConfiguration): boolean {
     const { files } = this.#options.placement;
     return files !== undefined || webhooks.some(({ clientConfig }) => clientConfig.caBundle);
   }
 
-  #pathsIn({ webhooks = [] }: Configuration): string[] {
+  #pathsIn({ webhooks = [] }: WebhookConfiguration): string[] {
     const all = webhooks.map(({ clientConfig }) => pathIn(clientConfig));
     return all.filter((path) => this.#options.paths.includes(plainPathOf(path)));
   }
 
-  #hasPrivate(stored: Configuration): boolean {
+  #hasPrivate(stored: WebhookConfiguration): boolean {
     return this.#pathsIn(stored).some((path) => path !== plainPathOf(path));
   }
 
-  async #read(): Promise<Configuration | undefined> {
+  async #read(): Promise<WebhookConfiguration | undefined> {
     const stored = await this.#access.find(this.#kind, this.#options.placement.configurationName);
     this.note(stored);
     return stored;
   }
 
   /** Takes in the configuration as it has just been read or written. */
-  note(stored: Configuration | undefined): void {
+  note(stored: WebhookConfiguration | undefined): void {
     const { clock, placement } = this.#options;
     const now = clock.now();
     // Under another name than we were told, a configuration can only have the plain paths.
@@ -210,7 +210,7 @@ export class PrivatePaths {
     this.#accepted = new Map([...earlier, ...current.map((path) => [path, Infinity] as const)]);
   }
 
-  async #write(stored: Configuration, suffix: string): Promise<void> {
+  async #write(stored: WebhookConfiguration, suffix: string): Promise<void> {
     const { paths } = this.#options;
     if (this.#pathsIn(stored).every((path) => path === plainPathOf(path) + suffix)) return;
     const leftMs = this.#privateSince + minLifeMs - systemClock.now();
@@ -230,7 +230,7 @@ export class PrivatePaths {
   }
 
   /** If we owned the paths, the next server-side apply of the manifests would get a conflict. */
-  #disown(stored: Configuration): Promise<void> {
+  #disown(stored: WebhookConfiguration): Promise<void> {
     return this.#access.disown(this.#kind, { stored, manager: pathManager });
   }
 }

@@ -19,7 +19,7 @@ import {
   withPath,
   type Address,
   type ClientConfig,
-  type Configuration,
+  type WebhookConfiguration,
 } from "./objects.ts";
 import type { PrivatePaths } from "./private-paths.ts";
 
@@ -41,9 +41,9 @@ export class RegistrationError extends Error {}
 /** The configurations and CRDs as they were read. Each write is on condition that they still are. */
 export interface Registered {
   readonly configurations: readonly {
-    kind: Kind<Configuration>;
-    wanted: Draft<Configuration> | undefined;
-    stored: Configuration | undefined;
+    kind: Kind<WebhookConfiguration>;
+    wanted: Draft<WebhookConfiguration> | undefined;
+    stored: WebhookConfiguration | undefined;
   }[];
   readonly crds: readonly { path: string; stored: CustomResourceDefinition }[];
 }
@@ -54,7 +54,7 @@ export class Registrar {
   readonly #access: RegistrationAccess;
   readonly #wanted: ReturnType<typeof configurationsOf>;
   /** What this process last stored, by kind. */
-  readonly #made = new Map<Kind<Configuration>, Configuration>();
+  readonly #made = new Map<Kind<WebhookConfiguration>, WebhookConfiguration>();
   /** The UIDs of the CRDs whose conversion this process has registered. */
   readonly #claimed = new Set<string>();
 
@@ -77,7 +77,7 @@ export class Registrar {
   }
 
   /** With certificates that somebody else issues, `caBundle` is theirs to keep too. */
-  get #configurationKinds(): Kind<Configuration>[] {
+  get #configurationKinds(): Kind<WebhookConfiguration>[] {
     const { files, registersItself } = this.#options.placement;
     return files !== undefined && !registersItself ? [] : this.#wanted.map(({ kind }) => kind);
   }
@@ -155,7 +155,7 @@ export class Registrar {
         ...wanted,
         metadata: stored?.metadata ?? { ...wanted.metadata, labels: placement.labels },
         webhooks,
-      } as Draft<Configuration>;
+      } as Draft<WebhookConfiguration>;
       const registered = await (stored ? client.update(kind, object) : client.create(kind, object));
       this.#made.set(kind, registered);
       // Calls to the earlier paths may be under way. Those of a local server went to another port.
