@@ -65,6 +65,8 @@ export class Connection {
   readonly userAgent: string;
   readonly rounded = new RoundedIntegers();
   readonly observers = new Set<RequestObserver>();
+  /** The status of the last response, or 0 if the last request got none. */
+  lastCode: number | undefined;
   /** The scope that all others are nested in. It ends their requests at the close. */
   readonly rootScope: ClientScope;
   readonly #transport: Transport;
@@ -210,6 +212,7 @@ export class Connection {
   }
 
   #tellObservers(method: string, code: number): void {
+    this.lastCode = code;
     for (const observer of this.observers) observer({ method, code });
   }
 

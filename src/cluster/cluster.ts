@@ -45,7 +45,6 @@ export class Cluster implements ClientHome {
   readonly random: Random;
   readonly logger: Logger;
   readonly closed: AbortSignal;
-  #health: ClusterHealth = "unknown";
 
   private constructor(connection: Connection) {
     this.name = connection.config.server.host;
@@ -58,13 +57,11 @@ export class Cluster implements ClientHome {
     this.client = new ApiClient(this);
     // An informer outlives its first user, and so must not have that user's scope.
     this.informers = new InformerPool(this.client.with({ flow: new Flow() }));
-    connection.observers.add(({ code }) => {
-      this.#health = code === 0 ? "unreachable" : "connected";
-    });
   }
 
   get health(): ClusterHealth {
-    return this.#health;
+    const code = this.connection.lastCode;
+    return code === undefined ? "unknown" : code === 0 ? "unreachable" : "connected";
   }
 
   /** A live copy of the selected objects. Nothing is sent until it is started. */
