@@ -4,6 +4,7 @@ import { get } from "node:https";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { sleep, systemClock } from "../../base/index.ts";
+import { issue } from "../../webhook/index.ts";
 import { toYaml } from "../../yaml/index.ts";
 import type { Upstream } from "../fault-proxy.ts";
 import type { Supervisor } from "../supervisor.ts";
@@ -27,8 +28,8 @@ export class Servers {
 
   constructor(options: ServerOptions) {
     this.#options = options;
-    const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
-    writeFileSync(this.path("accounts.key"), privateKey.export({ type: "pkcs1", format: "pem" }));
+    const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
+    writeFileSync(this.path("accounts.key"), privateKey.export({ type: "sec1", format: "pem" }));
     writeFileSync(this.path("tokens.csv"), `${this.#token},admin,admin,system:masters\n`);
   }
 
@@ -46,6 +47,7 @@ export class Servers {
 
   /** A port that was free a moment ago may be taken by now, so a clash is tried again. */
   async start(): Promise<void> {
+    await this.#writeCertificate();
     for (let attempt = 1; ; attempt++) {
       this.#ports = { api: await freePort(), etcd: await freePort(), peer: await freePort() };
       try {
@@ -157,6 +159,14 @@ export class Servers {
       key,
       writeKubeconfig: (server) => this.writeKubeconfig({ server }),
     };
+  }
+
+  /** The server would make itself an RSA key, which takes longer to make and for every handshake. */
+  async #writeCertificate(): Promise<void> {
+    const names = [host, "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"];
+    const { cert, key, ca } = await issue(names, { expiresAt: Date.now() + 365 * 86_400_000 });
+    writeFileSync(this.path("apiserver.crt"), cert + ca);
+    writeFileSync(this.path("apiserver.key"), key, { mode: 0o600 });
   }
 
   #read(name: string): string {
