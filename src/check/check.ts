@@ -7,6 +7,7 @@ import {
   accessOf,
   installCrds,
   installOperator,
+  upstreamAgent,
   type ControlPlane,
   type CrdSource,
 } from "../testing/index.ts";
@@ -263,6 +264,7 @@ async function prepare(
     setup: {
       ...access,
       token,
+      agent: upstreamAgent(access.servers.asUpstream()),
       description,
       newOperator,
       external,

@@ -4,7 +4,7 @@ import { Agent, createServer, request as httpsRequest } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
 import { pipeline, type Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
-import { connect } from "node:tls";
+import { connect, createSecureContext } from "node:tls";
 import { setImmediate as nextTurn, setTimeout as wait } from "node:timers/promises";
 import { deferred, ignore, sharedAbortController } from "../base/index.ts";
 import {
@@ -73,6 +73,8 @@ export interface Upstream {
   readonly cert: string;
   readonly key: string;
   readonly writeKubeconfig: (server: string) => string;
+  /** From `upstreamAgent`, for proxies that follow each other. Default: one that ends with the proxy. */
+  readonly agent?: Agent;
   /** Called before a write is passed on. What it gives is called with the response, and says whether that is passed back. */
   readonly onWrite?: (
     request: ProxiedRequest,
@@ -81,9 +83,18 @@ export interface Upstream {
   readonly onForbidden?: (body: string) => void;
 }
 
+/** Keeps connections to the API server open. */
+export function upstreamAgent({ cert }: Pick<Upstream, "cert">): Agent {
+  // The server closes a connection after 90 s of silence, and a request that met that would fail.
+  return new Agent({
+    secureContext: createSecureContext({ ca: cert }),
+    keepAlive: true,
+    timeout: 30_000,
+  });
+}
+
 export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
-  const { cert, key } = upstream;
-  const agent = new Agent({ ca: cert, keepAlive: true });
+  const { cert, key, agent = upstreamAgent(upstream) } = upstream;
   const stopping = sharedAbortController();
   const rules = new Set<Rule>();
   const passages = new Set<Passage>();
@@ -149,7 +160,7 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
       rules.add(rule);
       return () => {
         rules.delete(rule);
-        return resolve();
+        resolve();
       };
     },
     cut(match = {}) {
@@ -174,7 +185,7 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
       const closed = new Promise((resolve) => server.close(resolve));
       server.closeAllConnections();
       for (const socket of connections) socket.destroy();
-      agent.destroy();
+      if (upstream.agent === undefined) agent.destroy();
       await closed;
     },
   };

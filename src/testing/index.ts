@@ -1,6 +1,12 @@
 export { captureEvents, type CapturingRecorder } from "./capture-events.ts";
 export { startControlPlane, type ControlPlane, type ControlPlaneOptions } from "./control-plane.ts";
-export { startFaultProxy, type Fault, type FaultProxy, type Upstream } from "./fault-proxy.ts";
+export {
+  startFaultProxy,
+  upstreamAgent,
+  type Fault,
+  type FaultProxy,
+  type Upstream,
+} from "./fault-proxy.ts";
 export { installCrds, type CrdSource } from "./install-crds.ts";
 export { awaitAdmission } from "./kit/await-admission.ts";
 export {

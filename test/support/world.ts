@@ -2,20 +2,32 @@ import { randomUUID } from "node:crypto";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { createOperator } from "keelson";
 import * as kinds from "keelson/kinds";
-import { test as base, expect, inject, vi } from "vitest";
+import { test as base, expect, inject } from "vitest";
 import { parse } from "yaml";
 import { clusterOf } from "../../src/cluster/cluster.ts";
 import { connectFrom } from "../../src/cluster/connect.ts";
-import { startFaultProxy } from "../../src/testing/fault-proxy.ts";
+import { startFaultProxy, upstreamAgent } from "../../src/testing/fault-proxy.ts";
 import { captureLogs } from "./logs.ts";
 import { poolUnderTest } from "./pool.ts";
 import { launch } from "./processes.ts";
 import { Widget } from "./widget.ts";
 
-export const eventually = (assertion, timeout = 45_000) =>
-  vi.waitFor(assertion, { timeout, interval: 25 });
+/** Tries less often the longer it waits, as on a busy machine the tries would take the time that the work needs. */
+export async function eventually(assertion, timeoutMs = 45_000) {
+  const startedAt = performance.now();
+  for (;;) {
+    try {
+      return await assertion();
+    } catch (error) {
+      const waitedMs = performance.now() - startedAt;
+      if (waitedMs > timeoutMs) throw error;
+      await sleep(Math.min(250, 20 + waitedMs / 10));
+    }
+  }
+}
 
 export async function times(count, work) {
   let next = 0;
@@ -211,10 +223,15 @@ export async function createWorld(plane) {
   };
 }
 
+/** All the proxies of a worker share their connections to the shared plane. */
+let agent;
+
 export const test = base.extend({
   // oxlint-disable-next-line no-empty-pattern -- vitest reads a fixture's needs from this pattern.
   w: async ({}, use) => {
-    const world = await createWorld(inject("plane"));
+    const plane = inject("plane");
+    agent ??= upstreamAgent(plane);
+    const world = await createWorld({ ...plane, agent });
     await use(world);
     await world.end();
   },

@@ -32,6 +32,8 @@ export interface PlacedSample {
 /** What all the cases of one check share. */
 export interface CheckSetup extends PlaneAccess {
   readonly token: string;
+  /** The proxies of all lives share their connections to the API server. */
+  readonly agent: Upstream["agent"];
   readonly description: Description;
   readonly newOperator: () => Promise<OperatorUnderTest>;
   readonly external: { observe(): unknown; reset(): unknown } | undefined;
@@ -95,13 +97,14 @@ export class Trial {
 
   /** Kills the operator if it runs, and starts a fresh one. */
   async start(): Promise<void> {
-    const { servers, token, client, description, newOperator } = this.#setup;
+    const { servers, token, agent, client, description, newOperator } = this.#setup;
     await this.#kill();
     const interrupted = deferred<Stuck | undefined>();
     this.#interrupted = interrupted;
     this.#isCutOff = false;
     this.proxy = await startFaultProxy({
       ...servers.asUpstream(),
+      agent,
       writeKubeconfig: (server) => servers.writeKubeconfig({ server, token }),
       onWrite: (request) => this.#onWrite(request),
       onForbidden(body) {
