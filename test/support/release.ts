@@ -1,15 +1,33 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, symlinkSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
-import { expect } from "vitest";
+import { expect, inject, vi } from "vitest";
 import { launch, root } from "./processes.ts";
 
-/** Builds an earlier commit. A program that runs in the folder imports that `keelson`. */
-export async function buildRelease(commit, folder) {
-  mkdirSync(folder);
+/** The folder of an earlier commit, built once for all the tests. A program that runs there imports that `keelson`. */
+export async function builtRelease(commit) {
+  const folder = join(inject("releases"), commit);
+  const outcome = `${folder}.json`;
+  // Of the workers that ask, only one makes the folder.
+  if (mkdirSync(folder, { recursive: true }) !== undefined) {
+    writeFileSync(`${outcome}.part`, JSON.stringify(await build(commit, folder).catch(String)));
+    renameSync(`${outcome}.part`, outcome);
+  }
+  await vi.waitUntil(() => existsSync(outcome), { timeout: 170_000 });
+  expect(JSON.parse(readFileSync(outcome, "utf8"))).toMatchObject({ code: 0 });
+  return folder;
+}
+
+async function build(commit, folder) {
   const input = execFileSync("git", ["archive", commit], { cwd: root, maxBuffer: 2 ** 27 });
   execFileSync("tar", ["-x", "-C", folder], { input });
   symlinkSync(`${root}node_modules`, join(folder, "node_modules"));
-  expect(await launch(["npm", "run", "build"], { cwd: folder }).ended).toMatchObject({ code: 0 });
-  return folder;
+  return launch(["npm", "run", "build"], { cwd: folder }).ended;
 }

@@ -1,4 +1,6 @@
-import { statfs } from "node:fs/promises";
+import { mkdtemp, rm, statfs } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { CustomResourceDefinition } from "../../src/kinds/index.ts";
 import { startServers } from "../../src/testing/control-plane.ts";
 import { Widget } from "./widget.ts";
@@ -31,7 +33,10 @@ export default async function setUp({ provide }) {
     kubectl: plane.kubectlPath,
     streams: await streamsLists(plane.client),
   });
+  const releases = await mkdtemp(join(tmpdir(), "keelson-releases-"));
+  provide("releases", releases);
   return async () => {
+    await rm(releases, { recursive: true });
     const crds = await plane.client.list(CustomResourceDefinition).finally(plane.stop);
     const left = crds.filter(({ spec }) => spec.conversion.strategy === "Webhook");
     for (const { metadata } of left) {

@@ -1,22 +1,14 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { ConfigMap, Lease, Secret, ValidatingWebhookConfiguration } from "keelson/kinds";
-import { afterAll, expect } from "vitest";
+import { expect } from "vitest";
 import { awaitAdmission } from "../../../src/testing/kit/await-admission.ts";
 import { lose, restore } from "../../support/backup.ts";
 import { root, script } from "../../support/processes.ts";
-import { buildRelease } from "../../support/release.ts";
+import { builtRelease } from "../../support/release.ts";
 import { serviceTo } from "../../support/webhooks.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, test } from "../../support/world.ts";
 
 const releases = ["4f1df93", "1b00b28"];
-
-const folder = mkdtempSync(join(tmpdir(), "keelson-releases-"));
-const builds = {};
-const built = (commit) => (builds[commit] ??= buildRelease(commit, join(folder, commit)));
-afterAll(() => rmSync(folder, { recursive: true }));
 
 const widgetKind = `defineKind(${JSON.stringify({ ...Widget, definition: undefined })})`;
 
@@ -50,7 +42,7 @@ test.for(releases)("what %s stored is repaired, pruned and cleaned up", async (c
       ).toEqual(expected),
     );
   for (const name of ["a", "b"]) await w.widget(name, { size: 2, text: "kept,old" });
-  const old = start(await built(commit));
+  const old = start(await builtRelease(commit));
   await notes(["kept,old", "kept,old"]);
   old.child.kill("SIGTERM");
   expect((await old.ended).code).toBe(0);
@@ -115,7 +107,7 @@ test("children that 1b00b28 ensured or owned by label are kept, deleted and orph
     );
   const names = ["deleted", "kept", "orphaning"];
   for (const name of names) await w.widget(name, { size: 1 });
-  await runUntil(await built("1b00b28"), names);
+  await runUntil(await builtRelease("1b00b28"), names);
   const before = await secrets();
   const { data } = await w.admin.get(ConfigMap, w.key("kept"));
 
@@ -192,7 +184,7 @@ test("a webhook configuration of 1b00b28 fails no call through an upgrade and a 
     return manifest.metadata;
   }
   await w.map("taken", {});
-  const old = await built("1b00b28");
+  const old = await builtRelease("1b00b28");
   const key = await rollOut(old);
   w.defer(() => w.admin.delete(ValidatingWebhookConfiguration, key));
   const stored = async () =>

@@ -1,10 +1,9 @@
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigMap, Lease } from "keelson/kinds";
 import { expect } from "vitest";
 import { Rankings } from "../../../src/sharding/shares.ts";
 import { script } from "../../support/processes.ts";
-import { buildRelease } from "../../support/release.ts";
+import { builtRelease } from "../../support/release.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, isWrite, test, times } from "../../support/world.ts";
 
@@ -293,7 +292,7 @@ test.concurrent(
   "sharding is turned on beside an elected replica of 4f1df93, and off again",
   async ({ w }) => {
     const { add, runs, isShared, converges } = await group(w);
-    const cwd = await buildRelease("4f1df93", join(w.folder, "release"));
+    const cwd = await builtRelease("4f1df93");
     const startOld = () =>
       w.launch(
         script(`

@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import { toCrd } from "keelson";
 import { CustomResourceDefinition } from "keelson/kinds";
 import { installCrds } from "keelson/testing";
 import { expect } from "vitest";
 import { root, script } from "../../support/processes.ts";
-import { buildRelease } from "../../support/release.ts";
+import { builtRelease } from "../../support/release.ts";
 import { serviceTo, shops, shopsOf } from "../../support/webhooks.ts";
 import { eventually, test, times } from "../../support/world.ts";
 
@@ -41,7 +41,7 @@ test.concurrent(
   async ({ w }) => {
     const { V1, V2, group, crd } = shopsOf(w);
     const deploy = await installer(w);
-    const cwd = await buildRelease("4f1df93", join(w.folder, "release"));
+    const cwd = await builtRelease("4f1df93");
     let round = 0;
     const expectWhole = async (kind) => {
       const host = `h${++round}`;
