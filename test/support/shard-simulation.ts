@@ -29,7 +29,7 @@ function modelServer(breach) {
       if (leases.get(name)?.resourceVersion !== over?.resourceVersion) return "failed";
       const resourceVersion = String(++version);
       return leases
-        .set(name, { ...claim, name, resourceVersion, uid: over?.uid ?? resourceVersion })
+        .set(name, { name, resourceVersion, uid: over?.uid ?? resourceVersion, ...claim })
         .get(name);
     },
     list(_request, name) {

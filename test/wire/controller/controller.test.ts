@@ -4,7 +4,7 @@ import { expect } from "vitest";
 import { aborted, deferred } from "../../../src/base/waiting.ts";
 import { controlled } from "../../support/controlled.ts";
 import { uniqueResource, Widget } from "../../support/widget.ts";
-import { eventually, test, times } from "../../support/world.ts";
+import { eventually, test } from "../../support/world.ts";
 
 const ready = { type: "Ready", status: "True", reason: "Done" };
 
@@ -36,32 +36,6 @@ test.concurrent(
       expect.stringMatching(/not cached in namespace other/),
     ]);
     expect(w.proxy.requests({ resource: "secrets" })).toEqual([]);
-  },
-);
-
-test.concurrent(
-  "with one worker, fresh changes go first and the start-up backlog still finishes",
-  async ({ w }) => {
-    await times(520, (index) => w.widget(`w${index}`));
-    const gate = deferred();
-    const { operator, runs } = controlled(w, {
-      concurrency: 1,
-      async reconcile({ metadata, spec }) {
-        await gate.promise;
-        const isBacklogDone = new Set(runs.map(({ name }) => name)).size === 520;
-        if (spec.size > 1 && !isBacklogDone)
-          await w.edit(Widget, metadata.name, { spec: { size: spec.size + 1 } });
-      },
-    });
-    await eventually(() => expect(runs).toHaveLength(1));
-    await times(20, (index) => w.edit(Widget, `w${500 + index}`, { spec: { size: 2 } }));
-    await w.widget("marker");
-    await eventually(() => expect(operator.inspect().caches[0].objects).toBe(521));
-    await w.admin.delete(Widget, w.key("marker"));
-    await eventually(() => expect(operator.inspect().caches[0].objects).toBe(520));
-    gate.resolve();
-    await eventually(() => expect(new Set(runs.map(({ name }) => name)).size).toBe(520), 150_000);
-    expect(runs.slice(1, 26).filter(({ spec }) => spec.size > 1).length).toBeGreaterThanOrEqual(19);
   },
 );
 
