@@ -3,6 +3,7 @@ import { ConfigMap } from "keelson/kinds";
 import { expect } from "vitest";
 import { parse } from "yaml";
 import { readableLines } from "../../../src/shell/binding-context.ts";
+import { largeSource } from "../../support/large-source.ts";
 import { cli } from "../../support/processes.ts";
 import { eventually, test } from "../../support/world.ts";
 
@@ -222,12 +223,14 @@ test("a reader that stalls under 260 changes of 1 MB costs a bounded heap, and t
     "bindings",
     JSON.stringify({ configVersion: "v1", kubernetes: [binding("a"), binding("b")] }),
   );
-  const run = watch(w, ["-f", file], { env: { NODE_OPTIONS: "--max-old-space-size=220" } });
+  const source = await largeSource(w);
+  const env = { KUBECONFIG: source.kubeconfig, NODE_OPTIONS: "--max-old-space-size=220" };
+  const run = watch(w, ["-f", file], { env });
   await eventually(() => expect(run.json()).toHaveLength(2));
   run.child.stdout.pause();
   for (let index = 0; index < 260; index++)
-    await w.map("large", { text: String(index).padEnd(1_000_000, "x") });
-  await w.map("large", { text: "the last one" });
+    await source.put("large", String(index).padEnd(1_000_000, "x"));
+  await source.put("large", "the last one");
   let sawLast = false;
   run.child.stdout
     .removeAllListeners("data")

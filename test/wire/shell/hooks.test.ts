@@ -478,14 +478,15 @@ test("a hook whose every context has a large snapshot gets all its events, in se
   );
   const run = hooks.start();
   await eventually(() => expect(run.stdout).toContain('"msg":"started"'));
-  await times(400, (index) => w.map(`m${index}`, { a: "x".repeat(4_096) }));
+  // Together their contexts are longer than a string can be.
+  await times(100, (index) => w.map(`m${index}`, { a: "x".repeat(65_536) }));
   w.file("go", "");
   const counts = () => run.json().flatMap(({ output, msg }) => (output && Number(msg)) || []);
   await eventually(() =>
     expect(
       counts().reduce((sum, count) => sum + count, 0),
       run.stderr,
-    ).toBe(400),
+    ).toBe(100),
   );
 });
 
