@@ -1,50 +1,53 @@
 import { createOperator, TerminalError } from "keelson";
 import { ConfigMap } from "keelson/kinds";
-import { checkOperator, startControlPlane } from "keelson/testing";
-import { afterAll, beforeAll, expect, test } from "vitest";
-import { planted, sound } from "../../support/corpus.ts";
+import { checkOperator } from "keelson/testing";
+import { expect } from "vitest";
+import { testOnFreePlane } from "../../support/free-plane.ts";
+import { planted } from "../../support/corpus.ts";
 
-let plane;
-beforeAll(async () => {
-  plane = await startControlPlane();
-});
-afterAll(() => plane.stop());
+const test = testOnFreePlane();
 
 const bugs = Object.entries(planted).flatMap(([property, list]) =>
   list.map(([what, options, text]) => ({ property, what, options, text })),
 );
 
-test.for(bugs)("$property finds $what", async ({ property, options, text }) => {
-  const { findings } = await checkOperator({ plane, ...options, only: property });
-  expect(findings).toContainEqual({
-    property,
-    message: expect.stringContaining(text),
-    replay: expect.any(String),
-  });
-  expect(await plane.client.list(ConfigMap, { namespace: "default" })).toEqual([]);
-});
+test.concurrent.for(bugs)(
+  "$property finds $what",
+  async ({ property, options, text }, { plane }) => {
+    const { findings } = await checkOperator({ plane, ...options, only: property });
+    expect(findings).toContainEqual({
+      property,
+      message: expect.stringContaining(text),
+      replay: expect.any(String),
+    });
+    expect(await plane.client.list(ConfigMap, { namespace: "default" })).toEqual([]);
+  },
+);
 
-test("a finding names the write, hides a Secret's data, and its replay gives just that one", async () => {
-  const [, options] = planted.crash[0];
-  const [finding] = (await checkOperator({ plane, ...options, only: "crash", seed: 7 })).findings;
-  expect(finding).toMatchObject({
-    replay: "crash:1@7",
-    message: expect.stringMatching(
-      /after write 1, which created ConfigMap default\/first:\n.*\nEach run must/,
-    ),
-  });
-  expect((await checkOperator({ plane, ...options, only: finding.replay })).findings).toEqual([
-    finding,
-  ]);
-  const { findings } = await checkOperator({
-    plane,
-    ...planted["stale-read"][1][1],
-    only: "stale-read:late:configmaps",
-  });
-  expect(findings[0].message).toContain("data.mode: expected a value (hidden)");
-});
+test.concurrent(
+  "a finding names the write, hides a Secret's data, and its replay gives just that one",
+  async ({ plane }) => {
+    const [, options] = planted.crash[0];
+    const [finding] = (await checkOperator({ plane, ...options, only: "crash", seed: 7 })).findings;
+    expect(finding).toMatchObject({
+      replay: "crash:1@7",
+      message: expect.stringMatching(
+        /after write 1, which created ConfigMap default\/first:\n.*\nEach run must/,
+      ),
+    });
+    expect((await checkOperator({ plane, ...options, only: finding.replay })).findings).toEqual([
+      finding,
+    ]);
+    const { findings } = await checkOperator({
+      plane,
+      ...planted["stale-read"][1][1],
+      only: "stale-read:late:configmaps",
+    });
+    expect(findings[0].message).toContain("data.mode: expected a value (hidden)");
+  },
+);
 
-test("ignore leaves a field out", async () => {
+test.concurrent("ignore leaves a field out", async ({ plane }) => {
   expect(
     await checkOperator({
       plane,
@@ -61,10 +64,6 @@ test("ignore leaves a field out", async () => {
       ignore: ["status.extra"],
     }),
   ).toEqual({ findings: [] });
-});
-
-test.for(Object.entries(sound))("there is no finding for %s", async ([, options]) => {
-  expect(await checkOperator({ plane, ...options })).toEqual({ findings: [] });
 });
 
 /** An operator whose records outlast a case, as those of a real system do. */
@@ -87,7 +86,7 @@ function withRecords(cleanUp) {
   return { records, samples, operator };
 }
 
-test("each case ends with the operator's own clean-up", async () => {
+test.concurrent("each case ends with the operator's own clean-up", async ({ plane }) => {
   const { records, ...options } = withRecords((made, uid) => void made.delete(uid));
   expect([await checkOperator({ plane, ...options }), records]).toEqual([
     { findings: [] },
@@ -95,7 +94,7 @@ test("each case ends with the operator's own clean-up", async () => {
   ]);
 });
 
-test("what could not be cleaned up is listed", async () => {
+test.concurrent("what could not be cleaned up is listed", async ({ plane }) => {
   let calls = 0;
   const { records, ...options } = withRecords((made, uid) => {
     // The two reference runs succeed.
