@@ -1,5 +1,10 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
+import { SlowFirst } from "./test/support/slow-first.ts";
+
+// The servers, kubectl and Helm spend a fifth of their time on garbage, unless they may keep more of it.
+process.env.GOGC ??= "400";
+process.env.GOMEMLIMIT ??= "1500MiB";
 
 const source = (path: string): string =>
   fileURLToPath(new URL(`src/${path}index.ts`, import.meta.url));
@@ -22,7 +27,10 @@ export default defineConfig({
   },
   test: {
     // Most tests wait more than they compute.
-    maxWorkers: 3,
+    maxWorkers: 5,
+    // No test changes a module, so a worker imports the source once and not for each file.
+    isolate: false,
+    sequence: { sequencer: SlowFirst },
     // No test may find the user's own cluster.
     env: { KUBECONFIG: "/nonexistent/kubeconfig", KUBERNETES_SERVICE_HOST: "" },
     projects: [
