@@ -27,7 +27,6 @@ interface Options {
 
 const whileMissing = { initialMs: 500, maxMs: 10_000, jitter: 0.2 };
 const recheckMs = 5 * 60_000;
-const reviewsAtATime = 8;
 const stillMissing = new Error("A permission is missing");
 
 /** Checks what all the services need, and declares what the user's own code does. */
@@ -110,6 +109,8 @@ class PermissionCheck {
     const isFull = before.length === 0 || now - this.#fullCheckAt >= recheckMs;
     const asked = isFull ? this.#grants : before;
     const missing: Grant[] = [];
+    // Each review in flight needs a connection, whose handshake costs as much as many reviews do.
+    const reviewsAtATime = Math.min(8, Math.ceil(asked.length / 16));
     for (let start = 0; start < asked.length; start += reviewsAtATime) {
       const batch = asked.slice(start, start + reviewsAtATime);
       const areAllowed = await Promise.all(batch.map((grant) => this.#isAllowed(grant)));
