@@ -182,7 +182,7 @@ function staleCases(setting: CaseSetting): CheckCase[] {
         const whileBlind = async (act: () => Promise<unknown>): Promise<void> => {
           const thaw = trial.proxy.freeze(match);
           await act();
-          await trial.rest({ isLocal: true }).catch(unlessFailing);
+          await trial.rest({ heldBack: resource }).catch(unlessFailing);
           trial.proxy.forceRelist(match);
           thaw();
           await trial.rest();

@@ -7,6 +7,7 @@ import {
   type FaultProxy,
   type PlaneAccess,
   type ProxiedRequest,
+  type SettleOptions,
   type Upstream,
 } from "../../testing/index.ts";
 import { configurationKinds } from "../../webhook/index.ts";
@@ -121,6 +122,8 @@ export class Trial {
           );
       },
     });
+    // Its role was made from what it would ask about, and these would be a third of all requests.
+    this.proxy.inject({ resource: "selfsubjectaccessreviews" }, { type: "answer", code: 403 });
     this.onProxy(this.proxy);
     const operator = await newOperator();
     this.#operator = operator;
@@ -154,13 +157,13 @@ export class Trial {
   }
 
   /** Lets the operator and the cluster work until neither has anything left to do. Throws `Stuck` if they never get there. */
-  async rest({ isLocal = false } = {}): Promise<void> {
+  async rest({ heldBack }: Pick<SettleOptions, "heldBack"> = {}): Promise<void> {
     this.#isStuck = true;
-    await this.#rest(isLocal);
+    await this.#rest(heldBack);
     this.#isStuck = false;
   }
 
-  async #rest(isLocal: boolean): Promise<void> {
+  async #rest(heldBack: string | undefined): Promise<void> {
     const { ignore: ignored, signal } = this.#setup;
     let retries = 0;
     let polling = new Polling(this.ledger, this.#setup);
@@ -170,18 +173,19 @@ export class Trial {
         this.#operator!.settle({
           timeoutMs: settleMs,
           ignoresFailures: true,
-          isLocal,
+          heldBack,
           ignore: ignored,
         }),
       );
       if (rest === undefined) await this.start();
       // An operator that cannot see its owner go would make the children again, as often as they were collected.
-      else if (await playCluster(this.ledger, { collectsGarbage: !isLocal })) {
+      else if (await playCluster(this.ledger, { collectsGarbage: heldBack === undefined })) {
         retries = 0;
         polling = new Polling(this.ledger, this.#setup);
       } else if (rest.failing.length > 0) {
         // While a watch is held back, waiting long would not help.
-        const pauseMs = isLocal && retries > 4 ? undefined : retryPausesMs[retries++];
+        const pauseMs =
+          heldBack !== undefined && retries > 4 ? undefined : retryPausesMs[retries++];
         if (pauseMs === undefined)
           throw new Stuck(
             "settles",

@@ -20,8 +20,8 @@ export interface SettleOptions {
   readonly ignoresFailures?: boolean | undefined;
   /** Fields that a key may write and still count as polling. */
   readonly ignore?: readonly string[] | undefined;
-  /** Does not ask the server, so that a watch which is held back stays behind. */
-  readonly isLocal?: boolean | undefined;
+  /** The plural whose watch is held back. Its caches stay behind, and all others catch up. */
+  readonly heldBack?: string | undefined;
 }
 
 /** A run that is due later than this is far ahead. */
@@ -114,8 +114,10 @@ export class Settling {
         if (isIdle()) {
           // A write that ends while the caches are catching up may not be in them, so then there is another round.
           const before = this.#writes;
-          if (!options.isLocal)
-            await Promise.all(caches.all().map(({ view }) => view.catchUp(signal)));
+          const free = caches
+            .all()
+            .filter(({ view }) => view.selection.kind.plural !== options.heldBack);
+          await Promise.all(free.map(({ view }) => view.catchUp(signal)));
           await unlessAborted(events.flush(), signal);
           if (!signal.aborted && isIdle() && this.#writes === before) return;
         }
