@@ -56,3 +56,41 @@ test("the work on a keyed list grows as its length does", () => {
   };
   expect(readsFor(1_000)).toBeLessThanOrEqual(10 * readsFor(100));
 });
+
+const list = { 'k:{"name":"a"}': { "f:name": {} }, 'k:{"name":"b"}': { "f:name": {} } };
+const [a, b] = ["a", "b"].map((name) => ({ name }));
+
+test.for([
+  ["a value that the server has rewritten", { set: {}, applied: "2000m", stored: "2" }, "intact"],
+  ["a value that another manager has taken", { applied: 1, stored: 2 }, "edited"],
+  ["a list with an item of theirs", { set: list, applied: [a], stored: [b, a] }, "intact"],
+  ["a list that has lost an item", { set: list, applied: [a, { name: "c" }] }, "edited"],
+  ["a list in a new order", { set: list, applied: [a, b], stored: [b, a] }, "in doubt"],
+  ["an empty list that is not stored", { applied: [] }, "intact"],
+  ["an empty list that has been filled", { applied: [], stored: [a] }, "edited"],
+  ["a null that is not stored", { applied: null }, "intact"],
+  ["a null that has been replaced", { applied: null, stored: 1 }, "edited"],
+  ["a map that has been emptied", { set: {}, applied: a, stored: {} }, "in doubt"],
+  [
+    "a map whose keys are all theirs",
+    { set: {}, applied: a, others: [{ "f:name": {} }] },
+    "edited",
+  ],
+])(
+  "managedFields tell whether %s is still as we applied it",
+  ([, { set, ...values }, expected]) => {
+    let verdict = "intact";
+    const onDoubt = () => (verdict = "in doubt");
+    if (!covers(set, { others: [], onDoubt, ...values })) verdict = "edited";
+    expect(verdict).toBe(expected);
+  },
+);
+
+test("the values in a set change with what the set has, and with nothing else", () => {
+  const set = { "f:size": {}, "f:list": list };
+  const valuesAfter = (edit) => valuesIn(set, { size: 1, list: [a, b], ...edit });
+  for (const edit of [{ other: 1 }, { list: [{ ...a, more: 1 }, { name: "c" }, b] }])
+    expect(valuesAfter(edit)).toEqual(valuesAfter({}));
+  for (const edit of [{ size: 2 }, { list: [b, a] }, { list: [a] }])
+    expect(valuesAfter(edit)).not.toEqual(valuesAfter({}));
+});
