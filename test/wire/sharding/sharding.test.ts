@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigMap, Lease } from "keelson/kinds";
 import { expect } from "vitest";
-import { Rankings } from "../../../src/sharding/shares.ts";
 import { script } from "../../support/processes.ts";
 import { builtRelease } from "../../support/release.ts";
 import { Widget } from "../../support/widget.ts";
@@ -150,7 +149,12 @@ test.concurrent(
     const { add, isShared, converges, leases } = await group(w);
     const first = await add("a");
     const [second, third] = await Promise.all([add("b"), add("c")]);
-    const expected = [0, 1, 2].map((slot) => [slot, new Rankings().shareOf(slot, [0, 1, 2])]);
+    // The shares of release 0.2, with whose replicas all later ones must agree.
+    const expected = [
+      [0, 0x11511a1445a288548851a22896215051988548a1918462892845168149152918n],
+      [1, 0x2288a50a8a44452a160619160948a8a4461285464609894254922162868a1225n],
+      [2, 0xcc2640e13019328161a844c16096070a21683218287214348328c81c3060c4c2n],
+    ];
     const isEven = () =>
       eventually(async () => {
         const claims = (await leases()).map(({ metadata: { annotations } }) => [
