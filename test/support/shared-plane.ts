@@ -16,8 +16,7 @@ async function folderInMemory() {
   return space && space.bavail * space.bsize > 3e9 ? "/dev/shm" : undefined;
 }
 
-/** One control plane for all tests that do not restart it. Each of them has its own namespace. */
-export default async function setUp({ provide }) {
+async function start() {
   const options = {
     crds: [Widget],
     controllerManager: true,
@@ -25,17 +24,16 @@ export default async function setUp({ provide }) {
   };
   const { plane, servers } = await startServers(options, await folderInMemory());
   const { url, cert, key } = servers.asUpstream();
-  provide("plane", {
+  const releases = await mkdtemp(join(tmpdir(), "keelson-releases-"));
+  const access = {
     url,
     cert,
     key,
     kubeconfig: plane.kubeconfigPath,
     kubectl: plane.kubectlPath,
     streams: await streamsLists(plane.client),
-  });
-  const releases = await mkdtemp(join(tmpdir(), "keelson-releases-"));
-  provide("releases", releases);
-  return async () => {
+  };
+  async function stop() {
     await rm(releases, { recursive: true });
     const crds = await plane.client.list(CustomResourceDefinition).finally(plane.stop);
     const left = crds.filter(({ spec }) => spec.conversion.strategy === "Webhook");
@@ -43,5 +41,17 @@ export default async function setUp({ provide }) {
       console.error(`A test left ${metadata.name} with a conversion webhook. Use shopsOf(w).`);
       process.exitCode = 1; // An error thrown here would not fail the run.
     }
-  };
+  }
+  return { access, releases, stop };
+}
+
+/** One control plane for all tests that do not restart it. Each of them has its own namespace. */
+export default async function setUp({ provide, vitest }) {
+  // Vitest loads this file once for each project, and the first starts the plane for all.
+  const isFirst = vitest.sharedPlane === undefined;
+  vitest.sharedPlane ??= start();
+  const { access, releases, stop } = await vitest.sharedPlane;
+  provide("plane", access);
+  provide("releases", releases);
+  return isFirst ? stop : undefined;
 }
