@@ -52,7 +52,7 @@ test("the page shows an object among 5,000, follows it live, and treats cluster 
     { name: "shop-operator", debug: { port: 0 } },
   );
   await eventually(() => expect(operator.inspect().controllers[0]?.state).toBe("running"));
-  await w.idle(operator);
+  await w.settled(operator);
 
   const url = `http://localhost:${operator.inspect().ports.debug}/`;
   const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });

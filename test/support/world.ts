@@ -7,9 +7,10 @@ import { createOperator } from "keelson";
 import * as kinds from "keelson/kinds";
 import { test as base, expect, inject } from "vitest";
 import { parse } from "yaml";
-import { clusterOf } from "../../src/cluster/cluster.ts";
 import { connectFrom } from "../../src/cluster/connect.ts";
+import { internalsOf } from "../../src/operator/interface.ts";
 import { startFaultProxy, upstreamAgent } from "../../src/testing/fault-proxy.ts";
+import { Settling } from "../../src/testing/kit/settle.ts";
 import { captureLogs } from "./logs.ts";
 import { poolUnderTest } from "./pool.ts";
 import { launch } from "./processes.ts";
@@ -106,6 +107,7 @@ export async function createWorld(plane) {
   };
   const proxy = await startProxy();
   const client = await open({ kubeconfig: proxy.kubeconfigPath });
+  const settlings = new WeakMap();
   const key = (name) => ({ namespace: ns, name });
 
   return {
@@ -159,21 +161,16 @@ export async function createWorld(plane) {
       };
     },
 
-    /** The watches have shown all the operator's own writes, and it has nothing left to do. */
-    idle: (operator, via = client) =>
-      eventually(() => {
-        const { controllers, events } = operator.inspect();
-        expect(
-          clusterOf(via)
-            .informers.all()
-            .map(({ latest }) => latest.size)
-            .filter(Boolean),
-        ).toEqual([]);
-        expect(
-          controllers.map(({ state, queueDepth, running }) => [state, queueDepth, running.length]),
-        ).toEqual(controllers.map(() => ["running", 0, 0]));
-        expect(events.pending).toBe(0);
-      }),
+    /** The operator has seen every write so far, and has no work due. Keys that keep failing are left alone. */
+    async settled(operator) {
+      const { shared } = await eventually(() => {
+        expect(operator.inspect().phase).toBe("running");
+        return internalsOf(operator).running;
+      });
+      if (!settlings.has(shared)) settlings.set(shared, new Settling(operator, shared));
+      const options = { timeoutMs: 45_000, ignoresFailures: true };
+      await settlings.get(shared).settled(options, new AbortController().signal);
+    },
 
     launch(command, options) {
       const run = launch(command, {

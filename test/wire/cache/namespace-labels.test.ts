@@ -141,7 +141,7 @@ test.concurrent(
       },
       { namespaces: undefined },
     );
-    await w.idle(operator);
+    await w.settled(operator);
     expect(read).toHaveLength(16);
     const late = [await add(false), await add(false)];
     for (const namespace of late) {

@@ -86,7 +86,7 @@ withServer(["--watch-cache=false", "--feature-gates=WatchList=true"], {
     await eventually(async () =>
       expect(await w.admin.get(ConfigMap, w.key("child"))).toBeDefined(),
     );
-    await w.idle(operator);
+    await w.settled(operator);
   },
 });
 
@@ -118,7 +118,7 @@ withServer(["--feature-gates=WatchList=false"], {
     );
     const { expectLines } = follow(w, Widget, { client, types: ["added"] });
     const events = createEventPipeline({ client });
-    await Promise.all([w.idle(operator, client), expectLines("snapshot")]);
+    await Promise.all([w.settled(operator), expectLines("snapshot")]);
     await w.control.stopApiServer();
     events
       .recorder({ component: "a" })
@@ -164,6 +164,6 @@ withServer(["--feature-gates=WatchList=false"], {
     });
     for (const client of [w.admin, w.client])
       expect(await client.resolveKind("deploy")).toEqual(Deployment);
-    await w.idle(controlled(w).operator);
+    await w.settled(controlled(w).operator);
   },
 });

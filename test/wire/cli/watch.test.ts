@@ -211,6 +211,15 @@ test.concurrent.for([false, true])(
   },
 );
 
+test.concurrent("a program that cannot be run ends the watch, and is named", async ({ w }) => {
+  const hook = w.file("hook.sh", "#!/bin/sh\n");
+  const { code, stderr } = await watch(w, ["cm", "--exec", hook]).ended;
+  expect([code, stderr]).toEqual([
+    1,
+    expect.stringMatching(/hook\.sh.*EACCES.*one executable file/),
+  ]);
+});
+
 test("a reader that stalls under 260 changes of 1 MB costs a bounded heap, and then gets the newest state", async ({
   w,
 }) => {

@@ -32,7 +32,7 @@ test.concurrent(
     for (let start = 0; start < 2; start++) {
       const { operator, stop } = controlled(w, options);
       await eventually(() => expect(seen.size).toBe(2));
-      await w.idle(operator);
+      await w.settled(operator);
       await stop();
     }
     const secrets = await w.admin.list(Secret, { namespace: w.ns });
@@ -48,7 +48,7 @@ test.concurrent("delete removes a child, and refuses any other object", async ({
   await w.map("theirs");
   await w.widget("a");
   const results = [];
-  controlled(w, {
+  const { operator } = controlled(w, {
     owns: [ConfigMap],
     async reconcile(_widget, ctx) {
       if (results.length > 0) return;
@@ -57,7 +57,8 @@ test.concurrent("delete removes a child, and refuses any other object", async ({
         results.push(await ctx.delete(ConfigMap, { name }).catch((error) => error.name));
     },
   });
-  await eventually(() => expect(results).toEqual([true, false, "OwnershipError"]));
+  await w.settled(operator);
+  expect(results).toEqual([true, false, "OwnershipError"]);
   expect(await w.admin.get(ConfigMap, w.key("theirs"))).toBeDefined();
 });
 

@@ -20,28 +20,25 @@ test.concurrent(
         ctx.setStatus({ detail: { a: "the server adds b" } });
       },
     });
-    await w.idle(operator);
+    await w.settled(operator);
     const writes = w.proxy.requests(isWrite).length;
     const reads = w.proxy.requests({ verb: "get" }).length;
     handle.enqueue(w.key("a"));
-    await w.idle(operator);
+    await w.settled(operator);
     await w.admin.patch(ResourceQuota, w.key("quota"), {
       subresource: "status",
       merge: { status: { used: { cpu: "1" } } },
     });
-    await eventually(() =>
-      expect(runs.map(({ triggers }) => triggers[0].type)).toEqual(["start", "enqueued", "owned"]),
-    );
-    await w.idle(operator);
+    await w.settled(operator);
+    expect(runs.map(({ triggers }) => triggers[0].type)).toEqual(["start", "enqueued", "owned"]);
     expect([w.proxy.requests(isWrite).length, w.proxy.requests({ verb: "get" }).length]).toEqual([
       writes,
       reads,
     ]);
 
     await w.edit(ResourceQuota, "quota", { spec: { hard: { cpu: "9" } } });
-    await eventually(async () =>
-      expect((await w.admin.get(ResourceQuota, w.key("quota"))).spec.hard).toEqual({ cpu: "2" }),
-    );
+    await w.settled(operator);
+    expect((await w.admin.get(ResourceQuota, w.key("quota"))).spec.hard).toEqual({ cpu: "2" });
     const { metadata } = await w.admin.get(ResourceQuota, w.key("quota"));
     expect(metadata.managedFields.map(({ manager }) => manager)).toContain("test/widget");
     expect(metadata.ownerReferences).toMatchObject([
@@ -125,22 +122,22 @@ test.concurrent(
         await ctx.prune(ConfigMap);
       },
     });
-    const expectMaps = (names) =>
-      eventually(async () =>
-        expect(
-          (await w.admin.list(ConfigMap, { namespace: w.ns, labels })).map(
-            ({ metadata }) => metadata.name,
-          ),
-        ).toEqual(names),
-      );
-    await w.idle(operator);
+    const expectMaps = async (names) => {
+      await w.settled(operator);
+      expect(
+        (await w.admin.list(ConfigMap, { namespace: w.ns, labels })).map(
+          ({ metadata }) => metadata.name,
+        ),
+      ).toEqual(names);
+    };
+    await w.settled(operator);
     await w.edit(ConfigMap, "c0", { metadata: { labels: null } });
     await expectMaps(["c0", "c1", "c2", "foreign"]);
-    await w.idle(operator);
+    await w.settled(operator);
     expect(runs.length).toBeLessThanOrEqual(3);
     await w.edit(Widget, "a", { spec: { size: 0 } });
-    await eventually(() => expect(runs.at(-1).spec.size).toBe(0));
-    await w.idle(operator);
+    await w.settled(operator);
+    expect(runs.at(-1).spec.size).toBe(0);
     await expectMaps(["c0", "c1", "c2", "foreign"]);
     await w.edit(Widget, "a", { spec: { size: 1 } });
     await expectMaps(["c0", "foreign"]);
@@ -202,11 +199,10 @@ test.concurrent("a child gets the labels by which owns selects it", async ({ w }
       });
     },
   });
-  await w.idle(operator);
+  await w.settled(operator);
   await w.edit(ConfigMap, "applied", { data: { a: "edited" } });
-  await eventually(async () =>
-    expect((await w.admin.get(ConfigMap, w.key("applied"))).data).toEqual({ a: "1" }),
-  );
+  await w.settled(operator);
+  expect((await w.admin.get(ConfigMap, w.key("applied"))).data).toEqual({ a: "1" });
   expect(
     (await w.admin.list(ConfigMap, { namespace: w.ns })).map(({ metadata }) => metadata.labels),
   ).toEqual([{ a: "1", managed: "yes" }, { managed: "yes" }, { managed: "yes" }]);
@@ -217,14 +213,13 @@ test.concurrent.for([
   ["tier=a", { tier: "b" }],
 ])("a child that %s cannot select is refused", async ([selector, labels], { w }) => {
   await w.widget("a");
-  controlled(w, {
+  const { operator } = controlled(w, {
     owns: [{ kind: ConfigMap, labels: selector }],
     async reconcile(_widget, ctx) {
       await ctx.apply(ConfigMap, { metadata: { name: "child", labels } });
     },
   });
-  await eventually(() =>
-    expect(w.logs.problems()[0]?.err.message).toMatch(/by which owns selects/),
-  );
+  await w.settled(operator);
+  expect(w.logs.problems()[0]?.err.message).toMatch(/by which owns selects/);
   expect(await w.admin.get(ConfigMap, w.key("child"))).toBeUndefined();
 });

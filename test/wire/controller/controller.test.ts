@@ -56,15 +56,16 @@ test.concurrent(
       { watches, triggerOn: ["generation"], fields: "metadata.name!=unselected", resyncMs: 1_000 },
       { clock },
     );
-    await w.idle(operator);
+    await w.settled(operator);
     await w.edit(Widget, "a", { metadata: { labels: { ignored: "yes" } } });
     await w.widget("b");
-    await eventually(() => expect(runs).toHaveLength(2));
+    await w.settled(operator);
+    expect(runs).toHaveLength(2);
     for (const target of ["throw", "unselected", "a"]) await w.map("pointer", { target });
-    await eventually(() => expect(runs).toHaveLength(3));
-    await w.idle(operator);
+    await w.settled(operator);
+    expect(runs).toHaveLength(3);
     await clock.advance(1_100);
-    await w.idle(operator);
+    await w.settled(operator);
     expect(runs.map(({ name, triggers }) => `${name} ${triggers[0].type}`)).toEqual([
       "a start",
       "b added",
@@ -115,7 +116,7 @@ test.concurrent(
     await w.edit(Widget, "a", { spec: { size: 2 } });
     await eventually(() => expect(runs).toHaveLength(2));
     await w.admin.delete(Widget, w.key("a"));
-    await w.idle(operator);
+    await w.settled(operator);
     expect([runs.length, w.logs.problems()]).toEqual([2, []]);
   },
 );
@@ -173,13 +174,12 @@ test.concurrent(
       },
     });
     w.run(operator);
-    await eventually(() =>
-      expect(stats).toMatchObject([
-        { type: "count", name: "applied", amount: 2 },
-        { type: "ready" },
-        { type: "reconcile", result: "success", queueDepth: 0, key: `${w.ns}/a` },
-      ]),
-    );
+    await w.settled(operator);
+    expect(stats).toMatchObject([
+      { type: "count", name: "applied", amount: 2 },
+      { type: "ready" },
+      { type: "reconcile", result: "success", queueDepth: 0, key: `${w.ns}/a` },
+    ]);
     expect(await w.admin.get(ConfigMap, w.key("child"))).toBeDefined();
   },
 );

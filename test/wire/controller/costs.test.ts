@@ -50,8 +50,11 @@ test.concurrent(
   async ({ w }) => {
     await w.widget("a");
     let seen;
-    controlled(w, { reconcile: (_widget, ctx) => void (seen = [{ ...ctx }, ctx]) });
-    await eventually(() => expect(seen?.[0].signal.aborted).toBe(true));
+    const { operator } = controlled(w, {
+      reconcile: (_widget, ctx) => void (seen = [{ ...ctx }, ctx]),
+    });
+    await w.settled(operator);
+    expect(seen?.[0].signal.aborted).toBe(true);
     for (const name of ["signal", "log", "events", "client"])
       expect(seen[0][name]).toBe(seen[1][name] ?? expect.unreachable(name));
   },

@@ -19,13 +19,13 @@ async function applying(w, { kind, bodyOf, options }) {
   const child = () => w.admin.get(kind, w.key("child"));
   await eventually(async () => expect(await child()).toBeDefined());
   await eventually(() => expect(started.runs).not.toEqual([]));
-  await w.idle(started.operator);
+  await w.settled(started.operator);
   /** Makes a change, and waits for the run that it causes. */
   const after = async (change) => {
     const before = started.runs.length;
     await change();
     await eventually(() => expect(started.runs.length).toBeGreaterThan(before));
-    await w.idle(started.operator);
+    await w.settled(started.operator);
   };
   return { ...started, child, after };
 }
@@ -176,14 +176,13 @@ test.concurrent(
 
 test.concurrent("a misspelt option of ctx.apply is refused", async ({ w }) => {
   await w.widget("a");
-  controlled(w, {
+  const { operator } = controlled(w, {
     owns: [ConfigMap],
     reconcile: (_widget, ctx) =>
       ctx.apply(ConfigMap, { metadata: { name: "a" } }, { addopt: true }),
   });
-  await eventually(() =>
-    expect(JSON.stringify(w.logs.lines)).toContain('ctx.apply has no option \\"addopt\\"'),
-  );
+  await w.settled(operator);
+  expect(JSON.stringify(w.logs.lines)).toContain('ctx.apply has no option \\"addopt\\"');
   expect(await w.admin.get(ConfigMap, w.key("a"))).toBeUndefined();
 });
 

@@ -1,9 +1,14 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { defineResource } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { installCrds } from "keelson/testing";
 import { Registry } from "prom-client";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { z } from "zod";
+import { ApiClient } from "../../../src/client/api-client.ts";
+import { Connection } from "../../../src/client/connection.ts";
+import { Sender } from "../../../src/client/sender.ts";
+import { HttpTransport } from "../../../src/transport/http-transport.ts";
 import { controlled } from "../../support/controlled.ts";
 import { uniqueResource, Widget } from "../../support/widget.ts";
 import { eventually, test } from "../../support/world.ts";
@@ -26,10 +31,11 @@ test.concurrent(
       },
     });
     await w.widget("a");
-    await eventually(() => expect(runs).toHaveLength(1));
-    await w.idle(operator);
+    await w.settled(operator);
+    expect(runs).toHaveLength(1);
     await w.edit(Widget, "a", { spec: { size: 2 } });
-    await eventually(() => expect(operator.explain(w.key("a")).state).toBe("failing"));
+    await w.settled(operator);
+    expect(operator.explain(w.key("a")).state).toBe("failing");
     const explained = operator.explain(w.key("a"), { controller: "widget" });
     expect(explained.runs).toMatchObject([
       {
@@ -121,10 +127,62 @@ test.concurrent(
     });
     w.run(operator);
     await w.admin.create(Old, { metadata: w.key("a"), spec: {} });
-    await eventually(async () =>
-      expect(await w.events({ reason: "StatusPruned" })).toMatchObject([
-        { message: expect.stringMatching(/dropped status.id, status.db.port, .*apply the CRD/) },
-      ]),
-    );
+    await w.settled(operator);
+    expect(await w.events({ reason: "StatusPruned" })).toMatchObject([
+      { message: expect.stringMatching(/dropped status.id, status.db.port, .*apply the CRD/) },
+    ]);
   },
 );
+
+/** Puts a wait before these methods of each layer. Later calls wait less, so they overtake. */
+function delayEverywhere(w, layers) {
+  let calls = 0;
+  for (const [layer, names] of layers)
+    for (const name of names) {
+      const original = layer[name];
+      const spy = vi.spyOn(layer, name).mockImplementation(async function (...args) {
+        await sleep(6 - (calls++ % 6));
+        return original.apply(this, args);
+      });
+      w.defer(() => spy.mockRestore());
+    }
+}
+
+// It changes classes that all operators share, so it runs alone.
+test("an await anywhere between ctx.apply and the transport changes nothing that explain says", async ({
+  w,
+}) => {
+  const { operator } = controlled(w, {
+    owns: [ConfigMap, Secret],
+    async reconcile({ metadata: { name }, spec: { size } }, ctx) {
+      await Promise.all([
+        ctx.apply(ConfigMap, { metadata: { name }, data: { map: `${size}` } }),
+        ctx.apply(Secret, { metadata: { name }, stringData: { secret: `${size}` } }),
+        ctx.client.apply(ConfigMap, { metadata: w.key(`${name}-direct`), data: { a: `${size}` } }),
+      ]);
+      ctx.setStatus({ size });
+    },
+  });
+  async function writesOf(name) {
+    await w.widget(name);
+    await w.settled(operator);
+    await w.edit(Widget, name, { spec: { size: 2 } });
+    await w.settled(operator);
+    const [{ writes }] = operator.explain(w.key(name)).runs;
+    return writes.map((write) => JSON.stringify(write).replace(`/${name}`, "/NAME")).toSorted();
+  }
+  const prompt = await writesOf("prompt");
+  expect(prompt.map((write) => JSON.parse(write))).toMatchObject([
+    { object: `ConfigMap ${w.ns}/NAME`, paths: ["data.map"] },
+    { object: `ConfigMap ${w.ns}/NAME-direct` },
+    { object: `Secret ${w.ns}/NAME`, paths: ["data.secret"] },
+    { object: `Widget ${w.ns}/NAME`, paths: ["status.size"] },
+  ]);
+  delayEverywhere(w, [
+    [ApiClient.prototype, ["apply", "patch"]],
+    [Sender.prototype, ["store", "write", "send"]],
+    [Connection.prototype, ["send"]],
+    [HttpTransport.prototype, ["request"]],
+  ]);
+  expect(await writesOf("delayed")).toEqual(prompt);
+});

@@ -12,7 +12,7 @@ test.concurrent(
   async ({ w }) => {
     await w.widget("a");
     const first = controlled(w, { finalizer: noting([]) });
-    await w.idle(first.operator);
+    await w.settled(first.operator);
     expect(first.runs).toMatchObject([{ finalizers: [name] }]);
     await first.stop();
     await w.admin.delete(Widget, w.key("a"));
@@ -139,7 +139,7 @@ test.concurrent(
       { namespaceLabels: w.ns, finalizer: { name, cleanUp } },
       { namespaces: undefined },
     );
-    await w.idle(operator);
+    await w.settled(operator);
     await w.admin.delete(Namespace, { name: w.ns });
     await eventually(
       async () =>

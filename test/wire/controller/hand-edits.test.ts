@@ -121,7 +121,7 @@ test.concurrent.for(
     const { uid } = (await child()).metadata;
     for (const json of edits) {
       // Edits that all land within one apply would use up its five attempts.
-      await w.idle(operator);
+      await w.settled(operator);
       await w.admin.patch(kind, w.key("child"), { json });
       await eventually(
         async () => expect(contains((await child()).spec, spec), JSON.stringify(json)).toBe(true),
@@ -138,7 +138,7 @@ test.concurrent(
   async ({ w }) => {
     const { operator, child, becomes } = await applying(w, Deployment, { spec: workload });
     await becomes({ spec: workload });
-    await w.idle(operator);
+    await w.settled(operator);
     const conflict = JSON.stringify({ kind: "Status", code: 409, reason: "Conflict" });
     w.proxy.inject(
       { verb: "patch", resource: "deployments" },
@@ -146,7 +146,7 @@ test.concurrent(
     );
     await w.admin.patch(Deployment, w.key("child"), { json: probeEdit });
     await eventually(async () => expect((await child()).spec).toMatchObject(workload));
-    await w.idle(operator);
+    await w.settled(operator);
     expect(await w.events({ "involvedObject.kind": "Widget" })).toEqual([]);
   },
 );
@@ -173,7 +173,7 @@ test.concurrent(
       spec: { ...workload, replicas: 3 },
     });
     await becomes({ spec: { replicas: 3 } });
-    await w.idle(operator);
+    await w.settled(operator);
     await w.admin.apply(
       Deployment,
       { metadata: w.key("child"), spec: { replicas: 3 } },
@@ -253,7 +253,7 @@ test.concurrent(
           await ctx.apply(Deployment, { spec: workload, metadata: { name: "child" } });
         },
       });
-      await w.idle(operator);
+      await w.settled(operator);
       await stop();
       return w.proxy.requests(isWrite).length - before;
     };
@@ -300,7 +300,7 @@ test.concurrent.for([
     }
     apply({ spec: { ...spec, [field]: 2 } });
     await becomes({ spec: { [field]: 2 } });
-    await w.idle(operator);
+    await w.settled(operator);
     expect(w.logs.problems()).toEqual([]);
   },
 );

@@ -89,10 +89,10 @@ test.concurrent(
       await w.admin.create(Thing, { metadata: w.key(name), spec: { size: 1 } });
     const operator = operatorOf(w, Thing);
     w.run(operator);
-    await w.idle(operator);
+    await w.settled(operator);
     await w.edit(Thing, "a", { metadata: { labels: { a: "1" } } });
     await eventually(() => expect(operator.explain(w.key("a")).runs).toHaveLength(2));
-    await w.idle(operator);
+    await w.settled(operator);
     expect((await w.admin.list(Thing, { namespace: w.ns })).map(typesOf)).toEqual([
       ["Ready=True"],
       ["Ready=True"],
@@ -127,7 +127,7 @@ test.concurrent("the status says that a deletion is held, and why", async ({ w }
     throws: () => Promise.reject(new RangeError("hunter2")),
     waits: () => ({ requeueAfterMs: 60_000 }),
   };
-  const { stored } = controlled(w, {
+  const { operator, stored } = controlled(w, {
     manageReady: true,
     finalizer: { name: "example.com/a", cleanUp: ({ metadata }) => endings[metadata.name]() },
   });
@@ -136,13 +136,13 @@ test.concurrent("the status says that a deletion is held, and why", async ({ w }
     ["waits", "Deleting", /^Deletion is held until/],
   ]) {
     await w.widget(name);
-    await eventually(async () => expect(typesOf(await stored(name))).toEqual(["Ready=True"]));
+    await w.settled(operator);
+    expect(typesOf(await stored(name))).toEqual(["Ready=True"]);
     await w.admin.delete(Widget, w.key(name));
-    await eventually(async () =>
-      expect((await stored(name)).status.conditions).toMatchObject([
-        { status: "False", reason, message: expect.stringMatching(message) },
-      ]),
-    );
+    await w.settled(operator);
+    expect((await stored(name)).status.conditions).toMatchObject([
+      { status: "False", reason, message: expect.stringMatching(message) },
+    ]);
   }
 });
 

@@ -74,10 +74,11 @@ test.concurrent("requeueAfterMs: 0 waits the least delay", async ({ w }) => {
     { reconcile: () => ({ requeueAfterMs: 0 }) },
     { client, clock },
   );
-  await w.idle(operator, client);
+  await w.settled(operator);
   expect(runs).toHaveLength(1);
   await clock.advance(25);
-  await eventually(() => expect(runs).toHaveLength(2));
+  await w.settled(operator);
+  expect(runs).toHaveLength(2);
 });
 
 test.concurrent(
@@ -98,11 +99,12 @@ test.concurrent(
       owns: [ConfigMap],
       finalizer: { name: "example.com/ours", cleanUp() {} },
     });
-    await w.idle(operator);
+    await w.settled(operator);
     for (let edit = 0; edit < 20; edit++)
       await w.map("child", { edit: String(edit) }, { ownerReferences });
     await w.widget("ours", {}, { labels: { ours: "yes" } });
-    await eventually(() => expect(runs).toHaveLength(1));
+    await w.settled(operator);
+    expect(runs).toHaveLength(1);
     expect(w.proxy.requests({ verb: "get", resource: "widgets" }).length).toBeLessThan(2);
   },
 );

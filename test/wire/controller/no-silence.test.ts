@@ -46,7 +46,7 @@ test.concurrent("slips in a reconciler are named", async ({ w }) => {
       return { requeueAfter: 100 };
     },
   });
-  await w.idle(operator);
+  await w.settled(operator);
   kept.setStatus({ note: "late" });
   expect(listing.message).toMatch(/allNamespaces/);
   expect(w.logs.problems().map(({ msg }) => msg)).toEqual([
@@ -66,7 +66,7 @@ test.concurrent("after a patch of the scale, the cache gives the Deployment", as
   });
   await w.widget("a");
   const seen = [];
-  controlled(w, {
+  const { operator } = controlled(w, {
     reads: [Deployment],
     async reconcile(_widget, ctx) {
       await ctx.client.patch(Deployment, w.key("web"), {
@@ -76,9 +76,8 @@ test.concurrent("after a patch of the scale, the cache gives the Deployment", as
       seen.push((await ctx.get(Deployment, w.key("web"))).spec);
     },
   });
-  await eventually(() =>
-    expect(seen[0]).toMatchObject({ replicas: 3, template: { metadata: { labels } } }),
-  );
+  await w.settled(operator);
+  expect(seen[0]).toMatchObject({ replicas: 3, template: { metadata: { labels } } });
 });
 
 test.concurrent(
@@ -99,7 +98,7 @@ test.concurrent(
       },
     });
     await eventually(() => expect(runs).not.toEqual([]));
-    await w.idle(operator);
+    await w.settled(operator);
     expect(w.proxy.requests({ verb: "patch", resource: "configmaps" })).not.toEqual([]);
     expect(w.logs.problems()).toEqual([]);
   },

@@ -23,13 +23,13 @@ test.concurrent("a child survives an orphaning delete that comes during a run", 
       await ctx.apply(ConfigMap, { metadata: { name: "data" }, data: { a: "1" } }, { adopt: true });
     },
   });
-  await w.idle(operator);
+  await w.settled(operator);
   await w.edit(Widget, "a", { spec: { text: "again" } });
   await paused.promise;
   await w.admin.delete(Widget, w.key("a"), { propagationPolicy: "Orphan" });
   await eventually(async () => expect(await stored("a")).toBeUndefined());
   resumed.resolve();
-  await w.idle(operator);
+  await w.settled(operator);
   const child = await w.admin.get(ConfigMap, w.key("data"));
   expect([child.data, child.metadata.ownerReferences]).toEqual([{ a: "1" }, undefined]);
   expect(w.logs.problems()).toEqual([]);
@@ -101,7 +101,7 @@ test.concurrent(
     const { operator, runs, stored } = controlled(w, {
       finalizer: { name: "example.com/ours", cleanUp },
     });
-    await w.idle(operator);
+    await w.settled(operator);
     expect(runs).toHaveLength(1);
     allowed.resolve();
     await deleting;
@@ -159,16 +159,15 @@ test.concurrent("two controllers of one kind prune only their own children", asy
       },
     });
   w.run(operator);
-  await w.idle(operator);
+  await w.settled(operator);
   await w.edit(Widget, "a", { spec: { size: 2 } });
-  await eventually(async () => {
-    const maps = await w.admin.list(ConfigMap, {
-      namespace: w.ns,
-      fields: "metadata.name!=kube-root-ca.crt",
-    });
-    expect(maps.map((map) => map.metadata.name)).toEqual(["by-hand", "one-2", "two-2"]);
+  await w.settled(operator);
+  const maps = await w.admin.list(ConfigMap, {
+    namespace: w.ns,
+    fields: "metadata.name!=kube-root-ca.crt",
   });
-  await w.idle(operator);
+  expect(maps.map((map) => map.metadata.name)).toEqual(["by-hand", "one-2", "two-2"]);
+  await w.settled(operator);
   expect(w.proxy.requests({ verb: "delete" })).toHaveLength(2);
 });
 
@@ -196,9 +195,8 @@ test.concurrent(
       },
     });
     w.run(operator);
-    await eventually(async () =>
-      expect((await w.events()).map(({ message }) => message).join()).toMatch(/spec\.n/),
-    );
+    await w.settled(operator);
+    expect((await w.events()).map(({ message }) => message).join()).toMatch(/spec\.n/);
     expect(await w.admin.get(Thing, w.key("copy"))).toBeUndefined();
   },
 );

@@ -76,7 +76,7 @@ test.concurrent.for(["Background", "Foreground", "Orphan"])(
       const writes = w.proxy.requests(isWrite).length;
       const { operator, stop, runs } = controlled(w, options);
       await eventually(() => expect(runs).not.toEqual([]));
-      await w.idle(operator);
+      await w.settled(operator);
       await stop();
       expect(w.proxy.requests(isWrite).length > writes).toBe(start === 0);
     }
@@ -169,7 +169,7 @@ test.concurrent.for([
     await w.widget("a", {}, { finalizers: [childrenFinalizer("test/widget")] });
     const first = controlled(w, options);
     await has("m0", w.ns);
-    await w.idle(first.operator);
+    await w.settled(first.operator);
     await first.stop();
     const isInDoubt = history.startsWith("markers");
     if (isInDoubt) await w.admin.deleteAll(ControllerRevision, { namespace: w.ns, labels: {} });
@@ -179,7 +179,7 @@ test.concurrent.for([
     );
     const { operator } = controlled(w, options);
     await isGone("a");
-    await w.idle(operator);
+    await w.settled(operator);
     await (stay ? has("m0", w.ns) : has());
     expect(await w.events({ reason: "ChildrenKept" })).toHaveLength(isInDoubt ? 1 : 0);
     expect(await w.admin.list(ControllerRevision, { namespace: w.ns })).toEqual([]);

@@ -24,7 +24,10 @@ test.concurrent(
         await during?.();
       },
     });
-    const expectSeen = (seen) => eventually(() => expect(runs.at(-1)?.seen).toEqual(seen));
+    const expectSeen = async (seen) => {
+      await w.settled(operator);
+      expect(runs.at(-1)?.seen).toEqual(seen);
+    };
     await expectSeen([undefined, 0]);
     during = () => {
       during = undefined;
@@ -40,11 +43,11 @@ test.concurrent(
     await expectSeen(["2", 0]);
     await w.edit(Widget, "a", { spec: { size: 2 } });
     await expectSeen([]);
-    await w.idle(operator);
+    await w.settled(operator);
     const count = runs.length;
     await w.admin.delete(ConfigMap, w.key("named"));
-    await eventually(() => expect(operator.inspect().caches[1].objects).toBe(1));
-    await w.idle(operator);
+    await w.settled(operator);
+    expect(operator.inspect().caches[1].objects).toBe(1);
     expect(runs).toHaveLength(count);
   },
 );
@@ -95,7 +98,7 @@ test.concurrent(
       ["new"],
     ]);
     thaw();
-    await w.idle(operator);
+    await w.settled(operator);
   },
 );
 

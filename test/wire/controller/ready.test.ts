@@ -14,31 +14,28 @@ test.concurrent("under manageReady, Ready follows how the run ended", async ({ w
     other: () => Promise.reject(new RangeError("hunter2")),
   };
   for (const name of Object.keys(endings)) await w.widget(name);
-  controlled(w, {
+  const { operator } = controlled(w, {
     manageReady: true,
     reconcile: ({ metadata }, ctx) => endings[metadata.name](ctx),
   });
   const line = ({ status, reason, message }) => `${status} ${reason} ${message}`.trim();
-  await eventually(async () =>
-    expect(
-      (await w.admin.list(Widget, { namespace: w.ns })).map(
-        ({ status }) => status && line(status.conditions[0]),
-      ),
-    ).toEqual([
-      "True Reconciled",
-      "False ReconcileFailed The run failed with RangeError. The operator's log has the details",
-      "False Own",
-      "False Down It is down",
-      "False Wrong It is wrong",
-    ]),
-  );
-  await eventually(async () =>
-    expect((await w.events()).map(({ reason }) => reason).toSorted()).toEqual([
-      "Down",
-      "ReconcileFailed",
-      "Wrong",
-    ]),
-  );
+  await w.settled(operator);
+  expect(
+    (await w.admin.list(Widget, { namespace: w.ns })).map(
+      ({ status }) => status && line(status.conditions[0]),
+    ),
+  ).toEqual([
+    "True Reconciled",
+    "False ReconcileFailed The run failed with RangeError. The operator's log has the details",
+    "False Own",
+    "False Down It is down",
+    "False Wrong It is wrong",
+  ]);
+  expect((await w.events()).map(({ reason }) => reason).toSorted()).toEqual([
+    "Down",
+    "ReconcileFailed",
+    "Wrong",
+  ]);
 });
 
 test.concurrent(
@@ -89,7 +86,7 @@ test.concurrent(
         },
       });
     w.run(operator);
-    await w.idle(operator);
+    await w.settled(operator);
     expect([
       (await w.admin.get(Widget, w.key("a"))).status.note.split(" ").toSorted(),
       runs.length,
@@ -116,15 +113,15 @@ test.concurrent(
       if (spec.text === place) throw new RangeError(place);
       return true;
     };
-    const { stored } = controlled(w, {
+    const { operator, stored } = controlled(w, {
       manageReady: true,
       when: (widget) => failsIn(widget, "when"),
       reconcile: (widget, ctx) => ctx.setStatus(() => failsIn(widget, "status") && {}),
     });
-    const becomes = (name, status) =>
-      eventually(async () =>
-        expect((await stored(name)).status?.conditions[0].status).toBe(status),
-      );
+    const becomes = async (name, status) => {
+      await w.settled(operator);
+      expect((await stored(name)).status?.conditions[0].status).toBe(status);
+    };
     for (const text of ["when", "status"]) {
       await w.widget(text);
       await becomes(text, "True");
@@ -138,18 +135,17 @@ test.concurrent(
   "a run that throws is not ready, although its own status is refused",
   async ({ w }) => {
     await w.widget("a");
-    const { stored } = controlled(w, {
+    const { operator, stored } = controlled(w, {
       manageReady: true,
       reconcile(_widget, ctx) {
         ctx.setStatus({ size: "no number" });
         throw new TerminalError("It is wrong", { reason: "Wrong" });
       },
     });
-    await eventually(async () =>
-      expect((await stored("a")).status?.conditions[0]).toMatchObject({
-        status: "False",
-        reason: "Wrong",
-      }),
-    );
+    await w.settled(operator);
+    expect((await stored("a")).status?.conditions[0]).toMatchObject({
+      status: "False",
+      reason: "Wrong",
+    });
   },
 );

@@ -49,7 +49,7 @@ async function runOnce(w, options, size = 2) {
   await w.widget("a", { size });
   const { operator, stop } = controlled(w, options);
   await hasSize(w, size);
-  await w.idle(operator);
+  await w.settled(operator);
   await stop();
   return backUp(w);
 }
@@ -77,7 +77,7 @@ test.concurrent.for(
       await restore(w.admin, kind, object, keepsManagedFields ? {} : { managedFields: undefined });
     const { operator } = controlled(w, database(ownedBy));
     await hasSize(w, 2);
-    await w.idle(operator);
+    await w.settled(operator);
     expect([contents(await backUp(w)), w.logs.problems()]).toEqual([contents(saved), []]);
 
     await w.edit(Widget, "a", { spec: { size: 1 } });
@@ -97,7 +97,7 @@ test.concurrent.for(linkings)(
     for (const { kind, object } of saved) await restore(w.admin, kind, object, { namespace });
     const { operator } = controlled(w, database(ownedBy), { namespaces: [w.ns, namespace] });
     await hasSize(w, 2, namespace);
-    await w.idle(operator);
+    await w.settled(operator);
     expect([contents(await backUp(w, namespace)), w.logs.problems()]).toEqual([
       contents(saved),
       [],
@@ -151,7 +151,7 @@ test.concurrent.for(linkings)(
       { ...options, reconcile },
       { namespaces: [w.ns, namespace] },
     );
-    await w.idle(operator);
+    await w.settled(operator);
     expect([...listed]).toEqual([object.metadata.uid]);
     expect(await w.admin.get(Secret, w.key("renamed"))).toBeDefined();
     await deleteOwner(w);
@@ -226,20 +226,19 @@ test.concurrent(
       reconcile: wanting(({ size }) => (size < 2 ? ["both"] : [])),
     });
     w.run(operator);
-    await w.idle(operator);
+    await w.settled(operator);
     const uids = async () =>
       (await w.admin.list(Secret, { namespace: w.ns })).map(({ metadata }) => metadata.uid);
     const [both, own] = await uids();
     for (const name of ["both", "own"])
       await w.edit(Secret, name, { metadata: { managedFields: [{}] } });
     await w.edit(Widget, "a", { spec: { size: 2 } });
-    await eventually(async () =>
-      expect(await w.events({ reason: "ChildrenKept" })).toHaveLength(1),
-    );
-    await w.idle(operator);
+    await w.settled(operator);
+    expect(await w.events({ reason: "ChildrenKept" })).toHaveLength(1);
     expect(await uids()).toEqual([both, own]);
     await w.edit(Widget, "a", { spec: { size: 3 } });
-    await eventually(async () => expect(await uids()).toEqual([own]));
+    await w.settled(operator);
+    expect(await uids()).toEqual([own]);
   },
 );
 

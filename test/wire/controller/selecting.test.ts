@@ -33,13 +33,13 @@ test.concurrent(
         found[name] = maps.map(({ metadata }) => metadata.name);
       },
     });
-    await w.idle(operator);
+    await w.settled(operator);
     expect(found).toEqual({ a: ["one"], b: ["one"], c: [] });
     runs.length = 0;
     await route("unrelated");
     await route("one", "a");
     await eventually(() => expect(found.b).toEqual([]));
-    await w.idle(operator);
+    await w.settled(operator);
     expect(runs.map(({ name }) => name).toSorted()).toEqual(["a", "b"]);
 
     w.proxy.freeze({ verb: "watch", resource: "configmaps" });
@@ -69,44 +69,46 @@ test.concurrent(
     const live = () => namesBy((fields) => w.admin.list(Pod, { namespace: w.ns, fields }));
     let cached;
     let annotated;
-    controlled(w, {
+    const { operator } = controlled(w, {
       reads: [Pod],
       async reconcile(_widget, ctx) {
         annotated = await ctx.list(Pod, { fields: { "metadata.annotations.marker": "" } });
         cached = await namesBy((fields) => ctx.list(Pod, { fields }));
       },
     });
-    await eventually(() => expect(cached).toEqual([["waiting"], ["waiting"], []]));
+    await w.settled(operator);
+    expect(cached).toEqual([["waiting"], ["waiting"], []]);
     expect([cached, annotated]).toEqual([await live(), []]);
 
     await w.admin.delete(Pod, w.key("waiting"));
-    await eventually(() => expect(cached).toEqual([[], [], []]));
+    await w.settled(operator);
+    expect(cached).toEqual([[], [], []]);
   },
 );
 
 test.concurrent("a list in the empty namespace is an error", async ({ w }) => {
   await w.widget("a");
-  controlled(w, {
+  const { operator } = controlled(w, {
     reads: [ConfigMap],
     async reconcile(_widget, ctx) {
       await ctx.list(ConfigMap, { namespace: "" });
     },
   });
-  await eventually(() => expect(w.logs.problems()[0]?.err.message).toMatch(/allNamespaces: true/));
+  await w.settled(operator);
+  expect(w.logs.problems()[0]?.err.message).toMatch(/allNamespaces: true/);
 });
 
 test.concurrent("a path that a cache of metadata lacks is an error", async ({ w }) => {
   await w.widget("a");
-  controlled(w, {
+  const { operator } = controlled(w, {
     reads: [{ kind: Secret, metadataOnly: true }],
     async reconcile(_widget, ctx) {
       await ctx.list(Secret, { fields: { "metadata.annotations['a.b/c']": "x" } });
       await ctx.list(Secret, { fields: { type: "Opaque" } });
     },
   });
-  await eventually(() =>
-    expect(w.logs.problems()[0]?.err.message).toMatch(/metadataOnly, so its cache has no type/),
-  );
+  await w.settled(operator);
+  expect(w.logs.problems()[0]?.err.message).toMatch(/metadataOnly, so its cache has no type/);
 });
 
 test.concurrent(
@@ -114,23 +116,23 @@ test.concurrent(
   async ({ w }) => {
     for (const text of ["yes", "no", "throws"]) await w.widget(text, { text });
     const cleaned = [];
-    const { runs, stored } = controlled(w, {
+    const { operator, runs, stored } = controlled(w, {
       when: ({ spec }) => (spec.text === "throws" ? spec.missing.field : spec.text === "yes"),
       finalizer: {
         name: "example.com/ours",
         cleanUp: ({ metadata }) => void cleaned.push(metadata.name),
       },
     });
-    await eventually(async () =>
-      expect([runs.length, await w.events()]).toMatchObject([
-        1,
-        [{ involvedObject: { name: "throws" } }],
-      ]),
-    );
+    await w.settled(operator);
+    expect([runs.length, await w.events()]).toMatchObject([
+      1,
+      [{ involvedObject: { name: "throws" } }],
+    ]);
     expect((await stored("no")).metadata.finalizers).toBeUndefined();
     await w.edit(Widget, "yes", { spec: { text: "no longer" } });
     await w.admin.delete(Widget, w.key("yes"));
-    await eventually(async () => expect(await stored("yes")).toBeUndefined());
+    await w.settled(operator);
+    expect(await stored("yes")).toBeUndefined();
     expect([runs.length, cleaned]).toEqual([1, ["yes"]]);
   },
 );
@@ -145,13 +147,14 @@ test.concurrent("triggerOn of an item hides other modifications", async ({ w }) 
       seen.push(`${metadata.name} ${(await ctx.get(ConfigMap, { name: "m" })).data.a}`);
     },
   });
-  await w.idle(operator);
+  await w.settled(operator);
   await w.map("m", { a: "2" });
   await w.map("later");
-  await eventually(() => expect(operator.inspect().caches[1].objects).toBeGreaterThan(1));
-  await w.idle(operator);
+  await w.settled(operator);
+  expect(operator.inspect().caches[1].objects).toBeGreaterThan(1);
   await w.map("m", { a: "3" }, { labels: { new: "yes" } });
-  await eventually(() => expect(seen).toEqual(["a 1", "a 3"]));
+  await w.settled(operator);
+  expect(seen).toEqual(["a 1", "a 3"]);
 });
 
 test.concurrent(
@@ -163,7 +166,7 @@ test.concurrent(
       subresource: "status",
     });
     const { operator, runs, stored } = controlled(w, { metadataOnly: true, manageReady: true });
-    await w.idle(operator);
+    await w.settled(operator);
     expect(runs.map(({ spec }) => spec)).toEqual([undefined]);
     expect((await stored("a")).status).toMatchObject({
       note: "theirs",

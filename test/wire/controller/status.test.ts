@@ -24,7 +24,7 @@ test.concurrent(
         return setCondition(ready);
       },
     });
-    await w.idle(operator);
+    await w.settled(operator);
     expect((await stored("a")).status).toEqual({
       size: 9,
       detail: { b: "new" },
@@ -52,7 +52,7 @@ test.concurrent.for(["reply first", "watch first", "folded by a relist"])(
         await w.edit(Widget, "a", { spec: { size: 3 } });
       },
     });
-    await w.idle(operator);
+    await w.settled(operator);
     expect(runs).toHaveLength(1);
     await w.edit(Widget, "a", { spec: { size: 2 } });
     if (order === "folded by a relist") {
@@ -65,7 +65,7 @@ test.concurrent.for(["reply first", "watch first", "folded by a relist"])(
       w.proxy.forceRelist();
     }
     await eventually(async () => expect((await stored("a")).status.size).toBe(3));
-    await w.idle(operator);
+    await w.settled(operator);
     expect(runs.map(({ spec }) => spec.size)).toEqual([1, 2, 3]);
   },
 );
@@ -86,7 +86,7 @@ test.concurrent(
       { clock },
     );
     for (let pass = 1; pass <= 3; pass++) {
-      await w.idle(operator);
+      await w.settled(operator);
       expect(runs).toHaveLength(pass);
       await clock.advance(5_000);
     }
@@ -119,12 +119,13 @@ test.concurrent(
       [400, 3],
     ]) {
       await clock.advance(waitMs);
-      await w.idle(operator);
+      await w.settled(operator);
       expect(runs).toHaveLength(count);
     }
     expect((await stored("a")).status.note).toBe("attempt 3");
     await w.edit(Widget, "a", { spec: { size: 2 } });
-    await eventually(() => expect(runs.at(-1).spec.size).toBe(2));
+    await w.settled(operator);
+    expect(runs.at(-1).spec.size).toBe(2);
     expect(w.logs.matching(/The run failed/)).toMatchObject([
       {
         key: `${w.ns}/a`,
@@ -169,7 +170,7 @@ test.concurrent(
     const { operator, runs, stored } = controlled(w, {
       finalizer: { name: "example.com/a", cleanUp() {} },
     });
-    await w.idle(operator);
+    await w.settled(operator);
     expect(runs.map(({ name }) => name)).toEqual(["good"]);
     expect(await w.events({ "involvedObject.name": "bad" })).toMatchObject([
       { type: "Warning", reason: "InvalidSpec", message: "spec.text: may not be forbidden" },
@@ -179,12 +180,11 @@ test.concurrent(
     ]);
     await w.edit(Widget, "mended", { spec: { text: "fine" } });
     await w.admin.delete(Widget, w.key("bad"));
-    await eventually(async () =>
-      expect([await stored("bad"), (await stored("mended")).status.conditions]).toEqual([
-        undefined,
-        [],
-      ]),
-    );
+    await w.settled(operator);
+    expect([await stored("bad"), (await stored("mended")).status.conditions]).toEqual([
+      undefined,
+      [],
+    ]);
   },
 );
 
@@ -211,7 +211,7 @@ test.concurrent.for([
         ctx.setStatus(expected[metadata.name]);
       },
     });
-    await w.idle(operator);
+    await w.settled(operator);
     for (const [name, status] of Object.entries(expected))
       expect((await stored(name)).status).toEqual(status);
   },
@@ -238,7 +238,7 @@ test.concurrent(
     await eventually(async () =>
       expect((await stored("a")).status).toMatchObject({ note: "ours", size: 1 }),
     );
-    await w.idle(operator);
+    await w.settled(operator);
     expect(seen.slice(0, 2)).toEqual([undefined, { note: "theirs" }]);
   },
 );

@@ -47,12 +47,13 @@ test.concurrent(
   async ({ w }) => {
     await w.map("logging", { level: "trace", "level.other": "loud" });
     await w.widget("a");
-    controlled(
+    const { operator } = controlled(
       w,
       { reconcile: (_widget, { log }) => log.trace("Traced") },
       { logLevelMap: { name: "logging" } },
     );
-    await eventually(() => expect(w.logs.matching(/^Traced/)).toHaveLength(1));
+    await w.settled(operator);
+    expect(w.logs.matching(/^Traced/)).toHaveLength(1);
     expect(w.logs.problems().map(({ msg }) => msg)).toEqual([
       expect.stringMatching(/level.other: "loud", which is ignored/),
     ]);

@@ -19,22 +19,24 @@ test.concurrent(
       reconcile: (_widget, ctx) => void seen.push(ctx.settings(settings).limit),
     });
     w.run(operator);
-    await eventually(() => expect(seen).toEqual([1]));
+    await w.settled(operator);
+    expect(seen).toEqual([1]);
     await w.map("tuning", { limit: "5" });
-    await eventually(() => expect(seen).toEqual([1, 5]));
+    await w.settled(operator);
+    expect(seen).toEqual([1, 5]);
     await w.map("tuning", { limit: "many" });
-    await eventually(async () =>
-      expect(await w.events({ "involvedObject.name": "tuning" })).toMatchObject([
-        {
-          type: "Warning",
-          reason: "InvalidSettings",
-          message: expect.stringContaining("data.limit"),
-        },
-      ]),
-    );
+    await w.settled(operator);
+    expect(await w.events({ "involvedObject.name": "tuning" })).toMatchObject([
+      {
+        type: "Warning",
+        reason: "InvalidSettings",
+        message: expect.stringContaining("data.limit"),
+      },
+    ]);
     expect(settings.current).toEqual({ limit: 5 });
     await w.admin.delete(ConfigMap, w.key("tuning"));
-    await eventually(() => expect(seen).toEqual([1, 5, 1]));
+    await w.settled(operator);
+    expect(seen).toEqual([1, 5, 1]);
   },
 );
 

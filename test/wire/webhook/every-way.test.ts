@@ -325,7 +325,7 @@ test.concurrent.for(["reference", "label"])(
     const isOwnedBy = ({ metadata }) =>
       eventually(async () => expect(await ownerOfJob()).toBe(metadata.uid));
     await isOwnedBy(await w.widget("a"));
-    await w.idle(operator);
+    await w.settled(operator);
     const injector = hookedOperator(w);
     injector.mutator(Job, {
       mutate: ({ spec }) => void spec.template.spec.containers.push({ name: "b", image: "b" }),
