@@ -10,7 +10,6 @@ export type {
   ScaleObject,
   ValidatorOptions,
 } from "./admission/options.ts";
-export { issue } from "./certificates/issue.ts";
 export type {
   AdmissionResponse,
   AdmissionWebhook,

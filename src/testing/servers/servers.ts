@@ -1,14 +1,14 @@
 import { generateKeyPairSync, randomBytes, randomInt } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
-import { get } from "node:https";
+import { get, type Agent } from "node:https";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { sleep, systemClock } from "../../base/index.ts";
-import { issue } from "../../webhook/index.ts";
 import { toYaml } from "../../yaml/index.ts";
-import type { Upstream } from "../fault-proxy.ts";
+import { upstreamAgent, type Upstream } from "../fault-proxy.ts";
 import type { Supervisor } from "../supervisor.ts";
 import type { Binaries } from "./binaries.ts";
+import { selfSigned } from "./certificate.ts";
 
 export interface ServerOptions {
   readonly binaries: Binaries;
@@ -98,8 +98,15 @@ export class Servers {
       "--disable-admission-plugins=ServiceAccount",
       ...apiServerFlags,
     ]);
+    const agent = upstreamAgent(this.asUpstream());
+    await this.#awaitApiServer(agent, signal).finally(() => agent.destroy());
+  }
+
+  async #awaitApiServer(agent: Agent, signal: AbortSignal | undefined): Promise<void> {
+    const { supervisor } = this.#options;
+    const isOk = (path: string): Promise<boolean> => this.#isOk(path, agent);
     const deadline = systemClock.now() + startTimeoutMs;
-    while (!(await this.#isOk("/readyz")) || !(await this.#isOk("/api/v1/namespaces/default"))) {
+    while (!(await isOk("/readyz")) || !(await isOk("/api/v1/namespaces/default"))) {
       signal?.throwIfAborted();
       const exited = ["etcd", "kube-apiserver"].find((name) => !supervisor.isRunning(name));
       if (exited !== undefined) throw supervisor.failure(exited, "exited");
@@ -161,11 +168,9 @@ export class Servers {
     };
   }
 
-  /** The server would make itself an RSA key, which takes longer to make and for every handshake. */
   async #writeCertificate(): Promise<void> {
-    const names = [host, "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"];
-    const { cert, key, ca } = await issue(names, { expiresAt: Date.now() + 365 * 86_400_000 });
-    writeFileSync(this.path("apiserver.crt"), cert + ca);
+    const { cert, key } = await selfSigned(host);
+    writeFileSync(this.path("apiserver.crt"), cert);
     writeFileSync(this.path("apiserver.key"), key, { mode: 0o600 });
   }
 
@@ -177,11 +182,10 @@ export class Servers {
     }
   }
 
-  #isOk(path: string): Promise<boolean> {
+  #isOk(path: string, agent: Agent): Promise<boolean> {
     const headers = { authorization: `Bearer ${this.#token}` };
-    const ca = this.#read("apiserver.crt");
     return new Promise((resolve) => {
-      const options = { headers, ca, agent: false, signal: AbortSignal.timeout(5_000) };
+      const options = { headers, agent, signal: AbortSignal.timeout(5_000) };
       get(this.url + path, options, (response) => resolve(response.resume().statusCode === 200)).on(
         "error",
         () => resolve(false),
