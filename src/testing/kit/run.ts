@@ -1,9 +1,10 @@
-import { ignore, onAbort, sharedAbortController, sleep, systemClock } from "../../base/index.ts";
+import { ignore, onAbort, sharedAbortController, systemClock } from "../../base/index.ts";
 import { connect } from "../../cluster/index.ts";
 import { createEventPipeline } from "../../events/index.ts";
 import { internalsOf, type Operator, type OperatorOverrides } from "../../operator/index.ts";
 import { awaitAdmission } from "./await-admission.ts";
 import { installOperator, localOverrides, needsOf, type PlaneAccess } from "./install.ts";
+import { growingPause } from "./pauses.ts";
 import { Settling, type SettleOptions } from "./settle.ts";
 
 /** An operator that `plane.run` has started. It may gain members in any release. */
@@ -55,8 +56,9 @@ export async function startOperator(
     return done;
   };
 
+  const pause = growingPause();
   let settling: Settling | undefined;
-  for (const deadline = systemClock.now() + 60_000; ; await sleep(2, { clock: systemClock })) {
+  for (const deadline = systemClock.now() + 60_000; ; await pause()) {
     if (ended.signal.aborted) throw await done.then(() => ended.signal.reason as Error);
     const shared = internalsOf(operator).running?.shared;
     if (shared?.client === client) settling ??= new Settling(operator, shared);

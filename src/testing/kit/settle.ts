@@ -4,7 +4,6 @@ import {
   onAbort,
   RecentMap,
   sharedAbortController,
-  sleep,
   systemClock,
   unlessAborted,
 } from "../../base/index.ts";
@@ -13,6 +12,7 @@ import { maxRunsPerKey } from "../../diagnostics/index.ts";
 import type { Operator, SharedResources } from "../../operator/index.ts";
 import { parseFieldPath } from "../../resource/index.ts";
 import { ManualClock } from "../manual-clock.ts";
+import { growingPause } from "./pauses.ts";
 
 export interface SettleOptions {
   readonly timeoutMs: number;
@@ -103,6 +103,7 @@ export class Settling {
     const { signal } = ending;
     const timer = systemClock.after(options.timeoutMs, () => ending.abort());
     const stopListening = onAbort(stopped, () => ending.abort());
+    const pause = growingPause(signal);
     let obstacles: string[] = [];
     const isIdle = (): boolean => {
       const found = this.#obstacles(options);
@@ -121,7 +122,7 @@ export class Settling {
           await unlessAborted(events.flush(), signal);
           if (!signal.aborted && isIdle() && this.#writes === before) return;
         }
-        await sleep(3, { clock: systemClock, signal });
+        await pause();
       }
     } finally {
       timer.cancel();
