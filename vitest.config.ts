@@ -2,8 +2,10 @@ import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 import { SlowFirst } from "./test/support/slow-first.ts";
 
-// The servers, kubectl and Helm spend a fifth of their time on garbage, unless they may keep more of it.
+// The servers, kubectl and Helm spend much of their time on garbage, and on threads that look for
+// work. With so many of them at once, each does better with more heap and one thread.
 process.env.GOGC ??= "400";
+process.env.GOMAXPROCS ??= "1";
 process.env.GOMEMLIMIT ??= "1500MiB";
 
 const source = (path: string): string =>
@@ -28,8 +30,9 @@ export default defineConfig({
   test: {
     // Most tests wait more than they compute.
     maxWorkers: 5,
-    // No test changes a module, so a worker imports the source once and not for each file.
+    // No test leaves a module changed, so a worker imports the source once and not for each file.
     isolate: false,
+    execArgv: ["--max-semi-space-size=64"],
     sequence: { sequencer: SlowFirst },
     // No test may find the user's own cluster.
     env: { KUBECONFIG: "/nonexistent/kubeconfig", KUBERNETES_SERVICE_HOST: "" },
@@ -53,7 +56,10 @@ export default defineConfig({
         test: {
           ...onRealServer,
           name: "wire-node-agent",
-          include: ["test/wire/{transport,client,config,cache}/*.test.ts"],
+          include: [
+            "test/wire/{transport,client}/*.test.ts",
+            "test/wire/cache/watch-faults.test.ts",
+          ],
           provide: { usesNodeAgent: true },
         },
       },

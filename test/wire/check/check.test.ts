@@ -1,10 +1,11 @@
 import { createOperator, TerminalError } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import { checkOperator } from "keelson/testing";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { testOnFreePlane } from "../../support/free-plane.ts";
 import { planted } from "../../support/corpus.ts";
 
+vi.setConfig({ maxConcurrency: 3 });
 const test = testOnFreePlane();
 
 const bugs = Object.entries(planted).flatMap(([property, list]) =>
