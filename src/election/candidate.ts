@@ -123,7 +123,13 @@ export class Candidate {
 
     // One try is enough, as a stop must not wait for a server that is gone.
     const givingUp = sharedAbortController();
-    const timer = clock.after(this.#settings.renewDeadlineMs / 2, () => givingUp.abort());
+    // It takes a read and a write, and each may be slow.
+    const timeoutMs = this.#settings.renewDeadlineMs / 2;
+    const before = this.#lease.record;
+    let timer = clock.after(timeoutMs, () => {
+      if (this.#lease.record === before) givingUp.abort();
+      else timer = clock.after(timeoutMs, () => givingUp.abort());
+    });
     this.#lease.handOver();
     await this.driver.run(givingUp.signal, () => givingUp.abort());
     timer.cancel();

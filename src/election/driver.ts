@@ -64,14 +64,14 @@ export class LeaseDriver<Request, Response> {
       }
       const request = this.#line.next();
       if (request === undefined) return;
-      let retryAfterMs = 0;
+      let failure = {};
       const outcome = await this.#send(request, signal).catch((error: unknown) => {
-        retryAfterMs = retryAfterOf(error);
+        failure = { retryAfterMs: retryAfterOf(error), isLostRace: isLostRace(error) };
         if (error === this.problem) onProblem(error);
         return "failed" as const;
       });
       onChange();
-      this.#line.take(outcome, { request, sentAt, now: clock.now(), retryAfterMs });
+      this.#line.take(outcome, { request, sentAt, now: clock.now(), ...failure });
       if (outcome !== "failed" && !this.#line.isAboutToWrite) this.problem = undefined;
       onChange();
     }

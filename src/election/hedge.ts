@@ -1,10 +1,10 @@
 import { deferred, settlesWithin, type Clock } from "../base/index.ts";
 import { isApiError } from "../client/index.ts";
 
-const attempts = 3;
+const attempts = 4;
 
 /**
- * Sends a request again while it has no response, and gives the first response. Silence may mean a
+ * Sends a request again while it has no response, and gives the first success. Silence may mean a
  * dead connection or a slow server, so the earlier attempts are left to go on. A write must have a
  * precondition, so that only one of its attempts can be stored.
  */
@@ -15,13 +15,17 @@ export async function hedged<T>(
   const first = deferred<T>();
   const others = new AbortController();
   const unanswered = new Set<number>();
+  let started = 0;
   const start = async (attempt: number): Promise<void> => {
+    started = attempt;
     unanswered.add(attempt);
     try {
       first.resolve(await send(others.signal));
       if ([...unanswered].some((earlier) => earlier < attempt)) onOvertaken();
     } catch (error) {
-      if (attempt === attempts || !isApiError(error, "Timeout")) first.reject(error);
+      const isFinal = started === attempts || !isApiError(error, "Timeout");
+      // While another attempt is under way, that may still succeed.
+      if (isFinal && unanswered.size === 1) first.reject(error);
     }
     unanswered.delete(attempt);
   };

@@ -93,8 +93,12 @@ export class LeaderLease implements RequestLine<LeaderRequest, LeaderRecord | un
     if (this.#handover === "asked") this.dueAt = 0;
   }
 
-  #afterFailure({ now, retryAfterMs = 0 }: SentRequest<LeaderRequest>): void {
+  #afterFailure(sent: SentRequest<LeaderRequest>): void {
+    const { request, now, retryAfterMs = 0, isLostRace = false } = sent;
     const { periodMs } = this.#timing;
+    // On a slow server a leader has no time to read first. It is a new request, with a renewTime of its own.
+    const isRenewal = request.type === "write-leader" && this.#handover === "unasked";
+    if (isRenewal && !isLostRace && now < this.leadsUntil) this.#write = { ...request };
     // To wait for as long as the server asks could cost a leader its term.
     const isHurried = now < this.leadsUntil || this.#handover === "reading";
     const isSoon = isHurried || this.#peers.needsRenewalBy(now + 2 * periodMs);

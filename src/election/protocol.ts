@@ -37,6 +37,8 @@ export interface SentRequest<Request> {
   readonly now: number;
   /** The `Retry-After` of a failure. */
   readonly retryAfterMs?: number;
+  /** The failure says that somebody else has written first. */
+  readonly isLostRace?: boolean;
 }
 
 /** One line of requests, of which one at a time is in flight. */

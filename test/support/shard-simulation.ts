@@ -171,7 +171,7 @@ export function simulate(seed, { replicas: count, breach = "" }) {
     at(now + (isLate ? timeoutMs : there + back + 20), () =>
       act(replica, () => {
         line.isBusy = false;
-        lane.take(isLate ? "failed" : outcome, { request, sentAt, now });
+        lane.take(isLate ? "failed" : outcome, { request, sentAt, now, isLostRace: !isLate });
       }),
     );
   }

@@ -22,7 +22,8 @@ function election(initial) {
     const over =
       (act) =>
       async (...args) => {
-        const { fault } = member;
+        const fault = member.script?.shift() ?? member.fault;
+        if (fault === "refused") throw apiError(500, "InternalError");
         const result = fault === "blocked" ? undefined : act(...args);
         if (fault === "none") return result;
         const { timeoutMs, signal } = args.at(-1);
@@ -122,6 +123,35 @@ test("a leader outlasts any number of renewals that are stored and get no answer
     await clock.advance(2_500);
   }
   expect(leader.candidate.isLeader).toBe(true);
+});
+
+test.for([
+  ["a second attempt is refused while the first is slow", ["slow", "refused"], "refused"],
+  ["a renewal is refused by a slow server", ["refused"], "slow"],
+  ["three attempts are lost", ["blocked", "blocked", "blocked"], "none"],
+])("a leader renews in time although %s", async ([, script, fault]) => {
+  const { clock, join } = election();
+  const leader = join("leader");
+  await clock.advance(0);
+  Object.assign(leader, { script, fault });
+  await clock.advance(11_000);
+  expect(leader.candidate.isLeader).toBe(true);
+});
+
+test.for([
+  ["slow", ""],
+  ["blocked", "leader"],
+])("a stop on a server that is %s leaves the holder %j", async ([fault, holder]) => {
+  const { clock, cell, join } = election();
+  const leader = join("leader");
+  await clock.advance(0);
+  leader.fault = fault;
+  const resigned = leader.candidate.resign({ release: true }).then(() => clock.now());
+  await clock.advance(20_000);
+  expect([cell.lease.spec.holderIdentity, await resigned]).toEqual([
+    holder,
+    holder ? 5_000 : 9_998,
+  ]);
 });
 
 test("a leader that finds another holder ends its term at once, and does not stand again", async () => {
