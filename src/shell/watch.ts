@@ -19,7 +19,7 @@ import {
   type LiveBinding,
 } from "./binding-context.ts";
 import { HookQueues } from "./queues/hook-queues.ts";
-import { taskOf, type QueuedHook, type RunCause } from "./queues/task-queue.ts";
+import { taskOf, type HookTask, type QueuedHook } from "./queues/task-queue.ts";
 import { withFiles } from "./run/files.ts";
 import { HookFailed } from "./run/hook-runner.ts";
 import { misplacedInterpreter, runProgram } from "./run/program.ts";
@@ -36,10 +36,13 @@ interface Options {
   readonly deliver: Deliver;
 }
 
-type Push = (binding: LiveBinding, update: MonitorUpdate) => void;
+/** Resolves when the update has been delivered. */
+type Push = (binding: LiveBinding, update: MonitorUpdate) => Promise<void>;
 type Updates = AsyncGenerator<MonitorUpdate, void>;
 
 const backoff = { initialMs: 1_000, maxMs: 32_000 };
+/** Reading ahead of a slow hook keeps the order across bindings. Beyond this, a binding's updates wait in its monitor. */
+const readAhead = { updates: 200, bytes: 16 * 1024 * 1024 };
 const hook: QueuedHook = { isV0: false, takesOneContext: true };
 
 /** Resolves when the signal has fired. Rejects if a binding cannot be watched, or a program cannot be run. */
@@ -50,20 +53,25 @@ export async function followBindings(
   const { client, logger, signal, once, deliver } = options;
   const { clock } = clusterOf(client);
   const ended = deferred();
+  const waiting = new WeakMap<HookTask, { delivery: BindingUpdate; onDelivered: () => void }>();
   const queues = new HookQueues(["main"], {
     clock,
     retryDelayMs: (failures) => backoffDelay(failures, backoff),
-    prepare({ causes }) {
-      const delivery = deliveryOf(causes[0]!);
+    prepare(task) {
+      const { delivery } = waiting.get(task)!;
       const context = (): object =>
         bindingContext(delivery, snapshotsFor(delivery.binding, bindings));
       return { count: 1, run: () => deliver({ context, ...delivery }), logger: () => logger };
     },
+    onFinished: (task) => waiting.get(task)!.onDelivered(),
     onFatal: ended.reject,
   });
   const push: Push = (binding, update) => {
-    const bytes = update.type === "snapshot" ? 0 : binding.monitor.lastUpdateBytes;
-    queues.push("main", taskOf(hook, { type: "event", binding, update, bytes }, clock.now()));
+    const task = taskOf(hook, { type: "event", binding, update, bytes: 0 }, clock.now());
+    const delivered = deferred();
+    waiting.set(task, { delivery: { binding, update }, onDelivered: delivered.resolve });
+    queues.push("main", task);
+    return delivered.promise;
   };
   // The monitors close at the same moment, and have no snapshot after that.
   onAbort(signal, () => void queues.stop());
@@ -80,13 +88,6 @@ export async function followBindings(
   await queues.stop();
 }
 
-/** Beyond its bounds, the queue puts a Synchronization in the place of a binding's updates. */
-function deliveryOf(cause: RunCause): BindingUpdate {
-  const binding = cause.binding as LiveBinding;
-  if (cause.type === "event") return { binding, update: cause.update };
-  return { binding, update: { type: "snapshot", items: binding.monitor.snapshot() } };
-}
-
 /** Any context may include any other binding's snapshot, so all must have one first. Resolves to whether they do. */
 async function pushSnapshots(
   streams: ReadonlyMap<LiveBinding, Updates>,
@@ -99,7 +100,7 @@ async function pushSnapshots(
     const { group, onSynchronization } = binding;
     if (!onSynchronization || (group !== undefined && groups.has(group))) continue;
     if (group !== undefined) groups.add(group);
-    push(binding, snapshots[index]!.value!);
+    void push(binding, snapshots[index]!.value!);
   }
   return true;
 }
@@ -108,7 +109,19 @@ async function pushChanges(streams: ReadonlyMap<LiveBinding, Updates>, push: Pus
   const following = [...streams].map(async ([binding, updates]) => {
     // A later snapshot stands for events that overflowed, so whoever wants events gets it.
     const wantsAny = binding.onSynchronization || binding.options.types?.length !== 0;
-    for await (const update of updates) if (wantsAny) push(binding, update);
+    const ahead: { delivered: Promise<void>; bytes: number }[] = [];
+    let bytesAhead = 0;
+    for await (const update of updates) {
+      if (!wantsAny) continue;
+      const bytes = update.type === "snapshot" ? readAhead.bytes : binding.monitor.lastUpdateBytes;
+      ahead.push({ delivered: push(binding, update), bytes });
+      bytesAhead += bytes;
+      while (ahead.length >= readAhead.updates || bytesAhead >= readAhead.bytes) {
+        const oldest = ahead.shift()!;
+        await oldest.delivered;
+        bytesAhead -= oldest.bytes;
+      }
+    }
   });
   await Promise.all(following);
 }

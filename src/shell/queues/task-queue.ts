@@ -17,7 +17,7 @@ export type RunCause =
 
 /** What a queue must know of a hook. */
 export interface QueuedHook extends Pick<Hook, "isV0"> {
-  /** It gets one binding context in each run, so its tasks are not combined. */
+  /** It gets one binding context in each run, so its tasks are never combined, and whoever adds them bounds them. */
   readonly takesOneContext?: boolean;
 }
 
@@ -65,7 +65,7 @@ export class TaskQueue {
 
   push(item: HookTask | OwnStep): void {
     this.#items.push(item);
-    if (typeof item === "function") return;
+    if (typeof item === "function" || item.hook.takesOneContext) return;
     const waiting = this.#waiting().filter(
       ({ hook, causes, allowFailure }) =>
         hook === item.hook && allowFailure === item.allowFailure && causes[0]!.type !== "onStartup",
@@ -135,7 +135,8 @@ export class TaskQueue {
   fail(): void {
     this.#isHeadTaken = false;
     const [head] = this.#items;
-    if (typeof head === "object" && !head.hook.isV0) this.#bound(head.hook);
+    if (typeof head === "object" && !head.hook.isV0 && !head.hook.takesOneContext)
+      this.#bound(head.hook);
   }
 
   #waiting(): HookTask[] {

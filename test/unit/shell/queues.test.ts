@@ -142,3 +142,21 @@ test("when a run is split, a binding's events wait for the part that has its Syn
   queue.finish();
   expect([head.unlocks, queue.take().unlocks]).toEqual([[early], [late]]);
 });
+
+test("a hook that takes one context gets every cause in order, however far behind it is", () => {
+  const queue = new TaskQueue();
+  const hook = { takesOneContext: true };
+  const all = [...bindings, { name: "may fail", allowFailure: true }];
+  const causes = Array.from({ length: 400 }, (_, id) => ({
+    type: "event",
+    binding: all[id % 4],
+    id,
+    bytes: 1e6,
+  }));
+  for (const cause of causes) queue.push(taskOf(hook, cause, 0));
+  queue.take();
+  queue.fail();
+  const runs = [];
+  for (; queue.length > 0; queue.finish()) runs.push(queue.take().causes);
+  expect(runs).toEqual(causes.map((cause) => [cause]));
+});
