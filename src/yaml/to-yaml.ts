@@ -31,6 +31,9 @@ function dump(value: unknown, options: DumpOptions): string {
 function asPlainData(_key: string, value: unknown): unknown {
   if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Set) return [...value];
-  if (typeof value === "bigint") return String(value);
-  return isRecord(value) && typeof value.toJSON === "function" ? value.toJSON() : value;
+  if (typeof value === "bigint")
+    return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+  if (!isRecord(value)) return value;
+  // The library refuses an instance of a built-in class, such as an Error.
+  return typeof value.toJSON === "function" ? value.toJSON() : { ...value };
 }

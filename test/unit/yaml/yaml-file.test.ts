@@ -76,6 +76,14 @@ test("text that YAML 1.1 or 1.2 would take for something else stays text", () =>
 
 test("quoted YAML has each text on one line, and other values are written as JSON would", () => {
   expect(toQuotedYaml({ a: "two\nlines", b: undefined })).toBe('a: "two\\nlines"\n');
-  const value = { at: new Date(0), map: new Map([["a", new Set([1n])]]) };
-  expect(parse(toYaml(value))).toEqual({ at: "1970-01-01T00:00:00.000Z", map: { a: ["1"] } });
+  const value = {
+    at: new Date(0),
+    map: new Map([["a", new Set([1n, 2n ** 64n])]]),
+    error: Object.assign(new Error("hunter2"), { code: 1 }),
+  };
+  expect(parse(toYaml(value))).toEqual({
+    at: "1970-01-01T00:00:00.000Z",
+    map: { a: [1, "18446744073709551616"] },
+    error: { code: 1 },
+  });
 });
