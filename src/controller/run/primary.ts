@@ -61,9 +61,11 @@ export class Primary {
   ): Promise<boolean> {
     const { kind, client, record } = this.#options;
     let isThere = true;
+    let from = "";
     const attempt = async (): Promise<void> => {
       const { metadata } = this.object;
-      const { uid, resourceVersion: from } = metadata;
+      const { uid } = metadata;
+      from = metadata.resourceVersion;
       const operations = isThere ? operationsFor(this.object) : [];
       if (operations.length === 0) return;
       const guard = { op: "replace", path: "/metadata/resourceVersion", value: from } as const;
@@ -80,15 +82,14 @@ export class Primary {
       // A patch of a path that has vanished gets a 422, before its resourceVersion is checked.
       isConflict: (error) => isOutdatedRead(error) || error.reason === "Invalid",
       beforeRetry: async (error) => {
-        isThere = await this.#refreshAfter(error);
+        isThere = await this.#refreshAfter(error, from);
       },
     });
     return isThere;
   }
 
   /** Passes the error of a patch on, unless the object has changed or gone since the patch was made. */
-  async #refreshAfter(error: ApiError): Promise<boolean> {
-    const { resourceVersion } = this.object.metadata;
+  async #refreshAfter(error: ApiError, from: string): Promise<boolean> {
     if (!(await this.refresh())) return false;
     if (error.reason === "NotFound") {
       const { kind } = this.#options.kind;
@@ -96,7 +97,7 @@ export class Primary {
         cause: error,
       });
     }
-    if (this.object.metadata.resourceVersion === resourceVersion) throw error;
+    if (this.object.metadata.resourceVersion === from) throw error;
     return true;
   }
 }
