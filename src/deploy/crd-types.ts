@@ -98,5 +98,5 @@ function commentOf(schema: unknown): string {
 }
 
 function block(members: readonly string[]): string {
-  return `{\n${members.join("\n").replace(/^/gm, "  ")}\n}`;
+  return `{\n  ${members.join("\n").replaceAll("\n", "\n  ")}\n}`;
 }
