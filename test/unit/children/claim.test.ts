@@ -36,7 +36,7 @@ const ownersIn = (entries) =>
   );
 
 test("of an adopted object we take exactly the fields that we apply, and a second claim finds nothing", () => {
-  const keys = fc.subarray([..."abcd"], { minLength: 1 });
+  const keys = fc.subarray(["a", "b", "c", "d"], { minLength: 1 });
   return check(
     fc.property(keys, keys, (theirs, applied) => {
       const claimed = claim([entry("them", theirs, updated)], { applied });

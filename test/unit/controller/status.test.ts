@@ -86,7 +86,7 @@ test.for([
 ])("the run's own Ready of %s under the verdict %o", async ([own, verdict, expected]) => {
   const run = (update) => {
     if (own) update.setCondition({ ...ready, status: own });
-    update.judge({ ...verdict, reason: "Verdict" }, { observedGeneration: 2 });
+    update.judge(Object.assign({ reason: "Verdict" }, verdict), { observedGeneration: 2 });
   };
   const seen = { conditions: [{ ...ready, type: "Stalled" }] };
   const { conditions, observedGeneration } = (await written(run, { seen })).status;

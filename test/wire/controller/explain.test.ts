@@ -3,7 +3,7 @@ import { defineResource } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { installCrds } from "keelson/testing";
 import { Registry } from "prom-client";
-import { expect, vi } from "vitest";
+import { expect } from "vitest";
 import { z } from "zod";
 import { ApiClient } from "../../../src/client/api-client.ts";
 import { Connection } from "../../../src/client/connection.ts";
@@ -140,11 +140,12 @@ function delayEverywhere(w, layers) {
   for (const [layer, names] of layers)
     for (const name of names) {
       const original = layer[name];
-      const spy = vi.spyOn(layer, name).mockImplementation(async function (...args) {
+      expect(original).toBeTypeOf("function");
+      layer[name] = async function (...args) {
         await sleep(6 - (calls++ % 6));
         return original.apply(this, args);
-      });
-      w.defer(() => spy.mockRestore());
+      };
+      w.defer(() => (layer[name] = original));
     }
 }
 
