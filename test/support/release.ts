@@ -29,5 +29,10 @@ async function build(commit, folder) {
   const input = execFileSync("git", ["archive", commit], { cwd: root, maxBuffer: 2 ** 27 });
   execFileSync("tar", ["-x", "-C", folder], { input });
   symlinkSync(`${root}node_modules`, join(folder, "node_modules"));
+  // It is built with today's packages, which lack the types of some that it imported.
+  const path = join(folder, "tsconfig.build.json");
+  const config = JSON.parse(readFileSync(path, "utf8"));
+  config.compilerOptions.noCheck = true;
+  writeFileSync(path, JSON.stringify(config));
   return launch(["npm", "run", "build"], { cwd: folder }).ended;
 }
