@@ -1,5 +1,5 @@
 import { generateKeyPairSync, randomBytes, randomInt } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { get, type Agent } from "node:https";
 import { createServer } from "node:net";
 import { join } from "node:path";
@@ -47,7 +47,6 @@ export class Servers {
 
   /** A port that was free a moment ago may be taken by now, so a clash is tried again. */
   async start(): Promise<void> {
-    await this.#writeCertificate();
     for (let attempt = 1; ; attempt++) {
       this.#ports = { api: await freePort(), etcd: await freePort(), peer: await freePort() };
       try {
@@ -79,6 +78,7 @@ export class Servers {
 
   async startApiServer(signal?: AbortSignal): Promise<void> {
     const { supervisor, binaries, apiServerFlags } = this.#options;
+    if (!existsSync(this.path("apiserver.crt"))) await this.#writeCertificate();
     if (supervisor.isRunning("kube-apiserver")) return;
     void supervisor.spawn("kube-apiserver", [
       binaries.apiServer,
