@@ -34,7 +34,8 @@ test.concurrent(
       return w.map("named", { v: "2" });
     };
     await w.map("named", { v: "1" });
-    await expectSeen(["2", 0]);
+    // The second write comes through another client, and after the wait has begun.
+    await eventually(() => expect(runs.at(-1).seen).toEqual(["2", 0]));
     expect(runs[1].triggers).toEqual([{ type: "read", source: `ConfigMap ${w.ns}/named` }]);
     expect(w.logs.matching(/^Reconciled/)[1].triggers).toEqual(runs[1].triggers);
     await w.map("member", {}, { labels: { in: "yes" } });
