@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import {
   existsSync,
   mkdirSync,
@@ -26,8 +25,10 @@ export async function builtRelease(commit) {
 }
 
 async function build(commit, folder) {
-  const input = execFileSync("git", ["archive", commit], { cwd: root, maxBuffer: 2 ** 27 });
-  execFileSync("tar", ["-x", "-C", folder], { input });
+  // Nothing here blocks, as other tests of this worker are renewing their Leases.
+  const unpack = 'set -o pipefail; git archive "$0" | tar -x -C "$1"';
+  const unpacked = await launch(["bash", "-c", unpack, commit, folder]).ended;
+  if (unpacked.code !== 0) return unpacked;
   symlinkSync(`${root}node_modules`, join(folder, "node_modules"));
   // It is built with today's packages, which lack the types of some that it imported.
   const path = join(folder, "tsconfig.build.json");

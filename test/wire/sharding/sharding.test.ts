@@ -334,7 +334,9 @@ test.concurrent(
   "a leader keeps its term and its buckets through two lost renewals in a row",
   async ({ w }) => {
     const { add, isShared } = await group(w);
-    const replica = await add("a");
+    // The lost renewals use up half of the deadline, and a busy machine must fit into the rest.
+    const sharding = { ...timing, leaseDurationMs: 15_000, renewDeadlineMs: 10_000, identity: "a" };
+    const replica = await add("a", { sharding });
     await isShared(replica);
     for (const verb of ["patch", "update"]) {
       const renewals = () => replica.proxy.requests({ verb, resource: "leases" }).length;
