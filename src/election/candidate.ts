@@ -46,6 +46,7 @@ export class Candidate {
   #campaign: Promise<void> | undefined;
   #onTerm: ((term: Term) => void) | undefined;
   #term: Term | undefined;
+  #awaitedLeader: string | undefined;
 
   constructor(settings: ElectionSettings, options: CandidateOptions) {
     const { identity, leaseDurationMs, renewDeadlineMs, retryPeriodMs: periodMs } = settings;
@@ -61,6 +62,7 @@ export class Candidate {
       onChange: () => {
         options.onChange?.();
         this.#syncTerm();
+        this.#noteStandby();
       },
     });
   }
@@ -155,6 +157,17 @@ export class Candidate {
     this.#announce("became leader");
     onAbort(term.signal, () => this.#announce("stopped leading"));
     this.#onTerm(term);
+  }
+
+  /** A replica that campaigns starts nothing until it leads, so its log would otherwise be empty. */
+  #noteStandby(): void {
+    const { leader } = this;
+    const { identity } = this.#settings;
+    const isWaiting = this.#campaign !== undefined && this.#onTerm !== undefined;
+    if (!isWaiting || [undefined, identity, this.#awaitedLeader].includes(leader)) return;
+    this.#awaitedLeader = leader;
+    const message = `${identity} is on standby, as ${leader} is the leader`;
+    this.#options.logger.info({ lease: formatKey(this.#settings) }, message);
   }
 
   #lost(what: string, cause?: unknown): Error {

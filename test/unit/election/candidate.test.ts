@@ -18,7 +18,7 @@ function election(initial) {
       spec: { ...cell.lease?.spec, ...spec },
     });
   const join = (identity) => {
-    const member = { fault: "none" };
+    const member = { fault: "none", logs: captureLogs() };
     const over =
       (act) =>
       async (...args) => {
@@ -46,7 +46,7 @@ function election(initial) {
     member.candidate = new Candidate(electionSettings({ name: "lease", identity }, "n"), {
       client,
       clock,
-      logger: captureLogs().logger,
+      logger: member.logs.logger,
     });
     void member.candidate
       .campaign(new AbortController().signal)
@@ -151,6 +151,18 @@ test.for([
   expect([cell.lease.spec.holderIdentity, await resigned]).toEqual([
     holder,
     holder ? 5_000 : 9_998,
+  ]);
+});
+
+test("a standby says so, once for each leader", async () => {
+  const { clock, join } = election();
+  const first = join("first");
+  await clock.advance(0);
+  const second = join("second");
+  await clock.advance(60_000);
+  expect([first, second].map(({ logs }) => logs.lines.map(({ msg }) => msg))).toEqual([
+    ["first became leader"],
+    ["second is on standby, as first is the leader"],
   ]);
 });
 
