@@ -32,6 +32,7 @@ function collectOperatorMetrics(host: ServiceHost): () => void {
     );
   return callAll([
     countRequests(metrics, host.cluster),
+    collectProcessMetrics(metrics, operator),
     gauge(
       { name: "keelson_ready", help: "1 if all readiness checks pass.", labels: ["operator"] },
       () => [[{ operator }, Number(inspect().isReady)]],
@@ -72,6 +73,26 @@ function collectOperatorMetrics(host: ServiceHost): () => void {
       "keelson_watch_errors_total",
       "Lists and watches that failed or went silent.",
       "errors",
+    ),
+  ]);
+}
+
+/** A user's registry may lack prom-client's process metrics, and adding those could clash with the user's own. */
+function collectProcessMetrics(metrics: Metrics, operator: string): () => void {
+  const collect = (spec: Omit<MetricSpec, "labels">, read: () => number): (() => void) =>
+    metrics.collect({ ...spec, labels: ["operator"] }, () => [[{ operator }, read()]]);
+  return callAll([
+    collect(
+      { name: "keelson_resident_memory_bytes", help: "The process's RSS.", type: "gauge" },
+      () => process.memoryUsage.rss(),
+    ),
+    collect(
+      {
+        name: "keelson_event_loop_busy_seconds_total",
+        help: "The time for which the process's event loop was not idle.",
+        type: "counter",
+      },
+      () => performance.eventLoopUtilization().active / 1_000,
     ),
   ]);
 }

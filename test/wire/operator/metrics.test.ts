@@ -98,6 +98,10 @@ test.concurrent(
         'keelson_ready{operator="two"} 1',
       ]),
     );
+    const served = namesIn(await registry.metrics());
+    expect(
+      [...namesIn(read("monitoring/dashboard.json"))].filter((name) => !served.has(name)).join(" "),
+    ).toMatch(/^(\w*(webhook|migration|shard|leader|bucket)\w* ?)*$/);
     await stops[0]();
     expect(await workers()).toEqual(["two"]);
   },
