@@ -35,7 +35,7 @@ export function zodSource(schemas: Record<string, Schema>, { names, kinds }: Opt
         ? name
         : (names.get(reference) ?? code(schemas[reference] ?? {}));
     }
-    if (schema.enum) return `z.enum(${JSON.stringify(schema.enum)})`;
+    // An enum becomes a plain string, as a newer server may have more values for it.
     if (schema.type === "array") {
       const { required = [], properties } = schemas[referenceOf(schema.items ?? {}) ?? ""] ?? {};
       const isUsable = (key: string): boolean =>
@@ -74,7 +74,7 @@ export function zodSource(schemas: Record<string, Schema>, { names, kinds }: Opt
     const aliases = kinds
       .filter(({ schemaName }) => schemaName === reference)
       .map(({ exportName }) => `\nexport const ${exportName} = ${exported};`);
-    return `export const ${exported}: ObjectSchema<types.${exported}> = /* @__PURE__ */ object(() => ({\n${fields.join("\n")}\n}));${aliases.join("")}`;
+    return `export const ${exported}: ObjectSchema<types.${exported}> = /* @__PURE__ */ object("${exported}", () => ({\n${fields.join("\n")}\n}));${aliases.join("")}`;
   });
   return [
     'import * as z from "zod";',

@@ -114,6 +114,12 @@ export function createProgram(): Command {
       (await import("./commands/manifests.ts")).manifests(file, flags),
     );
 
+  command(
+    "docs <operator>",
+    "Print a Markdown reference of the operator's resources. No cluster is needed.",
+    ["keelson docs operator.ts > API.md"],
+  ).action(async (file) => (await import("./commands/docs.ts")).docs(file));
+
   withCluster(
     command(
       "types [files...]",

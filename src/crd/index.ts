@@ -13,7 +13,7 @@ export {
   type Schema,
   type Validation,
 } from "./define-resource.ts";
-export type { JsonSchema } from "./json-schema.ts";
+export { builtInKeyword, toJsonSchema, type JsonSchema } from "./json-schema.ts";
 export { declaresObservedGeneration, withUnseenDefault } from "./observed-generation.ts";
 export { scalePathOf } from "./scale.ts";
 export { Converter, UnknownVersionError } from "./versions/converter.ts";

@@ -27,6 +27,9 @@ export const problemKeyword = "x-keelson-problem";
 /** Marks a place whose schema converts or replaces whatever it is given. */
 export const takesAnythingKeyword = "x-keelson-takes-anything";
 
+/** Marks a schema of `keelson/zod` with the name of its type. */
+export const builtInKeyword = "x-keelson-built-in";
+
 /** zod checks these formats by other means than the pattern that it publishes. */
 const formatsWithoutPattern = new Set(["ipv6", "cidrv6", "base64", "base64url"]);
 

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { builtInKeyword } from "../crd/index.ts";
 
 /** The schema of a built-in type. Like any of zod's objects, it has `pick`, `omit` and `extend`. */
 export type ObjectSchema<T> = z.ZodObject<{
@@ -11,15 +12,24 @@ export type ObjectSchema<T> = z.ZodObject<{
  * There are hundreds of types, an operator uses a few, and zod's schemas are costly to make. So
  * each is made when it is first touched. `z.lazy` would itself be costly, and is no object schema.
  */
-export function object<T>(shape: () => z.ZodRawShape): ObjectSchema<T> {
+export function object<T>(name: string, shape: () => z.ZodRawShape): ObjectSchema<T> {
   let made: object | undefined;
-  const schema = (): object => (made ??= z.object(shape()));
+  const schema = (): object => {
+    if (made !== undefined) return made;
+    // No CRD has this keyword. `keelson docs` names the type by it, in place of all its fields.
+    const meta = { [builtInKeyword]: name };
+    const real = z.object(shape());
+    made = real;
+    z.globalRegistry.add(real, meta).add(proxy as z.ZodType, meta);
+    return made;
+  };
   const forward: ProxyHandler<object> = {
     get: (_target, name) => Reflect.get(schema(), name),
     has: (_target, name) => Reflect.has(schema(), name),
     getPrototypeOf: () => Reflect.getPrototypeOf(schema()),
   };
-  return new Proxy({}, forward) as ObjectSchema<T>;
+  const proxy = new Proxy({}, forward);
+  return proxy as ObjectSchema<T>;
 }
 
 /** `by` is how server-side apply merges the list: as a set, or by these fields of its items. */

@@ -2,26 +2,26 @@
 import * as z from "zod";
 import type * as types from "../../kinds/index.ts";
 import { atomic, integer, IntOrString, list, object, Quantity, type ObjectSchema } from "../parts.ts";
-export const AuditAnnotation: ObjectSchema<types.AuditAnnotation> = /* @__PURE__ */ object(() => ({
+export const AuditAnnotation: ObjectSchema<types.AuditAnnotation> = /* @__PURE__ */ object("AuditAnnotation", () => ({
   key: z.string(),
   valueExpression: z.string(),
 }));
-export const ExpressionWarning: ObjectSchema<types.ExpressionWarning> = /* @__PURE__ */ object(() => ({
+export const ExpressionWarning: ObjectSchema<types.ExpressionWarning> = /* @__PURE__ */ object("ExpressionWarning", () => ({
   fieldRef: z.string(),
   warning: z.string(),
 }));
-export const MatchCondition: ObjectSchema<types.MatchCondition> = /* @__PURE__ */ object(() => ({
+export const MatchCondition: ObjectSchema<types.MatchCondition> = /* @__PURE__ */ object("MatchCondition", () => ({
   expression: z.string(),
   name: z.string(),
 }));
-export const MatchResources: ObjectSchema<types.MatchResources> = /* @__PURE__ */ object(() => ({
+export const MatchResources: ObjectSchema<types.MatchResources> = /* @__PURE__ */ object("MatchResources", () => ({
   excludeResourceRules: list(NamedRuleWithOperations).optional(),
   matchPolicy: z.enum(["Equivalent","Exact"]).optional(),
   namespaceSelector: atomic(LabelSelector).optional(),
   objectSelector: atomic(LabelSelector).optional(),
   resourceRules: list(NamedRuleWithOperations).optional(),
 }));
-export const MutatingWebhook: ObjectSchema<types.MutatingWebhook> = /* @__PURE__ */ object(() => ({
+export const MutatingWebhook: ObjectSchema<types.MutatingWebhook> = /* @__PURE__ */ object("MutatingWebhook", () => ({
   admissionReviewVersions: list(z.string()),
   clientConfig: AdmissionregistrationV1WebhookClientConfig,
   failurePolicy: z.enum(["Fail","Ignore"]).optional(),
@@ -35,7 +35,7 @@ export const MutatingWebhook: ObjectSchema<types.MutatingWebhook> = /* @__PURE__
   sideEffects: z.enum(["None","NoneOnDryRun","Some","Unknown"]),
   timeoutSeconds: integer().optional(),
 }));
-export const NamedRuleWithOperations: ObjectSchema<types.NamedRuleWithOperations> = /* @__PURE__ */ object(() => ({
+export const NamedRuleWithOperations: ObjectSchema<types.NamedRuleWithOperations> = /* @__PURE__ */ object("NamedRuleWithOperations", () => ({
   apiGroups: list(z.string()).optional(),
   apiVersions: list(z.string()).optional(),
   operations: list(z.enum(["*","CONNECT","CREATE","DELETE","UPDATE"])).optional(),
@@ -43,39 +43,39 @@ export const NamedRuleWithOperations: ObjectSchema<types.NamedRuleWithOperations
   resources: list(z.string()).optional(),
   scope: z.string().optional(),
 }));
-export const ParamKind: ObjectSchema<types.ParamKind> = /* @__PURE__ */ object(() => ({
+export const ParamKind: ObjectSchema<types.ParamKind> = /* @__PURE__ */ object("ParamKind", () => ({
   apiVersion: z.string().optional(),
   kind: z.string().optional(),
 }));
-export const ParamRef: ObjectSchema<types.ParamRef> = /* @__PURE__ */ object(() => ({
+export const ParamRef: ObjectSchema<types.ParamRef> = /* @__PURE__ */ object("ParamRef", () => ({
   name: z.string().optional(),
   namespace: z.string().optional(),
   parameterNotFoundAction: z.string().optional(),
   selector: atomic(LabelSelector).optional(),
 }));
-export const RuleWithOperations: ObjectSchema<types.RuleWithOperations> = /* @__PURE__ */ object(() => ({
+export const RuleWithOperations: ObjectSchema<types.RuleWithOperations> = /* @__PURE__ */ object("RuleWithOperations", () => ({
   apiGroups: list(z.string()).optional(),
   apiVersions: list(z.string()).optional(),
   operations: list(z.enum(["*","CONNECT","CREATE","DELETE","UPDATE"])).optional(),
   resources: list(z.string()).optional(),
   scope: z.string().optional(),
 }));
-export const AdmissionregistrationV1ServiceReference: ObjectSchema<types.AdmissionregistrationV1ServiceReference> = /* @__PURE__ */ object(() => ({
+export const AdmissionregistrationV1ServiceReference: ObjectSchema<types.AdmissionregistrationV1ServiceReference> = /* @__PURE__ */ object("AdmissionregistrationV1ServiceReference", () => ({
   name: z.string(),
   namespace: z.string(),
   path: z.string().optional(),
   port: integer().optional(),
 }));
-export const TypeChecking: ObjectSchema<types.TypeChecking> = /* @__PURE__ */ object(() => ({
+export const TypeChecking: ObjectSchema<types.TypeChecking> = /* @__PURE__ */ object("TypeChecking", () => ({
   expressionWarnings: list(ExpressionWarning).optional(),
 }));
-export const ValidatingAdmissionPolicyBindingSpec: ObjectSchema<types.ValidatingAdmissionPolicyBindingSpec> = /* @__PURE__ */ object(() => ({
+export const ValidatingAdmissionPolicyBindingSpec: ObjectSchema<types.ValidatingAdmissionPolicyBindingSpec> = /* @__PURE__ */ object("ValidatingAdmissionPolicyBindingSpec", () => ({
   matchResources: atomic(MatchResources).optional(),
   paramRef: atomic(ParamRef).optional(),
   policyName: z.string().optional(),
   validationActions: list(z.enum(["Audit","Deny","Warn"]), "set").optional(),
 }));
-export const ValidatingAdmissionPolicySpec: ObjectSchema<types.ValidatingAdmissionPolicySpec> = /* @__PURE__ */ object(() => ({
+export const ValidatingAdmissionPolicySpec: ObjectSchema<types.ValidatingAdmissionPolicySpec> = /* @__PURE__ */ object("ValidatingAdmissionPolicySpec", () => ({
   auditAnnotations: list(AuditAnnotation).optional(),
   failurePolicy: z.enum(["Fail","Ignore"]).optional(),
   matchConditions: list(MatchCondition, ["name"]).optional(),
@@ -84,12 +84,12 @@ export const ValidatingAdmissionPolicySpec: ObjectSchema<types.ValidatingAdmissi
   validations: list(Validation).optional(),
   variables: list(Variable, ["name"]).optional(),
 }));
-export const ValidatingAdmissionPolicyStatus: ObjectSchema<types.ValidatingAdmissionPolicyStatus> = /* @__PURE__ */ object(() => ({
+export const ValidatingAdmissionPolicyStatus: ObjectSchema<types.ValidatingAdmissionPolicyStatus> = /* @__PURE__ */ object("ValidatingAdmissionPolicyStatus", () => ({
   conditions: list(Condition, ["type"]).optional(),
   observedGeneration: integer().optional(),
   typeChecking: TypeChecking.optional(),
 }));
-export const ValidatingWebhook: ObjectSchema<types.ValidatingWebhook> = /* @__PURE__ */ object(() => ({
+export const ValidatingWebhook: ObjectSchema<types.ValidatingWebhook> = /* @__PURE__ */ object("ValidatingWebhook", () => ({
   admissionReviewVersions: list(z.string()),
   clientConfig: AdmissionregistrationV1WebhookClientConfig,
   failurePolicy: z.enum(["Fail","Ignore"]).optional(),
@@ -102,36 +102,36 @@ export const ValidatingWebhook: ObjectSchema<types.ValidatingWebhook> = /* @__PU
   sideEffects: z.enum(["None","NoneOnDryRun","Some","Unknown"]),
   timeoutSeconds: integer().optional(),
 }));
-export const Validation: ObjectSchema<types.Validation> = /* @__PURE__ */ object(() => ({
+export const Validation: ObjectSchema<types.Validation> = /* @__PURE__ */ object("Validation", () => ({
   expression: z.string(),
   message: z.string().optional(),
   messageExpression: z.string().optional(),
   reason: z.string().optional(),
 }));
-export const Variable: ObjectSchema<types.Variable> = /* @__PURE__ */ object(() => ({
+export const Variable: ObjectSchema<types.Variable> = /* @__PURE__ */ object("Variable", () => ({
   expression: z.string(),
   name: z.string(),
 }));
-export const AdmissionregistrationV1WebhookClientConfig: ObjectSchema<types.AdmissionregistrationV1WebhookClientConfig> = /* @__PURE__ */ object(() => ({
+export const AdmissionregistrationV1WebhookClientConfig: ObjectSchema<types.AdmissionregistrationV1WebhookClientConfig> = /* @__PURE__ */ object("AdmissionregistrationV1WebhookClientConfig", () => ({
   caBundle: z.string().optional(),
   service: AdmissionregistrationV1ServiceReference.optional(),
   url: z.string().optional(),
 }));
-export const DaemonSetCondition: ObjectSchema<types.DaemonSetCondition> = /* @__PURE__ */ object(() => ({
+export const DaemonSetCondition: ObjectSchema<types.DaemonSetCondition> = /* @__PURE__ */ object("DaemonSetCondition", () => ({
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
   reason: z.string().optional(),
   status: z.string(),
   type: z.string(),
 }));
-export const DaemonSetSpec: ObjectSchema<types.DaemonSetSpec> = /* @__PURE__ */ object(() => ({
+export const DaemonSetSpec: ObjectSchema<types.DaemonSetSpec> = /* @__PURE__ */ object("DaemonSetSpec", () => ({
   minReadySeconds: integer().optional(),
   revisionHistoryLimit: integer().optional(),
   selector: atomic(LabelSelector),
   template: PodTemplateSpec,
   updateStrategy: DaemonSetUpdateStrategy.optional(),
 }));
-export const DaemonSetStatus: ObjectSchema<types.DaemonSetStatus> = /* @__PURE__ */ object(() => ({
+export const DaemonSetStatus: ObjectSchema<types.DaemonSetStatus> = /* @__PURE__ */ object("DaemonSetStatus", () => ({
   collisionCount: integer().optional(),
   conditions: list(DaemonSetCondition, ["type"]).optional(),
   currentNumberScheduled: integer(),
@@ -143,11 +143,11 @@ export const DaemonSetStatus: ObjectSchema<types.DaemonSetStatus> = /* @__PURE__
   observedGeneration: integer().optional(),
   updatedNumberScheduled: integer().optional(),
 }));
-export const DaemonSetUpdateStrategy: ObjectSchema<types.DaemonSetUpdateStrategy> = /* @__PURE__ */ object(() => ({
+export const DaemonSetUpdateStrategy: ObjectSchema<types.DaemonSetUpdateStrategy> = /* @__PURE__ */ object("DaemonSetUpdateStrategy", () => ({
   rollingUpdate: RollingUpdateDaemonSet.optional(),
   type: z.enum(["OnDelete","RollingUpdate"]).optional(),
 }));
-export const DeploymentCondition: ObjectSchema<types.DeploymentCondition> = /* @__PURE__ */ object(() => ({
+export const DeploymentCondition: ObjectSchema<types.DeploymentCondition> = /* @__PURE__ */ object("DeploymentCondition", () => ({
   lastTransitionTime: z.string().optional(),
   lastUpdateTime: z.string().optional(),
   message: z.string().optional(),
@@ -155,7 +155,7 @@ export const DeploymentCondition: ObjectSchema<types.DeploymentCondition> = /* @
   status: z.string(),
   type: z.string(),
 }));
-export const DeploymentSpec: ObjectSchema<types.DeploymentSpec> = /* @__PURE__ */ object(() => ({
+export const DeploymentSpec: ObjectSchema<types.DeploymentSpec> = /* @__PURE__ */ object("DeploymentSpec", () => ({
   minReadySeconds: integer().optional(),
   paused: z.boolean().optional(),
   progressDeadlineSeconds: integer().optional(),
@@ -165,7 +165,7 @@ export const DeploymentSpec: ObjectSchema<types.DeploymentSpec> = /* @__PURE__ *
   strategy: DeploymentStrategy.optional(),
   template: PodTemplateSpec,
 }));
-export const DeploymentStatus: ObjectSchema<types.DeploymentStatus> = /* @__PURE__ */ object(() => ({
+export const DeploymentStatus: ObjectSchema<types.DeploymentStatus> = /* @__PURE__ */ object("DeploymentStatus", () => ({
   availableReplicas: integer().optional(),
   collisionCount: integer().optional(),
   conditions: list(DeploymentCondition, ["type"]).optional(),
@@ -176,24 +176,24 @@ export const DeploymentStatus: ObjectSchema<types.DeploymentStatus> = /* @__PURE
   unavailableReplicas: integer().optional(),
   updatedReplicas: integer().optional(),
 }));
-export const DeploymentStrategy: ObjectSchema<types.DeploymentStrategy> = /* @__PURE__ */ object(() => ({
+export const DeploymentStrategy: ObjectSchema<types.DeploymentStrategy> = /* @__PURE__ */ object("DeploymentStrategy", () => ({
   rollingUpdate: RollingUpdateDeployment.optional(),
   type: z.enum(["Recreate","RollingUpdate"]).optional(),
 }));
-export const ReplicaSetCondition: ObjectSchema<types.ReplicaSetCondition> = /* @__PURE__ */ object(() => ({
+export const ReplicaSetCondition: ObjectSchema<types.ReplicaSetCondition> = /* @__PURE__ */ object("ReplicaSetCondition", () => ({
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
   reason: z.string().optional(),
   status: z.string(),
   type: z.string(),
 }));
-export const ReplicaSetSpec: ObjectSchema<types.ReplicaSetSpec> = /* @__PURE__ */ object(() => ({
+export const ReplicaSetSpec: ObjectSchema<types.ReplicaSetSpec> = /* @__PURE__ */ object("ReplicaSetSpec", () => ({
   minReadySeconds: integer().optional(),
   replicas: integer().optional(),
   selector: atomic(LabelSelector),
   template: PodTemplateSpec.optional(),
 }));
-export const ReplicaSetStatus: ObjectSchema<types.ReplicaSetStatus> = /* @__PURE__ */ object(() => ({
+export const ReplicaSetStatus: ObjectSchema<types.ReplicaSetStatus> = /* @__PURE__ */ object("ReplicaSetStatus", () => ({
   availableReplicas: integer().optional(),
   conditions: list(ReplicaSetCondition, ["type"]).optional(),
   fullyLabeledReplicas: integer().optional(),
@@ -202,33 +202,33 @@ export const ReplicaSetStatus: ObjectSchema<types.ReplicaSetStatus> = /* @__PURE
   replicas: integer(),
   terminatingReplicas: integer().optional(),
 }));
-export const RollingUpdateDaemonSet: ObjectSchema<types.RollingUpdateDaemonSet> = /* @__PURE__ */ object(() => ({
+export const RollingUpdateDaemonSet: ObjectSchema<types.RollingUpdateDaemonSet> = /* @__PURE__ */ object("RollingUpdateDaemonSet", () => ({
   maxSurge: IntOrString.optional(),
   maxUnavailable: IntOrString.optional(),
 }));
-export const RollingUpdateDeployment: ObjectSchema<types.RollingUpdateDeployment> = /* @__PURE__ */ object(() => ({
+export const RollingUpdateDeployment: ObjectSchema<types.RollingUpdateDeployment> = /* @__PURE__ */ object("RollingUpdateDeployment", () => ({
   maxSurge: IntOrString.optional(),
   maxUnavailable: IntOrString.optional(),
 }));
-export const RollingUpdateStatefulSetStrategy: ObjectSchema<types.RollingUpdateStatefulSetStrategy> = /* @__PURE__ */ object(() => ({
+export const RollingUpdateStatefulSetStrategy: ObjectSchema<types.RollingUpdateStatefulSetStrategy> = /* @__PURE__ */ object("RollingUpdateStatefulSetStrategy", () => ({
   maxUnavailable: IntOrString.optional(),
   partition: integer().optional(),
 }));
-export const StatefulSetCondition: ObjectSchema<types.StatefulSetCondition> = /* @__PURE__ */ object(() => ({
+export const StatefulSetCondition: ObjectSchema<types.StatefulSetCondition> = /* @__PURE__ */ object("StatefulSetCondition", () => ({
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
   reason: z.string().optional(),
   status: z.string(),
   type: z.string(),
 }));
-export const StatefulSetOrdinals: ObjectSchema<types.StatefulSetOrdinals> = /* @__PURE__ */ object(() => ({
+export const StatefulSetOrdinals: ObjectSchema<types.StatefulSetOrdinals> = /* @__PURE__ */ object("StatefulSetOrdinals", () => ({
   start: integer().optional(),
 }));
-export const StatefulSetPersistentVolumeClaimRetentionPolicy: ObjectSchema<types.StatefulSetPersistentVolumeClaimRetentionPolicy> = /* @__PURE__ */ object(() => ({
+export const StatefulSetPersistentVolumeClaimRetentionPolicy: ObjectSchema<types.StatefulSetPersistentVolumeClaimRetentionPolicy> = /* @__PURE__ */ object("StatefulSetPersistentVolumeClaimRetentionPolicy", () => ({
   whenDeleted: z.string().optional(),
   whenScaled: z.string().optional(),
 }));
-export const StatefulSetSpec: ObjectSchema<types.StatefulSetSpec> = /* @__PURE__ */ object(() => ({
+export const StatefulSetSpec: ObjectSchema<types.StatefulSetSpec> = /* @__PURE__ */ object("StatefulSetSpec", () => ({
   minReadySeconds: integer().optional(),
   ordinals: StatefulSetOrdinals.optional(),
   persistentVolumeClaimRetentionPolicy: StatefulSetPersistentVolumeClaimRetentionPolicy.optional(),
@@ -241,7 +241,7 @@ export const StatefulSetSpec: ObjectSchema<types.StatefulSetSpec> = /* @__PURE__
   updateStrategy: StatefulSetUpdateStrategy.optional(),
   volumeClaimTemplates: list(CoreV1PersistentVolumeClaim).optional(),
 }));
-export const StatefulSetStatus: ObjectSchema<types.StatefulSetStatus> = /* @__PURE__ */ object(() => ({
+export const StatefulSetStatus: ObjectSchema<types.StatefulSetStatus> = /* @__PURE__ */ object("StatefulSetStatus", () => ({
   availableReplicas: integer().optional(),
   collisionCount: integer().optional(),
   conditions: list(StatefulSetCondition, ["type"]).optional(),
@@ -253,46 +253,46 @@ export const StatefulSetStatus: ObjectSchema<types.StatefulSetStatus> = /* @__PU
   updateRevision: z.string().optional(),
   updatedReplicas: integer().optional(),
 }));
-export const StatefulSetUpdateStrategy: ObjectSchema<types.StatefulSetUpdateStrategy> = /* @__PURE__ */ object(() => ({
+export const StatefulSetUpdateStrategy: ObjectSchema<types.StatefulSetUpdateStrategy> = /* @__PURE__ */ object("StatefulSetUpdateStrategy", () => ({
   rollingUpdate: RollingUpdateStatefulSetStrategy.optional(),
   type: z.enum(["OnDelete","RollingUpdate"]).optional(),
 }));
-export const SelfSubjectReviewStatus: ObjectSchema<types.SelfSubjectReviewStatus> = /* @__PURE__ */ object(() => ({
+export const SelfSubjectReviewStatus: ObjectSchema<types.SelfSubjectReviewStatus> = /* @__PURE__ */ object("SelfSubjectReviewStatus", () => ({
   userInfo: UserInfo.optional(),
 }));
-export const TokenReviewSpec: ObjectSchema<types.TokenReviewSpec> = /* @__PURE__ */ object(() => ({
+export const TokenReviewSpec: ObjectSchema<types.TokenReviewSpec> = /* @__PURE__ */ object("TokenReviewSpec", () => ({
   audiences: list(z.string()).optional(),
   token: z.string().optional(),
 }));
-export const TokenReviewStatus: ObjectSchema<types.TokenReviewStatus> = /* @__PURE__ */ object(() => ({
+export const TokenReviewStatus: ObjectSchema<types.TokenReviewStatus> = /* @__PURE__ */ object("TokenReviewStatus", () => ({
   audiences: list(z.string()).optional(),
   authenticated: z.boolean().optional(),
   error: z.string().optional(),
   user: UserInfo.optional(),
 }));
-export const UserInfo: ObjectSchema<types.UserInfo> = /* @__PURE__ */ object(() => ({
+export const UserInfo: ObjectSchema<types.UserInfo> = /* @__PURE__ */ object("UserInfo", () => ({
   extra: z.record(z.string(), list(z.string())).optional(),
   groups: list(z.string()).optional(),
   uid: z.string().optional(),
   username: z.string().optional(),
 }));
-export const FieldSelectorAttributes: ObjectSchema<types.FieldSelectorAttributes> = /* @__PURE__ */ object(() => ({
+export const FieldSelectorAttributes: ObjectSchema<types.FieldSelectorAttributes> = /* @__PURE__ */ object("FieldSelectorAttributes", () => ({
   rawSelector: z.string().optional(),
   requirements: list(FieldSelectorRequirement).optional(),
 }));
-export const LabelSelectorAttributes: ObjectSchema<types.LabelSelectorAttributes> = /* @__PURE__ */ object(() => ({
+export const LabelSelectorAttributes: ObjectSchema<types.LabelSelectorAttributes> = /* @__PURE__ */ object("LabelSelectorAttributes", () => ({
   rawSelector: z.string().optional(),
   requirements: list(LabelSelectorRequirement).optional(),
 }));
-export const NonResourceAttributes: ObjectSchema<types.NonResourceAttributes> = /* @__PURE__ */ object(() => ({
+export const NonResourceAttributes: ObjectSchema<types.NonResourceAttributes> = /* @__PURE__ */ object("NonResourceAttributes", () => ({
   path: z.string().optional(),
   verb: z.string().optional(),
 }));
-export const NonResourceRule: ObjectSchema<types.NonResourceRule> = /* @__PURE__ */ object(() => ({
+export const NonResourceRule: ObjectSchema<types.NonResourceRule> = /* @__PURE__ */ object("NonResourceRule", () => ({
   nonResourceURLs: list(z.string()).optional(),
   verbs: list(z.string()),
 }));
-export const ResourceAttributes: ObjectSchema<types.ResourceAttributes> = /* @__PURE__ */ object(() => ({
+export const ResourceAttributes: ObjectSchema<types.ResourceAttributes> = /* @__PURE__ */ object("ResourceAttributes", () => ({
   fieldSelector: FieldSelectorAttributes.optional(),
   group: z.string().optional(),
   labelSelector: LabelSelectorAttributes.optional(),
@@ -303,20 +303,20 @@ export const ResourceAttributes: ObjectSchema<types.ResourceAttributes> = /* @__
   verb: z.string().optional(),
   version: z.string().optional(),
 }));
-export const ResourceRule: ObjectSchema<types.ResourceRule> = /* @__PURE__ */ object(() => ({
+export const ResourceRule: ObjectSchema<types.ResourceRule> = /* @__PURE__ */ object("ResourceRule", () => ({
   apiGroups: list(z.string()).optional(),
   resourceNames: list(z.string()).optional(),
   resources: list(z.string()).optional(),
   verbs: list(z.string()),
 }));
-export const SelfSubjectAccessReviewSpec: ObjectSchema<types.SelfSubjectAccessReviewSpec> = /* @__PURE__ */ object(() => ({
+export const SelfSubjectAccessReviewSpec: ObjectSchema<types.SelfSubjectAccessReviewSpec> = /* @__PURE__ */ object("SelfSubjectAccessReviewSpec", () => ({
   nonResourceAttributes: NonResourceAttributes.optional(),
   resourceAttributes: ResourceAttributes.optional(),
 }));
-export const SelfSubjectRulesReviewSpec: ObjectSchema<types.SelfSubjectRulesReviewSpec> = /* @__PURE__ */ object(() => ({
+export const SelfSubjectRulesReviewSpec: ObjectSchema<types.SelfSubjectRulesReviewSpec> = /* @__PURE__ */ object("SelfSubjectRulesReviewSpec", () => ({
   namespace: z.string().optional(),
 }));
-export const SubjectAccessReviewSpec: ObjectSchema<types.SubjectAccessReviewSpec> = /* @__PURE__ */ object(() => ({
+export const SubjectAccessReviewSpec: ObjectSchema<types.SubjectAccessReviewSpec> = /* @__PURE__ */ object("SubjectAccessReviewSpec", () => ({
   extra: z.record(z.string(), list(z.string())).optional(),
   groups: list(z.string()).optional(),
   nonResourceAttributes: NonResourceAttributes.optional(),
@@ -324,89 +324,89 @@ export const SubjectAccessReviewSpec: ObjectSchema<types.SubjectAccessReviewSpec
   uid: z.string().optional(),
   user: z.string().optional(),
 }));
-export const SubjectAccessReviewStatus: ObjectSchema<types.SubjectAccessReviewStatus> = /* @__PURE__ */ object(() => ({
+export const SubjectAccessReviewStatus: ObjectSchema<types.SubjectAccessReviewStatus> = /* @__PURE__ */ object("SubjectAccessReviewStatus", () => ({
   allowed: z.boolean(),
   denied: z.boolean().optional(),
   evaluationError: z.string().optional(),
   reason: z.string().optional(),
 }));
-export const SubjectRulesReviewStatus: ObjectSchema<types.SubjectRulesReviewStatus> = /* @__PURE__ */ object(() => ({
+export const SubjectRulesReviewStatus: ObjectSchema<types.SubjectRulesReviewStatus> = /* @__PURE__ */ object("SubjectRulesReviewStatus", () => ({
   evaluationError: z.string().optional(),
   incomplete: z.boolean(),
   nonResourceRules: list(NonResourceRule),
   resourceRules: list(ResourceRule),
 }));
-export const AutoscalingV1CrossVersionObjectReference: ObjectSchema<types.AutoscalingV1CrossVersionObjectReference> = /* @__PURE__ */ object(() => ({
+export const AutoscalingV1CrossVersionObjectReference: ObjectSchema<types.AutoscalingV1CrossVersionObjectReference> = /* @__PURE__ */ object("AutoscalingV1CrossVersionObjectReference", () => ({
   apiVersion: z.string().optional(),
   kind: z.string(),
   name: z.string(),
 }));
-export const AutoscalingV1HorizontalPodAutoscalerSpec: ObjectSchema<types.AutoscalingV1HorizontalPodAutoscalerSpec> = /* @__PURE__ */ object(() => ({
+export const AutoscalingV1HorizontalPodAutoscalerSpec: ObjectSchema<types.AutoscalingV1HorizontalPodAutoscalerSpec> = /* @__PURE__ */ object("AutoscalingV1HorizontalPodAutoscalerSpec", () => ({
   maxReplicas: integer(),
   minReplicas: integer().optional(),
   scaleTargetRef: atomic(AutoscalingV1CrossVersionObjectReference),
   targetCPUUtilizationPercentage: integer().optional(),
 }));
-export const AutoscalingV1HorizontalPodAutoscalerStatus: ObjectSchema<types.AutoscalingV1HorizontalPodAutoscalerStatus> = /* @__PURE__ */ object(() => ({
+export const AutoscalingV1HorizontalPodAutoscalerStatus: ObjectSchema<types.AutoscalingV1HorizontalPodAutoscalerStatus> = /* @__PURE__ */ object("AutoscalingV1HorizontalPodAutoscalerStatus", () => ({
   currentCPUUtilizationPercentage: integer().optional(),
   currentReplicas: integer(),
   desiredReplicas: integer(),
   lastScaleTime: z.string().optional(),
   observedGeneration: integer().optional(),
 }));
-export const ContainerResourceMetricSource: ObjectSchema<types.ContainerResourceMetricSource> = /* @__PURE__ */ object(() => ({
+export const ContainerResourceMetricSource: ObjectSchema<types.ContainerResourceMetricSource> = /* @__PURE__ */ object("ContainerResourceMetricSource", () => ({
   container: z.string(),
   name: z.string(),
   target: MetricTarget,
 }));
-export const ContainerResourceMetricStatus: ObjectSchema<types.ContainerResourceMetricStatus> = /* @__PURE__ */ object(() => ({
+export const ContainerResourceMetricStatus: ObjectSchema<types.ContainerResourceMetricStatus> = /* @__PURE__ */ object("ContainerResourceMetricStatus", () => ({
   container: z.string(),
   current: MetricValueStatus,
   name: z.string(),
 }));
-export const AutoscalingV2CrossVersionObjectReference: ObjectSchema<types.AutoscalingV2CrossVersionObjectReference> = /* @__PURE__ */ object(() => ({
+export const AutoscalingV2CrossVersionObjectReference: ObjectSchema<types.AutoscalingV2CrossVersionObjectReference> = /* @__PURE__ */ object("AutoscalingV2CrossVersionObjectReference", () => ({
   apiVersion: z.string().optional(),
   kind: z.string(),
   name: z.string(),
 }));
-export const ExternalMetricSource: ObjectSchema<types.ExternalMetricSource> = /* @__PURE__ */ object(() => ({
+export const ExternalMetricSource: ObjectSchema<types.ExternalMetricSource> = /* @__PURE__ */ object("ExternalMetricSource", () => ({
   metric: MetricIdentifier,
   target: MetricTarget,
 }));
-export const ExternalMetricStatus: ObjectSchema<types.ExternalMetricStatus> = /* @__PURE__ */ object(() => ({
+export const ExternalMetricStatus: ObjectSchema<types.ExternalMetricStatus> = /* @__PURE__ */ object("ExternalMetricStatus", () => ({
   current: MetricValueStatus,
   metric: MetricIdentifier,
 }));
-export const HPAScalingPolicy: ObjectSchema<types.HPAScalingPolicy> = /* @__PURE__ */ object(() => ({
+export const HPAScalingPolicy: ObjectSchema<types.HPAScalingPolicy> = /* @__PURE__ */ object("HPAScalingPolicy", () => ({
   periodSeconds: integer(),
   type: z.string(),
   value: integer(),
 }));
-export const HPAScalingRules: ObjectSchema<types.HPAScalingRules> = /* @__PURE__ */ object(() => ({
+export const HPAScalingRules: ObjectSchema<types.HPAScalingRules> = /* @__PURE__ */ object("HPAScalingRules", () => ({
   policies: list(HPAScalingPolicy).optional(),
   selectPolicy: z.string().optional(),
   stabilizationWindowSeconds: integer().optional(),
   tolerance: Quantity.optional(),
 }));
-export const HorizontalPodAutoscalerBehavior: ObjectSchema<types.HorizontalPodAutoscalerBehavior> = /* @__PURE__ */ object(() => ({
+export const HorizontalPodAutoscalerBehavior: ObjectSchema<types.HorizontalPodAutoscalerBehavior> = /* @__PURE__ */ object("HorizontalPodAutoscalerBehavior", () => ({
   scaleDown: HPAScalingRules.optional(),
   scaleUp: HPAScalingRules.optional(),
 }));
-export const HorizontalPodAutoscalerCondition: ObjectSchema<types.HorizontalPodAutoscalerCondition> = /* @__PURE__ */ object(() => ({
+export const HorizontalPodAutoscalerCondition: ObjectSchema<types.HorizontalPodAutoscalerCondition> = /* @__PURE__ */ object("HorizontalPodAutoscalerCondition", () => ({
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
   reason: z.string().optional(),
   status: z.string(),
   type: z.string(),
 }));
-export const AutoscalingV2HorizontalPodAutoscalerSpec: ObjectSchema<types.AutoscalingV2HorizontalPodAutoscalerSpec> = /* @__PURE__ */ object(() => ({
+export const AutoscalingV2HorizontalPodAutoscalerSpec: ObjectSchema<types.AutoscalingV2HorizontalPodAutoscalerSpec> = /* @__PURE__ */ object("AutoscalingV2HorizontalPodAutoscalerSpec", () => ({
   behavior: HorizontalPodAutoscalerBehavior.optional(),
   maxReplicas: integer(),
   metrics: list(MetricSpec).optional(),
   minReplicas: integer().optional(),
   scaleTargetRef: AutoscalingV2CrossVersionObjectReference,
 }));
-export const AutoscalingV2HorizontalPodAutoscalerStatus: ObjectSchema<types.AutoscalingV2HorizontalPodAutoscalerStatus> = /* @__PURE__ */ object(() => ({
+export const AutoscalingV2HorizontalPodAutoscalerStatus: ObjectSchema<types.AutoscalingV2HorizontalPodAutoscalerStatus> = /* @__PURE__ */ object("AutoscalingV2HorizontalPodAutoscalerStatus", () => ({
   conditions: list(HorizontalPodAutoscalerCondition, ["type"]).optional(),
   currentMetrics: list(MetricStatus).optional(),
   currentReplicas: integer().optional(),
@@ -414,11 +414,11 @@ export const AutoscalingV2HorizontalPodAutoscalerStatus: ObjectSchema<types.Auto
   lastScaleTime: z.string().optional(),
   observedGeneration: integer().optional(),
 }));
-export const MetricIdentifier: ObjectSchema<types.MetricIdentifier> = /* @__PURE__ */ object(() => ({
+export const MetricIdentifier: ObjectSchema<types.MetricIdentifier> = /* @__PURE__ */ object("MetricIdentifier", () => ({
   name: z.string(),
   selector: atomic(LabelSelector).optional(),
 }));
-export const MetricSpec: ObjectSchema<types.MetricSpec> = /* @__PURE__ */ object(() => ({
+export const MetricSpec: ObjectSchema<types.MetricSpec> = /* @__PURE__ */ object("MetricSpec", () => ({
   containerResource: ContainerResourceMetricSource.optional(),
   external: ExternalMetricSource.optional(),
   object: ObjectMetricSource.optional(),
@@ -426,7 +426,7 @@ export const MetricSpec: ObjectSchema<types.MetricSpec> = /* @__PURE__ */ object
   resource: ResourceMetricSource.optional(),
   type: z.string(),
 }));
-export const MetricStatus: ObjectSchema<types.MetricStatus> = /* @__PURE__ */ object(() => ({
+export const MetricStatus: ObjectSchema<types.MetricStatus> = /* @__PURE__ */ object("MetricStatus", () => ({
   containerResource: ContainerResourceMetricStatus.optional(),
   external: ExternalMetricStatus.optional(),
   object: ObjectMetricStatus.optional(),
@@ -434,44 +434,44 @@ export const MetricStatus: ObjectSchema<types.MetricStatus> = /* @__PURE__ */ ob
   resource: ResourceMetricStatus.optional(),
   type: z.string(),
 }));
-export const MetricTarget: ObjectSchema<types.MetricTarget> = /* @__PURE__ */ object(() => ({
+export const MetricTarget: ObjectSchema<types.MetricTarget> = /* @__PURE__ */ object("MetricTarget", () => ({
   averageUtilization: integer().optional(),
   averageValue: Quantity.optional(),
   type: z.string(),
   value: Quantity.optional(),
 }));
-export const MetricValueStatus: ObjectSchema<types.MetricValueStatus> = /* @__PURE__ */ object(() => ({
+export const MetricValueStatus: ObjectSchema<types.MetricValueStatus> = /* @__PURE__ */ object("MetricValueStatus", () => ({
   averageUtilization: integer().optional(),
   averageValue: Quantity.optional(),
   value: Quantity.optional(),
 }));
-export const ObjectMetricSource: ObjectSchema<types.ObjectMetricSource> = /* @__PURE__ */ object(() => ({
+export const ObjectMetricSource: ObjectSchema<types.ObjectMetricSource> = /* @__PURE__ */ object("ObjectMetricSource", () => ({
   describedObject: AutoscalingV2CrossVersionObjectReference,
   metric: MetricIdentifier,
   target: MetricTarget,
 }));
-export const ObjectMetricStatus: ObjectSchema<types.ObjectMetricStatus> = /* @__PURE__ */ object(() => ({
+export const ObjectMetricStatus: ObjectSchema<types.ObjectMetricStatus> = /* @__PURE__ */ object("ObjectMetricStatus", () => ({
   current: MetricValueStatus,
   describedObject: AutoscalingV2CrossVersionObjectReference,
   metric: MetricIdentifier,
 }));
-export const PodsMetricSource: ObjectSchema<types.PodsMetricSource> = /* @__PURE__ */ object(() => ({
+export const PodsMetricSource: ObjectSchema<types.PodsMetricSource> = /* @__PURE__ */ object("PodsMetricSource", () => ({
   metric: MetricIdentifier,
   target: MetricTarget,
 }));
-export const PodsMetricStatus: ObjectSchema<types.PodsMetricStatus> = /* @__PURE__ */ object(() => ({
+export const PodsMetricStatus: ObjectSchema<types.PodsMetricStatus> = /* @__PURE__ */ object("PodsMetricStatus", () => ({
   current: MetricValueStatus,
   metric: MetricIdentifier,
 }));
-export const ResourceMetricSource: ObjectSchema<types.ResourceMetricSource> = /* @__PURE__ */ object(() => ({
+export const ResourceMetricSource: ObjectSchema<types.ResourceMetricSource> = /* @__PURE__ */ object("ResourceMetricSource", () => ({
   name: z.string(),
   target: MetricTarget,
 }));
-export const ResourceMetricStatus: ObjectSchema<types.ResourceMetricStatus> = /* @__PURE__ */ object(() => ({
+export const ResourceMetricStatus: ObjectSchema<types.ResourceMetricStatus> = /* @__PURE__ */ object("ResourceMetricStatus", () => ({
   current: MetricValueStatus,
   name: z.string(),
 }));
-export const CronJobSpec: ObjectSchema<types.CronJobSpec> = /* @__PURE__ */ object(() => ({
+export const CronJobSpec: ObjectSchema<types.CronJobSpec> = /* @__PURE__ */ object("CronJobSpec", () => ({
   concurrencyPolicy: z.enum(["Allow","Forbid","Replace"]).optional(),
   failedJobsHistoryLimit: integer().optional(),
   jobTemplate: JobTemplateSpec,
@@ -481,12 +481,12 @@ export const CronJobSpec: ObjectSchema<types.CronJobSpec> = /* @__PURE__ */ obje
   suspend: z.boolean().optional(),
   timeZone: z.string().optional(),
 }));
-export const CronJobStatus: ObjectSchema<types.CronJobStatus> = /* @__PURE__ */ object(() => ({
+export const CronJobStatus: ObjectSchema<types.CronJobStatus> = /* @__PURE__ */ object("CronJobStatus", () => ({
   active: list(ObjectReference).optional(),
   lastScheduleTime: z.string().optional(),
   lastSuccessfulTime: z.string().optional(),
 }));
-export const JobCondition: ObjectSchema<types.JobCondition> = /* @__PURE__ */ object(() => ({
+export const JobCondition: ObjectSchema<types.JobCondition> = /* @__PURE__ */ object("JobCondition", () => ({
   lastProbeTime: z.string().optional(),
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
@@ -494,7 +494,7 @@ export const JobCondition: ObjectSchema<types.JobCondition> = /* @__PURE__ */ ob
   status: z.string(),
   type: z.string(),
 }));
-export const JobSpec: ObjectSchema<types.JobSpec> = /* @__PURE__ */ object(() => ({
+export const JobSpec: ObjectSchema<types.JobSpec> = /* @__PURE__ */ object("JobSpec", () => ({
   activeDeadlineSeconds: integer().optional(),
   backoffLimit: integer().optional(),
   backoffLimitPerIndex: integer().optional(),
@@ -512,7 +512,7 @@ export const JobSpec: ObjectSchema<types.JobSpec> = /* @__PURE__ */ object(() =>
   template: PodTemplateSpec,
   ttlSecondsAfterFinished: integer().optional(),
 }));
-export const JobStatus: ObjectSchema<types.JobStatus> = /* @__PURE__ */ object(() => ({
+export const JobStatus: ObjectSchema<types.JobStatus> = /* @__PURE__ */ object("JobStatus", () => ({
   active: integer().optional(),
   completedIndexes: z.string().optional(),
   completionTime: z.string().optional(),
@@ -525,39 +525,39 @@ export const JobStatus: ObjectSchema<types.JobStatus> = /* @__PURE__ */ object((
   terminating: integer().optional(),
   uncountedTerminatedPods: UncountedTerminatedPods.optional(),
 }));
-export const JobTemplateSpec: ObjectSchema<types.JobTemplateSpec> = /* @__PURE__ */ object(() => ({
+export const JobTemplateSpec: ObjectSchema<types.JobTemplateSpec> = /* @__PURE__ */ object("JobTemplateSpec", () => ({
   metadata: ObjectMeta.optional(),
   spec: JobSpec.optional(),
 }));
-export const PodFailurePolicy: ObjectSchema<types.PodFailurePolicy> = /* @__PURE__ */ object(() => ({
+export const PodFailurePolicy: ObjectSchema<types.PodFailurePolicy> = /* @__PURE__ */ object("PodFailurePolicy", () => ({
   rules: list(PodFailurePolicyRule),
 }));
-export const PodFailurePolicyOnExitCodesRequirement: ObjectSchema<types.PodFailurePolicyOnExitCodesRequirement> = /* @__PURE__ */ object(() => ({
+export const PodFailurePolicyOnExitCodesRequirement: ObjectSchema<types.PodFailurePolicyOnExitCodesRequirement> = /* @__PURE__ */ object("PodFailurePolicyOnExitCodesRequirement", () => ({
   containerName: z.string().optional(),
   operator: z.enum(["In","NotIn"]),
   values: list(integer(), "set"),
 }));
-export const PodFailurePolicyOnPodConditionsPattern: ObjectSchema<types.PodFailurePolicyOnPodConditionsPattern> = /* @__PURE__ */ object(() => ({
+export const PodFailurePolicyOnPodConditionsPattern: ObjectSchema<types.PodFailurePolicyOnPodConditionsPattern> = /* @__PURE__ */ object("PodFailurePolicyOnPodConditionsPattern", () => ({
   status: z.string(),
   type: z.string(),
 }));
-export const PodFailurePolicyRule: ObjectSchema<types.PodFailurePolicyRule> = /* @__PURE__ */ object(() => ({
+export const PodFailurePolicyRule: ObjectSchema<types.PodFailurePolicyRule> = /* @__PURE__ */ object("PodFailurePolicyRule", () => ({
   action: z.enum(["Count","FailIndex","FailJob","Ignore"]),
   onExitCodes: PodFailurePolicyOnExitCodesRequirement.optional(),
   onPodConditions: list(PodFailurePolicyOnPodConditionsPattern).optional(),
 }));
-export const SuccessPolicy: ObjectSchema<types.SuccessPolicy> = /* @__PURE__ */ object(() => ({
+export const SuccessPolicy: ObjectSchema<types.SuccessPolicy> = /* @__PURE__ */ object("SuccessPolicy", () => ({
   rules: list(SuccessPolicyRule),
 }));
-export const SuccessPolicyRule: ObjectSchema<types.SuccessPolicyRule> = /* @__PURE__ */ object(() => ({
+export const SuccessPolicyRule: ObjectSchema<types.SuccessPolicyRule> = /* @__PURE__ */ object("SuccessPolicyRule", () => ({
   succeededCount: integer().optional(),
   succeededIndexes: z.string().optional(),
 }));
-export const UncountedTerminatedPods: ObjectSchema<types.UncountedTerminatedPods> = /* @__PURE__ */ object(() => ({
+export const UncountedTerminatedPods: ObjectSchema<types.UncountedTerminatedPods> = /* @__PURE__ */ object("UncountedTerminatedPods", () => ({
   failed: list(z.string(), "set").optional(),
   succeeded: list(z.string(), "set").optional(),
 }));
-export const CertificateSigningRequestCondition: ObjectSchema<types.CertificateSigningRequestCondition> = /* @__PURE__ */ object(() => ({
+export const CertificateSigningRequestCondition: ObjectSchema<types.CertificateSigningRequestCondition> = /* @__PURE__ */ object("CertificateSigningRequestCondition", () => ({
   lastTransitionTime: z.string().optional(),
   lastUpdateTime: z.string().optional(),
   message: z.string().optional(),
@@ -565,7 +565,7 @@ export const CertificateSigningRequestCondition: ObjectSchema<types.CertificateS
   status: z.string(),
   type: z.string(),
 }));
-export const CertificateSigningRequestSpec: ObjectSchema<types.CertificateSigningRequestSpec> = /* @__PURE__ */ object(() => ({
+export const CertificateSigningRequestSpec: ObjectSchema<types.CertificateSigningRequestSpec> = /* @__PURE__ */ object("CertificateSigningRequestSpec", () => ({
   expirationSeconds: integer().optional(),
   extra: z.record(z.string(), list(z.string())).optional(),
   groups: list(z.string()).optional(),
@@ -575,11 +575,11 @@ export const CertificateSigningRequestSpec: ObjectSchema<types.CertificateSignin
   usages: list(z.enum(["any","cert sign","client auth","code signing","content commitment","crl sign","data encipherment","decipher only","digital signature","email protection","encipher only","ipsec end system","ipsec tunnel","ipsec user","key agreement","key encipherment","microsoft sgc","netscape sgc","ocsp signing","s/mime","server auth","signing","timestamping"])).optional(),
   username: z.string().optional(),
 }));
-export const CertificateSigningRequestStatus: ObjectSchema<types.CertificateSigningRequestStatus> = /* @__PURE__ */ object(() => ({
+export const CertificateSigningRequestStatus: ObjectSchema<types.CertificateSigningRequestStatus> = /* @__PURE__ */ object("CertificateSigningRequestStatus", () => ({
   certificate: z.string().optional(),
   conditions: list(CertificateSigningRequestCondition, ["type"]).optional(),
 }));
-export const LeaseSpec: ObjectSchema<types.LeaseSpec> = /* @__PURE__ */ object(() => ({
+export const LeaseSpec: ObjectSchema<types.LeaseSpec> = /* @__PURE__ */ object("LeaseSpec", () => ({
   acquireTime: z.string().optional(),
   holderIdentity: z.string().optional(),
   leaseDurationSeconds: integer().optional(),
@@ -588,26 +588,26 @@ export const LeaseSpec: ObjectSchema<types.LeaseSpec> = /* @__PURE__ */ object((
   renewTime: z.string().optional(),
   strategy: z.string().optional(),
 }));
-export const AWSElasticBlockStoreVolumeSource: ObjectSchema<types.AWSElasticBlockStoreVolumeSource> = /* @__PURE__ */ object(() => ({
+export const AWSElasticBlockStoreVolumeSource: ObjectSchema<types.AWSElasticBlockStoreVolumeSource> = /* @__PURE__ */ object("AWSElasticBlockStoreVolumeSource", () => ({
   fsType: z.string().optional(),
   partition: integer().optional(),
   readOnly: z.boolean().optional(),
   volumeID: z.string(),
 }));
-export const Affinity: ObjectSchema<types.Affinity> = /* @__PURE__ */ object(() => ({
+export const Affinity: ObjectSchema<types.Affinity> = /* @__PURE__ */ object("Affinity", () => ({
   nodeAffinity: NodeAffinity.optional(),
   podAffinity: PodAffinity.optional(),
   podAntiAffinity: PodAntiAffinity.optional(),
 }));
-export const AppArmorProfile: ObjectSchema<types.AppArmorProfile> = /* @__PURE__ */ object(() => ({
+export const AppArmorProfile: ObjectSchema<types.AppArmorProfile> = /* @__PURE__ */ object("AppArmorProfile", () => ({
   localhostProfile: z.string().optional(),
   type: z.enum(["Localhost","RuntimeDefault","Unconfined"]),
 }));
-export const AttachedVolume: ObjectSchema<types.AttachedVolume> = /* @__PURE__ */ object(() => ({
+export const AttachedVolume: ObjectSchema<types.AttachedVolume> = /* @__PURE__ */ object("AttachedVolume", () => ({
   devicePath: z.string(),
   name: z.string(),
 }));
-export const AzureDiskVolumeSource: ObjectSchema<types.AzureDiskVolumeSource> = /* @__PURE__ */ object(() => ({
+export const AzureDiskVolumeSource: ObjectSchema<types.AzureDiskVolumeSource> = /* @__PURE__ */ object("AzureDiskVolumeSource", () => ({
   cachingMode: z.enum(["None","ReadOnly","ReadWrite"]).optional(),
   diskName: z.string(),
   diskURI: z.string(),
@@ -615,18 +615,18 @@ export const AzureDiskVolumeSource: ObjectSchema<types.AzureDiskVolumeSource> = 
   kind: z.enum(["Dedicated","Managed","Shared"]).optional(),
   readOnly: z.boolean().optional(),
 }));
-export const AzureFilePersistentVolumeSource: ObjectSchema<types.AzureFilePersistentVolumeSource> = /* @__PURE__ */ object(() => ({
+export const AzureFilePersistentVolumeSource: ObjectSchema<types.AzureFilePersistentVolumeSource> = /* @__PURE__ */ object("AzureFilePersistentVolumeSource", () => ({
   readOnly: z.boolean().optional(),
   secretName: z.string(),
   secretNamespace: z.string().optional(),
   shareName: z.string(),
 }));
-export const AzureFileVolumeSource: ObjectSchema<types.AzureFileVolumeSource> = /* @__PURE__ */ object(() => ({
+export const AzureFileVolumeSource: ObjectSchema<types.AzureFileVolumeSource> = /* @__PURE__ */ object("AzureFileVolumeSource", () => ({
   readOnly: z.boolean().optional(),
   secretName: z.string(),
   shareName: z.string(),
 }));
-export const CSIPersistentVolumeSource: ObjectSchema<types.CSIPersistentVolumeSource> = /* @__PURE__ */ object(() => ({
+export const CSIPersistentVolumeSource: ObjectSchema<types.CSIPersistentVolumeSource> = /* @__PURE__ */ object("CSIPersistentVolumeSource", () => ({
   controllerExpandSecretRef: atomic(SecretReference).optional(),
   controllerPublishSecretRef: atomic(SecretReference).optional(),
   driver: z.string(),
@@ -638,18 +638,18 @@ export const CSIPersistentVolumeSource: ObjectSchema<types.CSIPersistentVolumeSo
   volumeAttributes: z.record(z.string(), z.string()).optional(),
   volumeHandle: z.string(),
 }));
-export const CSIVolumeSource: ObjectSchema<types.CSIVolumeSource> = /* @__PURE__ */ object(() => ({
+export const CSIVolumeSource: ObjectSchema<types.CSIVolumeSource> = /* @__PURE__ */ object("CSIVolumeSource", () => ({
   driver: z.string(),
   fsType: z.string().optional(),
   nodePublishSecretRef: atomic(LocalObjectReference).optional(),
   readOnly: z.boolean().optional(),
   volumeAttributes: z.record(z.string(), z.string()).optional(),
 }));
-export const Capabilities: ObjectSchema<types.Capabilities> = /* @__PURE__ */ object(() => ({
+export const Capabilities: ObjectSchema<types.Capabilities> = /* @__PURE__ */ object("Capabilities", () => ({
   add: list(z.string()).optional(),
   drop: list(z.string()).optional(),
 }));
-export const CephFSPersistentVolumeSource: ObjectSchema<types.CephFSPersistentVolumeSource> = /* @__PURE__ */ object(() => ({
+export const CephFSPersistentVolumeSource: ObjectSchema<types.CephFSPersistentVolumeSource> = /* @__PURE__ */ object("CephFSPersistentVolumeSource", () => ({
   monitors: list(z.string()),
   path: z.string().optional(),
   readOnly: z.boolean().optional(),
@@ -657,7 +657,7 @@ export const CephFSPersistentVolumeSource: ObjectSchema<types.CephFSPersistentVo
   secretRef: atomic(SecretReference).optional(),
   user: z.string().optional(),
 }));
-export const CephFSVolumeSource: ObjectSchema<types.CephFSVolumeSource> = /* @__PURE__ */ object(() => ({
+export const CephFSVolumeSource: ObjectSchema<types.CephFSVolumeSource> = /* @__PURE__ */ object("CephFSVolumeSource", () => ({
   monitors: list(z.string()),
   path: z.string().optional(),
   readOnly: z.boolean().optional(),
@@ -665,62 +665,62 @@ export const CephFSVolumeSource: ObjectSchema<types.CephFSVolumeSource> = /* @__
   secretRef: atomic(LocalObjectReference).optional(),
   user: z.string().optional(),
 }));
-export const CinderPersistentVolumeSource: ObjectSchema<types.CinderPersistentVolumeSource> = /* @__PURE__ */ object(() => ({
+export const CinderPersistentVolumeSource: ObjectSchema<types.CinderPersistentVolumeSource> = /* @__PURE__ */ object("CinderPersistentVolumeSource", () => ({
   fsType: z.string().optional(),
   readOnly: z.boolean().optional(),
   secretRef: atomic(SecretReference).optional(),
   volumeID: z.string(),
 }));
-export const CinderVolumeSource: ObjectSchema<types.CinderVolumeSource> = /* @__PURE__ */ object(() => ({
+export const CinderVolumeSource: ObjectSchema<types.CinderVolumeSource> = /* @__PURE__ */ object("CinderVolumeSource", () => ({
   fsType: z.string().optional(),
   readOnly: z.boolean().optional(),
   secretRef: atomic(LocalObjectReference).optional(),
   volumeID: z.string(),
 }));
-export const ClientIPConfig: ObjectSchema<types.ClientIPConfig> = /* @__PURE__ */ object(() => ({
+export const ClientIPConfig: ObjectSchema<types.ClientIPConfig> = /* @__PURE__ */ object("ClientIPConfig", () => ({
   timeoutSeconds: integer().optional(),
 }));
-export const ClusterTrustBundleProjection: ObjectSchema<types.ClusterTrustBundleProjection> = /* @__PURE__ */ object(() => ({
+export const ClusterTrustBundleProjection: ObjectSchema<types.ClusterTrustBundleProjection> = /* @__PURE__ */ object("ClusterTrustBundleProjection", () => ({
   labelSelector: atomic(LabelSelector).optional(),
   name: z.string().optional(),
   optional: z.boolean().optional(),
   path: z.string(),
   signerName: z.string().optional(),
 }));
-export const ComponentCondition: ObjectSchema<types.ComponentCondition> = /* @__PURE__ */ object(() => ({
+export const ComponentCondition: ObjectSchema<types.ComponentCondition> = /* @__PURE__ */ object("ComponentCondition", () => ({
   error: z.string().optional(),
   message: z.string().optional(),
   status: z.string(),
   type: z.string(),
 }));
-export const ConfigMapEnvSource: ObjectSchema<types.ConfigMapEnvSource> = /* @__PURE__ */ object(() => ({
+export const ConfigMapEnvSource: ObjectSchema<types.ConfigMapEnvSource> = /* @__PURE__ */ object("ConfigMapEnvSource", () => ({
   name: z.string().optional(),
   optional: z.boolean().optional(),
 }));
-export const ConfigMapKeySelector: ObjectSchema<types.ConfigMapKeySelector> = /* @__PURE__ */ object(() => ({
+export const ConfigMapKeySelector: ObjectSchema<types.ConfigMapKeySelector> = /* @__PURE__ */ object("ConfigMapKeySelector", () => ({
   key: z.string(),
   name: z.string().optional(),
   optional: z.boolean().optional(),
 }));
-export const ConfigMapNodeConfigSource: ObjectSchema<types.ConfigMapNodeConfigSource> = /* @__PURE__ */ object(() => ({
+export const ConfigMapNodeConfigSource: ObjectSchema<types.ConfigMapNodeConfigSource> = /* @__PURE__ */ object("ConfigMapNodeConfigSource", () => ({
   kubeletConfigKey: z.string(),
   name: z.string(),
   namespace: z.string(),
   resourceVersion: z.string().optional(),
   uid: z.string().optional(),
 }));
-export const ConfigMapProjection: ObjectSchema<types.ConfigMapProjection> = /* @__PURE__ */ object(() => ({
+export const ConfigMapProjection: ObjectSchema<types.ConfigMapProjection> = /* @__PURE__ */ object("ConfigMapProjection", () => ({
   items: list(KeyToPath).optional(),
   name: z.string().optional(),
   optional: z.boolean().optional(),
 }));
-export const ConfigMapVolumeSource: ObjectSchema<types.ConfigMapVolumeSource> = /* @__PURE__ */ object(() => ({
+export const ConfigMapVolumeSource: ObjectSchema<types.ConfigMapVolumeSource> = /* @__PURE__ */ object("ConfigMapVolumeSource", () => ({
   defaultMode: integer().optional(),
   items: list(KeyToPath).optional(),
   name: z.string().optional(),
   optional: z.boolean().optional(),
 }));
-export const Container: ObjectSchema<types.Container> = /* @__PURE__ */ object(() => ({
+export const Container: ObjectSchema<types.Container> = /* @__PURE__ */ object("Container", () => ({
   args: list(z.string()).optional(),
   command: list(z.string()).optional(),
   env: list(EnvVar, ["name"]).optional(),
@@ -747,43 +747,43 @@ export const Container: ObjectSchema<types.Container> = /* @__PURE__ */ object((
   volumeMounts: list(VolumeMount, ["mountPath"]).optional(),
   workingDir: z.string().optional(),
 }));
-export const ContainerExtendedResourceRequest: ObjectSchema<types.ContainerExtendedResourceRequest> = /* @__PURE__ */ object(() => ({
+export const ContainerExtendedResourceRequest: ObjectSchema<types.ContainerExtendedResourceRequest> = /* @__PURE__ */ object("ContainerExtendedResourceRequest", () => ({
   containerName: z.string(),
   requestName: z.string(),
   resourceName: z.string(),
 }));
-export const ContainerImage: ObjectSchema<types.ContainerImage> = /* @__PURE__ */ object(() => ({
+export const ContainerImage: ObjectSchema<types.ContainerImage> = /* @__PURE__ */ object("ContainerImage", () => ({
   names: list(z.string()).optional(),
   sizeBytes: integer().optional(),
 }));
-export const ContainerPort: ObjectSchema<types.ContainerPort> = /* @__PURE__ */ object(() => ({
+export const ContainerPort: ObjectSchema<types.ContainerPort> = /* @__PURE__ */ object("ContainerPort", () => ({
   containerPort: integer(),
   hostIP: z.string().optional(),
   hostPort: integer().optional(),
   name: z.string().optional(),
   protocol: z.enum(["SCTP","TCP","UDP"]).default("TCP"),
 }));
-export const ContainerResizePolicy: ObjectSchema<types.ContainerResizePolicy> = /* @__PURE__ */ object(() => ({
+export const ContainerResizePolicy: ObjectSchema<types.ContainerResizePolicy> = /* @__PURE__ */ object("ContainerResizePolicy", () => ({
   resourceName: z.string(),
   restartPolicy: z.string(),
 }));
-export const ContainerRestartRule: ObjectSchema<types.ContainerRestartRule> = /* @__PURE__ */ object(() => ({
+export const ContainerRestartRule: ObjectSchema<types.ContainerRestartRule> = /* @__PURE__ */ object("ContainerRestartRule", () => ({
   action: z.string(),
   exitCodes: ContainerRestartRuleOnExitCodes.optional(),
 }));
-export const ContainerRestartRuleOnExitCodes: ObjectSchema<types.ContainerRestartRuleOnExitCodes> = /* @__PURE__ */ object(() => ({
+export const ContainerRestartRuleOnExitCodes: ObjectSchema<types.ContainerRestartRuleOnExitCodes> = /* @__PURE__ */ object("ContainerRestartRuleOnExitCodes", () => ({
   operator: z.string(),
   values: list(integer(), "set").optional(),
 }));
-export const ContainerState: ObjectSchema<types.ContainerState> = /* @__PURE__ */ object(() => ({
+export const ContainerState: ObjectSchema<types.ContainerState> = /* @__PURE__ */ object("ContainerState", () => ({
   running: ContainerStateRunning.optional(),
   terminated: ContainerStateTerminated.optional(),
   waiting: ContainerStateWaiting.optional(),
 }));
-export const ContainerStateRunning: ObjectSchema<types.ContainerStateRunning> = /* @__PURE__ */ object(() => ({
+export const ContainerStateRunning: ObjectSchema<types.ContainerStateRunning> = /* @__PURE__ */ object("ContainerStateRunning", () => ({
   startedAt: z.string().optional(),
 }));
-export const ContainerStateTerminated: ObjectSchema<types.ContainerStateTerminated> = /* @__PURE__ */ object(() => ({
+export const ContainerStateTerminated: ObjectSchema<types.ContainerStateTerminated> = /* @__PURE__ */ object("ContainerStateTerminated", () => ({
   containerID: z.string().optional(),
   exitCode: integer(),
   finishedAt: z.string().optional(),
@@ -792,11 +792,11 @@ export const ContainerStateTerminated: ObjectSchema<types.ContainerStateTerminat
   signal: integer().optional(),
   startedAt: z.string().optional(),
 }));
-export const ContainerStateWaiting: ObjectSchema<types.ContainerStateWaiting> = /* @__PURE__ */ object(() => ({
+export const ContainerStateWaiting: ObjectSchema<types.ContainerStateWaiting> = /* @__PURE__ */ object("ContainerStateWaiting", () => ({
   message: z.string().optional(),
   reason: z.string().optional(),
 }));
-export const ContainerStatus: ObjectSchema<types.ContainerStatus> = /* @__PURE__ */ object(() => ({
+export const ContainerStatus: ObjectSchema<types.ContainerStatus> = /* @__PURE__ */ object("ContainerStatus", () => ({
   allocatedResources: z.record(z.string(), Quantity).optional(),
   allocatedResourcesStatus: list(ResourceStatus, ["name"]).optional(),
   containerID: z.string().optional(),
@@ -813,64 +813,64 @@ export const ContainerStatus: ObjectSchema<types.ContainerStatus> = /* @__PURE__
   user: ContainerUser.optional(),
   volumeMounts: list(VolumeMountStatus, ["mountPath"]).optional(),
 }));
-export const ContainerUser: ObjectSchema<types.ContainerUser> = /* @__PURE__ */ object(() => ({
+export const ContainerUser: ObjectSchema<types.ContainerUser> = /* @__PURE__ */ object("ContainerUser", () => ({
   linux: LinuxContainerUser.optional(),
 }));
-export const DaemonEndpoint: ObjectSchema<types.DaemonEndpoint> = /* @__PURE__ */ object(() => ({
+export const DaemonEndpoint: ObjectSchema<types.DaemonEndpoint> = /* @__PURE__ */ object("DaemonEndpoint", () => ({
   Port: integer(),
 }));
-export const DownwardAPIProjection: ObjectSchema<types.DownwardAPIProjection> = /* @__PURE__ */ object(() => ({
+export const DownwardAPIProjection: ObjectSchema<types.DownwardAPIProjection> = /* @__PURE__ */ object("DownwardAPIProjection", () => ({
   items: list(DownwardAPIVolumeFile).optional(),
 }));
-export const DownwardAPIVolumeFile: ObjectSchema<types.DownwardAPIVolumeFile> = /* @__PURE__ */ object(() => ({
+export const DownwardAPIVolumeFile: ObjectSchema<types.DownwardAPIVolumeFile> = /* @__PURE__ */ object("DownwardAPIVolumeFile", () => ({
   fieldRef: atomic(ObjectFieldSelector).optional(),
   mode: integer().optional(),
   path: z.string(),
   resourceFieldRef: atomic(ResourceFieldSelector).optional(),
 }));
-export const DownwardAPIVolumeSource: ObjectSchema<types.DownwardAPIVolumeSource> = /* @__PURE__ */ object(() => ({
+export const DownwardAPIVolumeSource: ObjectSchema<types.DownwardAPIVolumeSource> = /* @__PURE__ */ object("DownwardAPIVolumeSource", () => ({
   defaultMode: integer().optional(),
   items: list(DownwardAPIVolumeFile).optional(),
 }));
-export const EmptyDirVolumeSource: ObjectSchema<types.EmptyDirVolumeSource> = /* @__PURE__ */ object(() => ({
+export const EmptyDirVolumeSource: ObjectSchema<types.EmptyDirVolumeSource> = /* @__PURE__ */ object("EmptyDirVolumeSource", () => ({
   medium: z.string().optional(),
   sizeLimit: Quantity.optional(),
 }));
-export const EndpointAddress: ObjectSchema<types.EndpointAddress> = /* @__PURE__ */ object(() => ({
+export const EndpointAddress: ObjectSchema<types.EndpointAddress> = /* @__PURE__ */ object("EndpointAddress", () => ({
   hostname: z.string().optional(),
   ip: z.string(),
   nodeName: z.string().optional(),
   targetRef: atomic(ObjectReference).optional(),
 }));
-export const CoreV1EndpointPort: ObjectSchema<types.CoreV1EndpointPort> = /* @__PURE__ */ object(() => ({
+export const CoreV1EndpointPort: ObjectSchema<types.CoreV1EndpointPort> = /* @__PURE__ */ object("CoreV1EndpointPort", () => ({
   appProtocol: z.string().optional(),
   name: z.string().optional(),
   port: integer(),
   protocol: z.enum(["SCTP","TCP","UDP"]).optional(),
 }));
-export const EndpointSubset: ObjectSchema<types.EndpointSubset> = /* @__PURE__ */ object(() => ({
+export const EndpointSubset: ObjectSchema<types.EndpointSubset> = /* @__PURE__ */ object("EndpointSubset", () => ({
   addresses: list(EndpointAddress).optional(),
   notReadyAddresses: list(EndpointAddress).optional(),
   ports: list(CoreV1EndpointPort).optional(),
 }));
-export const EnvFromSource: ObjectSchema<types.EnvFromSource> = /* @__PURE__ */ object(() => ({
+export const EnvFromSource: ObjectSchema<types.EnvFromSource> = /* @__PURE__ */ object("EnvFromSource", () => ({
   configMapRef: ConfigMapEnvSource.optional(),
   prefix: z.string().optional(),
   secretRef: SecretEnvSource.optional(),
 }));
-export const EnvVar: ObjectSchema<types.EnvVar> = /* @__PURE__ */ object(() => ({
+export const EnvVar: ObjectSchema<types.EnvVar> = /* @__PURE__ */ object("EnvVar", () => ({
   name: z.string(),
   value: z.string().optional(),
   valueFrom: EnvVarSource.optional(),
 }));
-export const EnvVarSource: ObjectSchema<types.EnvVarSource> = /* @__PURE__ */ object(() => ({
+export const EnvVarSource: ObjectSchema<types.EnvVarSource> = /* @__PURE__ */ object("EnvVarSource", () => ({
   configMapKeyRef: atomic(ConfigMapKeySelector).optional(),
   fieldRef: atomic(ObjectFieldSelector).optional(),
   fileKeyRef: atomic(FileKeySelector).optional(),
   resourceFieldRef: atomic(ResourceFieldSelector).optional(),
   secretKeyRef: atomic(SecretKeySelector).optional(),
 }));
-export const EphemeralContainer: ObjectSchema<types.EphemeralContainer> = /* @__PURE__ */ object(() => ({
+export const EphemeralContainer: ObjectSchema<types.EphemeralContainer> = /* @__PURE__ */ object("EphemeralContainer", () => ({
   args: list(z.string()).optional(),
   command: list(z.string()).optional(),
   env: list(EnvVar, ["name"]).optional(),
@@ -898,100 +898,100 @@ export const EphemeralContainer: ObjectSchema<types.EphemeralContainer> = /* @__
   volumeMounts: list(VolumeMount, ["mountPath"]).optional(),
   workingDir: z.string().optional(),
 }));
-export const EphemeralVolumeSource: ObjectSchema<types.EphemeralVolumeSource> = /* @__PURE__ */ object(() => ({
+export const EphemeralVolumeSource: ObjectSchema<types.EphemeralVolumeSource> = /* @__PURE__ */ object("EphemeralVolumeSource", () => ({
   volumeClaimTemplate: PersistentVolumeClaimTemplate.optional(),
 }));
-export const CoreV1EventSeries: ObjectSchema<types.CoreV1EventSeries> = /* @__PURE__ */ object(() => ({
+export const CoreV1EventSeries: ObjectSchema<types.CoreV1EventSeries> = /* @__PURE__ */ object("CoreV1EventSeries", () => ({
   count: integer().optional(),
   lastObservedTime: z.string().optional(),
 }));
-export const EventSource: ObjectSchema<types.EventSource> = /* @__PURE__ */ object(() => ({
+export const EventSource: ObjectSchema<types.EventSource> = /* @__PURE__ */ object("EventSource", () => ({
   component: z.string().optional(),
   host: z.string().optional(),
 }));
-export const ExecAction: ObjectSchema<types.ExecAction> = /* @__PURE__ */ object(() => ({
+export const ExecAction: ObjectSchema<types.ExecAction> = /* @__PURE__ */ object("ExecAction", () => ({
   command: list(z.string()).optional(),
 }));
-export const FCVolumeSource: ObjectSchema<types.FCVolumeSource> = /* @__PURE__ */ object(() => ({
+export const FCVolumeSource: ObjectSchema<types.FCVolumeSource> = /* @__PURE__ */ object("FCVolumeSource", () => ({
   fsType: z.string().optional(),
   lun: integer().optional(),
   readOnly: z.boolean().optional(),
   targetWWNs: list(z.string()).optional(),
   wwids: list(z.string()).optional(),
 }));
-export const FileKeySelector: ObjectSchema<types.FileKeySelector> = /* @__PURE__ */ object(() => ({
+export const FileKeySelector: ObjectSchema<types.FileKeySelector> = /* @__PURE__ */ object("FileKeySelector", () => ({
   key: z.string(),
   optional: z.boolean().optional(),
   path: z.string(),
   volumeName: z.string(),
 }));
-export const FlexPersistentVolumeSource: ObjectSchema<types.FlexPersistentVolumeSource> = /* @__PURE__ */ object(() => ({
+export const FlexPersistentVolumeSource: ObjectSchema<types.FlexPersistentVolumeSource> = /* @__PURE__ */ object("FlexPersistentVolumeSource", () => ({
   driver: z.string(),
   fsType: z.string().optional(),
   options: z.record(z.string(), z.string()).optional(),
   readOnly: z.boolean().optional(),
   secretRef: atomic(SecretReference).optional(),
 }));
-export const FlexVolumeSource: ObjectSchema<types.FlexVolumeSource> = /* @__PURE__ */ object(() => ({
+export const FlexVolumeSource: ObjectSchema<types.FlexVolumeSource> = /* @__PURE__ */ object("FlexVolumeSource", () => ({
   driver: z.string(),
   fsType: z.string().optional(),
   options: z.record(z.string(), z.string()).optional(),
   readOnly: z.boolean().optional(),
   secretRef: atomic(LocalObjectReference).optional(),
 }));
-export const FlockerVolumeSource: ObjectSchema<types.FlockerVolumeSource> = /* @__PURE__ */ object(() => ({
+export const FlockerVolumeSource: ObjectSchema<types.FlockerVolumeSource> = /* @__PURE__ */ object("FlockerVolumeSource", () => ({
   datasetName: z.string().optional(),
   datasetUUID: z.string().optional(),
 }));
-export const GCEPersistentDiskVolumeSource: ObjectSchema<types.GCEPersistentDiskVolumeSource> = /* @__PURE__ */ object(() => ({
+export const GCEPersistentDiskVolumeSource: ObjectSchema<types.GCEPersistentDiskVolumeSource> = /* @__PURE__ */ object("GCEPersistentDiskVolumeSource", () => ({
   fsType: z.string().optional(),
   partition: integer().optional(),
   pdName: z.string(),
   readOnly: z.boolean().optional(),
 }));
-export const GRPCAction: ObjectSchema<types.GRPCAction> = /* @__PURE__ */ object(() => ({
+export const GRPCAction: ObjectSchema<types.GRPCAction> = /* @__PURE__ */ object("GRPCAction", () => ({
   port: integer(),
   service: z.string().optional(),
 }));
-export const GitRepoVolumeSource: ObjectSchema<types.GitRepoVolumeSource> = /* @__PURE__ */ object(() => ({
+export const GitRepoVolumeSource: ObjectSchema<types.GitRepoVolumeSource> = /* @__PURE__ */ object("GitRepoVolumeSource", () => ({
   directory: z.string().optional(),
   repository: z.string(),
   revision: z.string().optional(),
 }));
-export const GlusterfsPersistentVolumeSource: ObjectSchema<types.GlusterfsPersistentVolumeSource> = /* @__PURE__ */ object(() => ({
+export const GlusterfsPersistentVolumeSource: ObjectSchema<types.GlusterfsPersistentVolumeSource> = /* @__PURE__ */ object("GlusterfsPersistentVolumeSource", () => ({
   endpoints: z.string(),
   endpointsNamespace: z.string().optional(),
   path: z.string(),
   readOnly: z.boolean().optional(),
 }));
-export const GlusterfsVolumeSource: ObjectSchema<types.GlusterfsVolumeSource> = /* @__PURE__ */ object(() => ({
+export const GlusterfsVolumeSource: ObjectSchema<types.GlusterfsVolumeSource> = /* @__PURE__ */ object("GlusterfsVolumeSource", () => ({
   endpoints: z.string(),
   path: z.string(),
   readOnly: z.boolean().optional(),
 }));
-export const HTTPGetAction: ObjectSchema<types.HTTPGetAction> = /* @__PURE__ */ object(() => ({
+export const HTTPGetAction: ObjectSchema<types.HTTPGetAction> = /* @__PURE__ */ object("HTTPGetAction", () => ({
   host: z.string().optional(),
   httpHeaders: list(HTTPHeader).optional(),
   path: z.string().optional(),
   port: IntOrString,
   scheme: z.enum(["HTTP","HTTPS"]).optional(),
 }));
-export const HTTPHeader: ObjectSchema<types.HTTPHeader> = /* @__PURE__ */ object(() => ({
+export const HTTPHeader: ObjectSchema<types.HTTPHeader> = /* @__PURE__ */ object("HTTPHeader", () => ({
   name: z.string(),
   value: z.string(),
 }));
-export const HostAlias: ObjectSchema<types.HostAlias> = /* @__PURE__ */ object(() => ({
+export const HostAlias: ObjectSchema<types.HostAlias> = /* @__PURE__ */ object("HostAlias", () => ({
   hostnames: list(z.string()).optional(),
   ip: z.string(),
 }));
-export const HostIP: ObjectSchema<types.HostIP> = /* @__PURE__ */ object(() => ({
+export const HostIP: ObjectSchema<types.HostIP> = /* @__PURE__ */ object("HostIP", () => ({
   ip: z.string(),
 }));
-export const HostPathVolumeSource: ObjectSchema<types.HostPathVolumeSource> = /* @__PURE__ */ object(() => ({
+export const HostPathVolumeSource: ObjectSchema<types.HostPathVolumeSource> = /* @__PURE__ */ object("HostPathVolumeSource", () => ({
   path: z.string(),
   type: z.enum(["","BlockDevice","CharDevice","Directory","DirectoryOrCreate","File","FileOrCreate","Socket"]).optional(),
 }));
-export const ISCSIPersistentVolumeSource: ObjectSchema<types.ISCSIPersistentVolumeSource> = /* @__PURE__ */ object(() => ({
+export const ISCSIPersistentVolumeSource: ObjectSchema<types.ISCSIPersistentVolumeSource> = /* @__PURE__ */ object("ISCSIPersistentVolumeSource", () => ({
   chapAuthDiscovery: z.boolean().optional(),
   chapAuthSession: z.boolean().optional(),
   fsType: z.string().optional(),
@@ -1004,7 +1004,7 @@ export const ISCSIPersistentVolumeSource: ObjectSchema<types.ISCSIPersistentVolu
   secretRef: atomic(SecretReference).optional(),
   targetPortal: z.string(),
 }));
-export const ISCSIVolumeSource: ObjectSchema<types.ISCSIVolumeSource> = /* @__PURE__ */ object(() => ({
+export const ISCSIVolumeSource: ObjectSchema<types.ISCSIVolumeSource> = /* @__PURE__ */ object("ISCSIVolumeSource", () => ({
   chapAuthDiscovery: z.boolean().optional(),
   chapAuthSession: z.boolean().optional(),
   fsType: z.string().optional(),
@@ -1017,27 +1017,27 @@ export const ISCSIVolumeSource: ObjectSchema<types.ISCSIVolumeSource> = /* @__PU
   secretRef: atomic(LocalObjectReference).optional(),
   targetPortal: z.string(),
 }));
-export const ImageVolumeSource: ObjectSchema<types.ImageVolumeSource> = /* @__PURE__ */ object(() => ({
+export const ImageVolumeSource: ObjectSchema<types.ImageVolumeSource> = /* @__PURE__ */ object("ImageVolumeSource", () => ({
   pullPolicy: z.enum(["Always","IfNotPresent","Never"]).optional(),
   reference: z.string().optional(),
 }));
-export const KeyToPath: ObjectSchema<types.KeyToPath> = /* @__PURE__ */ object(() => ({
+export const KeyToPath: ObjectSchema<types.KeyToPath> = /* @__PURE__ */ object("KeyToPath", () => ({
   key: z.string(),
   mode: integer().optional(),
   path: z.string(),
 }));
-export const Lifecycle: ObjectSchema<types.Lifecycle> = /* @__PURE__ */ object(() => ({
+export const Lifecycle: ObjectSchema<types.Lifecycle> = /* @__PURE__ */ object("Lifecycle", () => ({
   postStart: LifecycleHandler.optional(),
   preStop: LifecycleHandler.optional(),
   stopSignal: z.enum(["SIGABRT","SIGALRM","SIGBUS","SIGCHLD","SIGCLD","SIGCONT","SIGFPE","SIGHUP","SIGILL","SIGINT","SIGIO","SIGIOT","SIGKILL","SIGPIPE","SIGPOLL","SIGPROF","SIGPWR","SIGQUIT","SIGRTMAX","SIGRTMAX-1","SIGRTMAX-10","SIGRTMAX-11","SIGRTMAX-12","SIGRTMAX-13","SIGRTMAX-14","SIGRTMAX-2","SIGRTMAX-3","SIGRTMAX-4","SIGRTMAX-5","SIGRTMAX-6","SIGRTMAX-7","SIGRTMAX-8","SIGRTMAX-9","SIGRTMIN","SIGRTMIN+1","SIGRTMIN+10","SIGRTMIN+11","SIGRTMIN+12","SIGRTMIN+13","SIGRTMIN+14","SIGRTMIN+15","SIGRTMIN+2","SIGRTMIN+3","SIGRTMIN+4","SIGRTMIN+5","SIGRTMIN+6","SIGRTMIN+7","SIGRTMIN+8","SIGRTMIN+9","SIGSEGV","SIGSTKFLT","SIGSTOP","SIGSYS","SIGTERM","SIGTRAP","SIGTSTP","SIGTTIN","SIGTTOU","SIGURG","SIGUSR1","SIGUSR2","SIGVTALRM","SIGWINCH","SIGXCPU","SIGXFSZ"]).optional(),
 }));
-export const LifecycleHandler: ObjectSchema<types.LifecycleHandler> = /* @__PURE__ */ object(() => ({
+export const LifecycleHandler: ObjectSchema<types.LifecycleHandler> = /* @__PURE__ */ object("LifecycleHandler", () => ({
   exec: ExecAction.optional(),
   httpGet: HTTPGetAction.optional(),
   sleep: SleepAction.optional(),
   tcpSocket: TCPSocketAction.optional(),
 }));
-export const LimitRangeItem: ObjectSchema<types.LimitRangeItem> = /* @__PURE__ */ object(() => ({
+export const LimitRangeItem: ObjectSchema<types.LimitRangeItem> = /* @__PURE__ */ object("LimitRangeItem", () => ({
   default: z.record(z.string(), Quantity).optional(),
   defaultRequest: z.record(z.string(), Quantity).optional(),
   max: z.record(z.string(), Quantity).optional(),
@@ -1045,62 +1045,62 @@ export const LimitRangeItem: ObjectSchema<types.LimitRangeItem> = /* @__PURE__ *
   min: z.record(z.string(), Quantity).optional(),
   type: z.string(),
 }));
-export const LimitRangeSpec: ObjectSchema<types.LimitRangeSpec> = /* @__PURE__ */ object(() => ({
+export const LimitRangeSpec: ObjectSchema<types.LimitRangeSpec> = /* @__PURE__ */ object("LimitRangeSpec", () => ({
   limits: list(LimitRangeItem),
 }));
-export const LinuxContainerUser: ObjectSchema<types.LinuxContainerUser> = /* @__PURE__ */ object(() => ({
+export const LinuxContainerUser: ObjectSchema<types.LinuxContainerUser> = /* @__PURE__ */ object("LinuxContainerUser", () => ({
   gid: integer(),
   supplementalGroups: list(integer()).optional(),
   uid: integer(),
 }));
-export const LoadBalancerIngress: ObjectSchema<types.LoadBalancerIngress> = /* @__PURE__ */ object(() => ({
+export const LoadBalancerIngress: ObjectSchema<types.LoadBalancerIngress> = /* @__PURE__ */ object("LoadBalancerIngress", () => ({
   hostname: z.string().optional(),
   ip: z.string().optional(),
   ipMode: z.string().optional(),
   ports: list(PortStatus).optional(),
 }));
-export const LoadBalancerStatus: ObjectSchema<types.LoadBalancerStatus> = /* @__PURE__ */ object(() => ({
+export const LoadBalancerStatus: ObjectSchema<types.LoadBalancerStatus> = /* @__PURE__ */ object("LoadBalancerStatus", () => ({
   ingress: list(LoadBalancerIngress).optional(),
 }));
-export const LocalObjectReference: ObjectSchema<types.LocalObjectReference> = /* @__PURE__ */ object(() => ({
+export const LocalObjectReference: ObjectSchema<types.LocalObjectReference> = /* @__PURE__ */ object("LocalObjectReference", () => ({
   name: z.string().default(""),
 }));
-export const LocalVolumeSource: ObjectSchema<types.LocalVolumeSource> = /* @__PURE__ */ object(() => ({
+export const LocalVolumeSource: ObjectSchema<types.LocalVolumeSource> = /* @__PURE__ */ object("LocalVolumeSource", () => ({
   fsType: z.string().optional(),
   path: z.string(),
 }));
-export const ModifyVolumeStatus: ObjectSchema<types.ModifyVolumeStatus> = /* @__PURE__ */ object(() => ({
+export const ModifyVolumeStatus: ObjectSchema<types.ModifyVolumeStatus> = /* @__PURE__ */ object("ModifyVolumeStatus", () => ({
   status: z.enum(["InProgress","Infeasible","Pending"]),
   targetVolumeAttributesClassName: z.string().optional(),
 }));
-export const NFSVolumeSource: ObjectSchema<types.NFSVolumeSource> = /* @__PURE__ */ object(() => ({
+export const NFSVolumeSource: ObjectSchema<types.NFSVolumeSource> = /* @__PURE__ */ object("NFSVolumeSource", () => ({
   path: z.string(),
   readOnly: z.boolean().optional(),
   server: z.string(),
 }));
-export const NamespaceCondition: ObjectSchema<types.NamespaceCondition> = /* @__PURE__ */ object(() => ({
+export const NamespaceCondition: ObjectSchema<types.NamespaceCondition> = /* @__PURE__ */ object("NamespaceCondition", () => ({
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
   reason: z.string().optional(),
   status: z.string(),
   type: z.string(),
 }));
-export const NamespaceSpec: ObjectSchema<types.NamespaceSpec> = /* @__PURE__ */ object(() => ({
+export const NamespaceSpec: ObjectSchema<types.NamespaceSpec> = /* @__PURE__ */ object("NamespaceSpec", () => ({
   finalizers: list(z.string()).optional(),
 }));
-export const NamespaceStatus: ObjectSchema<types.NamespaceStatus> = /* @__PURE__ */ object(() => ({
+export const NamespaceStatus: ObjectSchema<types.NamespaceStatus> = /* @__PURE__ */ object("NamespaceStatus", () => ({
   conditions: list(NamespaceCondition, ["type"]).optional(),
   phase: z.enum(["Active","Terminating"]).optional(),
 }));
-export const NodeAddress: ObjectSchema<types.NodeAddress> = /* @__PURE__ */ object(() => ({
+export const NodeAddress: ObjectSchema<types.NodeAddress> = /* @__PURE__ */ object("NodeAddress", () => ({
   address: z.string(),
   type: z.string(),
 }));
-export const NodeAffinity: ObjectSchema<types.NodeAffinity> = /* @__PURE__ */ object(() => ({
+export const NodeAffinity: ObjectSchema<types.NodeAffinity> = /* @__PURE__ */ object("NodeAffinity", () => ({
   preferredDuringSchedulingIgnoredDuringExecution: list(PreferredSchedulingTerm).optional(),
   requiredDuringSchedulingIgnoredDuringExecution: atomic(NodeSelector).optional(),
 }));
-export const NodeCondition: ObjectSchema<types.NodeCondition> = /* @__PURE__ */ object(() => ({
+export const NodeCondition: ObjectSchema<types.NodeCondition> = /* @__PURE__ */ object("NodeCondition", () => ({
   lastHeartbeatTime: z.string().optional(),
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
@@ -1108,42 +1108,42 @@ export const NodeCondition: ObjectSchema<types.NodeCondition> = /* @__PURE__ */ 
   status: z.string(),
   type: z.string(),
 }));
-export const NodeConfigSource: ObjectSchema<types.NodeConfigSource> = /* @__PURE__ */ object(() => ({
+export const NodeConfigSource: ObjectSchema<types.NodeConfigSource> = /* @__PURE__ */ object("NodeConfigSource", () => ({
   configMap: ConfigMapNodeConfigSource.optional(),
 }));
-export const NodeConfigStatus: ObjectSchema<types.NodeConfigStatus> = /* @__PURE__ */ object(() => ({
+export const NodeConfigStatus: ObjectSchema<types.NodeConfigStatus> = /* @__PURE__ */ object("NodeConfigStatus", () => ({
   active: NodeConfigSource.optional(),
   assigned: NodeConfigSource.optional(),
   error: z.string().optional(),
   lastKnownGood: NodeConfigSource.optional(),
 }));
-export const NodeDaemonEndpoints: ObjectSchema<types.NodeDaemonEndpoints> = /* @__PURE__ */ object(() => ({
+export const NodeDaemonEndpoints: ObjectSchema<types.NodeDaemonEndpoints> = /* @__PURE__ */ object("NodeDaemonEndpoints", () => ({
   kubeletEndpoint: DaemonEndpoint.optional(),
 }));
-export const NodeFeatures: ObjectSchema<types.NodeFeatures> = /* @__PURE__ */ object(() => ({
+export const NodeFeatures: ObjectSchema<types.NodeFeatures> = /* @__PURE__ */ object("NodeFeatures", () => ({
   supplementalGroupsPolicy: z.boolean().optional(),
 }));
-export const NodeRuntimeHandler: ObjectSchema<types.NodeRuntimeHandler> = /* @__PURE__ */ object(() => ({
+export const NodeRuntimeHandler: ObjectSchema<types.NodeRuntimeHandler> = /* @__PURE__ */ object("NodeRuntimeHandler", () => ({
   features: NodeRuntimeHandlerFeatures.optional(),
   name: z.string().optional(),
 }));
-export const NodeRuntimeHandlerFeatures: ObjectSchema<types.NodeRuntimeHandlerFeatures> = /* @__PURE__ */ object(() => ({
+export const NodeRuntimeHandlerFeatures: ObjectSchema<types.NodeRuntimeHandlerFeatures> = /* @__PURE__ */ object("NodeRuntimeHandlerFeatures", () => ({
   recursiveReadOnlyMounts: z.boolean().optional(),
   userNamespaces: z.boolean().optional(),
 }));
-export const NodeSelector: ObjectSchema<types.NodeSelector> = /* @__PURE__ */ object(() => ({
+export const NodeSelector: ObjectSchema<types.NodeSelector> = /* @__PURE__ */ object("NodeSelector", () => ({
   nodeSelectorTerms: list(NodeSelectorTerm),
 }));
-export const NodeSelectorRequirement: ObjectSchema<types.NodeSelectorRequirement> = /* @__PURE__ */ object(() => ({
+export const NodeSelectorRequirement: ObjectSchema<types.NodeSelectorRequirement> = /* @__PURE__ */ object("NodeSelectorRequirement", () => ({
   key: z.string(),
   operator: z.enum(["DoesNotExist","Exists","Gt","In","Lt","NotIn"]),
   values: list(z.string()).optional(),
 }));
-export const NodeSelectorTerm: ObjectSchema<types.NodeSelectorTerm> = /* @__PURE__ */ object(() => ({
+export const NodeSelectorTerm: ObjectSchema<types.NodeSelectorTerm> = /* @__PURE__ */ object("NodeSelectorTerm", () => ({
   matchExpressions: list(NodeSelectorRequirement).optional(),
   matchFields: list(NodeSelectorRequirement).optional(),
 }));
-export const NodeSpec: ObjectSchema<types.NodeSpec> = /* @__PURE__ */ object(() => ({
+export const NodeSpec: ObjectSchema<types.NodeSpec> = /* @__PURE__ */ object("NodeSpec", () => ({
   configSource: NodeConfigSource.optional(),
   externalID: z.string().optional(),
   podCIDR: z.string().optional(),
@@ -1152,7 +1152,7 @@ export const NodeSpec: ObjectSchema<types.NodeSpec> = /* @__PURE__ */ object(() 
   taints: list(Taint).optional(),
   unschedulable: z.boolean().optional(),
 }));
-export const NodeStatus: ObjectSchema<types.NodeStatus> = /* @__PURE__ */ object(() => ({
+export const NodeStatus: ObjectSchema<types.NodeStatus> = /* @__PURE__ */ object("NodeStatus", () => ({
   addresses: list(NodeAddress, ["type"]).optional(),
   allocatable: z.record(z.string(), Quantity).optional(),
   capacity: z.record(z.string(), Quantity).optional(),
@@ -1167,10 +1167,10 @@ export const NodeStatus: ObjectSchema<types.NodeStatus> = /* @__PURE__ */ object
   volumesAttached: list(AttachedVolume).optional(),
   volumesInUse: list(z.string()).optional(),
 }));
-export const NodeSwapStatus: ObjectSchema<types.NodeSwapStatus> = /* @__PURE__ */ object(() => ({
+export const NodeSwapStatus: ObjectSchema<types.NodeSwapStatus> = /* @__PURE__ */ object("NodeSwapStatus", () => ({
   capacity: integer().optional(),
 }));
-export const NodeSystemInfo: ObjectSchema<types.NodeSystemInfo> = /* @__PURE__ */ object(() => ({
+export const NodeSystemInfo: ObjectSchema<types.NodeSystemInfo> = /* @__PURE__ */ object("NodeSystemInfo", () => ({
   architecture: z.string(),
   bootID: z.string(),
   containerRuntimeVersion: z.string(),
@@ -1183,11 +1183,11 @@ export const NodeSystemInfo: ObjectSchema<types.NodeSystemInfo> = /* @__PURE__ *
   swap: NodeSwapStatus.optional(),
   systemUUID: z.string(),
 }));
-export const ObjectFieldSelector: ObjectSchema<types.ObjectFieldSelector> = /* @__PURE__ */ object(() => ({
+export const ObjectFieldSelector: ObjectSchema<types.ObjectFieldSelector> = /* @__PURE__ */ object("ObjectFieldSelector", () => ({
   apiVersion: z.string().optional(),
   fieldPath: z.string(),
 }));
-export const ObjectReference: ObjectSchema<types.ObjectReference> = /* @__PURE__ */ object(() => ({
+export const ObjectReference: ObjectSchema<types.ObjectReference> = /* @__PURE__ */ object("ObjectReference", () => ({
   apiVersion: z.string().optional(),
   fieldPath: z.string().optional(),
   kind: z.string().optional(),
@@ -1196,7 +1196,7 @@ export const ObjectReference: ObjectSchema<types.ObjectReference> = /* @__PURE__
   resourceVersion: z.string().optional(),
   uid: z.string().optional(),
 }));
-export const CoreV1PersistentVolumeClaim: ObjectSchema<types.CoreV1PersistentVolumeClaim> = /* @__PURE__ */ object(() => ({
+export const CoreV1PersistentVolumeClaim: ObjectSchema<types.CoreV1PersistentVolumeClaim> = /* @__PURE__ */ object("CoreV1PersistentVolumeClaim", () => ({
   apiVersion: z.string().optional(),
   kind: z.string().optional(),
   metadata: ObjectMeta.optional(),
@@ -1204,7 +1204,7 @@ export const CoreV1PersistentVolumeClaim: ObjectSchema<types.CoreV1PersistentVol
   status: PersistentVolumeClaimStatus.optional(),
 }));
 export const PersistentVolumeClaim = CoreV1PersistentVolumeClaim;
-export const PersistentVolumeClaimCondition: ObjectSchema<types.PersistentVolumeClaimCondition> = /* @__PURE__ */ object(() => ({
+export const PersistentVolumeClaimCondition: ObjectSchema<types.PersistentVolumeClaimCondition> = /* @__PURE__ */ object("PersistentVolumeClaimCondition", () => ({
   lastProbeTime: z.string().optional(),
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
@@ -1212,7 +1212,7 @@ export const PersistentVolumeClaimCondition: ObjectSchema<types.PersistentVolume
   status: z.string(),
   type: z.string(),
 }));
-export const PersistentVolumeClaimSpec: ObjectSchema<types.PersistentVolumeClaimSpec> = /* @__PURE__ */ object(() => ({
+export const PersistentVolumeClaimSpec: ObjectSchema<types.PersistentVolumeClaimSpec> = /* @__PURE__ */ object("PersistentVolumeClaimSpec", () => ({
   accessModes: list(z.enum(["ReadOnlyMany","ReadWriteMany","ReadWriteOnce","ReadWriteOncePod"])).optional(),
   dataSource: atomic(TypedLocalObjectReference).optional(),
   dataSourceRef: TypedObjectReference.optional(),
@@ -1223,7 +1223,7 @@ export const PersistentVolumeClaimSpec: ObjectSchema<types.PersistentVolumeClaim
   volumeMode: z.enum(["Block","Filesystem"]).optional(),
   volumeName: z.string().optional(),
 }));
-export const PersistentVolumeClaimStatus: ObjectSchema<types.PersistentVolumeClaimStatus> = /* @__PURE__ */ object(() => ({
+export const PersistentVolumeClaimStatus: ObjectSchema<types.PersistentVolumeClaimStatus> = /* @__PURE__ */ object("PersistentVolumeClaimStatus", () => ({
   accessModes: list(z.enum(["ReadOnlyMany","ReadWriteMany","ReadWriteOnce","ReadWriteOncePod"])).optional(),
   allocatedResourceStatuses: z.record(z.string(), z.enum(["ControllerResizeInProgress","ControllerResizeInfeasible","NodeResizeInProgress","NodeResizeInfeasible","NodeResizePending"])).optional(),
   allocatedResources: z.record(z.string(), Quantity).optional(),
@@ -1233,15 +1233,15 @@ export const PersistentVolumeClaimStatus: ObjectSchema<types.PersistentVolumeCla
   modifyVolumeStatus: ModifyVolumeStatus.optional(),
   phase: z.enum(["Bound","Lost","Pending"]).optional(),
 }));
-export const PersistentVolumeClaimTemplate: ObjectSchema<types.PersistentVolumeClaimTemplate> = /* @__PURE__ */ object(() => ({
+export const PersistentVolumeClaimTemplate: ObjectSchema<types.PersistentVolumeClaimTemplate> = /* @__PURE__ */ object("PersistentVolumeClaimTemplate", () => ({
   metadata: ObjectMeta.optional(),
   spec: PersistentVolumeClaimSpec,
 }));
-export const PersistentVolumeClaimVolumeSource: ObjectSchema<types.PersistentVolumeClaimVolumeSource> = /* @__PURE__ */ object(() => ({
+export const PersistentVolumeClaimVolumeSource: ObjectSchema<types.PersistentVolumeClaimVolumeSource> = /* @__PURE__ */ object("PersistentVolumeClaimVolumeSource", () => ({
   claimName: z.string(),
   readOnly: z.boolean().optional(),
 }));
-export const PersistentVolumeSpec: ObjectSchema<types.PersistentVolumeSpec> = /* @__PURE__ */ object(() => ({
+export const PersistentVolumeSpec: ObjectSchema<types.PersistentVolumeSpec> = /* @__PURE__ */ object("PersistentVolumeSpec", () => ({
   accessModes: list(z.enum(["ReadOnlyMany","ReadWriteMany","ReadWriteOnce","ReadWriteOncePod"])).optional(),
   awsElasticBlockStore: AWSElasticBlockStoreVolumeSource.optional(),
   azureDisk: AzureDiskVolumeSource.optional(),
@@ -1274,21 +1274,21 @@ export const PersistentVolumeSpec: ObjectSchema<types.PersistentVolumeSpec> = /*
   volumeMode: z.enum(["Block","Filesystem"]).optional(),
   vsphereVolume: VsphereVirtualDiskVolumeSource.optional(),
 }));
-export const PersistentVolumeStatus: ObjectSchema<types.PersistentVolumeStatus> = /* @__PURE__ */ object(() => ({
+export const PersistentVolumeStatus: ObjectSchema<types.PersistentVolumeStatus> = /* @__PURE__ */ object("PersistentVolumeStatus", () => ({
   lastPhaseTransitionTime: z.string().optional(),
   message: z.string().optional(),
   phase: z.enum(["Available","Bound","Failed","Pending","Released"]).optional(),
   reason: z.string().optional(),
 }));
-export const PhotonPersistentDiskVolumeSource: ObjectSchema<types.PhotonPersistentDiskVolumeSource> = /* @__PURE__ */ object(() => ({
+export const PhotonPersistentDiskVolumeSource: ObjectSchema<types.PhotonPersistentDiskVolumeSource> = /* @__PURE__ */ object("PhotonPersistentDiskVolumeSource", () => ({
   fsType: z.string().optional(),
   pdID: z.string(),
 }));
-export const PodAffinity: ObjectSchema<types.PodAffinity> = /* @__PURE__ */ object(() => ({
+export const PodAffinity: ObjectSchema<types.PodAffinity> = /* @__PURE__ */ object("PodAffinity", () => ({
   preferredDuringSchedulingIgnoredDuringExecution: list(WeightedPodAffinityTerm).optional(),
   requiredDuringSchedulingIgnoredDuringExecution: list(PodAffinityTerm).optional(),
 }));
-export const PodAffinityTerm: ObjectSchema<types.PodAffinityTerm> = /* @__PURE__ */ object(() => ({
+export const PodAffinityTerm: ObjectSchema<types.PodAffinityTerm> = /* @__PURE__ */ object("PodAffinityTerm", () => ({
   labelSelector: atomic(LabelSelector).optional(),
   matchLabelKeys: list(z.string()).optional(),
   mismatchLabelKeys: list(z.string()).optional(),
@@ -1296,11 +1296,11 @@ export const PodAffinityTerm: ObjectSchema<types.PodAffinityTerm> = /* @__PURE__
   namespaces: list(z.string()).optional(),
   topologyKey: z.string(),
 }));
-export const PodAntiAffinity: ObjectSchema<types.PodAntiAffinity> = /* @__PURE__ */ object(() => ({
+export const PodAntiAffinity: ObjectSchema<types.PodAntiAffinity> = /* @__PURE__ */ object("PodAntiAffinity", () => ({
   preferredDuringSchedulingIgnoredDuringExecution: list(WeightedPodAffinityTerm).optional(),
   requiredDuringSchedulingIgnoredDuringExecution: list(PodAffinityTerm).optional(),
 }));
-export const PodCertificateProjection: ObjectSchema<types.PodCertificateProjection> = /* @__PURE__ */ object(() => ({
+export const PodCertificateProjection: ObjectSchema<types.PodCertificateProjection> = /* @__PURE__ */ object("PodCertificateProjection", () => ({
   certificateChainPath: z.string().optional(),
   credentialBundlePath: z.string().optional(),
   keyPath: z.string().optional(),
@@ -1308,7 +1308,7 @@ export const PodCertificateProjection: ObjectSchema<types.PodCertificateProjecti
   maxExpirationSeconds: integer().optional(),
   signerName: z.string(),
 }));
-export const PodCondition: ObjectSchema<types.PodCondition> = /* @__PURE__ */ object(() => ({
+export const PodCondition: ObjectSchema<types.PodCondition> = /* @__PURE__ */ object("PodCondition", () => ({
   lastProbeTime: z.string().optional(),
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
@@ -1317,41 +1317,41 @@ export const PodCondition: ObjectSchema<types.PodCondition> = /* @__PURE__ */ ob
   status: z.string(),
   type: z.string(),
 }));
-export const PodDNSConfig: ObjectSchema<types.PodDNSConfig> = /* @__PURE__ */ object(() => ({
+export const PodDNSConfig: ObjectSchema<types.PodDNSConfig> = /* @__PURE__ */ object("PodDNSConfig", () => ({
   nameservers: list(z.string()).optional(),
   options: list(PodDNSConfigOption).optional(),
   searches: list(z.string()).optional(),
 }));
-export const PodDNSConfigOption: ObjectSchema<types.PodDNSConfigOption> = /* @__PURE__ */ object(() => ({
+export const PodDNSConfigOption: ObjectSchema<types.PodDNSConfigOption> = /* @__PURE__ */ object("PodDNSConfigOption", () => ({
   name: z.string().optional(),
   value: z.string().optional(),
 }));
-export const PodExtendedResourceClaimStatus: ObjectSchema<types.PodExtendedResourceClaimStatus> = /* @__PURE__ */ object(() => ({
+export const PodExtendedResourceClaimStatus: ObjectSchema<types.PodExtendedResourceClaimStatus> = /* @__PURE__ */ object("PodExtendedResourceClaimStatus", () => ({
   requestMappings: list(ContainerExtendedResourceRequest),
   resourceClaimName: z.string(),
 }));
-export const PodIP: ObjectSchema<types.PodIP> = /* @__PURE__ */ object(() => ({
+export const PodIP: ObjectSchema<types.PodIP> = /* @__PURE__ */ object("PodIP", () => ({
   ip: z.string(),
 }));
-export const PodOS: ObjectSchema<types.PodOS> = /* @__PURE__ */ object(() => ({
+export const PodOS: ObjectSchema<types.PodOS> = /* @__PURE__ */ object("PodOS", () => ({
   name: z.string(),
 }));
-export const PodReadinessGate: ObjectSchema<types.PodReadinessGate> = /* @__PURE__ */ object(() => ({
+export const PodReadinessGate: ObjectSchema<types.PodReadinessGate> = /* @__PURE__ */ object("PodReadinessGate", () => ({
   conditionType: z.string(),
 }));
-export const PodResourceClaim: ObjectSchema<types.PodResourceClaim> = /* @__PURE__ */ object(() => ({
+export const PodResourceClaim: ObjectSchema<types.PodResourceClaim> = /* @__PURE__ */ object("PodResourceClaim", () => ({
   name: z.string(),
   resourceClaimName: z.string().optional(),
   resourceClaimTemplateName: z.string().optional(),
 }));
-export const PodResourceClaimStatus: ObjectSchema<types.PodResourceClaimStatus> = /* @__PURE__ */ object(() => ({
+export const PodResourceClaimStatus: ObjectSchema<types.PodResourceClaimStatus> = /* @__PURE__ */ object("PodResourceClaimStatus", () => ({
   name: z.string(),
   resourceClaimName: z.string().optional(),
 }));
-export const PodSchedulingGate: ObjectSchema<types.PodSchedulingGate> = /* @__PURE__ */ object(() => ({
+export const PodSchedulingGate: ObjectSchema<types.PodSchedulingGate> = /* @__PURE__ */ object("PodSchedulingGate", () => ({
   name: z.string(),
 }));
-export const PodSecurityContext: ObjectSchema<types.PodSecurityContext> = /* @__PURE__ */ object(() => ({
+export const PodSecurityContext: ObjectSchema<types.PodSecurityContext> = /* @__PURE__ */ object("PodSecurityContext", () => ({
   appArmorProfile: AppArmorProfile.optional(),
   fsGroup: integer().optional(),
   fsGroupChangePolicy: z.enum(["Always","OnRootMismatch"]).optional(),
@@ -1366,7 +1366,7 @@ export const PodSecurityContext: ObjectSchema<types.PodSecurityContext> = /* @__
   sysctls: list(Sysctl).optional(),
   windowsOptions: WindowsSecurityContextOptions.optional(),
 }));
-export const PodSpec: ObjectSchema<types.PodSpec> = /* @__PURE__ */ object(() => ({
+export const PodSpec: ObjectSchema<types.PodSpec> = /* @__PURE__ */ object("PodSpec", () => ({
   activeDeadlineSeconds: integer().optional(),
   affinity: Affinity.optional(),
   automountServiceAccountToken: z.boolean().optional(),
@@ -1409,7 +1409,7 @@ export const PodSpec: ObjectSchema<types.PodSpec> = /* @__PURE__ */ object(() =>
   topologySpreadConstraints: list(TopologySpreadConstraint, ["topologyKey","whenUnsatisfiable"]).optional(),
   volumes: list(Volume, ["name"]).optional(),
 }));
-export const PodStatus: ObjectSchema<types.PodStatus> = /* @__PURE__ */ object(() => ({
+export const PodStatus: ObjectSchema<types.PodStatus> = /* @__PURE__ */ object("PodStatus", () => ({
   conditions: list(PodCondition, ["type"]).optional(),
   containerStatuses: list(ContainerStatus).optional(),
   ephemeralContainerStatuses: list(ContainerStatus).optional(),
@@ -1429,25 +1429,25 @@ export const PodStatus: ObjectSchema<types.PodStatus> = /* @__PURE__ */ object((
   resourceClaimStatuses: list(PodResourceClaimStatus, ["name"]).optional(),
   startTime: z.string().optional(),
 }));
-export const PodTemplateSpec: ObjectSchema<types.PodTemplateSpec> = /* @__PURE__ */ object(() => ({
+export const PodTemplateSpec: ObjectSchema<types.PodTemplateSpec> = /* @__PURE__ */ object("PodTemplateSpec", () => ({
   metadata: ObjectMeta.optional(),
   spec: PodSpec.optional(),
 }));
-export const PortStatus: ObjectSchema<types.PortStatus> = /* @__PURE__ */ object(() => ({
+export const PortStatus: ObjectSchema<types.PortStatus> = /* @__PURE__ */ object("PortStatus", () => ({
   error: z.string().optional(),
   port: integer(),
   protocol: z.enum(["SCTP","TCP","UDP"]),
 }));
-export const PortworxVolumeSource: ObjectSchema<types.PortworxVolumeSource> = /* @__PURE__ */ object(() => ({
+export const PortworxVolumeSource: ObjectSchema<types.PortworxVolumeSource> = /* @__PURE__ */ object("PortworxVolumeSource", () => ({
   fsType: z.string().optional(),
   readOnly: z.boolean().optional(),
   volumeID: z.string(),
 }));
-export const PreferredSchedulingTerm: ObjectSchema<types.PreferredSchedulingTerm> = /* @__PURE__ */ object(() => ({
+export const PreferredSchedulingTerm: ObjectSchema<types.PreferredSchedulingTerm> = /* @__PURE__ */ object("PreferredSchedulingTerm", () => ({
   preference: atomic(NodeSelectorTerm),
   weight: integer(),
 }));
-export const Probe: ObjectSchema<types.Probe> = /* @__PURE__ */ object(() => ({
+export const Probe: ObjectSchema<types.Probe> = /* @__PURE__ */ object("Probe", () => ({
   exec: ExecAction.optional(),
   failureThreshold: integer().optional(),
   grpc: GRPCAction.optional(),
@@ -1459,11 +1459,11 @@ export const Probe: ObjectSchema<types.Probe> = /* @__PURE__ */ object(() => ({
   terminationGracePeriodSeconds: integer().optional(),
   timeoutSeconds: integer().optional(),
 }));
-export const ProjectedVolumeSource: ObjectSchema<types.ProjectedVolumeSource> = /* @__PURE__ */ object(() => ({
+export const ProjectedVolumeSource: ObjectSchema<types.ProjectedVolumeSource> = /* @__PURE__ */ object("ProjectedVolumeSource", () => ({
   defaultMode: integer().optional(),
   sources: list(VolumeProjection).optional(),
 }));
-export const QuobyteVolumeSource: ObjectSchema<types.QuobyteVolumeSource> = /* @__PURE__ */ object(() => ({
+export const QuobyteVolumeSource: ObjectSchema<types.QuobyteVolumeSource> = /* @__PURE__ */ object("QuobyteVolumeSource", () => ({
   group: z.string().optional(),
   readOnly: z.boolean().optional(),
   registry: z.string(),
@@ -1471,7 +1471,7 @@ export const QuobyteVolumeSource: ObjectSchema<types.QuobyteVolumeSource> = /* @
   user: z.string().optional(),
   volume: z.string(),
 }));
-export const RBDPersistentVolumeSource: ObjectSchema<types.RBDPersistentVolumeSource> = /* @__PURE__ */ object(() => ({
+export const RBDPersistentVolumeSource: ObjectSchema<types.RBDPersistentVolumeSource> = /* @__PURE__ */ object("RBDPersistentVolumeSource", () => ({
   fsType: z.string().optional(),
   image: z.string(),
   keyring: z.string().optional(),
@@ -1481,7 +1481,7 @@ export const RBDPersistentVolumeSource: ObjectSchema<types.RBDPersistentVolumeSo
   secretRef: atomic(SecretReference).optional(),
   user: z.string().optional(),
 }));
-export const RBDVolumeSource: ObjectSchema<types.RBDVolumeSource> = /* @__PURE__ */ object(() => ({
+export const RBDVolumeSource: ObjectSchema<types.RBDVolumeSource> = /* @__PURE__ */ object("RBDVolumeSource", () => ({
   fsType: z.string().optional(),
   image: z.string(),
   keyring: z.string().optional(),
@@ -1491,20 +1491,20 @@ export const RBDVolumeSource: ObjectSchema<types.RBDVolumeSource> = /* @__PURE__
   secretRef: atomic(LocalObjectReference).optional(),
   user: z.string().optional(),
 }));
-export const ReplicationControllerCondition: ObjectSchema<types.ReplicationControllerCondition> = /* @__PURE__ */ object(() => ({
+export const ReplicationControllerCondition: ObjectSchema<types.ReplicationControllerCondition> = /* @__PURE__ */ object("ReplicationControllerCondition", () => ({
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
   reason: z.string().optional(),
   status: z.string(),
   type: z.string(),
 }));
-export const ReplicationControllerSpec: ObjectSchema<types.ReplicationControllerSpec> = /* @__PURE__ */ object(() => ({
+export const ReplicationControllerSpec: ObjectSchema<types.ReplicationControllerSpec> = /* @__PURE__ */ object("ReplicationControllerSpec", () => ({
   minReadySeconds: integer().optional(),
   replicas: integer().optional(),
   selector: atomic(z.record(z.string(), z.string())).optional(),
   template: PodTemplateSpec.optional(),
 }));
-export const ReplicationControllerStatus: ObjectSchema<types.ReplicationControllerStatus> = /* @__PURE__ */ object(() => ({
+export const ReplicationControllerStatus: ObjectSchema<types.ReplicationControllerStatus> = /* @__PURE__ */ object("ReplicationControllerStatus", () => ({
   availableReplicas: integer().optional(),
   conditions: list(ReplicationControllerCondition, ["type"]).optional(),
   fullyLabeledReplicas: integer().optional(),
@@ -1512,44 +1512,44 @@ export const ReplicationControllerStatus: ObjectSchema<types.ReplicationControll
   readyReplicas: integer().optional(),
   replicas: integer(),
 }));
-export const CoreV1ResourceClaim: ObjectSchema<types.CoreV1ResourceClaim> = /* @__PURE__ */ object(() => ({
+export const CoreV1ResourceClaim: ObjectSchema<types.CoreV1ResourceClaim> = /* @__PURE__ */ object("CoreV1ResourceClaim", () => ({
   name: z.string(),
   request: z.string().optional(),
 }));
-export const ResourceFieldSelector: ObjectSchema<types.ResourceFieldSelector> = /* @__PURE__ */ object(() => ({
+export const ResourceFieldSelector: ObjectSchema<types.ResourceFieldSelector> = /* @__PURE__ */ object("ResourceFieldSelector", () => ({
   containerName: z.string().optional(),
   divisor: Quantity.optional(),
   resource: z.string(),
 }));
-export const ResourceHealth: ObjectSchema<types.ResourceHealth> = /* @__PURE__ */ object(() => ({
+export const ResourceHealth: ObjectSchema<types.ResourceHealth> = /* @__PURE__ */ object("ResourceHealth", () => ({
   health: z.string().optional(),
   resourceID: z.string(),
 }));
-export const ResourceQuotaSpec: ObjectSchema<types.ResourceQuotaSpec> = /* @__PURE__ */ object(() => ({
+export const ResourceQuotaSpec: ObjectSchema<types.ResourceQuotaSpec> = /* @__PURE__ */ object("ResourceQuotaSpec", () => ({
   hard: z.record(z.string(), Quantity).optional(),
   scopeSelector: atomic(ScopeSelector).optional(),
   scopes: list(z.enum(["BestEffort","CrossNamespacePodAffinity","NotBestEffort","NotTerminating","PriorityClass","Terminating","VolumeAttributesClass"])).optional(),
 }));
-export const ResourceQuotaStatus: ObjectSchema<types.ResourceQuotaStatus> = /* @__PURE__ */ object(() => ({
+export const ResourceQuotaStatus: ObjectSchema<types.ResourceQuotaStatus> = /* @__PURE__ */ object("ResourceQuotaStatus", () => ({
   hard: z.record(z.string(), Quantity).optional(),
   used: z.record(z.string(), Quantity).optional(),
 }));
-export const ResourceRequirements: ObjectSchema<types.ResourceRequirements> = /* @__PURE__ */ object(() => ({
+export const ResourceRequirements: ObjectSchema<types.ResourceRequirements> = /* @__PURE__ */ object("ResourceRequirements", () => ({
   claims: list(CoreV1ResourceClaim, ["name"]).optional(),
   limits: z.record(z.string(), Quantity).optional(),
   requests: z.record(z.string(), Quantity).optional(),
 }));
-export const ResourceStatus: ObjectSchema<types.ResourceStatus> = /* @__PURE__ */ object(() => ({
+export const ResourceStatus: ObjectSchema<types.ResourceStatus> = /* @__PURE__ */ object("ResourceStatus", () => ({
   name: z.string(),
   resources: list(ResourceHealth, ["resourceID"]).optional(),
 }));
-export const SELinuxOptions: ObjectSchema<types.SELinuxOptions> = /* @__PURE__ */ object(() => ({
+export const SELinuxOptions: ObjectSchema<types.SELinuxOptions> = /* @__PURE__ */ object("SELinuxOptions", () => ({
   level: z.string().optional(),
   role: z.string().optional(),
   type: z.string().optional(),
   user: z.string().optional(),
 }));
-export const ScaleIOPersistentVolumeSource: ObjectSchema<types.ScaleIOPersistentVolumeSource> = /* @__PURE__ */ object(() => ({
+export const ScaleIOPersistentVolumeSource: ObjectSchema<types.ScaleIOPersistentVolumeSource> = /* @__PURE__ */ object("ScaleIOPersistentVolumeSource", () => ({
   fsType: z.string().optional(),
   gateway: z.string(),
   protectionDomain: z.string().optional(),
@@ -1561,7 +1561,7 @@ export const ScaleIOPersistentVolumeSource: ObjectSchema<types.ScaleIOPersistent
   system: z.string(),
   volumeName: z.string().optional(),
 }));
-export const ScaleIOVolumeSource: ObjectSchema<types.ScaleIOVolumeSource> = /* @__PURE__ */ object(() => ({
+export const ScaleIOVolumeSource: ObjectSchema<types.ScaleIOVolumeSource> = /* @__PURE__ */ object("ScaleIOVolumeSource", () => ({
   fsType: z.string().optional(),
   gateway: z.string(),
   protectionDomain: z.string().optional(),
@@ -1573,43 +1573,43 @@ export const ScaleIOVolumeSource: ObjectSchema<types.ScaleIOVolumeSource> = /* @
   system: z.string(),
   volumeName: z.string().optional(),
 }));
-export const ScopeSelector: ObjectSchema<types.ScopeSelector> = /* @__PURE__ */ object(() => ({
+export const ScopeSelector: ObjectSchema<types.ScopeSelector> = /* @__PURE__ */ object("ScopeSelector", () => ({
   matchExpressions: list(ScopedResourceSelectorRequirement).optional(),
 }));
-export const ScopedResourceSelectorRequirement: ObjectSchema<types.ScopedResourceSelectorRequirement> = /* @__PURE__ */ object(() => ({
+export const ScopedResourceSelectorRequirement: ObjectSchema<types.ScopedResourceSelectorRequirement> = /* @__PURE__ */ object("ScopedResourceSelectorRequirement", () => ({
   operator: z.enum(["DoesNotExist","Exists","In","NotIn"]),
   scopeName: z.enum(["BestEffort","CrossNamespacePodAffinity","NotBestEffort","NotTerminating","PriorityClass","Terminating","VolumeAttributesClass"]),
   values: list(z.string()).optional(),
 }));
-export const SeccompProfile: ObjectSchema<types.SeccompProfile> = /* @__PURE__ */ object(() => ({
+export const SeccompProfile: ObjectSchema<types.SeccompProfile> = /* @__PURE__ */ object("SeccompProfile", () => ({
   localhostProfile: z.string().optional(),
   type: z.enum(["Localhost","RuntimeDefault","Unconfined"]),
 }));
-export const SecretEnvSource: ObjectSchema<types.SecretEnvSource> = /* @__PURE__ */ object(() => ({
+export const SecretEnvSource: ObjectSchema<types.SecretEnvSource> = /* @__PURE__ */ object("SecretEnvSource", () => ({
   name: z.string().optional(),
   optional: z.boolean().optional(),
 }));
-export const SecretKeySelector: ObjectSchema<types.SecretKeySelector> = /* @__PURE__ */ object(() => ({
+export const SecretKeySelector: ObjectSchema<types.SecretKeySelector> = /* @__PURE__ */ object("SecretKeySelector", () => ({
   key: z.string(),
   name: z.string().optional(),
   optional: z.boolean().optional(),
 }));
-export const SecretProjection: ObjectSchema<types.SecretProjection> = /* @__PURE__ */ object(() => ({
+export const SecretProjection: ObjectSchema<types.SecretProjection> = /* @__PURE__ */ object("SecretProjection", () => ({
   items: list(KeyToPath).optional(),
   name: z.string().optional(),
   optional: z.boolean().optional(),
 }));
-export const SecretReference: ObjectSchema<types.SecretReference> = /* @__PURE__ */ object(() => ({
+export const SecretReference: ObjectSchema<types.SecretReference> = /* @__PURE__ */ object("SecretReference", () => ({
   name: z.string().optional(),
   namespace: z.string().optional(),
 }));
-export const SecretVolumeSource: ObjectSchema<types.SecretVolumeSource> = /* @__PURE__ */ object(() => ({
+export const SecretVolumeSource: ObjectSchema<types.SecretVolumeSource> = /* @__PURE__ */ object("SecretVolumeSource", () => ({
   defaultMode: integer().optional(),
   items: list(KeyToPath).optional(),
   optional: z.boolean().optional(),
   secretName: z.string().optional(),
 }));
-export const SecurityContext: ObjectSchema<types.SecurityContext> = /* @__PURE__ */ object(() => ({
+export const SecurityContext: ObjectSchema<types.SecurityContext> = /* @__PURE__ */ object("SecurityContext", () => ({
   allowPrivilegeEscalation: z.boolean().optional(),
   appArmorProfile: AppArmorProfile.optional(),
   capabilities: Capabilities.optional(),
@@ -1623,12 +1623,12 @@ export const SecurityContext: ObjectSchema<types.SecurityContext> = /* @__PURE__
   seccompProfile: SeccompProfile.optional(),
   windowsOptions: WindowsSecurityContextOptions.optional(),
 }));
-export const ServiceAccountTokenProjection: ObjectSchema<types.ServiceAccountTokenProjection> = /* @__PURE__ */ object(() => ({
+export const ServiceAccountTokenProjection: ObjectSchema<types.ServiceAccountTokenProjection> = /* @__PURE__ */ object("ServiceAccountTokenProjection", () => ({
   audience: z.string().optional(),
   expirationSeconds: integer().optional(),
   path: z.string(),
 }));
-export const ServicePort: ObjectSchema<types.ServicePort> = /* @__PURE__ */ object(() => ({
+export const ServicePort: ObjectSchema<types.ServicePort> = /* @__PURE__ */ object("ServicePort", () => ({
   appProtocol: z.string().optional(),
   name: z.string().optional(),
   nodePort: integer().optional(),
@@ -1636,7 +1636,7 @@ export const ServicePort: ObjectSchema<types.ServicePort> = /* @__PURE__ */ obje
   protocol: z.enum(["SCTP","TCP","UDP"]).default("TCP"),
   targetPort: IntOrString.optional(),
 }));
-export const ServiceSpec: ObjectSchema<types.ServiceSpec> = /* @__PURE__ */ object(() => ({
+export const ServiceSpec: ObjectSchema<types.ServiceSpec> = /* @__PURE__ */ object("ServiceSpec", () => ({
   allocateLoadBalancerNodePorts: z.boolean().optional(),
   clusterIP: z.string().optional(),
   clusterIPs: list(z.string()).optional(),
@@ -1658,59 +1658,59 @@ export const ServiceSpec: ObjectSchema<types.ServiceSpec> = /* @__PURE__ */ obje
   trafficDistribution: z.string().optional(),
   type: z.enum(["ClusterIP","ExternalName","LoadBalancer","NodePort"]).optional(),
 }));
-export const ServiceStatus: ObjectSchema<types.ServiceStatus> = /* @__PURE__ */ object(() => ({
+export const ServiceStatus: ObjectSchema<types.ServiceStatus> = /* @__PURE__ */ object("ServiceStatus", () => ({
   conditions: list(Condition, ["type"]).optional(),
   loadBalancer: LoadBalancerStatus.optional(),
 }));
-export const SessionAffinityConfig: ObjectSchema<types.SessionAffinityConfig> = /* @__PURE__ */ object(() => ({
+export const SessionAffinityConfig: ObjectSchema<types.SessionAffinityConfig> = /* @__PURE__ */ object("SessionAffinityConfig", () => ({
   clientIP: ClientIPConfig.optional(),
 }));
-export const SleepAction: ObjectSchema<types.SleepAction> = /* @__PURE__ */ object(() => ({
+export const SleepAction: ObjectSchema<types.SleepAction> = /* @__PURE__ */ object("SleepAction", () => ({
   seconds: integer(),
 }));
-export const StorageOSPersistentVolumeSource: ObjectSchema<types.StorageOSPersistentVolumeSource> = /* @__PURE__ */ object(() => ({
+export const StorageOSPersistentVolumeSource: ObjectSchema<types.StorageOSPersistentVolumeSource> = /* @__PURE__ */ object("StorageOSPersistentVolumeSource", () => ({
   fsType: z.string().optional(),
   readOnly: z.boolean().optional(),
   secretRef: atomic(ObjectReference).optional(),
   volumeName: z.string().optional(),
   volumeNamespace: z.string().optional(),
 }));
-export const StorageOSVolumeSource: ObjectSchema<types.StorageOSVolumeSource> = /* @__PURE__ */ object(() => ({
+export const StorageOSVolumeSource: ObjectSchema<types.StorageOSVolumeSource> = /* @__PURE__ */ object("StorageOSVolumeSource", () => ({
   fsType: z.string().optional(),
   readOnly: z.boolean().optional(),
   secretRef: atomic(LocalObjectReference).optional(),
   volumeName: z.string().optional(),
   volumeNamespace: z.string().optional(),
 }));
-export const Sysctl: ObjectSchema<types.Sysctl> = /* @__PURE__ */ object(() => ({
+export const Sysctl: ObjectSchema<types.Sysctl> = /* @__PURE__ */ object("Sysctl", () => ({
   name: z.string(),
   value: z.string(),
 }));
-export const TCPSocketAction: ObjectSchema<types.TCPSocketAction> = /* @__PURE__ */ object(() => ({
+export const TCPSocketAction: ObjectSchema<types.TCPSocketAction> = /* @__PURE__ */ object("TCPSocketAction", () => ({
   host: z.string().optional(),
   port: IntOrString,
 }));
-export const Taint: ObjectSchema<types.Taint> = /* @__PURE__ */ object(() => ({
+export const Taint: ObjectSchema<types.Taint> = /* @__PURE__ */ object("Taint", () => ({
   effect: z.enum(["NoExecute","NoSchedule","PreferNoSchedule"]),
   key: z.string(),
   timeAdded: z.string().optional(),
   value: z.string().optional(),
 }));
-export const Toleration: ObjectSchema<types.Toleration> = /* @__PURE__ */ object(() => ({
+export const Toleration: ObjectSchema<types.Toleration> = /* @__PURE__ */ object("Toleration", () => ({
   effect: z.enum(["NoExecute","NoSchedule","PreferNoSchedule"]).optional(),
   key: z.string().optional(),
   operator: z.enum(["Equal","Exists"]).optional(),
   tolerationSeconds: integer().optional(),
   value: z.string().optional(),
 }));
-export const TopologySelectorLabelRequirement: ObjectSchema<types.TopologySelectorLabelRequirement> = /* @__PURE__ */ object(() => ({
+export const TopologySelectorLabelRequirement: ObjectSchema<types.TopologySelectorLabelRequirement> = /* @__PURE__ */ object("TopologySelectorLabelRequirement", () => ({
   key: z.string(),
   values: list(z.string()),
 }));
-export const TopologySelectorTerm: ObjectSchema<types.TopologySelectorTerm> = /* @__PURE__ */ object(() => ({
+export const TopologySelectorTerm: ObjectSchema<types.TopologySelectorTerm> = /* @__PURE__ */ object("TopologySelectorTerm", () => ({
   matchLabelExpressions: list(TopologySelectorLabelRequirement).optional(),
 }));
-export const TopologySpreadConstraint: ObjectSchema<types.TopologySpreadConstraint> = /* @__PURE__ */ object(() => ({
+export const TopologySpreadConstraint: ObjectSchema<types.TopologySpreadConstraint> = /* @__PURE__ */ object("TopologySpreadConstraint", () => ({
   labelSelector: atomic(LabelSelector).optional(),
   matchLabelKeys: list(z.string()).optional(),
   maxSkew: integer(),
@@ -1720,18 +1720,18 @@ export const TopologySpreadConstraint: ObjectSchema<types.TopologySpreadConstrai
   topologyKey: z.string(),
   whenUnsatisfiable: z.enum(["DoNotSchedule","ScheduleAnyway"]),
 }));
-export const TypedLocalObjectReference: ObjectSchema<types.TypedLocalObjectReference> = /* @__PURE__ */ object(() => ({
+export const TypedLocalObjectReference: ObjectSchema<types.TypedLocalObjectReference> = /* @__PURE__ */ object("TypedLocalObjectReference", () => ({
   apiGroup: z.string().optional(),
   kind: z.string(),
   name: z.string(),
 }));
-export const TypedObjectReference: ObjectSchema<types.TypedObjectReference> = /* @__PURE__ */ object(() => ({
+export const TypedObjectReference: ObjectSchema<types.TypedObjectReference> = /* @__PURE__ */ object("TypedObjectReference", () => ({
   apiGroup: z.string().optional(),
   kind: z.string(),
   name: z.string(),
   namespace: z.string().optional(),
 }));
-export const Volume: ObjectSchema<types.Volume> = /* @__PURE__ */ object(() => ({
+export const Volume: ObjectSchema<types.Volume> = /* @__PURE__ */ object("Volume", () => ({
   awsElasticBlockStore: AWSElasticBlockStoreVolumeSource.optional(),
   azureDisk: AzureDiskVolumeSource.optional(),
   azureFile: AzureFileVolumeSource.optional(),
@@ -1764,11 +1764,11 @@ export const Volume: ObjectSchema<types.Volume> = /* @__PURE__ */ object(() => (
   storageos: StorageOSVolumeSource.optional(),
   vsphereVolume: VsphereVirtualDiskVolumeSource.optional(),
 }));
-export const VolumeDevice: ObjectSchema<types.VolumeDevice> = /* @__PURE__ */ object(() => ({
+export const VolumeDevice: ObjectSchema<types.VolumeDevice> = /* @__PURE__ */ object("VolumeDevice", () => ({
   devicePath: z.string(),
   name: z.string(),
 }));
-export const VolumeMount: ObjectSchema<types.VolumeMount> = /* @__PURE__ */ object(() => ({
+export const VolumeMount: ObjectSchema<types.VolumeMount> = /* @__PURE__ */ object("VolumeMount", () => ({
   mountPath: z.string(),
   mountPropagation: z.enum(["Bidirectional","HostToContainer","None"]).optional(),
   name: z.string(),
@@ -1777,16 +1777,16 @@ export const VolumeMount: ObjectSchema<types.VolumeMount> = /* @__PURE__ */ obje
   subPath: z.string().optional(),
   subPathExpr: z.string().optional(),
 }));
-export const VolumeMountStatus: ObjectSchema<types.VolumeMountStatus> = /* @__PURE__ */ object(() => ({
+export const VolumeMountStatus: ObjectSchema<types.VolumeMountStatus> = /* @__PURE__ */ object("VolumeMountStatus", () => ({
   mountPath: z.string(),
   name: z.string(),
   readOnly: z.boolean().optional(),
   recursiveReadOnly: z.string().optional(),
 }));
-export const VolumeNodeAffinity: ObjectSchema<types.VolumeNodeAffinity> = /* @__PURE__ */ object(() => ({
+export const VolumeNodeAffinity: ObjectSchema<types.VolumeNodeAffinity> = /* @__PURE__ */ object("VolumeNodeAffinity", () => ({
   required: atomic(NodeSelector).optional(),
 }));
-export const VolumeProjection: ObjectSchema<types.VolumeProjection> = /* @__PURE__ */ object(() => ({
+export const VolumeProjection: ObjectSchema<types.VolumeProjection> = /* @__PURE__ */ object("VolumeProjection", () => ({
   clusterTrustBundle: ClusterTrustBundleProjection.optional(),
   configMap: ConfigMapProjection.optional(),
   downwardAPI: DownwardAPIProjection.optional(),
@@ -1794,27 +1794,27 @@ export const VolumeProjection: ObjectSchema<types.VolumeProjection> = /* @__PURE
   secret: SecretProjection.optional(),
   serviceAccountToken: ServiceAccountTokenProjection.optional(),
 }));
-export const VolumeResourceRequirements: ObjectSchema<types.VolumeResourceRequirements> = /* @__PURE__ */ object(() => ({
+export const VolumeResourceRequirements: ObjectSchema<types.VolumeResourceRequirements> = /* @__PURE__ */ object("VolumeResourceRequirements", () => ({
   limits: z.record(z.string(), Quantity).optional(),
   requests: z.record(z.string(), Quantity).optional(),
 }));
-export const VsphereVirtualDiskVolumeSource: ObjectSchema<types.VsphereVirtualDiskVolumeSource> = /* @__PURE__ */ object(() => ({
+export const VsphereVirtualDiskVolumeSource: ObjectSchema<types.VsphereVirtualDiskVolumeSource> = /* @__PURE__ */ object("VsphereVirtualDiskVolumeSource", () => ({
   fsType: z.string().optional(),
   storagePolicyID: z.string().optional(),
   storagePolicyName: z.string().optional(),
   volumePath: z.string(),
 }));
-export const WeightedPodAffinityTerm: ObjectSchema<types.WeightedPodAffinityTerm> = /* @__PURE__ */ object(() => ({
+export const WeightedPodAffinityTerm: ObjectSchema<types.WeightedPodAffinityTerm> = /* @__PURE__ */ object("WeightedPodAffinityTerm", () => ({
   podAffinityTerm: PodAffinityTerm,
   weight: integer(),
 }));
-export const WindowsSecurityContextOptions: ObjectSchema<types.WindowsSecurityContextOptions> = /* @__PURE__ */ object(() => ({
+export const WindowsSecurityContextOptions: ObjectSchema<types.WindowsSecurityContextOptions> = /* @__PURE__ */ object("WindowsSecurityContextOptions", () => ({
   gmsaCredentialSpec: z.string().optional(),
   gmsaCredentialSpecName: z.string().optional(),
   hostProcess: z.boolean().optional(),
   runAsUserName: z.string().optional(),
 }));
-export const Endpoint: ObjectSchema<types.Endpoint> = /* @__PURE__ */ object(() => ({
+export const Endpoint: ObjectSchema<types.Endpoint> = /* @__PURE__ */ object("Endpoint", () => ({
   addresses: list(z.string(), "set"),
   conditions: EndpointConditions.optional(),
   deprecatedTopology: z.record(z.string(), z.string()).optional(),
@@ -1824,237 +1824,237 @@ export const Endpoint: ObjectSchema<types.Endpoint> = /* @__PURE__ */ object(() 
   targetRef: atomic(ObjectReference).optional(),
   zone: z.string().optional(),
 }));
-export const EndpointConditions: ObjectSchema<types.EndpointConditions> = /* @__PURE__ */ object(() => ({
+export const EndpointConditions: ObjectSchema<types.EndpointConditions> = /* @__PURE__ */ object("EndpointConditions", () => ({
   ready: z.boolean().optional(),
   serving: z.boolean().optional(),
   terminating: z.boolean().optional(),
 }));
-export const EndpointHints: ObjectSchema<types.EndpointHints> = /* @__PURE__ */ object(() => ({
+export const EndpointHints: ObjectSchema<types.EndpointHints> = /* @__PURE__ */ object("EndpointHints", () => ({
   forNodes: list(ForNode).optional(),
   forZones: list(ForZone).optional(),
 }));
-export const DiscoveryV1EndpointPort: ObjectSchema<types.DiscoveryV1EndpointPort> = /* @__PURE__ */ object(() => ({
+export const DiscoveryV1EndpointPort: ObjectSchema<types.DiscoveryV1EndpointPort> = /* @__PURE__ */ object("DiscoveryV1EndpointPort", () => ({
   appProtocol: z.string().optional(),
   name: z.string().optional(),
   port: integer().optional(),
   protocol: z.enum(["SCTP","TCP","UDP"]).optional(),
 }));
-export const ForNode: ObjectSchema<types.ForNode> = /* @__PURE__ */ object(() => ({
+export const ForNode: ObjectSchema<types.ForNode> = /* @__PURE__ */ object("ForNode", () => ({
   name: z.string(),
 }));
-export const ForZone: ObjectSchema<types.ForZone> = /* @__PURE__ */ object(() => ({
+export const ForZone: ObjectSchema<types.ForZone> = /* @__PURE__ */ object("ForZone", () => ({
   name: z.string(),
 }));
-export const EventsV1EventSeries: ObjectSchema<types.EventsV1EventSeries> = /* @__PURE__ */ object(() => ({
+export const EventsV1EventSeries: ObjectSchema<types.EventsV1EventSeries> = /* @__PURE__ */ object("EventsV1EventSeries", () => ({
   count: integer(),
   lastObservedTime: z.string(),
 }));
-export const ExemptPriorityLevelConfiguration: ObjectSchema<types.ExemptPriorityLevelConfiguration> = /* @__PURE__ */ object(() => ({
+export const ExemptPriorityLevelConfiguration: ObjectSchema<types.ExemptPriorityLevelConfiguration> = /* @__PURE__ */ object("ExemptPriorityLevelConfiguration", () => ({
   lendablePercent: integer().optional(),
   nominalConcurrencyShares: integer().optional(),
 }));
-export const FlowDistinguisherMethod: ObjectSchema<types.FlowDistinguisherMethod> = /* @__PURE__ */ object(() => ({
+export const FlowDistinguisherMethod: ObjectSchema<types.FlowDistinguisherMethod> = /* @__PURE__ */ object("FlowDistinguisherMethod", () => ({
   type: z.string(),
 }));
-export const FlowSchemaCondition: ObjectSchema<types.FlowSchemaCondition> = /* @__PURE__ */ object(() => ({
+export const FlowSchemaCondition: ObjectSchema<types.FlowSchemaCondition> = /* @__PURE__ */ object("FlowSchemaCondition", () => ({
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
   reason: z.string().optional(),
   status: z.string().optional(),
   type: z.string().optional(),
 }));
-export const FlowSchemaSpec: ObjectSchema<types.FlowSchemaSpec> = /* @__PURE__ */ object(() => ({
+export const FlowSchemaSpec: ObjectSchema<types.FlowSchemaSpec> = /* @__PURE__ */ object("FlowSchemaSpec", () => ({
   distinguisherMethod: FlowDistinguisherMethod.optional(),
   matchingPrecedence: integer().optional(),
   priorityLevelConfiguration: PriorityLevelConfigurationReference,
   rules: list(PolicyRulesWithSubjects).optional(),
 }));
-export const FlowSchemaStatus: ObjectSchema<types.FlowSchemaStatus> = /* @__PURE__ */ object(() => ({
+export const FlowSchemaStatus: ObjectSchema<types.FlowSchemaStatus> = /* @__PURE__ */ object("FlowSchemaStatus", () => ({
   conditions: list(FlowSchemaCondition).optional(),
 }));
-export const GroupSubject: ObjectSchema<types.GroupSubject> = /* @__PURE__ */ object(() => ({
+export const GroupSubject: ObjectSchema<types.GroupSubject> = /* @__PURE__ */ object("GroupSubject", () => ({
   name: z.string(),
 }));
-export const LimitResponse: ObjectSchema<types.LimitResponse> = /* @__PURE__ */ object(() => ({
+export const LimitResponse: ObjectSchema<types.LimitResponse> = /* @__PURE__ */ object("LimitResponse", () => ({
   queuing: QueuingConfiguration.optional(),
   type: z.string(),
 }));
-export const LimitedPriorityLevelConfiguration: ObjectSchema<types.LimitedPriorityLevelConfiguration> = /* @__PURE__ */ object(() => ({
+export const LimitedPriorityLevelConfiguration: ObjectSchema<types.LimitedPriorityLevelConfiguration> = /* @__PURE__ */ object("LimitedPriorityLevelConfiguration", () => ({
   borrowingLimitPercent: integer().optional(),
   lendablePercent: integer().optional(),
   limitResponse: LimitResponse.optional(),
   nominalConcurrencyShares: integer().optional(),
 }));
-export const NonResourcePolicyRule: ObjectSchema<types.NonResourcePolicyRule> = /* @__PURE__ */ object(() => ({
+export const NonResourcePolicyRule: ObjectSchema<types.NonResourcePolicyRule> = /* @__PURE__ */ object("NonResourcePolicyRule", () => ({
   nonResourceURLs: list(z.string(), "set"),
   verbs: list(z.string(), "set"),
 }));
-export const PolicyRulesWithSubjects: ObjectSchema<types.PolicyRulesWithSubjects> = /* @__PURE__ */ object(() => ({
+export const PolicyRulesWithSubjects: ObjectSchema<types.PolicyRulesWithSubjects> = /* @__PURE__ */ object("PolicyRulesWithSubjects", () => ({
   nonResourceRules: list(NonResourcePolicyRule).optional(),
   resourceRules: list(ResourcePolicyRule).optional(),
   subjects: list(FlowcontrolV1Subject),
 }));
-export const PriorityLevelConfigurationCondition: ObjectSchema<types.PriorityLevelConfigurationCondition> = /* @__PURE__ */ object(() => ({
+export const PriorityLevelConfigurationCondition: ObjectSchema<types.PriorityLevelConfigurationCondition> = /* @__PURE__ */ object("PriorityLevelConfigurationCondition", () => ({
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
   reason: z.string().optional(),
   status: z.string().optional(),
   type: z.string().optional(),
 }));
-export const PriorityLevelConfigurationReference: ObjectSchema<types.PriorityLevelConfigurationReference> = /* @__PURE__ */ object(() => ({
+export const PriorityLevelConfigurationReference: ObjectSchema<types.PriorityLevelConfigurationReference> = /* @__PURE__ */ object("PriorityLevelConfigurationReference", () => ({
   name: z.string(),
 }));
-export const PriorityLevelConfigurationSpec: ObjectSchema<types.PriorityLevelConfigurationSpec> = /* @__PURE__ */ object(() => ({
+export const PriorityLevelConfigurationSpec: ObjectSchema<types.PriorityLevelConfigurationSpec> = /* @__PURE__ */ object("PriorityLevelConfigurationSpec", () => ({
   exempt: ExemptPriorityLevelConfiguration.optional(),
   limited: LimitedPriorityLevelConfiguration.optional(),
   type: z.string(),
 }));
-export const PriorityLevelConfigurationStatus: ObjectSchema<types.PriorityLevelConfigurationStatus> = /* @__PURE__ */ object(() => ({
+export const PriorityLevelConfigurationStatus: ObjectSchema<types.PriorityLevelConfigurationStatus> = /* @__PURE__ */ object("PriorityLevelConfigurationStatus", () => ({
   conditions: list(PriorityLevelConfigurationCondition).optional(),
 }));
-export const QueuingConfiguration: ObjectSchema<types.QueuingConfiguration> = /* @__PURE__ */ object(() => ({
+export const QueuingConfiguration: ObjectSchema<types.QueuingConfiguration> = /* @__PURE__ */ object("QueuingConfiguration", () => ({
   handSize: integer().optional(),
   queueLengthLimit: integer().optional(),
   queues: integer().optional(),
 }));
-export const ResourcePolicyRule: ObjectSchema<types.ResourcePolicyRule> = /* @__PURE__ */ object(() => ({
+export const ResourcePolicyRule: ObjectSchema<types.ResourcePolicyRule> = /* @__PURE__ */ object("ResourcePolicyRule", () => ({
   apiGroups: list(z.string(), "set"),
   clusterScope: z.boolean().optional(),
   namespaces: list(z.string(), "set").optional(),
   resources: list(z.string(), "set"),
   verbs: list(z.string(), "set"),
 }));
-export const ServiceAccountSubject: ObjectSchema<types.ServiceAccountSubject> = /* @__PURE__ */ object(() => ({
+export const ServiceAccountSubject: ObjectSchema<types.ServiceAccountSubject> = /* @__PURE__ */ object("ServiceAccountSubject", () => ({
   name: z.string(),
   namespace: z.string(),
 }));
-export const FlowcontrolV1Subject: ObjectSchema<types.FlowcontrolV1Subject> = /* @__PURE__ */ object(() => ({
+export const FlowcontrolV1Subject: ObjectSchema<types.FlowcontrolV1Subject> = /* @__PURE__ */ object("FlowcontrolV1Subject", () => ({
   group: GroupSubject.optional(),
   kind: z.string(),
   serviceAccount: ServiceAccountSubject.optional(),
   user: UserSubject.optional(),
 }));
-export const UserSubject: ObjectSchema<types.UserSubject> = /* @__PURE__ */ object(() => ({
+export const UserSubject: ObjectSchema<types.UserSubject> = /* @__PURE__ */ object("UserSubject", () => ({
   name: z.string(),
 }));
-export const HTTPIngressPath: ObjectSchema<types.HTTPIngressPath> = /* @__PURE__ */ object(() => ({
+export const HTTPIngressPath: ObjectSchema<types.HTTPIngressPath> = /* @__PURE__ */ object("HTTPIngressPath", () => ({
   backend: IngressBackend,
   path: z.string().optional(),
   pathType: z.enum(["Exact","ImplementationSpecific","Prefix"]),
 }));
-export const HTTPIngressRuleValue: ObjectSchema<types.HTTPIngressRuleValue> = /* @__PURE__ */ object(() => ({
+export const HTTPIngressRuleValue: ObjectSchema<types.HTTPIngressRuleValue> = /* @__PURE__ */ object("HTTPIngressRuleValue", () => ({
   paths: list(HTTPIngressPath),
 }));
-export const IPAddressSpec: ObjectSchema<types.IPAddressSpec> = /* @__PURE__ */ object(() => ({
+export const IPAddressSpec: ObjectSchema<types.IPAddressSpec> = /* @__PURE__ */ object("IPAddressSpec", () => ({
   parentRef: ParentReference,
 }));
-export const IPBlock: ObjectSchema<types.IPBlock> = /* @__PURE__ */ object(() => ({
+export const IPBlock: ObjectSchema<types.IPBlock> = /* @__PURE__ */ object("IPBlock", () => ({
   cidr: z.string(),
   except: list(z.string()).optional(),
 }));
-export const IngressBackend: ObjectSchema<types.IngressBackend> = /* @__PURE__ */ object(() => ({
+export const IngressBackend: ObjectSchema<types.IngressBackend> = /* @__PURE__ */ object("IngressBackend", () => ({
   resource: atomic(TypedLocalObjectReference).optional(),
   service: IngressServiceBackend.optional(),
 }));
-export const IngressClassParametersReference: ObjectSchema<types.IngressClassParametersReference> = /* @__PURE__ */ object(() => ({
+export const IngressClassParametersReference: ObjectSchema<types.IngressClassParametersReference> = /* @__PURE__ */ object("IngressClassParametersReference", () => ({
   apiGroup: z.string().optional(),
   kind: z.string(),
   name: z.string(),
   namespace: z.string().optional(),
   scope: z.string().optional(),
 }));
-export const IngressClassSpec: ObjectSchema<types.IngressClassSpec> = /* @__PURE__ */ object(() => ({
+export const IngressClassSpec: ObjectSchema<types.IngressClassSpec> = /* @__PURE__ */ object("IngressClassSpec", () => ({
   controller: z.string().optional(),
   parameters: IngressClassParametersReference.optional(),
 }));
-export const IngressLoadBalancerIngress: ObjectSchema<types.IngressLoadBalancerIngress> = /* @__PURE__ */ object(() => ({
+export const IngressLoadBalancerIngress: ObjectSchema<types.IngressLoadBalancerIngress> = /* @__PURE__ */ object("IngressLoadBalancerIngress", () => ({
   hostname: z.string().optional(),
   ip: z.string().optional(),
   ports: list(IngressPortStatus).optional(),
 }));
-export const IngressLoadBalancerStatus: ObjectSchema<types.IngressLoadBalancerStatus> = /* @__PURE__ */ object(() => ({
+export const IngressLoadBalancerStatus: ObjectSchema<types.IngressLoadBalancerStatus> = /* @__PURE__ */ object("IngressLoadBalancerStatus", () => ({
   ingress: list(IngressLoadBalancerIngress).optional(),
 }));
-export const IngressPortStatus: ObjectSchema<types.IngressPortStatus> = /* @__PURE__ */ object(() => ({
+export const IngressPortStatus: ObjectSchema<types.IngressPortStatus> = /* @__PURE__ */ object("IngressPortStatus", () => ({
   error: z.string().optional(),
   port: integer(),
   protocol: z.enum(["SCTP","TCP","UDP"]),
 }));
-export const IngressRule: ObjectSchema<types.IngressRule> = /* @__PURE__ */ object(() => ({
+export const IngressRule: ObjectSchema<types.IngressRule> = /* @__PURE__ */ object("IngressRule", () => ({
   host: z.string().optional(),
   http: HTTPIngressRuleValue.optional(),
 }));
-export const IngressServiceBackend: ObjectSchema<types.IngressServiceBackend> = /* @__PURE__ */ object(() => ({
+export const IngressServiceBackend: ObjectSchema<types.IngressServiceBackend> = /* @__PURE__ */ object("IngressServiceBackend", () => ({
   name: z.string(),
   port: atomic(ServiceBackendPort).optional(),
 }));
-export const IngressSpec: ObjectSchema<types.IngressSpec> = /* @__PURE__ */ object(() => ({
+export const IngressSpec: ObjectSchema<types.IngressSpec> = /* @__PURE__ */ object("IngressSpec", () => ({
   defaultBackend: IngressBackend.optional(),
   ingressClassName: z.string().optional(),
   rules: list(IngressRule).optional(),
   tls: list(IngressTLS).optional(),
 }));
-export const IngressStatus: ObjectSchema<types.IngressStatus> = /* @__PURE__ */ object(() => ({
+export const IngressStatus: ObjectSchema<types.IngressStatus> = /* @__PURE__ */ object("IngressStatus", () => ({
   loadBalancer: IngressLoadBalancerStatus.optional(),
 }));
-export const IngressTLS: ObjectSchema<types.IngressTLS> = /* @__PURE__ */ object(() => ({
+export const IngressTLS: ObjectSchema<types.IngressTLS> = /* @__PURE__ */ object("IngressTLS", () => ({
   hosts: list(z.string()).optional(),
   secretName: z.string().optional(),
 }));
-export const NetworkPolicyEgressRule: ObjectSchema<types.NetworkPolicyEgressRule> = /* @__PURE__ */ object(() => ({
+export const NetworkPolicyEgressRule: ObjectSchema<types.NetworkPolicyEgressRule> = /* @__PURE__ */ object("NetworkPolicyEgressRule", () => ({
   ports: list(NetworkPolicyPort).optional(),
   to: list(NetworkPolicyPeer).optional(),
 }));
-export const NetworkPolicyIngressRule: ObjectSchema<types.NetworkPolicyIngressRule> = /* @__PURE__ */ object(() => ({
+export const NetworkPolicyIngressRule: ObjectSchema<types.NetworkPolicyIngressRule> = /* @__PURE__ */ object("NetworkPolicyIngressRule", () => ({
   from: list(NetworkPolicyPeer).optional(),
   ports: list(NetworkPolicyPort).optional(),
 }));
-export const NetworkPolicyPeer: ObjectSchema<types.NetworkPolicyPeer> = /* @__PURE__ */ object(() => ({
+export const NetworkPolicyPeer: ObjectSchema<types.NetworkPolicyPeer> = /* @__PURE__ */ object("NetworkPolicyPeer", () => ({
   ipBlock: IPBlock.optional(),
   namespaceSelector: atomic(LabelSelector).optional(),
   podSelector: atomic(LabelSelector).optional(),
 }));
-export const NetworkPolicyPort: ObjectSchema<types.NetworkPolicyPort> = /* @__PURE__ */ object(() => ({
+export const NetworkPolicyPort: ObjectSchema<types.NetworkPolicyPort> = /* @__PURE__ */ object("NetworkPolicyPort", () => ({
   endPort: integer().optional(),
   port: IntOrString.optional(),
   protocol: z.enum(["SCTP","TCP","UDP"]).optional(),
 }));
-export const NetworkPolicySpec: ObjectSchema<types.NetworkPolicySpec> = /* @__PURE__ */ object(() => ({
+export const NetworkPolicySpec: ObjectSchema<types.NetworkPolicySpec> = /* @__PURE__ */ object("NetworkPolicySpec", () => ({
   egress: list(NetworkPolicyEgressRule).optional(),
   ingress: list(NetworkPolicyIngressRule).optional(),
   podSelector: atomic(LabelSelector).optional(),
   policyTypes: list(z.enum(["Egress","Ingress"])).optional(),
 }));
-export const ParentReference: ObjectSchema<types.ParentReference> = /* @__PURE__ */ object(() => ({
+export const ParentReference: ObjectSchema<types.ParentReference> = /* @__PURE__ */ object("ParentReference", () => ({
   group: z.string().optional(),
   name: z.string(),
   namespace: z.string().optional(),
   resource: z.string(),
 }));
-export const ServiceBackendPort: ObjectSchema<types.ServiceBackendPort> = /* @__PURE__ */ object(() => ({
+export const ServiceBackendPort: ObjectSchema<types.ServiceBackendPort> = /* @__PURE__ */ object("ServiceBackendPort", () => ({
   name: z.string().optional(),
   number: integer().optional(),
 }));
-export const ServiceCIDRSpec: ObjectSchema<types.ServiceCIDRSpec> = /* @__PURE__ */ object(() => ({
+export const ServiceCIDRSpec: ObjectSchema<types.ServiceCIDRSpec> = /* @__PURE__ */ object("ServiceCIDRSpec", () => ({
   cidrs: list(z.string()).optional(),
 }));
-export const ServiceCIDRStatus: ObjectSchema<types.ServiceCIDRStatus> = /* @__PURE__ */ object(() => ({
+export const ServiceCIDRStatus: ObjectSchema<types.ServiceCIDRStatus> = /* @__PURE__ */ object("ServiceCIDRStatus", () => ({
   conditions: list(Condition, ["type"]).optional(),
 }));
-export const Overhead: ObjectSchema<types.Overhead> = /* @__PURE__ */ object(() => ({
+export const Overhead: ObjectSchema<types.Overhead> = /* @__PURE__ */ object("Overhead", () => ({
   podFixed: z.record(z.string(), Quantity).optional(),
 }));
-export const Scheduling: ObjectSchema<types.Scheduling> = /* @__PURE__ */ object(() => ({
+export const Scheduling: ObjectSchema<types.Scheduling> = /* @__PURE__ */ object("Scheduling", () => ({
   nodeSelector: atomic(z.record(z.string(), z.string())).optional(),
   tolerations: list(Toleration).optional(),
 }));
-export const PodDisruptionBudgetSpec: ObjectSchema<types.PodDisruptionBudgetSpec> = /* @__PURE__ */ object(() => ({
+export const PodDisruptionBudgetSpec: ObjectSchema<types.PodDisruptionBudgetSpec> = /* @__PURE__ */ object("PodDisruptionBudgetSpec", () => ({
   maxUnavailable: IntOrString.optional(),
   minAvailable: IntOrString.optional(),
   selector: atomic(LabelSelector).optional(),
   unhealthyPodEvictionPolicy: z.enum(["AlwaysAllow","IfHealthyBudget"]).optional(),
 }));
-export const PodDisruptionBudgetStatus: ObjectSchema<types.PodDisruptionBudgetStatus> = /* @__PURE__ */ object(() => ({
+export const PodDisruptionBudgetStatus: ObjectSchema<types.PodDisruptionBudgetStatus> = /* @__PURE__ */ object("PodDisruptionBudgetStatus", () => ({
   conditions: list(Condition, ["type"]).optional(),
   currentHealthy: integer(),
   desiredHealthy: integer(),
@@ -2063,28 +2063,28 @@ export const PodDisruptionBudgetStatus: ObjectSchema<types.PodDisruptionBudgetSt
   expectedPods: integer(),
   observedGeneration: integer().optional(),
 }));
-export const AggregationRule: ObjectSchema<types.AggregationRule> = /* @__PURE__ */ object(() => ({
+export const AggregationRule: ObjectSchema<types.AggregationRule> = /* @__PURE__ */ object("AggregationRule", () => ({
   clusterRoleSelectors: list(LabelSelector).optional(),
 }));
-export const PolicyRule: ObjectSchema<types.PolicyRule> = /* @__PURE__ */ object(() => ({
+export const PolicyRule: ObjectSchema<types.PolicyRule> = /* @__PURE__ */ object("PolicyRule", () => ({
   apiGroups: list(z.string()).optional(),
   nonResourceURLs: list(z.string()).optional(),
   resourceNames: list(z.string()).optional(),
   resources: list(z.string()).optional(),
   verbs: list(z.string()),
 }));
-export const RoleRef: ObjectSchema<types.RoleRef> = /* @__PURE__ */ object(() => ({
+export const RoleRef: ObjectSchema<types.RoleRef> = /* @__PURE__ */ object("RoleRef", () => ({
   apiGroup: z.string(),
   kind: z.string(),
   name: z.string(),
 }));
-export const RbacV1Subject: ObjectSchema<types.RbacV1Subject> = /* @__PURE__ */ object(() => ({
+export const RbacV1Subject: ObjectSchema<types.RbacV1Subject> = /* @__PURE__ */ object("RbacV1Subject", () => ({
   apiGroup: z.string().optional(),
   kind: z.string(),
   name: z.string(),
   namespace: z.string().optional(),
 }));
-export const AllocatedDeviceStatus: ObjectSchema<types.AllocatedDeviceStatus> = /* @__PURE__ */ object(() => ({
+export const AllocatedDeviceStatus: ObjectSchema<types.AllocatedDeviceStatus> = /* @__PURE__ */ object("AllocatedDeviceStatus", () => ({
   conditions: list(Condition, ["type"]).optional(),
   data: z.record(z.string(), z.unknown()).optional(),
   device: z.string(),
@@ -2093,35 +2093,35 @@ export const AllocatedDeviceStatus: ObjectSchema<types.AllocatedDeviceStatus> = 
   pool: z.string(),
   shareID: z.string().optional(),
 }));
-export const AllocationResult: ObjectSchema<types.AllocationResult> = /* @__PURE__ */ object(() => ({
+export const AllocationResult: ObjectSchema<types.AllocationResult> = /* @__PURE__ */ object("AllocationResult", () => ({
   allocationTimestamp: z.string().optional(),
   devices: DeviceAllocationResult.optional(),
   nodeSelector: atomic(NodeSelector).optional(),
 }));
-export const CELDeviceSelector: ObjectSchema<types.CELDeviceSelector> = /* @__PURE__ */ object(() => ({
+export const CELDeviceSelector: ObjectSchema<types.CELDeviceSelector> = /* @__PURE__ */ object("CELDeviceSelector", () => ({
   expression: z.string(),
 }));
-export const CapacityRequestPolicy: ObjectSchema<types.CapacityRequestPolicy> = /* @__PURE__ */ object(() => ({
+export const CapacityRequestPolicy: ObjectSchema<types.CapacityRequestPolicy> = /* @__PURE__ */ object("CapacityRequestPolicy", () => ({
   default: Quantity.optional(),
   validRange: CapacityRequestPolicyRange.optional(),
   validValues: list(Quantity).optional(),
 }));
-export const CapacityRequestPolicyRange: ObjectSchema<types.CapacityRequestPolicyRange> = /* @__PURE__ */ object(() => ({
+export const CapacityRequestPolicyRange: ObjectSchema<types.CapacityRequestPolicyRange> = /* @__PURE__ */ object("CapacityRequestPolicyRange", () => ({
   max: Quantity.optional(),
   min: Quantity,
   step: Quantity.optional(),
 }));
-export const CapacityRequirements: ObjectSchema<types.CapacityRequirements> = /* @__PURE__ */ object(() => ({
+export const CapacityRequirements: ObjectSchema<types.CapacityRequirements> = /* @__PURE__ */ object("CapacityRequirements", () => ({
   requests: z.record(z.string(), Quantity).optional(),
 }));
-export const Counter: ObjectSchema<types.Counter> = /* @__PURE__ */ object(() => ({
+export const Counter: ObjectSchema<types.Counter> = /* @__PURE__ */ object("Counter", () => ({
   value: Quantity,
 }));
-export const CounterSet: ObjectSchema<types.CounterSet> = /* @__PURE__ */ object(() => ({
+export const CounterSet: ObjectSchema<types.CounterSet> = /* @__PURE__ */ object("CounterSet", () => ({
   counters: z.record(z.string(), Counter),
   name: z.string(),
 }));
-export const Device: ObjectSchema<types.Device> = /* @__PURE__ */ object(() => ({
+export const Device: ObjectSchema<types.Device> = /* @__PURE__ */ object("Device", () => ({
   allNodes: z.boolean().optional(),
   allowMultipleAllocations: z.boolean().optional(),
   attributes: z.record(z.string(), DeviceAttribute).optional(),
@@ -2135,57 +2135,57 @@ export const Device: ObjectSchema<types.Device> = /* @__PURE__ */ object(() => (
   nodeSelector: atomic(NodeSelector).optional(),
   taints: list(DeviceTaint).optional(),
 }));
-export const DeviceAllocationConfiguration: ObjectSchema<types.DeviceAllocationConfiguration> = /* @__PURE__ */ object(() => ({
+export const DeviceAllocationConfiguration: ObjectSchema<types.DeviceAllocationConfiguration> = /* @__PURE__ */ object("DeviceAllocationConfiguration", () => ({
   opaque: OpaqueDeviceConfiguration.optional(),
   requests: list(z.string()).optional(),
   source: z.string(),
 }));
-export const DeviceAllocationResult: ObjectSchema<types.DeviceAllocationResult> = /* @__PURE__ */ object(() => ({
+export const DeviceAllocationResult: ObjectSchema<types.DeviceAllocationResult> = /* @__PURE__ */ object("DeviceAllocationResult", () => ({
   config: list(DeviceAllocationConfiguration).optional(),
   results: list(DeviceRequestAllocationResult).optional(),
 }));
-export const DeviceAttribute: ObjectSchema<types.DeviceAttribute> = /* @__PURE__ */ object(() => ({
+export const DeviceAttribute: ObjectSchema<types.DeviceAttribute> = /* @__PURE__ */ object("DeviceAttribute", () => ({
   bool: z.boolean().optional(),
   int: integer().optional(),
   string: z.string().optional(),
   version: z.string().optional(),
 }));
-export const DeviceCapacity: ObjectSchema<types.DeviceCapacity> = /* @__PURE__ */ object(() => ({
+export const DeviceCapacity: ObjectSchema<types.DeviceCapacity> = /* @__PURE__ */ object("DeviceCapacity", () => ({
   requestPolicy: CapacityRequestPolicy.optional(),
   value: Quantity,
 }));
-export const DeviceClaim: ObjectSchema<types.DeviceClaim> = /* @__PURE__ */ object(() => ({
+export const DeviceClaim: ObjectSchema<types.DeviceClaim> = /* @__PURE__ */ object("DeviceClaim", () => ({
   config: list(DeviceClaimConfiguration).optional(),
   constraints: list(DeviceConstraint).optional(),
   requests: list(DeviceRequest).optional(),
 }));
-export const DeviceClaimConfiguration: ObjectSchema<types.DeviceClaimConfiguration> = /* @__PURE__ */ object(() => ({
+export const DeviceClaimConfiguration: ObjectSchema<types.DeviceClaimConfiguration> = /* @__PURE__ */ object("DeviceClaimConfiguration", () => ({
   opaque: OpaqueDeviceConfiguration.optional(),
   requests: list(z.string()).optional(),
 }));
-export const DeviceClassConfiguration: ObjectSchema<types.DeviceClassConfiguration> = /* @__PURE__ */ object(() => ({
+export const DeviceClassConfiguration: ObjectSchema<types.DeviceClassConfiguration> = /* @__PURE__ */ object("DeviceClassConfiguration", () => ({
   opaque: OpaqueDeviceConfiguration.optional(),
 }));
-export const DeviceClassSpec: ObjectSchema<types.DeviceClassSpec> = /* @__PURE__ */ object(() => ({
+export const DeviceClassSpec: ObjectSchema<types.DeviceClassSpec> = /* @__PURE__ */ object("DeviceClassSpec", () => ({
   config: list(DeviceClassConfiguration).optional(),
   extendedResourceName: z.string().optional(),
   selectors: list(DeviceSelector).optional(),
 }));
-export const DeviceConstraint: ObjectSchema<types.DeviceConstraint> = /* @__PURE__ */ object(() => ({
+export const DeviceConstraint: ObjectSchema<types.DeviceConstraint> = /* @__PURE__ */ object("DeviceConstraint", () => ({
   distinctAttribute: z.string().optional(),
   matchAttribute: z.string().optional(),
   requests: list(z.string()).optional(),
 }));
-export const DeviceCounterConsumption: ObjectSchema<types.DeviceCounterConsumption> = /* @__PURE__ */ object(() => ({
+export const DeviceCounterConsumption: ObjectSchema<types.DeviceCounterConsumption> = /* @__PURE__ */ object("DeviceCounterConsumption", () => ({
   counterSet: z.string(),
   counters: z.record(z.string(), Counter),
 }));
-export const DeviceRequest: ObjectSchema<types.DeviceRequest> = /* @__PURE__ */ object(() => ({
+export const DeviceRequest: ObjectSchema<types.DeviceRequest> = /* @__PURE__ */ object("DeviceRequest", () => ({
   exactly: ExactDeviceRequest.optional(),
   firstAvailable: list(DeviceSubRequest).optional(),
   name: z.string(),
 }));
-export const DeviceRequestAllocationResult: ObjectSchema<types.DeviceRequestAllocationResult> = /* @__PURE__ */ object(() => ({
+export const DeviceRequestAllocationResult: ObjectSchema<types.DeviceRequestAllocationResult> = /* @__PURE__ */ object("DeviceRequestAllocationResult", () => ({
   adminAccess: z.boolean().optional(),
   bindingConditions: list(z.string()).optional(),
   bindingFailureConditions: list(z.string()).optional(),
@@ -2197,10 +2197,10 @@ export const DeviceRequestAllocationResult: ObjectSchema<types.DeviceRequestAllo
   shareID: z.string().optional(),
   tolerations: list(DeviceToleration).optional(),
 }));
-export const DeviceSelector: ObjectSchema<types.DeviceSelector> = /* @__PURE__ */ object(() => ({
+export const DeviceSelector: ObjectSchema<types.DeviceSelector> = /* @__PURE__ */ object("DeviceSelector", () => ({
   cel: CELDeviceSelector.optional(),
 }));
-export const DeviceSubRequest: ObjectSchema<types.DeviceSubRequest> = /* @__PURE__ */ object(() => ({
+export const DeviceSubRequest: ObjectSchema<types.DeviceSubRequest> = /* @__PURE__ */ object("DeviceSubRequest", () => ({
   allocationMode: z.string().optional(),
   capacity: CapacityRequirements.optional(),
   count: integer().optional(),
@@ -2209,20 +2209,20 @@ export const DeviceSubRequest: ObjectSchema<types.DeviceSubRequest> = /* @__PURE
   selectors: list(DeviceSelector).optional(),
   tolerations: list(DeviceToleration).optional(),
 }));
-export const DeviceTaint: ObjectSchema<types.DeviceTaint> = /* @__PURE__ */ object(() => ({
+export const DeviceTaint: ObjectSchema<types.DeviceTaint> = /* @__PURE__ */ object("DeviceTaint", () => ({
   effect: z.enum(["NoExecute","NoSchedule"]),
   key: z.string(),
   timeAdded: z.string().optional(),
   value: z.string().optional(),
 }));
-export const DeviceToleration: ObjectSchema<types.DeviceToleration> = /* @__PURE__ */ object(() => ({
+export const DeviceToleration: ObjectSchema<types.DeviceToleration> = /* @__PURE__ */ object("DeviceToleration", () => ({
   effect: z.enum(["NoExecute","NoSchedule"]).optional(),
   key: z.string().optional(),
   operator: z.enum(["Equal","Exists"]).optional(),
   tolerationSeconds: integer().optional(),
   value: z.string().optional(),
 }));
-export const ExactDeviceRequest: ObjectSchema<types.ExactDeviceRequest> = /* @__PURE__ */ object(() => ({
+export const ExactDeviceRequest: ObjectSchema<types.ExactDeviceRequest> = /* @__PURE__ */ object("ExactDeviceRequest", () => ({
   adminAccess: z.boolean().optional(),
   allocationMode: z.string().optional(),
   capacity: CapacityRequirements.optional(),
@@ -2231,39 +2231,39 @@ export const ExactDeviceRequest: ObjectSchema<types.ExactDeviceRequest> = /* @__
   selectors: list(DeviceSelector).optional(),
   tolerations: list(DeviceToleration).optional(),
 }));
-export const NetworkDeviceData: ObjectSchema<types.NetworkDeviceData> = /* @__PURE__ */ object(() => ({
+export const NetworkDeviceData: ObjectSchema<types.NetworkDeviceData> = /* @__PURE__ */ object("NetworkDeviceData", () => ({
   hardwareAddress: z.string().optional(),
   interfaceName: z.string().optional(),
   ips: list(z.string()).optional(),
 }));
-export const OpaqueDeviceConfiguration: ObjectSchema<types.OpaqueDeviceConfiguration> = /* @__PURE__ */ object(() => ({
+export const OpaqueDeviceConfiguration: ObjectSchema<types.OpaqueDeviceConfiguration> = /* @__PURE__ */ object("OpaqueDeviceConfiguration", () => ({
   driver: z.string(),
   parameters: z.record(z.string(), z.unknown()),
 }));
-export const ResourceClaimConsumerReference: ObjectSchema<types.ResourceClaimConsumerReference> = /* @__PURE__ */ object(() => ({
+export const ResourceClaimConsumerReference: ObjectSchema<types.ResourceClaimConsumerReference> = /* @__PURE__ */ object("ResourceClaimConsumerReference", () => ({
   apiGroup: z.string().optional(),
   name: z.string(),
   resource: z.string(),
   uid: z.string(),
 }));
-export const ResourceClaimSpec: ObjectSchema<types.ResourceClaimSpec> = /* @__PURE__ */ object(() => ({
+export const ResourceClaimSpec: ObjectSchema<types.ResourceClaimSpec> = /* @__PURE__ */ object("ResourceClaimSpec", () => ({
   devices: DeviceClaim.optional(),
 }));
-export const ResourceClaimStatus: ObjectSchema<types.ResourceClaimStatus> = /* @__PURE__ */ object(() => ({
+export const ResourceClaimStatus: ObjectSchema<types.ResourceClaimStatus> = /* @__PURE__ */ object("ResourceClaimStatus", () => ({
   allocation: AllocationResult.optional(),
   devices: list(AllocatedDeviceStatus).optional(),
   reservedFor: list(ResourceClaimConsumerReference, ["uid"]).optional(),
 }));
-export const ResourceClaimTemplateSpec: ObjectSchema<types.ResourceClaimTemplateSpec> = /* @__PURE__ */ object(() => ({
+export const ResourceClaimTemplateSpec: ObjectSchema<types.ResourceClaimTemplateSpec> = /* @__PURE__ */ object("ResourceClaimTemplateSpec", () => ({
   metadata: ObjectMeta.optional(),
   spec: ResourceClaimSpec,
 }));
-export const ResourcePool: ObjectSchema<types.ResourcePool> = /* @__PURE__ */ object(() => ({
+export const ResourcePool: ObjectSchema<types.ResourcePool> = /* @__PURE__ */ object("ResourcePool", () => ({
   generation: integer(),
   name: z.string(),
   resourceSliceCount: integer(),
 }));
-export const ResourceSliceSpec: ObjectSchema<types.ResourceSliceSpec> = /* @__PURE__ */ object(() => ({
+export const ResourceSliceSpec: ObjectSchema<types.ResourceSliceSpec> = /* @__PURE__ */ object("ResourceSliceSpec", () => ({
   allNodes: z.boolean().optional(),
   devices: list(Device).optional(),
   driver: z.string(),
@@ -2273,7 +2273,7 @@ export const ResourceSliceSpec: ObjectSchema<types.ResourceSliceSpec> = /* @__PU
   pool: ResourcePool,
   sharedCounters: list(CounterSet).optional(),
 }));
-export const CSIDriverSpec: ObjectSchema<types.CSIDriverSpec> = /* @__PURE__ */ object(() => ({
+export const CSIDriverSpec: ObjectSchema<types.CSIDriverSpec> = /* @__PURE__ */ object("CSIDriverSpec", () => ({
   attachRequired: z.boolean().optional(),
   fsGroupPolicy: z.string().optional(),
   nodeAllocatableUpdatePeriodSeconds: integer().optional(),
@@ -2284,43 +2284,43 @@ export const CSIDriverSpec: ObjectSchema<types.CSIDriverSpec> = /* @__PURE__ */ 
   tokenRequests: list(TokenRequest).optional(),
   volumeLifecycleModes: list(z.string(), "set").optional(),
 }));
-export const CSINodeDriver: ObjectSchema<types.CSINodeDriver> = /* @__PURE__ */ object(() => ({
+export const CSINodeDriver: ObjectSchema<types.CSINodeDriver> = /* @__PURE__ */ object("CSINodeDriver", () => ({
   allocatable: VolumeNodeResources.optional(),
   name: z.string(),
   nodeID: z.string(),
   topologyKeys: list(z.string()).optional(),
 }));
-export const CSINodeSpec: ObjectSchema<types.CSINodeSpec> = /* @__PURE__ */ object(() => ({
+export const CSINodeSpec: ObjectSchema<types.CSINodeSpec> = /* @__PURE__ */ object("CSINodeSpec", () => ({
   drivers: list(CSINodeDriver, ["name"]),
 }));
-export const TokenRequest: ObjectSchema<types.TokenRequest> = /* @__PURE__ */ object(() => ({
+export const TokenRequest: ObjectSchema<types.TokenRequest> = /* @__PURE__ */ object("TokenRequest", () => ({
   audience: z.string(),
   expirationSeconds: integer().optional(),
 }));
-export const VolumeAttachmentSource: ObjectSchema<types.VolumeAttachmentSource> = /* @__PURE__ */ object(() => ({
+export const VolumeAttachmentSource: ObjectSchema<types.VolumeAttachmentSource> = /* @__PURE__ */ object("VolumeAttachmentSource", () => ({
   inlineVolumeSpec: PersistentVolumeSpec.optional(),
   persistentVolumeName: z.string().optional(),
 }));
-export const VolumeAttachmentSpec: ObjectSchema<types.VolumeAttachmentSpec> = /* @__PURE__ */ object(() => ({
+export const VolumeAttachmentSpec: ObjectSchema<types.VolumeAttachmentSpec> = /* @__PURE__ */ object("VolumeAttachmentSpec", () => ({
   attacher: z.string(),
   nodeName: z.string(),
   source: VolumeAttachmentSource,
 }));
-export const VolumeAttachmentStatus: ObjectSchema<types.VolumeAttachmentStatus> = /* @__PURE__ */ object(() => ({
+export const VolumeAttachmentStatus: ObjectSchema<types.VolumeAttachmentStatus> = /* @__PURE__ */ object("VolumeAttachmentStatus", () => ({
   attachError: VolumeError.optional(),
   attached: z.boolean(),
   attachmentMetadata: z.record(z.string(), z.string()).optional(),
   detachError: VolumeError.optional(),
 }));
-export const VolumeError: ObjectSchema<types.VolumeError> = /* @__PURE__ */ object(() => ({
+export const VolumeError: ObjectSchema<types.VolumeError> = /* @__PURE__ */ object("VolumeError", () => ({
   errorCode: integer().optional(),
   message: z.string().optional(),
   time: z.string().optional(),
 }));
-export const VolumeNodeResources: ObjectSchema<types.VolumeNodeResources> = /* @__PURE__ */ object(() => ({
+export const VolumeNodeResources: ObjectSchema<types.VolumeNodeResources> = /* @__PURE__ */ object("VolumeNodeResources", () => ({
   count: integer().optional(),
 }));
-export const CustomResourceColumnDefinition: ObjectSchema<types.CustomResourceColumnDefinition> = /* @__PURE__ */ object(() => ({
+export const CustomResourceColumnDefinition: ObjectSchema<types.CustomResourceColumnDefinition> = /* @__PURE__ */ object("CustomResourceColumnDefinition", () => ({
   description: z.string().optional(),
   format: z.string().optional(),
   jsonPath: z.string(),
@@ -2328,18 +2328,18 @@ export const CustomResourceColumnDefinition: ObjectSchema<types.CustomResourceCo
   priority: integer().optional(),
   type: z.string(),
 }));
-export const CustomResourceConversion: ObjectSchema<types.CustomResourceConversion> = /* @__PURE__ */ object(() => ({
+export const CustomResourceConversion: ObjectSchema<types.CustomResourceConversion> = /* @__PURE__ */ object("CustomResourceConversion", () => ({
   strategy: z.string(),
   webhook: WebhookConversion.optional(),
 }));
-export const CustomResourceDefinitionCondition: ObjectSchema<types.CustomResourceDefinitionCondition> = /* @__PURE__ */ object(() => ({
+export const CustomResourceDefinitionCondition: ObjectSchema<types.CustomResourceDefinitionCondition> = /* @__PURE__ */ object("CustomResourceDefinitionCondition", () => ({
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
   reason: z.string().optional(),
   status: z.string(),
   type: z.string(),
 }));
-export const CustomResourceDefinitionNames: ObjectSchema<types.CustomResourceDefinitionNames> = /* @__PURE__ */ object(() => ({
+export const CustomResourceDefinitionNames: ObjectSchema<types.CustomResourceDefinitionNames> = /* @__PURE__ */ object("CustomResourceDefinitionNames", () => ({
   categories: list(z.string()).optional(),
   kind: z.string(),
   listKind: z.string().optional(),
@@ -2347,7 +2347,7 @@ export const CustomResourceDefinitionNames: ObjectSchema<types.CustomResourceDef
   shortNames: list(z.string()).optional(),
   singular: z.string().optional(),
 }));
-export const CustomResourceDefinitionSpec: ObjectSchema<types.CustomResourceDefinitionSpec> = /* @__PURE__ */ object(() => ({
+export const CustomResourceDefinitionSpec: ObjectSchema<types.CustomResourceDefinitionSpec> = /* @__PURE__ */ object("CustomResourceDefinitionSpec", () => ({
   conversion: CustomResourceConversion.optional(),
   group: z.string(),
   names: CustomResourceDefinitionNames,
@@ -2355,12 +2355,12 @@ export const CustomResourceDefinitionSpec: ObjectSchema<types.CustomResourceDefi
   scope: z.string(),
   versions: list(CustomResourceDefinitionVersion),
 }));
-export const CustomResourceDefinitionStatus: ObjectSchema<types.CustomResourceDefinitionStatus> = /* @__PURE__ */ object(() => ({
+export const CustomResourceDefinitionStatus: ObjectSchema<types.CustomResourceDefinitionStatus> = /* @__PURE__ */ object("CustomResourceDefinitionStatus", () => ({
   acceptedNames: CustomResourceDefinitionNames.optional(),
   conditions: list(CustomResourceDefinitionCondition, ["type"]).optional(),
   storedVersions: list(z.string()).optional(),
 }));
-export const CustomResourceDefinitionVersion: ObjectSchema<types.CustomResourceDefinitionVersion> = /* @__PURE__ */ object(() => ({
+export const CustomResourceDefinitionVersion: ObjectSchema<types.CustomResourceDefinitionVersion> = /* @__PURE__ */ object("CustomResourceDefinitionVersion", () => ({
   additionalPrinterColumns: list(CustomResourceColumnDefinition).optional(),
   deprecated: z.boolean().optional(),
   deprecationWarning: z.string().optional(),
@@ -2371,23 +2371,23 @@ export const CustomResourceDefinitionVersion: ObjectSchema<types.CustomResourceD
   storage: z.boolean(),
   subresources: CustomResourceSubresources.optional(),
 }));
-export const CustomResourceSubresourceScale: ObjectSchema<types.CustomResourceSubresourceScale> = /* @__PURE__ */ object(() => ({
+export const CustomResourceSubresourceScale: ObjectSchema<types.CustomResourceSubresourceScale> = /* @__PURE__ */ object("CustomResourceSubresourceScale", () => ({
   labelSelectorPath: z.string().optional(),
   specReplicasPath: z.string(),
   statusReplicasPath: z.string(),
 }));
-export const CustomResourceSubresources: ObjectSchema<types.CustomResourceSubresources> = /* @__PURE__ */ object(() => ({
+export const CustomResourceSubresources: ObjectSchema<types.CustomResourceSubresources> = /* @__PURE__ */ object("CustomResourceSubresources", () => ({
   scale: CustomResourceSubresourceScale.optional(),
   status: z.record(z.string(), z.unknown()).optional(),
 }));
-export const CustomResourceValidation: ObjectSchema<types.CustomResourceValidation> = /* @__PURE__ */ object(() => ({
+export const CustomResourceValidation: ObjectSchema<types.CustomResourceValidation> = /* @__PURE__ */ object("CustomResourceValidation", () => ({
   openAPIV3Schema: JSONSchemaProps.optional(),
 }));
-export const ExternalDocumentation: ObjectSchema<types.ExternalDocumentation> = /* @__PURE__ */ object(() => ({
+export const ExternalDocumentation: ObjectSchema<types.ExternalDocumentation> = /* @__PURE__ */ object("ExternalDocumentation", () => ({
   description: z.string().optional(),
   url: z.string().optional(),
 }));
-export const JSONSchemaProps: ObjectSchema<types.JSONSchemaProps> = /* @__PURE__ */ object(() => ({
+export const JSONSchemaProps: ObjectSchema<types.JSONSchemaProps> = /* @__PURE__ */ object("JSONSchemaProps", () => ({
   $ref: z.string().optional(),
   $schema: z.string().optional(),
   additionalItems: z.unknown().optional(),
@@ -2433,16 +2433,16 @@ export const JSONSchemaProps: ObjectSchema<types.JSONSchemaProps> = /* @__PURE__
   "x-kubernetes-preserve-unknown-fields": z.boolean().optional(),
   "x-kubernetes-validations": list(ValidationRule, ["rule"]).optional(),
 }));
-export const SelectableField: ObjectSchema<types.SelectableField> = /* @__PURE__ */ object(() => ({
+export const SelectableField: ObjectSchema<types.SelectableField> = /* @__PURE__ */ object("SelectableField", () => ({
   jsonPath: z.string(),
 }));
-export const ApiextensionsV1ServiceReference: ObjectSchema<types.ApiextensionsV1ServiceReference> = /* @__PURE__ */ object(() => ({
+export const ApiextensionsV1ServiceReference: ObjectSchema<types.ApiextensionsV1ServiceReference> = /* @__PURE__ */ object("ApiextensionsV1ServiceReference", () => ({
   name: z.string(),
   namespace: z.string(),
   path: z.string().optional(),
   port: integer().optional(),
 }));
-export const ValidationRule: ObjectSchema<types.ValidationRule> = /* @__PURE__ */ object(() => ({
+export const ValidationRule: ObjectSchema<types.ValidationRule> = /* @__PURE__ */ object("ValidationRule", () => ({
   fieldPath: z.string().optional(),
   message: z.string().optional(),
   messageExpression: z.string().optional(),
@@ -2450,16 +2450,16 @@ export const ValidationRule: ObjectSchema<types.ValidationRule> = /* @__PURE__ *
   reason: z.enum(["FieldValueDuplicate","FieldValueForbidden","FieldValueInvalid","FieldValueRequired"]).optional(),
   rule: z.string(),
 }));
-export const ApiextensionsV1WebhookClientConfig: ObjectSchema<types.ApiextensionsV1WebhookClientConfig> = /* @__PURE__ */ object(() => ({
+export const ApiextensionsV1WebhookClientConfig: ObjectSchema<types.ApiextensionsV1WebhookClientConfig> = /* @__PURE__ */ object("ApiextensionsV1WebhookClientConfig", () => ({
   caBundle: z.string().optional(),
   service: ApiextensionsV1ServiceReference.optional(),
   url: z.string().optional(),
 }));
-export const WebhookConversion: ObjectSchema<types.WebhookConversion> = /* @__PURE__ */ object(() => ({
+export const WebhookConversion: ObjectSchema<types.WebhookConversion> = /* @__PURE__ */ object("WebhookConversion", () => ({
   clientConfig: ApiextensionsV1WebhookClientConfig.optional(),
   conversionReviewVersions: list(z.string()),
 }));
-export const Condition: ObjectSchema<types.Condition> = /* @__PURE__ */ object(() => ({
+export const Condition: ObjectSchema<types.Condition> = /* @__PURE__ */ object("Condition", () => ({
   lastTransitionTime: z.string(),
   message: z.string(),
   observedGeneration: integer().optional(),
@@ -2467,21 +2467,21 @@ export const Condition: ObjectSchema<types.Condition> = /* @__PURE__ */ object((
   status: z.string(),
   type: z.string(),
 }));
-export const FieldSelectorRequirement: ObjectSchema<types.FieldSelectorRequirement> = /* @__PURE__ */ object(() => ({
+export const FieldSelectorRequirement: ObjectSchema<types.FieldSelectorRequirement> = /* @__PURE__ */ object("FieldSelectorRequirement", () => ({
   key: z.string(),
   operator: z.string(),
   values: list(z.string()).optional(),
 }));
-export const LabelSelector: ObjectSchema<types.LabelSelector> = /* @__PURE__ */ object(() => ({
+export const LabelSelector: ObjectSchema<types.LabelSelector> = /* @__PURE__ */ object("LabelSelector", () => ({
   matchExpressions: list(LabelSelectorRequirement).optional(),
   matchLabels: z.record(z.string(), z.string()).optional(),
 }));
-export const LabelSelectorRequirement: ObjectSchema<types.LabelSelectorRequirement> = /* @__PURE__ */ object(() => ({
+export const LabelSelectorRequirement: ObjectSchema<types.LabelSelectorRequirement> = /* @__PURE__ */ object("LabelSelectorRequirement", () => ({
   key: z.string(),
   operator: z.string(),
   values: list(z.string()).optional(),
 }));
-export const ManagedFieldsEntry: ObjectSchema<types.ManagedFieldsEntry> = /* @__PURE__ */ object(() => ({
+export const ManagedFieldsEntry: ObjectSchema<types.ManagedFieldsEntry> = /* @__PURE__ */ object("ManagedFieldsEntry", () => ({
   apiVersion: z.string().optional(),
   fieldsType: z.string().optional(),
   fieldsV1: z.record(z.string(), z.unknown()).optional(),
@@ -2490,7 +2490,7 @@ export const ManagedFieldsEntry: ObjectSchema<types.ManagedFieldsEntry> = /* @__
   subresource: z.string().optional(),
   time: z.string().optional(),
 }));
-export const ObjectMeta: ObjectSchema<types.ObjectMeta> = /* @__PURE__ */ object(() => ({
+export const ObjectMeta: ObjectSchema<types.ObjectMeta> = /* @__PURE__ */ object("ObjectMeta", () => ({
   annotations: z.record(z.string(), z.string()).optional(),
   finalizers: list(z.string(), "set").optional(),
   generateName: z.string().optional(),
@@ -2498,7 +2498,7 @@ export const ObjectMeta: ObjectSchema<types.ObjectMeta> = /* @__PURE__ */ object
   name: z.string().optional(),
   namespace: z.string().optional(),
 }));
-export const OwnerReference: ObjectSchema<types.OwnerReference> = /* @__PURE__ */ object(() => ({
+export const OwnerReference: ObjectSchema<types.OwnerReference> = /* @__PURE__ */ object("OwnerReference", () => ({
   apiVersion: z.string(),
   blockOwnerDeletion: z.boolean().optional(),
   controller: z.boolean().optional(),
@@ -2506,14 +2506,14 @@ export const OwnerReference: ObjectSchema<types.OwnerReference> = /* @__PURE__ *
   name: z.string(),
   uid: z.string(),
 }));
-export const APIServiceCondition: ObjectSchema<types.APIServiceCondition> = /* @__PURE__ */ object(() => ({
+export const APIServiceCondition: ObjectSchema<types.APIServiceCondition> = /* @__PURE__ */ object("APIServiceCondition", () => ({
   lastTransitionTime: z.string().optional(),
   message: z.string().optional(),
   reason: z.string().optional(),
   status: z.string(),
   type: z.string(),
 }));
-export const APIServiceSpec: ObjectSchema<types.APIServiceSpec> = /* @__PURE__ */ object(() => ({
+export const APIServiceSpec: ObjectSchema<types.APIServiceSpec> = /* @__PURE__ */ object("APIServiceSpec", () => ({
   caBundle: z.string().optional(),
   group: z.string().optional(),
   groupPriorityMinimum: integer(),
@@ -2522,10 +2522,10 @@ export const APIServiceSpec: ObjectSchema<types.APIServiceSpec> = /* @__PURE__ *
   version: z.string().optional(),
   versionPriority: integer(),
 }));
-export const APIServiceStatus: ObjectSchema<types.APIServiceStatus> = /* @__PURE__ */ object(() => ({
+export const APIServiceStatus: ObjectSchema<types.APIServiceStatus> = /* @__PURE__ */ object("APIServiceStatus", () => ({
   conditions: list(APIServiceCondition, ["type"]).optional(),
 }));
-export const ApiregistrationV1ServiceReference: ObjectSchema<types.ApiregistrationV1ServiceReference> = /* @__PURE__ */ object(() => ({
+export const ApiregistrationV1ServiceReference: ObjectSchema<types.ApiregistrationV1ServiceReference> = /* @__PURE__ */ object("ApiregistrationV1ServiceReference", () => ({
   name: z.string().optional(),
   namespace: z.string().optional(),
   port: integer().optional(),

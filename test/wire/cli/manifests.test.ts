@@ -10,7 +10,7 @@ import {
 } from "keelson/kinds";
 import { expect } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { cli } from "../../support/processes.ts";
+import { cli, root } from "../../support/processes.ts";
 import { eventually, test } from "../../support/world.ts";
 import { deployedPod, keelson, project, runDeployed } from "../../support/cli.ts";
 
@@ -207,5 +207,48 @@ test.concurrent(
     // Other tests use the template's CRD.
     await w.kubectl(["delete", "-l", "app.kubernetes.io/name", "-f", "-"], { input });
     expect([await bundle(), await w.admin.get(Deployment, key)]).toEqual([undefined, undefined]);
+  },
+);
+
+test.concurrent(
+  "the recipe for a second cluster needs no kubeconfig for its manifests",
+  async ({ w }) => {
+    const [, recipe] = /## Watch a second cluster[^]*?```ts\n([^]*?)```/.exec(
+      readFileSync(`${root}docs/recipes.md`, "utf8"),
+    );
+    w.file(
+      "operator.ts",
+      `${project(w)}\nconst Shop = Greeting;\n${recipe.replace("Shop, {", 'Shop, { name: "shops",')}`,
+    );
+    const env = { KUBECONFIG: "/nonexistent" };
+    const { code, stdout, stderr } = await keelson(
+      w,
+      ["manifests", "operator.ts", "--image", "a"],
+      { env },
+    ).ended;
+    expect([code, stdout], stderr).toEqual([0, expect.stringContaining("kind: Deployment")]);
+  },
+);
+
+test.concurrent(
+  "docs prints a reference without a cluster, or says that there is no resource",
+  async ({ w }) => {
+    const source = project(w);
+    const docs = () =>
+      keelson(w, ["docs", "operator.ts"], { env: { KUBECONFIG: "/nonexistent" } }).ended;
+    expect(await docs()).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("| `spec.who` | string | yes |"),
+    });
+    w.file(
+      "operator.ts",
+      source
+        .replace("controller(Greeting", "controller(ConfigMap")
+        .replace("manageReady: true,", ""),
+    );
+    expect(await docs()).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("nothing to document"),
+    });
   },
 );
