@@ -3,4 +3,5 @@ export { chartOf } from "./chart/chart.ts";
 export { typeScriptOf } from "./crd-types.ts";
 export { defaultPorts, type Choices } from "./install.ts";
 export { manifestsOf, toFiles, toStream } from "./manifests.ts";
-export { writeGenerated } from "./output-folder.ts";
+export { earlierFiles, writeGenerated } from "./output-folder.ts";
+export { referenceOf } from "./reference.ts";

@@ -10,11 +10,16 @@ export interface Choices {
   readonly shards?: number | undefined;
 }
 
+export type Ports = Readonly<Record<"health" | "metrics" | "webhook", number>>;
+
 /** One install of an operator. In a chart, its names are placeholders and its conditions are Helm's. */
 export interface Install {
   readonly name: string;
   readonly namespace: string;
+  /** The ServiceAccount. */
+  readonly account: string;
   readonly needs: Requirements;
+  readonly ports: Ports;
   readonly selector: Readonly<Record<string, string>>;
   readonly labels: Readonly<Record<string, string>>;
   readonly usesCertManager: Condition;
@@ -23,6 +28,14 @@ export interface Install {
 
 export const defaultPorts = { health: 8081, metrics: 8080 };
 export const certDir = "/var/run/keelson/webhook";
+
+export function portsOf({ ports, webhooks }: Requirements): Ports {
+  return {
+    health: ports.health || defaultPorts.health,
+    metrics: ports.metrics || defaultPorts.metrics,
+    webhook: webhooks?.port || 9443,
+  };
+}
 
 export function metadataOf(
   { name: own, namespace, labels }: Install,

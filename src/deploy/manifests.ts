@@ -1,6 +1,6 @@
 import { defaultNamespace, type Operator } from "../operator/index.ts";
 import { toYaml } from "../yaml/index.ts";
-import { certDir, type Choices, type Install } from "./install.ts";
+import { certDir, portsOf, type Choices, type Install } from "./install.ts";
 import { when } from "./template.ts";
 import { crdObjects, webhookObjects } from "./webhook-objects.ts";
 import { deployment, disruptionBudget, metricsService } from "./workload.ts";
@@ -29,7 +29,9 @@ export function manifestsOf(operator: Operator, choices: Choices): Required<Mani
   const install: Install = {
     name,
     namespace,
+    account: name,
     needs,
+    ports: portsOf(needs),
     labels,
     selector: labels,
     usesCertManager: certManager,

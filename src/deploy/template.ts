@@ -15,6 +15,7 @@ const marked = (type: "line" | "value", pipeline: string): string =>
 export const placeholders = {
   name: "keelson-placeholder-for-the-install",
   namespace: "keelson-placeholder-for-the-namespace",
+  account: "keelson-placeholder-for-the-account",
   watched: "keelson-placeholder-for-a-watched-one",
 };
 
@@ -40,7 +41,24 @@ export function fieldsWhen(condition: Condition, fields: object): object {
   return { [marked("line", `if ${condition}`)]: 0, ...fields, [marked("line", "end")]: 0 };
 }
 
-/** The template may use the variable `$name`, and `$watched` where a `range` sets it. */
+/** The fields of a map that Helm computes, and the fixed ones, which win. */
+export function fieldsFrom(pipeline: string, fixed: object = {}): Record<string, string> {
+  const names = Object.keys(fixed).filter((name) => !name.startsWith(mark));
+  const omitted = names.map((name) => ` ${JSON.stringify(name)}`).join("");
+  return {
+    [`${mark}open`]: marked("line", `range $key, $value := omit ${pipeline}${omitted}`),
+    [computed("$key")]: computed("$value"),
+    [`${mark}close`]: marked("line", "end"),
+    ...fixed,
+  };
+}
+
+/** A pipeline for the union of maps that may be absent. Of a key that several have, the first counts. */
+export function unionOf(...maps: string[]): string {
+  return `(merge (dict) ${maps.map((map) => `(default dict ${map})`).join(" ")})`;
+}
+
+/** The template may use the variables `$name` and `$account`, and `$watched` where a `range` sets it. */
 export function toTemplate(documents: readonly unknown[]): string {
   const decoded = (hex: string): string => Buffer.from(hex, "hex").toString();
   return (
@@ -59,11 +77,12 @@ export function toTemplate(documents: readonly unknown[]): string {
         (_line, indent: string, hex: string) => `${indent}{{- ${decoded(hex)} }}`,
       )
       .replace(
-        new RegExp(`"${mark}value(\\w+)"`, "g"),
+        new RegExp(`"?${mark}value(\\w+)"?`, "g"),
         (_text, hex: string) => `{{ ${decoded(hex)} | toJson }}`,
       )
       .replaceAll(placeholders.name, "{{ $name }}")
       .replaceAll(placeholders.namespace, "{{ $.Release.Namespace }}")
+      .replaceAll(placeholders.account, "{{ $account }}")
       .replaceAll(placeholders.watched, "{{ $watched }}")
   );
 }

@@ -12,7 +12,7 @@ export function webhookObjects(install: Install): object[] {
   } = install;
   if (webhooks === undefined) return [];
   const { name, namespace, port } = webhooks.service;
-  const spec = { selector, ports: [{ name: "https", port, targetPort: webhooks.port }] };
+  const spec = { selector, ports: [{ name: "https", port, targetPort: "webhooks" }] };
   return [
     {
       apiVersion: "v1",
@@ -26,14 +26,12 @@ export function webhookObjects(install: Install): object[] {
       metadata: {
         ...each.metadata,
         labels,
-        ...(each.metadata?.annotations
-          ? {
-              annotations: {
-                ...each.metadata.annotations,
-                ...fieldsWhen(usesCertManager, injection(webhooks.service)),
-              },
-            }
-          : fieldsWhen(usesCertManager, { annotations: injection(webhooks.service) })),
+        annotations: {
+          ...each.metadata?.annotations,
+          // AKS would add terms to each namespaceSelector, and the next server-side apply would conflict with that.
+          "admissions.enforcer/disabled": "true",
+          ...fieldsWhen(usesCertManager, injection(webhooks.service)),
+        },
       },
     })),
   ];

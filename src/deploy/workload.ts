@@ -1,6 +1,7 @@
 import type {
   Container,
   Deployment,
+  DeploymentStrategy,
   EnvVar,
   PodDisruptionBudget,
   PodSpec,
@@ -9,7 +10,7 @@ import type {
 } from "../kinds/index.ts";
 import { serviceName, type Draft } from "../resource/index.ts";
 import { privatePathsAnnotation } from "../webhook/index.ts";
-import { certDir, defaultPorts, metadataOf, type Install } from "./install.ts";
+import { certDir, defaultPorts, metadataOf, type Install, type Ports } from "./install.ts";
 import { when } from "./template.ts";
 
 export const defaultResources = {
@@ -17,12 +18,28 @@ export const defaultResources = {
   limits: { memory: "512Mi" },
 };
 
+/** The restricted Pod Security profile. It names no UID, as OpenShift assigns one and refuses any other. */
+export const securityContexts = {
+  pod: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
+  container: {
+    allowPrivilegeEscalation: false,
+    readOnlyRootFilesystem: true,
+    capabilities: { drop: ["ALL"] as string[] },
+  },
+} as const;
+
 /** What a chart lets its user set, beyond the install itself. */
 interface Tuning {
   readonly replicas: number;
   readonly env: readonly Draft<EnvVar>[];
   readonly container: Draft<Container>;
   readonly pod?: Draft<PodSpec>;
+  readonly strategy?: Draft<DeploymentStrategy>;
+  /** These follow the operator's own. */
+  readonly extra?: Pick<Draft<PodSpec>, "containers" | "volumes"> &
+    Pick<Draft<Container>, "volumeMounts">;
+  /** Gives a port as the text of a variable. */
+  readonly portText?: (name: keyof Ports) => string;
   readonly podMetadata?: (annotations: Readonly<Record<string, string>>) => object;
   readonly spread?: (
     overNodes: Draft<TopologySpreadConstraint>,
@@ -31,7 +48,7 @@ interface Tuning {
 
 export function deployment(install: Install, tuning: Tuning): Draft<Deployment> {
   const {
-    name,
+    account,
     needs: { webhooks, shutdownTimeoutMs },
     selector,
     labels,
@@ -44,17 +61,13 @@ export function deployment(install: Install, tuning: Tuning): Draft<Deployment> 
     labelSelector: { matchLabels: selector },
   } as const;
   const spec: Draft<PodSpec> = {
-    serviceAccountName: name,
+    serviceAccountName: account,
     // After the drain come the release of the Lease and the flush of Events. Before it comes the preStop hook.
     terminationGracePeriodSeconds: Math.ceil(shutdownTimeoutMs / 1_000) + (webhooks ? 20 : 15),
-    securityContext: {
-      runAsNonRoot: true,
-      runAsUser: 1000,
-      seccompProfile: { type: "RuntimeDefault" },
-    },
+    securityContext: securityContexts.pod,
     topologySpreadConstraints: tuning.spread?.(overNodes) ?? [overNodes],
     ...tuning.pod,
-    containers: [container(install, tuning)],
+    containers: [container(install, tuning), ...(tuning.extra?.containers ?? [])],
     volumes: [
       { name: "tmp", emptyDir: {} },
       ...(webhooks
@@ -63,6 +76,7 @@ export function deployment(install: Install, tuning: Tuning): Draft<Deployment> 
             secret: { secretName: `${webhooks.service.name}-tls` },
           })
         : []),
+      ...(tuning.extra?.volumes ?? []),
     ],
   };
   const hasPrivatePaths = webhooks?.configurations.some(
@@ -77,18 +91,22 @@ export function deployment(install: Install, tuning: Tuning): Draft<Deployment> 
     apiVersion: "apps/v1",
     kind: "Deployment",
     metadata: metadataOf(install),
-    spec: { replicas: tuning.replicas, selector: { matchLabels: selector }, template },
+    spec: {
+      replicas: tuning.replicas,
+      strategy: tuning.strategy,
+      selector: { matchLabels: selector },
+      template,
+    },
   };
 }
 
 function container(
-  { needs: { ports, webhooks }, usesCertManager, isSharded }: Install,
+  { needs: { webhooks }, ports, usesCertManager, isSharded }: Install,
   tuning: Tuning,
 ): Draft<Container> {
-  const health = ports.health || defaultPorts.health;
-  const metrics = ports.metrics || defaultPorts.metrics;
+  const { portText = (name) => String(ports[name]) } = tuning;
   const probe = (path: string) => ({
-    httpGet: { path, port: health },
+    httpGet: { path, port: ports.health },
     periodSeconds: 10,
     timeoutSeconds: 5,
   });
@@ -97,12 +115,14 @@ function container(
   return {
     name: "operator",
     resources: defaultResources,
+    securityContext: securityContexts.container,
     ...tuning.container,
     env: [
       { name: "KEELSON_LEADER_ELECT", value: "true" },
       ...when(isSharded, { name: "KEELSON_SHARD", value: "true" }),
-      { name: "KEELSON_HEALTH_PORT", value: String(health) },
-      { name: "KEELSON_METRICS_PORT", value: String(metrics) },
+      { name: "KEELSON_HEALTH_PORT", value: portText("health") },
+      { name: "KEELSON_METRICS_PORT", value: portText("metrics") },
+      ...when(webhooks !== undefined, { name: "KEELSON_WEBHOOK_PORT", value: portText("webhook") }),
       // By default that name follows the namespace, which a Kustomize overlay may change.
       ...when(configuration !== undefined, {
         name: "KEELSON_WEBHOOK_CONFIGURATION",
@@ -112,21 +132,18 @@ function container(
       ...tuning.env,
     ],
     ports: [
-      { name: "metrics", containerPort: metrics },
-      ...(webhooks ? [{ name: "webhooks", containerPort: webhooks.port }] : []),
+      { name: "health", containerPort: ports.health },
+      { name: "metrics", containerPort: ports.metrics },
+      ...(webhooks ? [{ name: "webhooks", containerPort: ports.webhook }] : []),
     ],
     // The API server goes on calling a Pod for a moment after it has been told to stop.
     ...(webhooks && { lifecycle: { preStop: { sleep: { seconds: 5 } } } }),
     livenessProbe: { ...probe("/healthz"), initialDelaySeconds: 10 },
     readinessProbe: probe(webhooks ? "/readyz/webhooks" : "/readyz"),
-    securityContext: {
-      allowPrivilegeEscalation: false,
-      readOnlyRootFilesystem: true,
-      capabilities: { drop: ["ALL"] },
-    },
     volumeMounts: [
       { name: "tmp", mountPath: "/tmp" },
       ...when(hasCertificate, { name: "certificate", mountPath: certDir, readOnly: true }),
+      ...(tuning.extra?.volumeMounts ?? []),
     ],
   };
 }

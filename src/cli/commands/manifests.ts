@@ -1,5 +1,6 @@
 import {
   chartOf,
+  earlierFiles,
   manifestsOf,
   toFiles,
   toStream,
@@ -48,7 +49,7 @@ export async function manifests(file: string, flags: Flags): Promise<void> {
   if (out === undefined) return print(toStream(chosen));
   const files =
     format === "helm"
-      ? chartOf(operator, choices)
+      ? chartOf(operator, { ...choices, earlier: earlierFiles(out) })
       : toFiles(chosen, { forKustomize: format === "kustomize" });
   console.error(
     `Wrote to ${out}: ${writeGenerated(out, { files, madeBy: `keelson manifests for ${operator.name}` }).join(", ")}`,

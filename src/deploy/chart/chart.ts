@@ -1,124 +1,67 @@
 import type { Operator } from "../../operator/index.ts";
 import { toYaml } from "../../yaml/index.ts";
-import { metadataOf, type Choices, type Install } from "../install.ts";
-import { computed, placeholders, toTemplate, when, within } from "../template.ts";
+import { metadataOf, portsOf, type Choices, type Install, type Ports } from "../install.ts";
+import type { EarlierFile } from "../output-folder.ts";
+import { computed, placeholders, toTemplate, when } from "../template.ts";
 import { crdObjects, webhookObjects } from "../webhook-objects.ts";
-import { deployment, disruptionBudget, metricsService } from "../workload.ts";
+import { metricsService } from "../workload.ts";
+import { helpers, variables } from "./helpers.ts";
+import { withUserMetadata } from "./metadata.ts";
+import { readMap } from "./user-values.ts";
 import { imageParts, valuesFiles } from "./values.ts";
-import { configurationsOf, rbacOf, switches, variantsOf } from "./variants.ts";
+import { configurationsOf, rbacOf, switches, variantsOf, type Variants } from "./variants.ts";
+import { portPipeline, workloadOf } from "./workload.ts";
 
-/** The name leaves room for the Services' suffixes, and like theirs it begins with a letter. */
-function helpers(operator: string): string {
-  return `{{- define "${operator}.name" -}}
-{{- $name := .Release.Name | replace "." "-" -}}
-{{- if not (contains "${operator}" $name) }}{{ $name = print $name "-${operator}" }}{{ end -}}
-{{- regexReplaceAll "^([0-9])" $name "x\${1}" | trunc 55 | trimSuffix "-" -}}
-{{- end -}}
-
-{{- define "${operator}.image" -}}
-{{- $tag := .Values.image.tag | default "" -}}
-{{- $tag = kindIs "string" $tag | ternary $tag (int64 $tag | toString) -}}
-{{ .Values.image.repository }}{{ if hasPrefix "sha256:" $tag }}@{{ else if $tag }}:{{ end }}{{ $tag }}
-{{- end -}}
-`;
-}
-
-/** A value that is laid under fixed fields, which therefore win. */
-function withFixed(value: string, fixed: Readonly<Record<string, string>>): never {
-  const pairs = Object.entries(fixed).map(
-    ([key, text]) => `"${key}" ${text === instance ? "$.Release.Name" : `"${text}"`}`,
-  );
-  return computed(`merge (dict ${pairs.join(" ")}) (default dict ${value})`);
-}
-const instance = computed("$.Release.Name");
-
-function workloadOf(install: Install, operator: string): unknown[] {
-  const values = (...names: string[]): object =>
-    Object.fromEntries(names.map((name) => [name, computed(`$.Values.${name}`)]));
-  const spread = "$.Values.topologySpreadConstraints";
-  return [
-    deployment(install, {
-      replicas: computed("$.Values.replicas"),
-      container: {
-        image: computed(`include "${operator}.image" $`),
-        imagePullPolicy: computed("$.Values.image.pullPolicy | default nil"),
-        ...values("resources", "envFrom"),
-      },
-      env: [
-        { name: "KEELSON_INSTALL_NAME", value: install.name },
-        {
-          name: "KEELSON_LABELS",
-          value: computed(
-            'printf "app.kubernetes.io/instance=%s,app.kubernetes.io/managed-by=%s" $.Release.Name $.Release.Service',
-          ),
-        },
-        ...when(switches.confined, {
-          name: "KEELSON_NAMESPACES",
-          value: computed(`join "," ${switches.confined}`),
-        }),
-        ...within("range $.Values.env", [computed(".")]),
-      ],
-      pod: values(
-        "imagePullSecrets",
-        "nodeSelector",
-        "tolerations",
-        "affinity",
-        "priorityClassName",
-      ),
-      spread: (fallback) => [
-        ...when(`not ${spread}`, fallback),
-        ...within(`range ${spread}`, [computed(".")]),
-      ],
-      podMetadata: (annotations) => ({
-        labels: withFixed("$.Values.podLabels", install.selector),
-        annotations: withFixed("$.Values.podAnnotations", annotations),
-      }),
-    }),
-    ...when("$.Values.podDisruptionBudget.enabled", disruptionBudget(install)),
-  ];
+/** The condition of a flag that is on by default, and so also where it is absent. */
+function unlessOff(flag: string): string {
+  return `ne (toString ${flag}) "false"`;
 }
 
 function metricsOf(install: Install): unknown[] {
   const endpoints = [{ port: "metrics", interval: computed("$.Values.serviceMonitor.interval") }];
-  const metadata = {
-    ...metadataOf(install),
-    labels: withFixed("$.Values.serviceMonitor.labels", install.selector),
-  };
   const monitor = {
     apiVersion: "monitoring.coreos.com/v1",
     kind: "ServiceMonitor",
-    metadata,
+    metadata: metadataOf(install),
     spec: { selector: { matchLabels: install.selector }, endpoints },
   };
   return [metricsService(install), ...when("$.Values.serviceMonitor.enabled", monitor)];
 }
 
-/** A Helm chart, by path. A template that would have no object has no text. */
-export function chartOf(operator: Operator, choices: Choices): Record<string, string> {
-  const { name } = operator;
-  const variants = variantsOf(operator);
-  const [plain] = variants;
-  const selector = { "app.kubernetes.io/name": name, "app.kubernetes.io/instance": instance };
-  const labels = { ...selector, "app.kubernetes.io/managed-by": computed("$.Release.Service") };
-  const needs = {
-    ...plain!,
-    webhooks: plain!.webhooks && { ...plain!.webhooks, configurations: configurationsOf(variants) },
+function installOf(variants: Variants, defaultPorts: Ports): Install {
+  const plain = variants[0]!;
+  const selector = {
+    "app.kubernetes.io/name": computed("$app"),
+    "app.kubernetes.io/instance": computed("$.Release.Name"),
   };
-  const install: Install = {
+  const port = (name: keyof Ports): number => computed(portPipeline(name, defaultPorts));
+  return {
     ...placeholders,
-    needs,
+    needs: {
+      ...plain,
+      webhooks: plain.webhooks && { ...plain.webhooks, configurations: configurationsOf(variants) },
+    },
+    ports: { health: port("health"), metrics: port("metrics"), webhook: port("webhook") },
     selector,
-    labels,
+    labels: { ...selector, "app.kubernetes.io/managed-by": computed("$.Release.Service") },
     usesCertManager: switches.certManager,
     isSharded: switches.sharded,
   };
+}
+
+/** A Helm chart, by path. A template that would have no object has no text. */
+export function chartOf(
+  operator: Operator,
+  { earlier = () => undefined, ...choices }: Choices & { readonly earlier?: EarlierFile },
+): Record<string, string> {
+  const { name } = operator;
+  const variants = variantsOf(operator);
+  const ports = portsOf(variants[0]!);
+  const install = installOf(variants, ports);
   const account = {
     apiVersion: "v1",
     kind: "ServiceAccount",
-    metadata: {
-      ...metadataOf(install),
-      annotations: computed("$.Values.serviceAccount.annotations"),
-    },
+    metadata: metadataOf(install, install.account),
   };
   const templates = {
     // Helm never upgrades what is in a chart's crds/ folder, so they are templates.
@@ -126,15 +69,16 @@ export function chartOf(operator: Operator, choices: Choices): Record<string, st
       "$.Values.crds.install",
       ...crdObjects(install, { "helm.sh/resource-policy": "keep" }),
     ),
-    rbac: [account, ...rbacOf(variants, labels)],
-    deployment: workloadOf(install, name),
+    rbac: [
+      ...when(unlessOff("$.Values.serviceAccount.create"), account),
+      ...when(unlessOff("($.Values.rbac).create"), ...rbacOf(variants, install.labels)),
+    ],
+    deployment: workloadOf(install, { operator: name, defaultPorts: ports }),
     metrics: metricsOf(install),
     webhooks: webhookObjects(install),
   };
   const textOf = (documents: readonly unknown[]): string =>
-    documents.length === 0
-      ? ""
-      : `{{- $name := include "${name}.name" . }}\n${toTemplate(documents)}`;
+    documents.length === 0 ? "" : variables(name) + toTemplate(documents.map(withUserMetadata));
   return {
     "Chart.yaml": toYaml({
       apiVersion: "v2",
@@ -142,9 +86,10 @@ export function chartOf(operator: Operator, choices: Choices): Record<string, st
       description: `The ${name} operator`,
       type: "application",
       version: "0.1.0",
+      ...readMap(earlier, "Chart.yaml"),
       appVersion: imageParts(choices.image).tag || undefined,
     }),
-    ...valuesFiles(choices),
+    ...valuesFiles(choices, { ports, earlier }),
     "templates/_keelson.tpl": helpers(name),
     ...Object.fromEntries(
       Object.entries(templates).map(([part, documents]) => [

@@ -1,7 +1,8 @@
 import { bucketCount } from "../../sharding/index.ts";
-import { toYaml } from "../../yaml/index.ts";
-import type { Choices } from "../install.ts";
-import { defaultResources } from "../workload.ts";
+import type { Choices, Ports } from "../install.ts";
+import type { EarlierFile } from "../output-folder.ts";
+import { defaultResources, securityContexts } from "../workload.ts";
+import { withUserValues } from "./user-values.ts";
 
 const text = { type: "string" };
 const flag = { type: "boolean" };
@@ -9,6 +10,8 @@ const object = { type: "object" };
 const texts = { type: "object", additionalProperties: text };
 const objects = { type: "array", items: object };
 const named = { type: "array", items: { ...object, required: ["name"] } };
+const port = { type: "integer", minimum: 1, maximum: 65_535 };
+const label = { ...text, pattern: "^([a-z0-9]([-a-z0-9]{0,53}[a-z0-9])?)?$" };
 const only = (properties: object): object => ({
   type: "object",
   additionalProperties: false,
@@ -21,12 +24,10 @@ export function imageParts(image: string): { repository: string; tag: string } {
 }
 
 /** Each value with its comment, its default and its schema. */
-function valuesOf({
-  image,
-  namespaces = [],
-  shards,
-  certManager = false,
-}: Choices): Record<string, [string, unknown, object]> {
+function valuesOf(
+  { image, namespaces = [], shards, certManager = false }: Choices,
+  ports: Ports,
+): Record<string, [string, unknown, object]> {
   const namespace = { ...text, pattern: "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$" };
   return {
     image: [
@@ -74,11 +75,53 @@ function valuesOf({
       { enabled: true },
       only({ enabled: flag }),
     ],
-    serviceAccount: [
-      "Such as for a cloud's workload identity.",
-      { annotations: {} },
-      only({ annotations: texts }),
+    nameOverride: [
+      "Takes the place of the chart's name, in the objects' names and labels.",
+      "",
+      label,
     ],
+    fullnameOverride: ["Names the Deployment, the Lease and the rest.", "", label],
+    commonLabels: ["Added to all objects, and to the Pods.", {}, texts],
+    commonAnnotations: ["Added to all objects, and to the Pods.", {}, texts],
+    serviceAccount: [
+      "To use an existing one, turn create off and give its name. The annotations are such as for a cloud's workload identity.",
+      { create: true, name: "", annotations: {} },
+      only({ create: flag, name: { ...text, pattern: "^[-a-z0-9.]{0,253}$" }, annotations: texts }),
+    ],
+    rbac: [
+      "Turn this off if an administrator grants the operator's rights.",
+      { create: true },
+      only({ create: flag }),
+    ],
+    webhook: [
+      "The Pods' port, which the Service follows, and what is added to the webhook configurations.",
+      { port: ports.webhook, labels: {}, annotations: {} },
+      only({ port, labels: texts, annotations: texts }),
+    ],
+    metrics: ["The Pods' port for /metrics.", { port: ports.metrics }, only({ port })],
+    health: ["The Pods' port for the probes.", { port: ports.health }, only({ port })],
+    hostNetwork: [
+      "For an API server that cannot reach Pods. The three ports must then be free on the nodes.",
+      false,
+      flag,
+    ],
+    networkPolicy: [
+      "If ingress is empty, anyone may reach the webhooks and the metrics, and no other port. If egress is empty, all is allowed.",
+      { enabled: false, ingress: [], egress: [] },
+      only({ enabled: flag, ingress: objects, egress: objects }),
+    ],
+    podSecurityContext: [
+      "The image must name a user other than root by number. If it does not, set runAsUser.",
+      securityContexts.pod,
+      object,
+    ],
+    containerSecurityContext: ["Of the operator's container.", securityContexts.container, object],
+    strategy: ["As in a Deployment.", {}, object],
+    extraArgs: ["Flags of keelson run.", [], { type: "array", items: text }],
+    extraVolumes: ["Added to the Pods.", [], named],
+    extraVolumeMounts: ["Added to the operator's container.", [], named],
+    extraContainers: ["Added to the Pods.", [], named],
+    extraInitContainers: ["Added to the Pods.", [], named],
     resources: [
       "The operator's caches are in memory, so it needs more in a large cluster.",
       defaultResources,
@@ -101,23 +144,38 @@ function valuesOf({
       [],
       objects,
     ],
+    global: [
+      "Shared with a parent chart. imageRegistry replaces the image's, and the others add to the values above.",
+      { imageRegistry: "", imagePullSecrets: [], commonLabels: {}, priorityClassName: "" },
+      // A parent chart has its own values here too.
+      object,
+    ],
   };
 }
 
-export function valuesFiles(choices: Choices): Record<string, string> {
-  const values = Object.entries(valuesOf(choices));
-  // Helm passes `global` to a subchart, and its parent may switch it on with `enabled`.
+/** `earlier` gives a file of the chart that is about to be replaced. What its user has changed there is kept. */
+export function valuesFiles(
+  choices: Choices,
+  { ports, earlier }: { ports: Ports; earlier: EarlierFile },
+): Record<string, string> {
+  const values = Object.entries(valuesOf(choices, ports));
+  const { text: yaml, ownNames } = withUserValues(
+    values.map(([name, [comment, value]]) => ({ name, comment, value })),
+    earlier,
+  );
   const schema = only({
+    ...Object.fromEntries(ownNames.map((name) => [name, {}])),
     ...Object.fromEntries(
-      values.map(([name, [description, , each]]) => [name, { description, ...each }]),
+      values.map(([name, [description, value, each]]) => [
+        name,
+        { description, default: value, ...each },
+      ]),
     ),
-    global: object,
+    // A parent chart may switch this one on with it.
     enabled: flag,
   });
   return {
-    "values.yaml": values
-      .map(([name, [comment, value]]) => `\n# ${comment}\n${toYaml({ [name]: value })}`)
-      .join(""),
+    "values.yaml": yaml,
     "values.schema.json": JSON.stringify({
       $schema: "http://json-schema.org/draft-07/schema#",
       ...schema,

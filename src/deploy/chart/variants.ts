@@ -16,12 +16,12 @@ const pipelines = Object.values(switches);
 export type Variants = readonly Requirements[];
 
 export function variantsOf(operator: Operator): Variants {
-  const { name, namespace, watched } = placeholders;
+  const { name, namespace, account, watched } = placeholders;
   return Array.from({ length: 2 ** pipelines.length }, (_, index) =>
     operator.requirements({
       namespace,
       installName: name,
-      serviceAccount: name,
+      serviceAccount: account,
       leaderElection: true,
       namespaces: index & 1 ? [watched] : undefined,
       sharding: index & 2 ? true : undefined,
