@@ -4,12 +4,12 @@ import { BaseSequencer } from "vitest/node";
 const slow = [
   "check/sound",
   "check/check",
+  "sharding/sharding",
   "operator/chaos",
   "deploy/chart",
   "cli/check",
   "election/election",
   "webhook/api-life",
-  "sharding/sharding",
   "shell/hooks",
   "webhook/conversion",
 ];

@@ -1,13 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigMap, Lease } from "keelson/kinds";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { script } from "../../support/processes.ts";
 import { builtRelease } from "../../support/release.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, isWrite, test, times } from "../../support/world.ts";
 
-const timing = { leaseDurationMs: 6_000, renewDeadlineMs: 4_000, retryPeriodMs: 400 };
+const timing = { leaseDurationMs: 6_000, renewDeadlineMs: 4_000, retryPeriodMs: 800 };
 const count = 30;
+
+// All replicas share one event loop. With more of them, a busy machine would do nothing but renew Leases.
+vi.setConfig({ maxConcurrency: 2 });
 
 /** Replicas in this process, each with a proxy and only the derived rights. They note any key that runs on two at once. */
 async function group(w, { reconcile = () => sleep(10), ...options } = {}) {
