@@ -108,3 +108,14 @@ test.concurrent("validations, labels and annotations reach the CRD", async ({ w 
     w.admin.create(Thing, { metadata: w.key("a"), spec: { name: "b" } }),
   ).rejects.toThrow("the names differ");
 });
+
+test.concurrent(
+  "an embedded type takes a value that a later Kubernetes adds to an enum",
+  async ({ w }) => {
+    const Thing = uniqueResource(z.object({ toleration: k8s.Toleration }));
+    await installCrds(w.admin, [Thing]);
+    const toleration = { key: "a", operator: "FromTheFuture" };
+    const { spec } = await w.admin.create(Thing, { metadata: w.key("a"), spec: { toleration } });
+    expect(k8s.Toleration.parse(spec.toleration)).toEqual(toleration);
+  },
+);
