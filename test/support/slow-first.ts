@@ -4,10 +4,10 @@ import { BaseSequencer } from "vitest/node";
 const slow = [
   "check/sound",
   "check/check",
-  "sharding/sharding",
   "operator/chaos",
   "deploy/chart",
   "cli/check",
+  "sharding/sharding",
   "election/election",
   "webhook/api-life",
   "shell/hooks",

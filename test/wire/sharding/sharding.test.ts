@@ -6,14 +6,16 @@ import { builtRelease } from "../../support/release.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, isWrite, test, times } from "../../support/world.ts";
 
-const timing = { leaseDurationMs: 6_000, renewDeadlineMs: 4_000, retryPeriodMs: 800 };
+const timing = { leaseDurationMs: 10_000, renewDeadlineMs: 8_000, retryPeriodMs: 800 };
+/** For tests in which no Lease may lapse, however long a busy machine stalls. */
+const patient = { ...timing, leaseDurationMs: 60_000, renewDeadlineMs: 40_000 };
 const count = 30;
 
 // All replicas share one event loop. With more of them, a busy machine would do nothing but renew Leases.
 vi.setConfig({ maxConcurrency: 2 });
 
 /** Replicas in this process, each with a proxy and only the derived rights. They note any key that runs on two at once. */
-async function group(w, { reconcile = () => sleep(10), ...options } = {}) {
+async function group(w, { reconcile = () => sleep(10), leaseTiming = timing, ...options } = {}) {
   await times(count, (index) => w.widget(`w${index}`));
   const replicas = [];
   const runs = [];
@@ -21,7 +23,7 @@ async function group(w, { reconcile = () => sleep(10), ...options } = {}) {
   const overlaps = [];
   const leading = new Set();
   const token = await w.token("test");
-  async function add(identity, election = { sharding: { ...timing, identity } }) {
+  async function add(identity, election = { sharding: { ...leaseTiming, identity } }) {
     const proxy = await w.startProxy();
     const operator = w.operator({
       ...election,
@@ -99,7 +101,7 @@ async function group(w, { reconcile = () => sleep(10), ...options } = {}) {
 test.concurrent(
   "a join and a clean stop move only their own keys, write nothing, and hand the leadership on",
   async ({ w }) => {
-    const { add, runs, isShared, converges, leases } = await group(w);
+    const { add, runs, isShared, converges, leases } = await group(w, { leaseTiming: patient });
     const a = await add("a");
     await isShared(a);
     const b = await add("b");
@@ -338,7 +340,7 @@ test.concurrent(
   async ({ w }) => {
     const { add, isShared } = await group(w);
     // The lost renewals use up half of the deadline, and a busy machine must fit into the rest.
-    const sharding = { ...timing, leaseDurationMs: 15_000, renewDeadlineMs: 10_000, identity: "a" };
+    const sharding = { ...timing, leaseDurationMs: 20_000, renewDeadlineMs: 16_000, identity: "a" };
     const replica = await add("a", { sharding });
     await isShared(replica);
     for (const verb of ["patch", "update"]) {

@@ -71,6 +71,7 @@ async function deployed(w, { isNew }) {
     Promise.all(replicas.map(async (each) => (await call(each, at, forged(w))).code));
 
   const failures = [];
+  let lastWrite;
   async function start() {
     const kubeconfig = w.kubeconfig({ user: { token: await w.token(w.ns) } });
     for (const replica of replicas) w.run(replica, { client: await w.open({ kubeconfig }) });
@@ -79,19 +80,22 @@ async function deployed(w, { isNew }) {
     let isWriting = true;
     const writing = (async () => {
       // oxlint-disable-next-line no-unmodified-loop-condition -- The test's end sets it.
-      while (isWriting)
-        await w.admin
+      while (isWriting) {
+        lastWrite = w.admin
           .create(Widget, { metadata: w.key("a"), spec: {} }, { dryRun: true })
           .catch(({ message }) => failures.push(message));
+        await lastWrite;
+      }
     })();
     w.defer(() => {
       isWriting = false;
       return writing;
     });
   }
-  /** No time passes while the API server has yet to learn of a path. */
+  /** No time passes while the API server has yet to learn of a path, or is still calling the one before. */
   const advance = async (ms) => {
     await awaitAdmission(w.admin);
+    await lastWrite;
     await timers.advance(ms);
   };
   return { manifest, apply, path, codes, start, advance, failures };
