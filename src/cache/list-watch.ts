@@ -65,6 +65,7 @@ interface Options {
 /** A watch that has stayed open this long works, even if no event has come. */
 const healthyAfterMs = 1_000;
 const listIsDue = new Error("The watch makes way for a list");
+const listIsOver = new Error("The list makes way for a plain watch");
 
 /**
  * Lists, then watches from the list's resourceVersion, and goes on doing so until its signal fires.
@@ -223,6 +224,7 @@ export class ListWatch {
     const endsAt = clock.now() + timeoutSeconds * 1_000;
     let listing = initial;
     let isHealthy = false;
+    let isGzip = false;
     let timer: Timer | undefined;
     const markHealthy = (): void => {
       if (isHealthy) return;
@@ -251,7 +253,9 @@ export class ListWatch {
         this.#takeChange(type, raw);
       } else if (this.#takeInitial(listing, { type, raw }) === "complete") {
         listing = undefined;
-        onOpen();
+        // The server would compress each change by itself, which costs both sides more than it saves.
+        if (isGzip) ending.abort(listIsOver);
+        else onOpen();
       }
     };
     try {
@@ -261,12 +265,15 @@ export class ListWatch {
         resourceVersion,
         timeoutSeconds,
         signal: ending,
-        onOpen,
+        onOpen(response) {
+          isGzip = response?.isGzip ?? false;
+          onOpen();
+        },
         onFrame,
         afterChunk,
       });
     } catch (error) {
-      if (error === listIsDue) return;
+      if (error === listIsDue || error === listIsOver) return;
       throw error;
     } finally {
       stopListening();

@@ -1,7 +1,7 @@
 import type { Signal } from "../base/index.ts";
 import { ListReader, MalformedJson, WatchReader, type RawObject } from "../json/index.ts";
 import type { Kind } from "../resource/index.ts";
-import type { TransportResponse } from "../transport/index.ts";
+import type { BodySink, TransportResponse } from "../transport/index.ts";
 import { errorFromResponse } from "./api-error.ts";
 import type { ApiRequest } from "./api-request.ts";
 import { badResponse, type Connection } from "./connection.ts";
@@ -34,7 +34,7 @@ export interface WatchReading extends Reading {
   /** Without one, the watch begins with the objects that exist: a streaming list. */
   readonly resourceVersion: string | undefined;
   readonly timeoutSeconds: number;
-  readonly onOpen: () => void;
+  readonly onOpen: NonNullable<BodySink["onOpen"]>;
   /** An `ERROR` frame is not passed on: it rejects the watch. */
   readonly onFrame: (type: string, object: RawObject) => void;
 }

@@ -192,7 +192,13 @@ export class Connection {
   }
 
   #headersOf(
-    { action, upgrade, accept = "application/json", contentType = "application/json" }: ApiRequest,
+    {
+      action,
+      query,
+      upgrade,
+      accept = "application/json",
+      contentType = "application/json",
+    }: ApiRequest,
     { identity, bodyBytes }: { identity: Identity; bodyBytes: number | undefined },
   ): OutgoingHttpHeaders {
     const { server, disableCompression } = this.config;
@@ -203,7 +209,8 @@ export class Connection {
     };
     Object.assign(headers, identity.headers, upgrade);
     // A plain list comes in pieces of 2 KB, and reading those costs more than inflating does.
-    if (action.verb === "list" && !disableCompression) headers["accept-encoding"] = "gzip";
+    const isList = action.verb === "list" || query?.sendInitialEvents === true;
+    if (isList && !disableCompression) headers["accept-encoding"] = "gzip";
     if (bodyBytes !== undefined) {
       headers["content-type"] = contentType;
       headers["content-length"] = bodyBytes;

@@ -227,6 +227,8 @@ async function relay(
       .end(answer.body ?? statusBody(answer.code));
 
   const afterWrite = incoming.method === "GET" ? undefined : await onWrite?.(passage.request);
+  // Faults find and add the lines of a watch, so it must not be compressed.
+  if (passage.request.verb === "watch") delete incoming.headers["accept-encoding"];
   const outgoing = httpsRequest(url + incoming.url, {
     agent,
     method: incoming.method,

@@ -174,7 +174,7 @@ export class Exchange {
     if (sink === undefined) return;
     this.#timer?.cancel();
     this.#watchForSilence(sink.idleMs);
-    sink.onOpen?.();
+    sink.onOpen?.({ isGzip });
   }
 
   #inflate(response: IncomingMessage): Readable {

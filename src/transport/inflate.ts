@@ -10,13 +10,24 @@ export function inflate(source: Readable): Readable {
   const gunzip = createGunzip({ chunkSize: outputBytes });
   const pieces: Buffer[] = [];
   let size = 0;
+  let turnEnd: NodeJS.Immediate | undefined;
+  const take = (): Buffer => {
+    clearImmediate(turnEnd);
+    turnEnd = undefined;
+    size = 0;
+    return Buffer.concat(pieces.splice(0));
+  };
+  const pass = (): void => {
+    const bytes = take();
+    if (!gunzip.destroyed && !gunzip.write(bytes)) source.pause();
+  };
   source.on("data", (piece: Buffer) => {
     pieces.push(piece);
     size += piece.length;
-    if (size < inputBytes) return;
-    size = 0;
-    if (!gunzip.write(Buffer.concat(pieces.splice(0)))) source.pause();
+    if (size >= inputBytes) pass();
+    // A watch may send nothing more for minutes, so no piece waits beyond this turn of the event loop.
+    else turnEnd ??= setImmediate(pass);
   });
-  source.on("end", () => gunzip.end(Buffer.concat(pieces)));
+  source.on("end", () => gunzip.end(take()));
   return gunzip.on("drain", () => source.resume());
 }

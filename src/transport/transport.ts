@@ -42,7 +42,7 @@ export interface TransportResponse {
 export interface BodySink {
   /** The longest silence once the body has begun. It replaces the request's timeout. */
   readonly idleMs: number;
-  onOpen?(): void;
+  onOpen?(response?: { readonly isGzip: boolean }): void;
   /** Nothing more is read until a returned promise resolves. */
   onChunk(chunk: Buffer): Promise<void> | void;
 }

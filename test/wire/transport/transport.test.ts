@@ -40,6 +40,28 @@ test("a large list comes gzipped unless the kubeconfig says no, and is the same 
   ]);
 });
 
+test("a streaming list comes gzipped where the server can do that, and the changes after it plain", async ({
+  w,
+}) => {
+  const texts = await largeMaps(w);
+  const { minor } = await w.admin.request({ method: "GET", path: "/version" });
+  const open = new Set();
+  const encodings = [];
+  const note = ({ request, response }) => {
+    if (!request.path.includes("watch=true")) return;
+    encodings.push(response.headers["content-encoding"]);
+    open.add(response.on("close", () => open.delete(response)));
+  };
+  subscribe("http.client.response.finish", note);
+  w.defer(() => unsubscribe("http.client.response.finish", note));
+  const { state } = follow(w, ConfigMap, { client: w.admin, select: ({ data }) => data.text });
+  await eventually(() => expect(state).toEqual(texts));
+  await w.map("later", { text: "1" });
+  await eventually(() => expect(state.get("later")).toBe("1"));
+  expect(encodings.filter(Boolean)).toEqual(Number(minor) >= 37 ? ["gzip"] : []);
+  expect([...open].map(({ headers }) => headers["content-encoding"])).toEqual([undefined]);
+});
+
 test("a gzipped list that stalls, is cut or is corrupt fails, and a cache takes no part of it", async ({
   w,
 }) => {
