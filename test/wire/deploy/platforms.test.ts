@@ -192,7 +192,7 @@ test.concurrent(
       expect(
         all("Deployment")
           .map(({ spec }) => spec.selector.matchLabels["app.kubernetes.io/name"])
-          .toSorted(),
+          .toSorted((a, b) => a.localeCompare(b)),
       ).toEqual(["east", "east-2"]);
     }
   },
