@@ -5,7 +5,7 @@
 #
 # `current` is a recent Kubernetes with its kubelet, and an etcd that streams lists. conda-forge has
 # neither, so they are built from their Go modules, at the versions in scripts/*/go.mod. That takes
-# about 20 minutes of CPU, once.
+# about 15 minutes of CPU, once.
 # `oldest` is the oldest ground that Keelson claims to work on.
 set -euo pipefail
 scripts=$(cd "$(dirname "$0")" && pwd)
