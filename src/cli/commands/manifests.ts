@@ -33,6 +33,10 @@ function checkFlags({ image, shards, format, out, only }: Flags): void {
     );
 }
 
+function onKept(names: readonly string[]): void {
+  console.error(`Your edits of values.yaml are kept, and win over flags: ${names.join(", ")}`);
+}
+
 export async function manifests(file: string, flags: Flags): Promise<void> {
   checkFlags(flags);
   const { format, out, only, image = "", namespaces } = flags;
@@ -49,7 +53,7 @@ export async function manifests(file: string, flags: Flags): Promise<void> {
   if (out === undefined) return print(toStream(chosen));
   const files =
     format === "helm"
-      ? chartOf(operator, { ...choices, earlier: earlierFiles(out) })
+      ? chartOf(operator, { ...choices, earlier: earlierFiles(out), onKept })
       : toFiles(chosen, { forKustomize: format === "kustomize" });
   console.error(
     `Wrote to ${out}: ${writeGenerated(out, { files, madeBy: `keelson manifests for ${operator.name}` }).join(", ")}`,

@@ -1,14 +1,14 @@
+import { ignore } from "../../base/index.ts";
 import type { Operator } from "../../operator/index.ts";
 import { toYaml } from "../../yaml/index.ts";
 import { metadataOf, portsOf, type Choices, type Install, type Ports } from "../install.ts";
-import type { EarlierFile } from "../output-folder.ts";
 import { computed, placeholders, toTemplate, when } from "../template.ts";
 import { crdObjects, webhookObjects } from "../webhook-objects.ts";
 import { metricsService } from "../workload.ts";
 import { helpers, variables } from "./helpers.ts";
 import { withUserMetadata } from "./metadata.ts";
 import { readMap } from "./user-values.ts";
-import { imageParts, valuesFiles } from "./values.ts";
+import { imageParts, valuesFiles, type Regeneration } from "./values.ts";
 import { configurationsOf, rbacOf, switches, variantsOf, type Variants } from "./variants.ts";
 import { portPipeline, workloadOf } from "./workload.ts";
 
@@ -52,7 +52,7 @@ function installOf(variants: Variants, defaultPorts: Ports): Install {
 /** A Helm chart, by path. A template that would have no object has no text. */
 export function chartOf(
   operator: Operator,
-  { earlier = () => undefined, ...choices }: Choices & { readonly earlier?: EarlierFile },
+  { earlier = () => undefined, onKept = ignore, ...choices }: Choices & Partial<Regeneration>,
 ): Record<string, string> {
   const { name } = operator;
   const variants = variantsOf(operator);
@@ -89,7 +89,7 @@ export function chartOf(
       ...readMap(earlier, "Chart.yaml"),
       appVersion: imageParts(choices.image).tag || undefined,
     }),
-    ...valuesFiles(choices, { ports, earlier }),
+    ...valuesFiles(choices, { ports, earlier, onKept }),
     "templates/_keelson.tpl": helpers(name),
     ...Object.fromEntries(
       Object.entries(templates).map(([part, documents]) => [

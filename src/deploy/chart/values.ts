@@ -1,3 +1,4 @@
+import { isRecord, isSameData } from "../../base/index.ts";
 import { bucketCount } from "../../sharding/index.ts";
 import type { Choices, Ports } from "../install.ts";
 import type { EarlierFile } from "../output-folder.ts";
@@ -153,27 +154,37 @@ function valuesOf(
   };
 }
 
-/** `earlier` gives a file of the chart that is about to be replaced. What its user has changed there is kept. */
+/** Lets a closed schema take the fields that the user has added. */
+function withFieldsOf(schema: object, value: unknown): object {
+  if (!("properties" in schema) || !isRecord(value)) return schema;
+  const added = Object.fromEntries(Object.keys(value).map((name) => [name, {}]));
+  return { ...schema, properties: { ...added, ...(schema.properties as object) } };
+}
+
+export interface Regeneration {
+  /** The files that are about to be replaced. What their user has changed in them is kept. */
+  readonly earlier: EarlierFile;
+  /** Told of the values that differ from their defaults, and so from what the flags ask for. */
+  readonly onKept: (names: string[]) => void;
+}
+
 export function valuesFiles(
   choices: Choices,
-  { ports, earlier }: { ports: Ports; earlier: EarlierFile },
+  { ports, earlier, onKept }: Regeneration & { readonly ports: Ports },
 ): Record<string, string> {
   const values = Object.entries(valuesOf(choices, ports));
-  const { text: yaml, ownNames } = withUserValues(
+  const { text: yaml, kept } = withUserValues(
     values.map(([name, [comment, value]]) => ({ name, comment, value })),
     earlier,
   );
-  const schema = only({
-    ...Object.fromEntries(ownNames.map((name) => [name, {}])),
-    ...Object.fromEntries(
-      values.map(([name, [description, value, each]]) => [
-        name,
-        { description, default: value, ...each },
-      ]),
-    ),
-    // A parent chart may switch this one on with it.
-    enabled: flag,
-  });
+  const changed = values.filter(([name, [, value]]) => !isSameData(kept[name], value));
+  if (changed.length > 0) onKept(changed.map(([name]) => name));
+  const known = values.map(([name, [description, value, each]]) => [
+    name,
+    { description, default: value, ...withFieldsOf(each, kept[name]) },
+  ]);
+  // A parent chart may switch this one on with `enabled`.
+  const schema = withFieldsOf(only({ ...Object.fromEntries(known), enabled: flag }), kept);
   return {
     "values.yaml": yaml,
     "values.schema.json": JSON.stringify({

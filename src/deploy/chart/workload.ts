@@ -15,9 +15,9 @@ function itemsOf(list: string): never[] {
 }
 
 function valueOr(name: string, fallback: object): never {
-  return computed(
-    `$.Values.${name} | default (fromJson ${JSON.stringify(JSON.stringify(fallback))})`,
-  );
+  const given = `$.Values.${name}`;
+  const text = JSON.stringify(JSON.stringify(fallback));
+  return computed(`kindIs "map" ${given} | ternary ${given} (fromJson ${text})`);
 }
 
 function values(...names: string[]): object {
