@@ -31,7 +31,9 @@ packages=(buildah containerd runc containernetworking-plugins busybox-static tin
 debian=$cache/debian-$(echo "${packages[*]}" | cksum | cut -d' ' -f1)
 if [ ! -d "$debian" ]; then
   mkdir -p "$cache" "$scratch"/apt/{lists,archives}/partial
-  apt=(apt-get -qq -o "Dir::State::Lists=$scratch/apt/lists" -o "Dir::Cache=$scratch/apt"
+  # The host's hooks would act on the host.
+  printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$scratch/apt/no-hooks.conf"
+  apt=(apt-get -qq -c "$scratch/apt/no-hooks.conf" -o "Dir::State::Lists=$scratch/apt/lists" -o "Dir::Cache=$scratch/apt"
     -o Debug::NoLocking=1 -o APT::Sandbox::User=root)
   "${apt[@]}" update
   "${apt[@]}" install --yes --download-only --reinstall --no-install-recommends "${packages[@]}"

@@ -1,6 +1,7 @@
 // Images for the node. The bases are stand-ins under the real ones' names, made from packaged programs.
 import { randomUUID } from "node:crypto";
 import {
+  copyFileSync,
   cpSync,
   existsSync,
   mkdirSync,
@@ -74,7 +75,7 @@ function standIn() {
     mkdirSync(dirname(join(context, "files", path)), { recursive: true });
     return join(context, "files", path);
   };
-  const copy = (from, to) => cpSync(from, at(to), { recursive: true, dereference: true });
+  const copy = (from, to) => copyFileSync(from, at(to));
   return {
     at,
     copy,
@@ -123,7 +124,10 @@ async function buildNodeBases() {
   const full = standIn();
   await full.addBusyBox();
   await full.addProgram(`${node}/bin/node`, "/usr/local/bin/node");
-  full.copy(`${node}/lib/node_modules/npm`, "/usr/local/lib/node_modules/npm");
+  cpSync(`${node}/lib/node_modules/npm`, full.at("/usr/local/lib/node_modules/npm"), {
+    recursive: true,
+    verbatimSymlinks: true,
+  });
   symlinkSync("../lib/node_modules/npm/bin/npm-cli.js", full.at("/usr/local/bin/npm"));
   // The native modules of the build's tools need these too.
   const system = dirname(/\/\S+libc\.so\.6/.exec(await run(["ldd", `${node}/bin/node`]))[0]);
