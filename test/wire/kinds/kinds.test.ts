@@ -9,5 +9,14 @@ test.concurrent("keelson/kinds has every stable built-in resource", async ({ w }
   const ours = Object.values(kinds).map(({ plural, apiVersion }) =>
     [plural, ...apiVersion.split("/").slice(0, -1)].join("."),
   );
-  expect(new Set(ours)).toEqual(new Set(served));
+  const { minor } = await w.admin.request({ method: "GET", path: "/version" });
+  const since134 = [
+    "mutatingadmissionpolicies.admissionregistration.k8s.io",
+    "mutatingadmissionpolicybindings.admissionregistration.k8s.io",
+    "clustertrustbundles.certificates.k8s.io",
+    "podcertificaterequests.certificates.k8s.io",
+    "devicetaintrules.resource.k8s.io",
+    "storageversionmigrations.storagemigration.k8s.io",
+  ];
+  expect(new Set(ours)).toEqual(new Set([...served, ...(Number(minor) < 37 ? since134 : [])]));
 });
