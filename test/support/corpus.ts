@@ -1,5 +1,6 @@
 // Small operators, each with one bug of a shape that studies of real operators have found, and some without.
 import { randomUUID } from "node:crypto";
+import { setTimeout as wait } from "node:timers/promises";
 import {
   createOperator,
   defineResource,
@@ -232,6 +233,8 @@ export const planted = {
       entry(
         () => ({
           async reconcile({ spec }, ctx) {
+            // It is slower than the delay of a late watch, as any operator is on a busy machine.
+            await wait(300);
             const input = await ctx.get(ConfigMap, key(spec.text));
             await ctx.ensure(Secret, {
               metadata: key(spec.text),

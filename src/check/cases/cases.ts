@@ -11,9 +11,10 @@ import {
   leftovers,
   applySamples,
   pluralOf,
+  whileHeldBack,
   type AppliedSamples,
 } from "./script.ts";
-import { Stuck, type PlacedSample, type Trial, type WriteFault } from "./trial.ts";
+import type { PlacedSample, Trial, WriteFault } from "./trial.ts";
 
 /** A run without faults, and what it showed. */
 export interface Reference extends AppliedSamples {
@@ -179,14 +180,8 @@ function staleCases(setting: CaseSetting): CheckCase[] {
       remedy,
       async run(trial) {
         trial.staleResource = resource;
-        const whileBlind = async (act: () => Promise<unknown>): Promise<void> => {
-          const thaw = trial.proxy.freeze(match);
-          await act();
-          await trial.rest({ heldBack: resource }).catch(unlessFailing);
-          trial.proxy.forceRelist(match);
-          thaw();
-          await trial.rest();
-        };
+        const whileBlind = (act: () => Promise<unknown>): Promise<void> =>
+          whileHeldBack(trial, act, { relists: true });
         const [first = [], ...edits] = await beginCase(trial, samples);
         const applyAll = async (list: readonly PlacedSample[]): Promise<void> => {
           for (const sample of list) await trial.apply(sample);
@@ -217,11 +212,6 @@ function staleCases(setting: CaseSetting): CheckCase[] {
     };
     return [late, folded];
   });
-}
-
-/** While a watch is held back, a key may fail for want of what it would bring. */
-function unlessFailing(error: unknown): void {
-  if (!(error instanceof Stuck) || !error.message.startsWith("A key keeps failing")) throw error;
 }
 
 function driftCase({ samples, seed }: CaseSetting): CheckCase {

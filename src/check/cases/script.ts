@@ -2,7 +2,7 @@
 import { kindAndKey } from "../ledger.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { deleteNow } from "./cluster.ts";
-import type { PlacedSample, Trial } from "./trial.ts";
+import { Stuck, type PlacedSample, type Trial } from "./trial.ts";
 
 /** Samples in order. An edit begins a new stage, so that the operator sees the state before it. */
 function stagesOf(samples: readonly PlacedSample[]): PlacedSample[][] {
@@ -33,6 +33,34 @@ export async function beginCase(
   return [first.filter((sample) => !isEarly(sample)), ...later];
 }
 
+/**
+ * Acts, and lets the operator come to rest. If the case has a stale resource, its watch stays silent
+ * until the operator has done all that it can without it. A delay alone would be over before a slow run reads.
+ */
+export async function whileHeldBack(
+  trial: Trial,
+  act: () => Promise<unknown>,
+  { relists = false }: { relists?: boolean } = {},
+): Promise<void> {
+  const { staleResource: resource } = trial;
+  if (resource === undefined) {
+    await act();
+    return trial.rest();
+  }
+  const match = { verb: "watch", resource };
+  const thaw = trial.proxy.freeze(match);
+  await act();
+  await trial.rest({ heldBack: resource }).catch(unlessFailing);
+  if (relists) trial.proxy.forceRelist(match);
+  thaw();
+  await trial.rest();
+}
+
+/** While a watch is held back, a key may fail for want of what it would bring. */
+function unlessFailing(error: unknown): void {
+  if (!(error instanceof Stuck) || !error.message.startsWith("A key keeps failing")) throw error;
+}
+
 export interface AppliedSamples {
   /** Before the first sample that the operator serves. */
   readonly atStart: Snapshot;
@@ -51,8 +79,9 @@ export async function applySamples(
   const stages: Snapshot[] = [];
   const refused = new Set<PlacedSample>();
   for (const stage of todo) {
-    for (const sample of stage) if (!(await trial.apply(sample))) refused.add(sample);
-    await trial.rest();
+    await whileHeldBack(trial, async () => {
+      for (const sample of stage) if (!(await trial.apply(sample))) refused.add(sample);
+    });
     stages.push(await trial.snapshot());
   }
   const final = new Map(
