@@ -20,5 +20,5 @@ export {
 export { startOperator, type RunningOperator, type Started } from "./kit/run.ts";
 export { areIgnored, type SettleOptions } from "./kit/settle.ts";
 export { ManualClock } from "./manual-clock.ts";
-export type { ProxiedRequest, RequestMatch } from "./proxied-request.ts";
+export { matches, type ProxiedRequest, type RequestMatch } from "./proxied-request.ts";
 export { freePort } from "./servers/servers.ts";

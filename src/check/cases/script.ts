@@ -1,4 +1,5 @@
 // The steps that the cases are made of.
+import { matches } from "../../testing/index.ts";
 import { kindAndKey } from "../ledger.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { deleteNow } from "./cluster.ts";
@@ -49,10 +50,16 @@ export async function whileHeldBack(
   }
   const match = { verb: "watch", resource };
   const thaw = trial.proxy.freeze(match);
+  // A cache is synced by its list, so the watch that follows the list may still be on its way.
+  const release = trial.proxy.inject(
+    (request) => matches(request, match) && !request.url.searchParams.has("sendInitialEvents"),
+    { type: "hold" },
+  );
   await act();
   await trial.rest({ heldBack: resource }).catch(unlessFailing);
   if (relists) trial.proxy.forceRelist(match);
   thaw();
+  release();
   await trial.rest();
 }
 
