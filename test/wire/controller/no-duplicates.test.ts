@@ -26,12 +26,19 @@ async function expectOneChild(w, size = 1) {
   expect(names[0]).toMatch(/^job-\w{5}$/);
 }
 
+/** An operator is ready once it has listed, and its watch may open a moment later. */
+async function freezeWatch(w, resource) {
+  const match = { verb: "watch", resource };
+  await eventually(() => expect(w.proxy.open(match)).toHaveLength(1));
+  return w.proxy.freeze(match);
+}
+
 test.concurrent(
   "create makes no duplicate after a lost response on a frozen watch",
   async ({ w }) => {
     const { operator } = controlled(w, listThenCreate);
     await eventually(() => expect(operator.inspect().isReady).toBe(true));
-    w.proxy.freeze({ verb: "watch", resource: "configmaps" });
+    await freezeWatch(w, "configmaps");
     w.proxy.inject({ verb: "create", resource: "configmaps" }, { type: "lose-reply", times: 1 });
     await w.widget("a");
     await expectOneChild(w);
@@ -74,7 +81,7 @@ async function takeOver(w, { options, lagging, meanwhile }) {
   await eventually(() => expect(first.operator.inspect().phase).toBe("running"));
   const second = controlled(w, options, { leaderElection });
   await eventually(() => expect(second.operator.inspect().isReady).toBe(true));
-  const thaw = lagging ? w.proxy.freeze({ verb: "watch", resource: lagging }) : undefined;
+  const thaw = lagging ? await freezeWatch(w, lagging) : undefined;
   await meanwhile();
   await first.stop();
   await eventually(() => expect(second.operator.inspect().controllers[0].state).toBe("running"));
