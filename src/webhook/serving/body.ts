@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { onAbort, systemClock, type Cancellation, type Timer } from "../../base/index.ts";
+import { onAbort, type Cancellation, type Clock, type Timer } from "../../base/index.ts";
 
 /** A request that is turned away before any handler sees it. */
 export class Refusal extends Error {
@@ -16,14 +16,20 @@ const maxReviewBytes = 32 * 1024 * 1024;
 /** Each request may read this much without waiting. Nearly all reviews are smaller. */
 const freeBytes = 64 * 1024;
 const sharedBytes = 40 * 1024 * 1024;
-const readMs = 5_000;
+/** The limit is on each step and not on the whole, as a Pod that is short of CPU reads a large review slowly. */
+const step = { bytes: 1024 * 1024, withinMs: 5_000 };
 const waitMs = 25_000;
 const tooLarge = (): Refusal => new Refusal(413, "A review is limited to 32 MiB");
 
 /** Reads bodies. Large ones take turns, so that memory is bounded however many come at once. */
 export class BodyReader {
+  readonly #clock: Clock;
   #taken = 0;
   readonly #waiting = new Set<{ bytes: number; begin: () => void }>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
 
   /** The body keeps its share of the memory until `done` fires. */
   read(request: IncomingMessage, done: Cancellation): Promise<string> {
@@ -33,6 +39,7 @@ export class BodyReader {
     return new Promise((resolve, reject) => {
       let chunks: Buffer[] = [];
       let size = 0;
+      let stepEndsAt = 0;
       let timer: Timer | undefined;
       const fail = (error: unknown): void => {
         chunks = [];
@@ -41,10 +48,11 @@ export class BodyReader {
       };
       const limitTo = (delayMs: number, code: number, message: string): void => {
         timer?.cancel();
-        timer = systemClock.after(delayMs, () => fail(new Refusal(code, message)));
+        timer = this.#clock.after(delayMs, () => fail(new Refusal(code, message)));
       };
       const goOn = (): void => {
-        limitTo(readMs, 408, "The review arrives too slowly");
+        stepEndsAt = size + step.bytes;
+        limitTo(step.withinMs, 408, "The review arrives too slowly");
         void request.resume();
       };
       const onData = (chunk: Buffer): void => {
@@ -52,6 +60,7 @@ export class BodyReader {
         size += chunk.length;
         if (size > maxReviewBytes) return fail(tooLarge());
         chunks.push(chunk);
+        if (size >= stepEndsAt) goOn();
         if (!wasSmall || size <= freeBytes) return;
         request.pause();
         limitTo(waitMs, 503, "Too many large reviews at once");

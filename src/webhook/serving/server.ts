@@ -46,7 +46,7 @@ const ended = new Error("The review has ended. Await everything that uses its co
 export class WebhookServer {
   readonly #options: Options;
   readonly #server: Server;
-  readonly #bodies = new BodyReader();
+  readonly #bodies = new BodyReader(systemClock);
   readonly #meters: ReadonlyMap<string, RouteMetrics>;
   readonly #sockets = new Set<Socket>();
   #isClosing = false;
