@@ -1,60 +1,16 @@
 import { createServer } from "node:https";
-import { constants, createDeflate } from "node:zlib";
 import { Node, Pod } from "keelson/kinds";
 import { WebSocketServer } from "ws";
+import { serveSpdyExec } from "../../src/testing/workloads/spdy.ts";
 import { listening } from "./tunnels.ts";
 
-/** Just enough SPDY/3.1 for an exec. The streams come in the order error, stdin, stdout, stderr. */
-function serveExec(socket, url, run) {
-  socket.write(
-    "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\nX-Stream-Protocol-Version: v4.channel.k8s.io\r\n\r\n",
-  );
-  const names = ["error", ...(url.searchParams.has("input") ? ["stdin"] : []), "stdout", "stderr"];
-  const ids = {};
-  const input = [];
-  const deflate = createDeflate();
-  const frame = (first, flags, body) => {
-    const head = Buffer.alloc(8);
-    head.writeUInt32BE(first);
-    head.writeUInt32BE(flags * 2 ** 24 + body.length, 4);
-    socket.write(Buffer.concat([head, body]));
+function serveExec(socket, { searchParams: query }, exec) {
+  const run = async (stdin) => {
+    const result = await exec(query.getAll("command"), stdin);
+    const { stdout = "", stderr = "", status = { status: "Success" } } = result;
+    return { stdout, stderr, error: JSON.stringify(status) };
   };
-  const start = async () => {
-    const {
-      stdout = "",
-      stderr = "",
-      status = { status: "Success" },
-    } = await run(url.searchParams.getAll("command"), Buffer.concat(input));
-    frame(ids.stdout, 1, Buffer.from(stdout));
-    frame(ids.stderr, 1, Buffer.from(stderr));
-    frame(ids.error, 1, Buffer.from(JSON.stringify(status)));
-  };
-  const take = async (head, body) => {
-    if (head.readUInt32BE() === 0x80030001) {
-      const name = names.shift();
-      ids[name] = body.readUInt32BE();
-      deflate.write(Buffer.alloc(4));
-      await new Promise((resolve) => deflate.flush(constants.Z_SYNC_FLUSH, resolve));
-      frame(0x80030002, 0, Buffer.concat([body.subarray(0, 4), deflate.read()]));
-      if (name === "stderr" && !ids.stdin) await start();
-    } else if (head.readUInt32BE() === ids.stdin) {
-      input.push(body);
-      if (head[4] & 1) await start();
-    }
-  };
-  let rest = Buffer.of();
-  let queue = Promise.resolve();
-  socket.on("data", (chunk) => {
-    rest = Buffer.concat([rest, chunk]);
-    while (rest.length >= 8) {
-      const end = 8 + rest.readUIntBE(5, 3);
-      if (rest.length < end) break;
-      const head = rest.subarray(0, 8);
-      const body = rest.subarray(8, end);
-      queue = queue.then(() => take(head, body));
-      rest = rest.subarray(end);
-    }
-  });
+  serveSpdyExec(socket, { query, run }).catch(() => socket.destroy());
 }
 
 /** Protocol v4, which the API server passes on as a WebSocket. The kubelet dies if `status` is null. */
