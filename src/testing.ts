@@ -8,9 +8,12 @@ export {
   type ControlPlane,
   type ControlPlaneOptions,
   type CrdSource,
+  type ExecHandler,
+  type ExecOutcome,
   type Fault,
   type FaultProxy,
   type ProxiedRequest,
   type RequestMatch,
   type RunningOperator,
+  type Workloads,
 } from "./testing/index.ts";

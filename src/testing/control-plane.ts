@@ -10,6 +10,7 @@ import { runOperator, type RunningOperator } from "./kit/run.ts";
 import { findBinaries } from "./servers/binaries.ts";
 import { Servers } from "./servers/servers.ts";
 import { Supervisor } from "./supervisor.ts";
+import { StandInNode, type Workloads } from "./workloads/workloads.ts";
 
 /** The options of `startControlPlane`. */
 export interface ControlPlaneOptions {
@@ -17,19 +18,26 @@ export interface ControlPlaneOptions {
   readonly crds?: readonly CrdSource[] | undefined;
   /** Adds kube-controller-manager, which collects owned objects and deletes namespaces. */
   readonly controllerManager?: boolean | undefined;
+  /**
+   * Adds that, and the controllers of Deployments, StatefulSets, DaemonSets and Jobs. A stand-in
+   * kubelet makes their Pods ready, and claims are bound.
+   */
+  readonly workloads?: boolean | undefined;
   /** Further flags of kube-apiserver, such as `--watch-cache=false`. */
   readonly apiServerFlags?: readonly string[] | undefined;
   /** Calls the start off. */
   readonly signal?: AbortSignal | undefined;
 }
 
-/** A real etcd and kube-apiserver on loopback. There is no kubelet, so Pods never run. */
+/** A real etcd and kube-apiserver on loopback. No container is ever run. */
 export interface ControlPlane {
   /** The administrator's. `stop` closes it. */
   readonly client: Client;
   readonly kubeconfigPath: string;
   /** kubectl, if it came with the servers or is on the PATH. */
   readonly kubectlPath: string | undefined;
+  /** Its methods throw unless the plane was started with `workloads: true`. */
+  readonly workloads: Workloads;
   /**
    * Runs an operator as it would be deployed: with its CRDs, only its derived and declared rights, and
    * its webhooks. The options are those of `operator.run`. `stop` ends it too.
@@ -58,9 +66,10 @@ export async function startServers(
   options: ControlPlaneOptions,
   parentFolder: string = tmpdir(),
 ): Promise<{ plane: ControlPlane; servers: Servers }> {
-  const known = ["crds", "controllerManager", "apiServerFlags", "signal"];
+  const known = ["crds", "controllerManager", "workloads", "apiServerFlags", "signal"];
   checkOptionNames(options, { of: "startControlPlane", known });
-  const { crds = [], controllerManager = false, apiServerFlags = [], signal } = options;
+  const { crds = [], workloads = false, apiServerFlags = [], signal } = options;
+  const controllerManager = workloads || (options.controllerManager ?? false);
   const binaries = await findBinaries({
     env: process.env,
     needsControllerManager: controllerManager,
@@ -69,10 +78,12 @@ export async function startServers(
   });
   const supervisor = await Supervisor.start(parentFolder);
   let client: Client | undefined;
+  let node: StandInNode | undefined;
   const proxies: FaultProxy[] = [];
   const operators: RunningOperator[] = [];
   const stop = async (): Promise<void> => {
     await Promise.allSettled(operators.splice(0).map((each) => each.stop()));
+    await node?.stop();
     await client?.close();
     await Promise.all(proxies.map((proxy) => proxy.stop()));
     await supervisor.stop();
@@ -84,7 +95,9 @@ export async function startServers(
     client = await connect({ kubeconfig: kubeconfigPath });
     await installCrds(client, crds);
     // After the CRDs, as the garbage collector looks for new kinds only every 30 s.
-    if (controllerManager) await servers.startControllerManager(kubeconfigPath);
+    const collectors = controllerManager ? ["garbagecollector", "namespace"] : [];
+    if (workloads) node = await StandInNode.start({ client, servers, also: collectors });
+    else if (controllerManager) await servers.startControllerManager(collectors);
     const stopApiServer = (): Promise<void> => servers.kill("kube-apiserver");
     const restartApiServer = (): Promise<void> =>
       stopApiServer().then(() => servers.startApiServer());
@@ -95,7 +108,7 @@ export async function startServers(
       proxies.push(proxy);
       return proxy;
     };
-    const access = { client, servers };
+    const access = { client, servers, node, collectsGarbage: controllerManager };
     const run: ControlPlane["run"] = async (operator, given = {}) => {
       const running = await runOperator(access, { operator, given });
       operators.push(running);
@@ -103,7 +116,7 @@ export async function startServers(
     };
     return {
       plane: Object.assign(
-        { ...plane, run, startFaultProxy: startProxy },
+        { ...plane, workloads: workloadsOf(node), run, startFaultProxy: startProxy },
         { [planeAccess]: access },
       ),
       servers,
@@ -112,4 +125,15 @@ export async function startServers(
     await stop();
     throw error;
   }
+}
+
+function workloadsOf(node: StandInNode | undefined): Workloads {
+  const started = (): StandInNode => {
+    if (node !== undefined) return node;
+    throw new TypeError("There are no Pods here. Pass workloads: true to startControlPlane");
+  };
+  return {
+    failWhen: (test) => started().failWhen(test),
+    onExec: (handler) => started().onExec(handler),
+  };
 }

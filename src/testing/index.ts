@@ -22,3 +22,5 @@ export { areIgnored, type SettleOptions } from "./kit/settle.ts";
 export { ManualClock } from "./manual-clock.ts";
 export { matches, type ProxiedRequest, type RequestMatch } from "./proxied-request.ts";
 export { freePort } from "./servers/servers.ts";
+export type { ExecHandler, ExecOutcome } from "./workloads/exec.ts";
+export type { Workloads } from "./workloads/workloads.ts";

@@ -12,11 +12,15 @@ import {
 import { serviceName } from "../../resource/index.ts";
 import { installCrds } from "../install-crds.ts";
 import type { Servers } from "../servers/servers.ts";
+import type { StandInNode } from "../workloads/workloads.ts";
 
 /** What the kit needs of a control plane, beyond its public interface. */
 export interface PlaneAccess {
   readonly client: Client;
   readonly servers: Servers;
+  readonly node: StandInNode | undefined;
+  /** Kubernetes' own garbage collector runs. */
+  readonly collectsGarbage: boolean;
 }
 
 export const planeAccess = Symbol.for("keelson.plane");

@@ -2,6 +2,7 @@ import { ignore, onAbort, sharedAbortController, systemClock } from "../../base/
 import { connect } from "../../cluster/index.ts";
 import { createEventPipeline } from "../../events/index.ts";
 import { internalsOf, type Operator, type OperatorOverrides } from "../../operator/index.ts";
+import type { StandInNode } from "../workloads/workloads.ts";
 import { awaitAdmission } from "./await-admission.ts";
 import { installOperator, localOverrides, needsOf, type PlaneAccess } from "./install.ts";
 import { growingPause } from "./pauses.ts";
@@ -11,7 +12,7 @@ import { Settling, type SettleOptions } from "./settle.ts";
 export interface RunningOperator {
   /**
    * Resolves when it has seen every write made so far, and has no work due. A requeue that is over
-   * 2 s ahead does not count. It rejects with the keys that are in the way. Default timeout: 15 s.
+   * 2 s ahead does not count. With `workloads`, they are at rest too. It rejects with the keys that are in the way. Default timeout: 15 s.
    */
   settled(this: void, options?: { readonly timeoutMs?: number | undefined }): Promise<void>;
   /** Rejects if the operator has failed. */
@@ -80,17 +81,35 @@ export async function startOperator(
 }
 
 export async function runOperator(
-  { client, servers }: PlaneAccess,
+  { client, servers, node }: PlaneAccess,
   { operator, given }: { operator: Operator; given: OperatorOverrides },
 ): Promise<RunningOperator> {
   const local = localOverrides(operator);
   const overrides = { ...local, ...given, webhooks: { ...local.webhooks, ...given.webhooks } };
   const needs = needsOf(operator, overrides);
   const kubeconfig = servers.writeKubeconfig({ token: await installOperator(client, needs) });
-  const { settled, stop } = await startOperator(operator, { kubeconfig, overrides });
+  const { settled: alone, stop } = await startOperator(operator, { kubeconfig, overrides });
+  const settled = node === undefined ? alone : withWorkloads(alone, node);
   if (!needs.hasAdmission) return { settled, stop };
 
   await awaitAdmission(client);
   // Until the server has seen the configurations go, it would call a port that is closed.
   return { settled, stop: () => stop().then(() => awaitAdmission(client)) };
+}
+
+/** Each reacts to the other, so both are at rest only when no workload changes while the operator settles. */
+function withWorkloads(
+  settled: RunningOperator["settled"],
+  node: StandInNode,
+): RunningOperator["settled"] {
+  return async ({ timeoutMs = 15_000 } = {}) => {
+    const signal = AbortSignal.timeout(timeoutMs);
+    for (let seen = -1; seen !== node.changes;) {
+      await node.settled(signal);
+      if (signal.aborted) throw new Error(`The workloads have not settled within ${timeoutMs} ms`);
+      seen = node.changes;
+      await settled({ timeoutMs });
+      await node.catchUp(signal);
+    }
+  };
 }

@@ -115,13 +115,20 @@ export class Servers {
     }
   }
 
-  async startControllerManager(kubeconfigPath: string): Promise<void> {
+  get hasControllerManager(): boolean {
+    return this.#options.binaries.controllerManager !== undefined;
+  }
+
+  /** Resolves to the way to end it. */
+  async startControllerManager(controllers: readonly string[]): Promise<() => Promise<void>> {
     const { supervisor, binaries, signal } = this.#options;
-    const name = "kube-controller-manager";
+    const name = `kube-controller-manager (${controllers[0]})`;
     void supervisor.spawn(name, [
-      binaries.controllerManager ?? name,
-      `--kubeconfig=${kubeconfigPath}`,
-      "--controllers=garbagecollector,namespace",
+      binaries.controllerManager ?? "kube-controller-manager",
+      `--kubeconfig=${this.writeKubeconfig()}`,
+      `--controllers=${controllers.join()}`,
+      "--kube-api-qps=1000",
+      "--kube-api-burst=1000",
       "--leader-elect=false",
       "--secure-port=0",
     ]);
@@ -133,6 +140,7 @@ export class Servers {
       if (!supervisor.isRunning(name)) throw supervisor.failure(name, "exited");
       if (systemClock.now() > deadline) throw supervisor.failure(name, "is not ready");
     } while (!/Started controller|caches are synced/i.test(this.#read(`${name}.log`)));
+    return () => supervisor.kill(name);
   }
 
   kill(name: "etcd" | "kube-apiserver"): Promise<void> {
