@@ -9,6 +9,8 @@ export {
   childrenFinalizer,
   deleteAnchor,
   deletionMarkerKind,
-  ensureMarkers,
+  ensureAnchor,
+  ensureDependent,
 } from "./owning/deletion-markers.ts";
 export { takeBackChildren } from "./owning/take-back.ts";
+export { handoverManager } from "./apply/replicas.ts";

@@ -57,22 +57,23 @@ function createMarker(
     });
 }
 
-/** The finalizer does not show that they exist: an owner can be created with that of a saved copy. */
-export async function ensureMarkers(options: ChildrenOptions): Promise<void> {
-  const { client, owner } = options;
-  const {
-    apiVersion,
-    kind,
-    metadata: { name, uid },
-  } = owner;
-  const { dependent, anchor } = keysOf(options);
-  // In this order, so that the anchor never stands for a dependent that was not made.
-  for (const metadata of [
-    { ...dependent, ownerReferences: [{ apiVersion, kind, name, uid }] },
-    anchor,
-  ]) {
-    if (!(await client.get(ControllerRevision, metadata))) await createMarker(options, metadata);
-  }
+/** The finalizer does not show that a marker exists: an owner can be created with that of a saved copy. */
+async function ensureMarker(options: ChildrenOptions, metadata: ObjectKey): Promise<void> {
+  if (!(await options.client.get(ControllerRevision, metadata)))
+    await createMarker(options, metadata);
+}
+
+/** Comes before the finalizer, so that any deletion which the finalizer holds leaves its trace. */
+export function ensureDependent(options: ChildrenOptions): Promise<void> {
+  const { apiVersion, kind, metadata } = options.owner;
+  const ownerReferences = [{ apiVersion, kind, name: metadata.name, uid: metadata.uid }];
+  const dependent = { ...keysOf(options).dependent, ownerReferences };
+  return ensureMarker(options, dependent);
+}
+
+/** Comes after the dependent, for which it stands, and after the finalizer, without which nobody would delete it. */
+export function ensureAnchor(options: ChildrenOptions): Promise<void> {
+  return ensureMarker(options, keysOf(options).anchor);
 }
 
 /** The anchor goes first, so that a clean-up which is cut short is not taken for a foreground delete. */

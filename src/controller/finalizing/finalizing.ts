@@ -1,6 +1,7 @@
 import {
   deleteAnchor,
-  ensureMarkers,
+  ensureAnchor,
+  ensureDependent,
   linkTo,
   releaseChildren,
   type ChildrenOptions,
@@ -48,13 +49,15 @@ export class Finalizing {
     const isNew = this.step() === "add-finalizer";
     const mayLackMarkers =
       isNew || (this.step() === "reconcile" && (isResync || !record.hasDeletionMarkers));
-    if (this.#hasChildrenByLabel && mayLackMarkers) {
-      await ensureMarkers(children);
-      record.hasDeletionMarkers = true;
-    }
+    const needsMarkers = this.#hasChildrenByLabel && mayLackMarkers;
+    if (needsMarkers) await ensureDependent(children);
     if (isNew) {
       record.finalizerAddedAt = host.clock.now();
       if (!(await this.#patch("add-finalizer"))) return false;
+    }
+    if (needsMarkers && this.step() === "reconcile") {
+      await ensureAnchor(children);
+      record.hasDeletionMarkers = true;
     }
     return this.step() === "release" ? this.#release() : true;
   }

@@ -67,6 +67,26 @@ test.concurrent(
   },
 );
 
+test.concurrent(
+  "an owner that is deleted before it has its finalizer leaves no marker",
+  async ({ w }) => {
+    const { options } = await setUp(w);
+    const operator = w.operator({ name: w.ns });
+    operator.controller(Widget, options);
+    const adding = { verb: "patch", resource: "widgets" };
+    const release = w.proxy.inject(adding, { type: "hold" });
+    await w.run(operator);
+    await w.widget("a", { size: 1 });
+    await eventually(() => expect(w.proxy.open(adding)).toHaveLength(1));
+    await w.admin.delete(Widget, w.key("a"));
+    release();
+    await w.settled(operator);
+    await eventually(async () =>
+      expect(await w.admin.list(ControllerRevision, { namespace: w.ns })).toEqual([]),
+    );
+  },
+);
+
 test.concurrent.for(["Background", "Foreground", "Orphan"])(
   "a delete with %s while the operator is down is honoured",
   async (propagationPolicy, { w }) => {
