@@ -7,18 +7,21 @@ import type { Command, Report } from "./supervisor.ts";
 
 const folder = mkdtempSync(join(process.argv[2] ?? "", "keelson-"));
 const children = new Map<string, ChildProcess>();
+const hasGroups = process.platform !== "win32";
 let isEnding = false;
 
 function report(message: Report): void {
   if (process.connected) process.send?.(message, () => {});
 }
 
-function start(name: string, [program = "", ...args]: readonly string[]): void {
+function start({ name, commandLine, env }: Extract<Command, { type: "start" }>): void {
+  const [program = "", ...args] = commandLine;
   const log = openSync(join(folder, `${name}.log`), "w");
-  const child = spawn(program, args, { stdio: ["ignore", log, log] });
+  const child = spawn(program, args, { stdio: ["ignore", log, log], env, detached: hasGroups });
   children.set(name, child);
   child.on("error", (error) => writeSync(log, `${error.message}\n`));
   child.on("close", (code) => {
+    kill(child);
     closeSync(log);
     children.delete(name);
     report({ type: "exited", name, code });
@@ -26,9 +29,19 @@ function start(name: string, [program = "", ...args]: readonly string[]): void {
   });
 }
 
+/** A program such as `go run` starts the real one, so its whole process group is ended. */
+function kill(child: ChildProcess | undefined): void {
+  if (child?.pid === undefined) return;
+  try {
+    process.kill(hasGroups ? -child.pid : child.pid, "SIGKILL");
+  } catch {
+    // All of it has ended already.
+  }
+}
+
 function end(): void {
   isEnding = true;
-  for (const child of children.values()) child.kill("SIGKILL");
+  for (const child of children.values()) kill(child);
   if (children.size > 0) return;
   rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
   process.exit(0);
@@ -36,8 +49,8 @@ function end(): void {
 
 process.on("message", (command: Command) => {
   if (isEnding) return;
-  if (command.type === "start") start(command.name, command.commandLine);
-  else children.get(command.name)?.kill("SIGKILL");
+  if (command.type === "start") start(command);
+  else kill(children.get(command.name));
 });
 for (const event of ["disconnect", "SIGTERM", "SIGINT", "SIGHUP"]) process.on(event, end);
 if (process.connected) report({ type: "ready", folder });

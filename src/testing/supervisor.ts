@@ -4,7 +4,12 @@ import { join } from "node:path";
 import { deferred, ignore, type Deferred } from "../base/index.ts";
 
 export type Command =
-  | { readonly type: "start"; readonly name: string; readonly commandLine: readonly string[] }
+  | {
+      readonly type: "start";
+      readonly name: string;
+      readonly commandLine: readonly string[];
+      readonly env?: NodeJS.ProcessEnv | undefined;
+    }
   | { readonly type: "kill"; readonly name: string };
 
 export type Report =
@@ -45,11 +50,15 @@ export class Supervisor {
   }
 
   /** Resolves to the program's exit code. Its output goes to a log of that name. */
-  spawn(name: string, commandLine: readonly string[]): Promise<number | null> {
+  spawn(
+    name: string,
+    commandLine: readonly string[],
+    { env }: { env?: NodeJS.ProcessEnv } = {},
+  ): Promise<number | null> {
     if (!this.#process.connected) throw new Error("The control plane is stopped");
     const exit = deferred<number | null>();
     this.#running.set(name, exit);
-    this.#process.send({ type: "start", name, commandLine } satisfies Command, ignore);
+    this.#process.send({ type: "start", name, commandLine, env } satisfies Command, ignore);
     return exit.promise;
   }
 

@@ -33,6 +33,10 @@ export class Servers {
     writeFileSync(this.path("tokens.csv"), `${this.#token},admin,admin,system:masters\n`);
   }
 
+  get supervisor(): Supervisor {
+    return this.#options.supervisor;
+  }
+
   get url(): string {
     return `https://${host}:${this.#ports.api}`;
   }
