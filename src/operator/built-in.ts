@@ -19,6 +19,7 @@ import type { Ownerships } from "./shared-resources.ts";
 export function assemble(
   options: OperatorOptions,
   declared: readonly OperatorService[],
+  { checksPermissions = true } = {},
 ): { services: OperatorService[]; ownerships: Ownerships } {
   const hasStatusMap = statusMapOf(options, "default") !== undefined;
   const own = [...declared, ...(hasStatusMap ? [statusReportService] : [])];
@@ -29,7 +30,7 @@ export function assemble(
     metricsService,
     endpointsService,
     eventsService,
-    permissionService(() => services),
+    ...(checksPermissions ? [permissionService(() => services)] : []),
     cacheHealthService,
     ...(options.logLevelMap ? [logLevelService(options.logLevelMap)] : []),
     ...(options.debug ? [debugPageService] : []),

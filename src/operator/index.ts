@@ -7,7 +7,8 @@ export {
 } from "./interface.ts";
 export { createOperator, operatorWith } from "./operator.ts";
 export type { OperatorOptions, OperatorOverrides, Permission } from "./options.ts";
-export { defaultNamespace, type RbacObject } from "./rbac/objects.ts";
+export type { Grant } from "./rbac/grants.ts";
+export { defaultNamespace, rbacObjects, type RbacObject } from "./rbac/objects.ts";
 export type { OperatorService, ServiceHost } from "./service.ts";
 export type { OperatorMonitorOptions, TaskContext, TaskOptions } from "./services/tasks.ts";
 export { webhookService } from "./services/webhooks.ts";

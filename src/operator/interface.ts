@@ -134,6 +134,8 @@ export interface OperatorInternals {
   readonly running: Manager | undefined;
   /** The kinds that it controls, admits or converts. */
   readonly served: readonly Kind[];
+  /** For a run whose role was made from the operator's own requirements. */
+  skipPermissionCheck(): void;
 }
 
 export const internals = Symbol.for("keelson.internals");

@@ -28,6 +28,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
   const declarations = new Declarations(options.name);
   const declared = (): OperatorService[] => [...own, ...declarations.services];
   let isRunning = false;
+  let checksPermissions = true;
   let manager: Manager | undefined;
   const beforeRun = (): Declarations => {
     if (isRunning) throw new Error("The operator is running. Declare everything before `run`");
@@ -52,7 +53,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
     async run({ signal, ...overrides } = {}) {
       if (isRunning) throw new Error("The operator is running already");
       const merged = withOverrides(options, overrides);
-      const { services, ownerships } = assemble(merged, declared());
+      const { services, ownerships } = assemble(merged, declared(), { checksPermissions });
       isRunning = true;
       try {
         const { jqFilters } = declarations;
@@ -108,7 +109,11 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
     },
   };
   return Object.assign(operator, {
-    [internals]: (): OperatorInternals => ({ running: manager, served: declarations.served }),
+    [internals]: (): OperatorInternals => ({
+      running: manager,
+      served: declarations.served,
+      skipPermissionCheck: () => void (checksPermissions = false),
+    }),
   });
 }
 
