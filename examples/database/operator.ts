@@ -96,6 +96,8 @@ operator.controller(Database, {
         metadata,
         spec: {
           serviceName: name,
+          // By default, a Pod that never became ready would stay after its template was corrected.
+          podManagementPolicy: "Parallel",
           selector: { matchLabels: labels },
           template: {
             metadata: { ...podMetadata, labels: { ...podMetadata?.labels, ...labels } },
@@ -138,5 +140,8 @@ operator.controller(Database, {
     }
   },
 });
+
+// For `keelson check`: the last backup is remembered on purpose, also when the spec asks for none.
+export const check = { ignore: { history: ["status.lastBackup"] } };
 
 export default operator;
