@@ -15,7 +15,8 @@ const entries = [
   // Each of these is started by its path.
   "cli/built",
   "cli/dev-process",
-  "cli/check-process",
+  "cli/check/process",
+  "cli/check/serve",
   "testing/supervisor-process",
 ];
 

@@ -1,4 +1,10 @@
-export { checkOperator, type CheckOptions, type Finding } from "./check/index.ts";
+export {
+  checkOperator,
+  type CheckOptions,
+  type CheckResult,
+  type CheckSettings,
+  type Finding,
+} from "./check/index.ts";
 export {
   captureEvents,
   installCrds,

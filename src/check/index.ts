@@ -3,6 +3,17 @@ export {
   runCheck,
   type CheckJob,
   type CheckOptions,
-  type Finding,
+  type CheckReport,
+  type CheckResult,
 } from "./check.ts";
-export { underTest, type OperatorUnderTest } from "./operator-under-test.ts";
+export { foreignOperator } from "./operators/foreign.ts";
+export { underTest } from "./operators/keelson.ts";
+export type { OperatorUnderTest } from "./operators/operator-under-test.ts";
+export {
+  brokenInvariant,
+  checkSettings,
+  parseIgnore,
+  settingNames,
+  type CheckSettings,
+} from "./options.ts";
+export type { Finding } from "./report/findings.ts";

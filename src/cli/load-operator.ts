@@ -5,8 +5,13 @@ import { messageOf } from "../base/index.ts";
 import type { Operator } from "../operator/index.ts";
 import { operatorIn } from "./operator-export.ts";
 
-/** Imports a file's default export. TypeScript goes through tsx, which works on every Node. */
+/** Imports a file's default export. */
 export async function loadOperator(file: string): Promise<Operator> {
+  return operatorIn(await loadModule(file), file);
+}
+
+/** TypeScript goes through tsx, which works on every Node. */
+export async function loadModule(file: string): Promise<object> {
   if (!existsSync(file))
     throw new Error(`There is no file ${file}. Name the one that exports your operator`);
   if (/\.[cm]?tsx?$/.test(file)) {
@@ -14,8 +19,7 @@ export async function loadOperator(file: string): Promise<Operator> {
     (await import("tsx/cjs/api")).register();
   }
   const loading = import(pathToFileURL(resolve(file)).href) as Promise<object>;
-  const module = await loading.catch((cause: unknown) => {
+  return loading.catch((cause: unknown) => {
     throw new Error(`${file} cannot be loaded: ${messageOf(cause)}`, { cause });
   });
-  return operatorIn(module, file);
 }

@@ -47,19 +47,28 @@ export function createProgram(): Command {
     );
 
   command(
-    "check <operator>",
-    "Run an operator's samples under faults on a local control plane, and show what goes wrong.",
-    ["keelson check operator.ts", "keelson check operator.ts --only crash:3@1"],
+    "check <operator...>",
+    "Run an operator's samples under faults on a local control plane, and show what goes wrong. With --crds, the operator is any command.",
+    [
+      "keelson check operator.ts",
+      "keelson check operator.ts --only crash:3@1",
+      "keelson check --crds crds.yaml --samples samples -- ./manager --kubeconfig {kubeconfig}",
+    ],
   )
     .option(
       "--samples <path>",
       "a YAML file, or a folder of them (default: samples, beside the operator)",
     )
+    .option("--crds <path>", "the CRDs of an operator in another language: a file, or a folder")
+    .option("--thorough", "run every case, and not only the likeliest")
     .option("--only <replay>", "one finding's case, or one property")
-    .option("--ignore <paths...>", "fields that are not compared, such as status.lastSync")
-    .option("--seed <number>", "chooses the edits and generated values (default: 1)", Number)
-    .option("--json", "print the findings as JSON")
-    .action(async (file, flags) => (await import("./commands/check.ts")).check(file, flags));
+    .option(
+      "--ignore <paths...>",
+      "fields that are not compared, such as status.lastSync or history:status.previous",
+    )
+    .option("--seed <number>", "chooses among the cases and generated values (default: 1)", Number)
+    .option("--json", "print the result as JSON")
+    .action(async (words, flags) => (await import("./commands/check.ts")).check(words, flags));
 
   withRunFlags(
     command("run <operator>", "Run a file's default export against the current cluster.", [

@@ -1,38 +1,22 @@
 import { once } from "node:events";
-import type { IncomingMessage, ServerResponse } from "node:http";
-import { Agent, createServer, request as httpsRequest } from "node:https";
+import {
+  createServer as createPlainServer,
+  type IncomingMessage,
+  type RequestListener,
+} from "node:http";
+import { Agent, createServer } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
 import { pipeline, type Duplex } from "node:stream";
-import { text } from "node:stream/consumers";
 import { connect, createSecureContext } from "node:tls";
-import { setImmediate as nextTurn, setTimeout as wait } from "node:timers/promises";
-import { deferred, ignore, sharedAbortController } from "../base/index.ts";
+import { deferred, sharedAbortController } from "../base/index.ts";
 import {
   describeRequest,
   matches,
   type ProxiedRequest,
   type RequestMatch,
 } from "./proxied-request.ts";
-
-/** What a `FaultProxy` does to a request. */
-export type Fault =
-  /** Responds in the server's place. The body defaults to a Status. */
-  | {
-      readonly type: "answer";
-      readonly code: number;
-      readonly body?: string;
-      readonly headers?: Record<string, string>;
-    }
-  /** Lets the server act, and cuts the connection in place of its reply. */
-  | { readonly type: "lose-reply" }
-  /** Holds the request until the fault is lifted. */
-  | { readonly type: "hold" }
-  /** Passes this many bytes of the response, and holds the rest until the fault is lifted. */
-  | { readonly type: "stall"; readonly afterBytes: number }
-  /** Passes each piece of the response this much later. */
-  | { readonly type: "delay"; readonly delayMs: number }
-  /** Passes the response in pieces of this size. */
-  | { readonly type: "rechunk"; readonly bytes: number };
+import { relay, statusBody, type Fault, type Passage, type Tap } from "./relay.ts";
+import { overHttps, type Forward } from "./upstream.ts";
 
 /** Stands between a client and the API server, and breaks things on demand. */
 export interface FaultProxy {
@@ -60,27 +44,16 @@ interface Rule {
   timesLeft: number;
 }
 
-interface Passage {
-  readonly request: ProxiedRequest;
-  readonly incoming: IncomingMessage;
-  readonly response: ServerResponse;
-  readonly faults: readonly (Fault & { lifted: Promise<void> })[];
-  isMidLine: boolean;
-}
-
 export interface Upstream {
   readonly url: string;
   readonly cert: string;
   readonly key: string;
   readonly writeKubeconfig: (server: string) => string;
-  /** From `upstreamAgent`, for proxies that follow each other. Default: one that ends with the proxy. */
-  readonly agent?: Agent;
-  /** Called before a write is passed on. What it gives is called with the response, and says whether that is passed back. */
-  readonly onWrite?: (
-    request: ProxiedRequest,
-  ) => Promise<(response: { code: number; body: string }) => Promise<"pass" | "lose">>;
-  /** Called with a 403 to any request. */
-  readonly onForbidden?: (body: string) => void;
+  /** For proxies that follow each other. Default: over connections that end with the proxy. */
+  readonly forward?: Forward;
+  /** With this the proxy speaks plain HTTP, which saves the handshakes, and adds the token itself. */
+  readonly plainToken?: string | undefined;
+  readonly tap?: Tap;
 }
 
 /** Keeps connections to the API server open. */
@@ -94,7 +67,9 @@ export function upstreamAgent({ cert }: Pick<Upstream, "cert">): Agent {
 }
 
 export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
-  const { cert, key, agent = upstreamAgent(upstream) } = upstream;
+  const { cert, key, plainToken: token, tap } = upstream;
+  const agent = upstream.forward ? undefined : upstreamAgent(upstream);
+  const forward = upstream.forward ?? overHttps(upstream.url, agent!);
   const stopping = sharedAbortController();
   const rules = new Set<Rule>();
   const passages = new Set<Passage>();
@@ -105,32 +80,39 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
   const frozen = new WeakMap<Socket, Promise<void>>();
   let log: ProxiedRequest[] = [];
 
-  const server = createServer(
-    { cert, key, keepAliveTimeout: 0, requestTimeout: 0 },
-    (incoming, response) => {
-      const request = describeRequest(incoming);
-      if (log.push(request) > 100_000) log = log.slice(-50_000);
-      const faults = [...rules]
-        .filter((rule) => matches(request, rule.match) && rule.timesLeft-- > 0)
-        .map(({ fault, lifted }) => ({ ...fault, lifted }));
-      const passage = { request, incoming, response, faults, isMidLine: false };
-      passages.add(passage);
-      response.on("close", () => passages.delete(passage));
-      const thawed = async (): Promise<void> => frozen.get(incoming.socket);
-      relay(passage, { ...upstream, agent, thawed, signal: stopping.signal }).catch(() =>
-        response.destroy(),
-      );
-    },
-  );
-  // An exec or a port-forward is passed on as it is. Of the faults, only `cut` applies to it.
-  server.on("upgrade", (incoming, socket, head) => {
+  const receive = (incoming: IncomingMessage): ProxiedRequest => {
     const request = describeRequest(incoming);
+    if (token !== undefined) incoming.headers.authorization = `Bearer ${token}`;
+    if (log.push(request) > 100_000) log = log.slice(-50_000);
+    tap?.onRequest(request);
+    return request;
+  };
+  const onRequest: RequestListener = (incoming, response) => {
+    const request = receive(incoming);
+    const faults = [...rules]
+      .filter((rule) => matches(request, rule.match) && rule.timesLeft-- > 0)
+      .map(({ fault, lifted }) => ({ ...fault, lifted }));
+    const passage = { request, incoming, response, faults, isMidLine: false };
+    passages.add(passage);
+    response.on("close", () => passages.delete(passage));
+    const thawed = async (): Promise<void> => frozen.get(incoming.socket);
+    relay(passage, { ...upstream, forward, thawed, signal: stopping.signal }).catch(() =>
+      response.destroy(),
+    );
+  };
+  const timeouts = { keepAliveTimeout: 0, requestTimeout: 0 };
+  const server =
+    token === undefined
+      ? createServer({ cert, key, ...timeouts }, onRequest)
+      : createPlainServer(timeouts, onRequest);
+  // An exec or a port-forward is passed on as it is. Of the faults, only `cut` applies to it.
+  server.on("upgrade", (incoming: IncomingMessage, socket: Duplex, head: Buffer) => {
+    const request = receive(incoming);
     const { hostname: host, port } = new URL(upstream.url);
     const outgoing = connect({ host, port: Number(port), ca: cert });
     const headers = Object.entries(incoming.headers).map(
       ([name, value]) => `${name}: ${String(value)}\r\n`,
     );
-    log.push(request);
     upgraded.set(socket, request);
     outgoing.write(`${incoming.method} ${incoming.url} HTTP/1.1\r\n${headers.join("")}\r\n`);
     socket.unshift(head);
@@ -138,10 +120,10 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
     socket.setMaxListeners(20);
     pipeline(socket, outgoing, socket, () => upgraded.delete(socket));
   });
-  server.on("connection", (socket) => {
+  server.on("connection", (socket: Duplex) => {
     connections.add(socket.on("close", () => connections.delete(socket)));
   });
-  server.on("secureConnection", (socket) => {
+  server.on(token === undefined ? "secureConnection" : "connection", (socket: Socket) => {
     sockets.add(socket.on("close", () => sockets.delete(socket)));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -150,7 +132,7 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
 
   return {
     kubeconfigPath: upstream.writeKubeconfig(
-      `https://127.0.0.1:${(server.address() as AddressInfo).port}`,
+      `${token === undefined ? "https" : "http"}://127.0.0.1:${(server.address() as AddressInfo).port}`,
     ),
     requests: (match = {}) => log.filter((request) => matches(request, match)),
     open: (match) => matching(match).map(({ request }) => request),
@@ -185,100 +167,8 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
       const closed = new Promise((resolve) => server.close(resolve));
       server.closeAllConnections();
       for (const socket of connections) socket.destroy();
-      if (upstream.agent === undefined) agent.destroy();
+      agent?.destroy();
       await closed;
     },
   };
-}
-
-function statusBody(code: number): string {
-  return JSON.stringify({
-    kind: "Status",
-    apiVersion: "v1",
-    status: "Failure",
-    code,
-    message: "an injected fault",
-  });
-}
-
-interface Route extends Upstream {
-  readonly agent: Agent;
-  readonly thawed: () => Promise<void>;
-  readonly signal: AbortSignal;
-}
-
-async function relay(
-  passage: Passage,
-  { agent, url, thawed, signal, onWrite, onForbidden }: Route,
-): Promise<void> {
-  const { incoming, response, faults } = passage;
-  const fault = <T extends Fault["type"]>(type: T) =>
-    faults.find((each) => each.type === type) as
-      (Extract<Fault, { type: T }> & { lifted: Promise<void> }) | undefined;
-  const answer = fault("answer");
-  const stall = fault("stall");
-  const delay = fault("delay");
-  await thawed();
-  await fault("hold")?.lifted;
-  if (response.destroyed) return;
-  if (answer)
-    return void response
-      .writeHead(answer.code, answer.headers)
-      .end(answer.body ?? statusBody(answer.code));
-
-  const afterWrite = incoming.method === "GET" ? undefined : await onWrite?.(passage.request);
-  // Faults find and add the lines of a watch, so it must not be compressed.
-  if (passage.request.verb === "watch") delete incoming.headers["accept-encoding"];
-  const outgoing = httpsRequest(url + incoming.url, {
-    agent,
-    method: incoming.method,
-    headers: incoming.headers,
-  });
-  if (afterWrite === undefined) response.on("close", () => outgoing.destroy());
-  const [reply] = (await once(incoming.pipe(outgoing.on("error", ignore)), "response")) as [
-    IncomingMessage,
-  ];
-  if (fault("lose-reply")) return void response.destroy();
-  if (afterWrite !== undefined || (onForbidden && reply.statusCode === 403)) {
-    const code = reply.statusCode ?? 502;
-    const body = await text(reply);
-    if (code === 403) onForbidden?.(body);
-    if ((await afterWrite?.({ code, body })) === "lose") return void response.destroy();
-    return void response.writeHead(code, reply.headers).end(body);
-  }
-
-  // Each step waits for the one before, so delays overlap and the order holds.
-  let steps = thawed();
-  const inTurn = (step: () => unknown): void => {
-    const dueAt = performance.now() + (delay?.delayMs ?? 0);
-    steps = steps
-      .then(() =>
-        dueAt > performance.now()
-          ? wait(dueAt - performance.now(), undefined, { signal })
-          : undefined,
-      )
-      .then(thawed)
-      .then(async () => {
-        if (!response.writableEnded) await step();
-      })
-      .catch(ignore);
-  };
-  let room = stall?.afterBytes ?? Infinity;
-  const pieceBytes = fault("rechunk")?.bytes ?? Infinity;
-  const pass = async (chunk: Buffer): Promise<void> => {
-    for (let rest = chunk; rest.length > 0;) {
-      if (room === 0) room = await stall!.lifted.then(() => Infinity);
-      if (response.writableEnded || response.destroyed) return;
-      const piece = rest.subarray(0, Math.min(room, pieceBytes));
-      response.write(piece);
-      passage.isMidLine = piece.at(-1) !== 0x0a;
-      room -= piece.length;
-      rest = rest.subarray(piece.length);
-      if (pieceBytes < Infinity) await nextTurn();
-    }
-  };
-  inTurn(() => response.writeHead(reply.statusCode ?? 502, reply.headers).flushHeaders());
-  reply.on("data", (chunk: Buffer) => inTurn(() => pass(chunk)));
-  reply.on("end", () => inTurn(() => response.end()));
-  reply.on("error", () => inTurn(() => response.destroy()));
 }

@@ -1,12 +1,6 @@
 export { captureEvents, type CapturingRecorder } from "./capture-events.ts";
 export { startControlPlane, type ControlPlane, type ControlPlaneOptions } from "./control-plane.ts";
-export {
-  startFaultProxy,
-  upstreamAgent,
-  type Fault,
-  type FaultProxy,
-  type Upstream,
-} from "./fault-proxy.ts";
+export { startFaultProxy, type FaultProxy, type Upstream } from "./fault-proxy.ts";
 export { installCrds, type CrdSource } from "./install-crds.ts";
 export { awaitAdmission } from "./kit/await-admission.ts";
 export {
@@ -18,9 +12,21 @@ export {
   type PlaneAccess,
 } from "./kit/install.ts";
 export { startOperator, type RunningOperator, type Started } from "./kit/run.ts";
-export { areIgnored, type SettleOptions } from "./kit/settle.ts";
+export type { SettleOptions } from "./kit/settle.ts";
+export { whereThrown } from "./kit/where-thrown.ts";
 export { ManualClock } from "./manual-clock.ts";
 export { matches, type ProxiedRequest, type RequestMatch } from "./proxied-request.ts";
+export type { AfterWrite, Fault, Tap } from "./relay.ts";
+export { overHttp2 } from "./upstream.ts";
 export { freePort } from "./servers/servers.ts";
 export type { ExecHandler, ExecOutcome } from "./workloads/exec.ts";
-export type { Workloads } from "./workloads/workloads.ts";
+export {
+  hasPodEnded,
+  isClaimInUse,
+  isOfKind,
+  isPodReady,
+  ofKind,
+  workloadKinds,
+} from "./workloads/objects.ts";
+export { progressOf, quietNeededMs } from "./workloads/progress.ts";
+export { StandInNode, type Workloads } from "./workloads/workloads.ts";

@@ -10,6 +10,7 @@ import { parse } from "yaml";
 import { connectFrom } from "../../src/cluster/connect.ts";
 import { internalsOf } from "../../src/operator/interface.ts";
 import { startFaultProxy, upstreamAgent } from "../../src/testing/fault-proxy.ts";
+import { overHttps } from "../../src/testing/upstream.ts";
 import { Settling } from "../../src/testing/kit/settle.ts";
 import { captureLogs } from "./logs.ts";
 import { poolUnderTest } from "./pool.ts";
@@ -221,14 +222,14 @@ export async function createWorld(plane) {
 }
 
 /** All the proxies of a worker share their connections to the shared plane. */
-let agent;
+let forward;
 
 export const test = base.extend({
   // oxlint-disable-next-line no-empty-pattern -- vitest reads a fixture's needs from this pattern.
   w: async ({}, use) => {
     const plane = inject("plane");
-    agent ??= upstreamAgent(plane);
-    const world = await createWorld({ ...plane, agent });
+    forward ??= overHttps(plane.url, upstreamAgent(plane));
+    const world = await createWorld({ ...plane, forward });
     await use(world);
     await world.end();
   },

@@ -1,89 +1,71 @@
-import { fork } from "node:child_process";
-import { once } from "node:events";
-import { deferred, ignore, type Deferred } from "../../base/index.ts";
 import {
+  parseIgnore,
   runCheck,
   type CheckJob,
+  type CheckReport,
   type Finding,
-  type OperatorUnderTest,
 } from "../../check/index.ts";
 import { shutdownSignal } from "../../operator/index.ts";
 import { startControlPlane } from "../../testing/index.ts";
-import type { Command, Reply } from "../check-process.ts";
+import { toYaml } from "../../yaml/index.ts";
+import { commandSubject, fileSubject, readCrds, type Subject } from "../check/subject.ts";
 import { print, readObjects, sampleFiles, samplesPath } from "../files.ts";
-import { packageFile } from "../package-file.ts";
+import { UsageError } from "../usage-error.ts";
 
 interface Flags {
   readonly samples?: string;
+  readonly crds?: string;
   readonly json?: boolean;
   readonly seed?: number;
   readonly only?: string;
+  readonly thorough?: boolean;
   readonly ignore?: string[];
 }
 
-/** A process of its own, so that nothing is left of the last life's module state. */
-function forkOperator(file: string, kubeconfig: string): OperatorUnderTest {
-  // Code that connects by itself must find the local control plane too, never the user's cluster.
-  const env = { ...process.env, KUBECONFIG: kubeconfig };
-  const child = fork(packageFile("dist/cli/check-process.js"), [file], {
-    env,
-    stdio: ["ignore", "ignore", "pipe", "ipc"],
-  });
-  const calls = new Map<number, Deferred<unknown>>();
-  let errors = "";
-  child.stderr?.on("data", (chunk: Buffer) => (errors = (errors + chunk.toString()).slice(-2_000)));
-  const closed = once(child, "exit").then(
-    () => new Error(`The operator's process has ended. ${errors.trim()}`),
-  );
-  child.on("message", ({ id, result, error }: Reply) =>
-    error === undefined ? calls.get(id)?.resolve(result) : calls.get(id)?.reject(new Error(error)),
-  );
-  const call =
-    (method: keyof OperatorUnderTest) =>
-    (argument?: unknown): Promise<never> => {
-      const id = calls.size;
-      const reply = deferred<unknown>();
-      calls.set(id, reply);
-      void closed.then(reply.reject);
-      child.send({ id, method, argument } satisfies Command, ignore);
-      return reply.promise as Promise<never>;
-    };
-  return {
-    describe: call("describe"),
-    start: call("start"),
-    settle: call("settle"),
-    hurry: call("hurry"),
-    checkConversions: call("checkConversions"),
-    async kill() {
-      child.kill("SIGKILL");
-      await closed;
-    },
-  };
+/** Text from the cluster or from a program must not steer the terminal. */
+function plain(text: string): string {
+  return text.replace(/[^\P{Cc}\n]/gu, " ");
 }
 
-function show({ property, message, replay }: Finding, command: string): string {
-  const text = `${message}\nTo replay: ${command} --only ${replay}`.replace(/[^\P{Cc}\n]/gu, " ");
+function show({ property, message, replay }: Finding, command: (replay: string) => string): string {
+  const text = plain(`${message}\nTo replay: ${command(replay)}`);
   return `FAIL ${property}\n${text.replace(/^/gm, "  ")}\n\n`;
 }
 
-function commandLine(file: string, { samples, ignore: ignored }: Flags): string {
-  const words = [
-    "keelson",
-    "check",
-    file,
+function commandLine(
+  words: readonly string[],
+  { samples, crds, ignore: ignored, only = "" }: Flags,
+): string {
+  const flags = [
+    ...(crds ? ["--crds", crds] : []),
     ...(samples ? ["--samples", samples] : []),
     ...(ignored ? ["--ignore", ...ignored] : []),
+    "--only",
+    only,
   ];
-  return words
-    .map((word) => (/^[\w./@:-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`))
+  return ["keelson", "check", ...(crds ? [...flags, "--", ...words] : [...words, ...flags])]
+    .map((word) => (/^[\w./@:=-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`))
     .join(" ");
 }
 
-export async function check(file: string, flags: Flags): Promise<void> {
-  const files = sampleFiles(samplesPath(file, flags.samples));
+/** Each is a path, or `property:path`. */
+function ignoreOf({ ignore: ignored = [] }: Flags): Record<string, string[]>[] {
+  return ignored.map((text) => {
+    const [, property = "all", path = text] = /^([a-z-]+):(.*)$/.exec(text) ?? [];
+    return { [property]: [path] };
+  });
+}
+
+async function readSamples(words: readonly string[], flags: Flags): Promise<object[]> {
+  if (flags.crds === undefined && words.length > 1)
+    throw new UsageError("Name one operator file. To check a command, give its CRDs with --crds");
+  if (flags.crds !== undefined && flags.samples === undefined)
+    throw new UsageError("With --crds, name the samples with --samples");
   const samples: object[] = [];
-  for (const each of files) {
-    for (const sample of await readObjects(each)) {
+  for (const file of sampleFiles(samplesPath(flags.crds ?? words[0]!, flags.samples))) {
+    for (const sample of await readObjects(file)) {
+      // Kubebuilder keeps one beside the samples.
+      if (/(^|[/\\])kustomization\.ya?ml$/i.test(file)) continue;
       for (const field of [
         sample.get("apiVersion"),
         sample.get("kind"),
@@ -93,59 +75,74 @@ export async function check(file: string, flags: Flags): Promise<void> {
       samples.push(sample.value as object);
     }
   }
-  if (samples.length === 0)
-    throw new Error(
-      "There are no samples. Put objects of your kinds into samples/ beside the operator, or name a file with --samples",
-    );
+  if (samples.length > 0) return samples;
+  throw new Error(
+    "There are no samples. Put objects of your kinds into samples/ beside the operator, or name a file with --samples",
+  );
+}
 
+const showProgress: CheckJob["onProgress"] = ({ done, total, id }) => {
+  const line =
+    done === 0 ? "Running the samples without faults" : `Case ${done} of ${total}: ${id}`;
+  if (process.stderr.isTTY)
+    process.stderr.write(`${line.slice(0, process.stderr.columns - 1)}\u001b[K\r`);
+  else if (done % 10 === 0) console.error(line);
+};
+
+function clearProgress(): void {
+  if (process.stderr.isTTY) process.stderr.write("\u001b[K");
+}
+
+function summary({ findings, notes, cases, lives, role }: CheckReport, seconds: number): string {
+  const counted = (count: number, noun: string): string =>
+    `${count} ${noun}${count === 1 ? "" : "s"}`;
+  return [
+    ...notes.map((note) => `NOTE ${plain(note)}\n`),
+    role ? `\nThe program used these rights:\n\n${toYaml(role)}\n` : notes.length > 0 ? "\n" : "",
+    findings.length === 0 ? "No findings" : counted(findings.length, "finding"),
+    `, in ${seconds} s: ${counted(cases, "case")}, and ${counted(lives, "start")} of the operator\n`,
+  ].join("");
+}
+
+export async function check(words: string[], flags: Flags): Promise<void> {
+  const ignored = parseIgnore(...ignoreOf(flags));
+  const samples = await readSamples(words, flags);
+  const crds = flags.crds === undefined ? undefined : await readCrds(flags.crds);
   const signal = shutdownSignal();
   const startedAt = Date.now();
   console.error(
     "Checking on a local etcd and kube-apiserver. Your cluster is never touched, but the reconciler's calls to other systems are real.",
   );
   const plane = await startControlPlane({ signal });
-  // The next life loads while the present one works.
-  let next = forkOperator(file, plane.kubeconfigPath);
-  const newOperator = async (): Promise<OperatorUnderTest> =>
-    ([next, (next = forkOperator(file, plane.kubeconfigPath))] as const)[0];
-  let shown = "";
-  const onProgress: CheckJob["onProgress"] = ({ done, total, property }) => {
-    const line =
-      total === 0
-        ? "Running the samples without faults"
-        : `Case ${done + 1} of ${total}: ${property}`;
-    if (process.stderr.isTTY) process.stderr.write(`${line}\u001b[K\r`);
-    else if (property !== shown || done % 5 === 0) console.error(line);
-    shown = property;
-  };
-  const { seed, only, ignore: ignored } = flags;
-  const findings = await runCheck({
-    plane,
-    samples,
-    seed,
-    only,
-    ignore: ignored,
-    newOperator,
-    onProgress,
-    onFinding(finding) {
-      if (process.stderr.isTTY) process.stderr.write("\u001b[K");
-      if (!flags.json) process.stdout.write(show(finding, commandLine(file, flags)));
-    },
-    signal,
-  })
-    .catch((error: unknown) => {
-      throw signal.aborted
-        ? new Error("The check was stopped before its end", { cause: error })
-        : error;
-    })
-    .finally(() => next.kill().then(plane.stop));
-
-  if (process.stderr.isTTY) process.stderr.write("\u001b[K");
-  if (findings.length > 0) process.exitCode = 1;
-  if (flags.json) return print(`${JSON.stringify({ findings })}\n`);
-  const summary =
-    findings.length === 0
-      ? "No findings"
-      : `${findings.length} ${findings.length === 1 ? "finding" : "findings"}`;
-  await print(`${summary}, in ${Math.round((Date.now() - startedAt) / 1_000)} s\n`);
+  let subject: Subject | undefined;
+  let report: CheckReport;
+  try {
+    subject = crds ? commandSubject(words, { plane, crds }) : await fileSubject(words[0]!, plane);
+    const { seed, only, thorough } = flags;
+    report = await runCheck({
+      ...subject.job,
+      plane,
+      samples,
+      seed,
+      only,
+      thorough,
+      signal,
+      ignore: parseIgnore(ignored, subject.job.ignore),
+      onProgress: showProgress,
+      onFinding(finding) {
+        clearProgress();
+        const command = (replay: string): string => commandLine(words, { ...flags, only: replay });
+        if (!flags.json) process.stdout.write(show(finding, command));
+      },
+    });
+  } catch (cause) {
+    throw signal.aborted ? new Error("The check was stopped before its end", { cause }) : cause;
+  } finally {
+    await subject?.stop();
+    await plane.stop();
+    clearProgress();
+  }
+  if (report.findings.length > 0) process.exitCode = 1;
+  const seconds = Math.round((Date.now() - startedAt) / 1_000);
+  await print(flags.json ? `${JSON.stringify(report)}\n` : summary(report, seconds));
 }

@@ -10,18 +10,18 @@ import {
 import { fightPauseMs, objectOf, type PendingKey, type RunNote } from "../../controller/index.ts";
 import { maxRunsPerKey } from "../../diagnostics/index.ts";
 import type { Operator, SharedResources } from "../../operator/index.ts";
-import { parseFieldPath } from "../../resource/index.ts";
 import { ManualClock } from "../manual-clock.ts";
 import { growingPause } from "./pauses.ts";
+import { whereThrown } from "./where-thrown.ts";
 
 export interface SettleOptions {
   readonly timeoutMs: number;
-  /** The checker deals with failing keys itself. */
+  /** A key that waits for a retry does not count. */
   readonly ignoresFailures?: boolean | undefined;
-  /** Fields that a key may write and still count as polling. */
-  readonly ignore?: readonly string[] | undefined;
-  /** The plural whose watch is held back. Its caches stay behind, and all others catch up. */
-  readonly heldBack?: string | undefined;
+  /** Only runs that are due count. The checker deals with retries and requeues itself. */
+  readonly ignoresDelays?: boolean | undefined;
+  /** The plurals whose caches must catch up. Default: all. */
+  readonly changed?: readonly string[] | undefined;
 }
 
 /** A run that is due later than this is far ahead. */
@@ -29,21 +29,10 @@ const horizonMs = 2_000;
 /** A key that has only requeued itself for this long, and written nothing, is polling for good. */
 const pollingMs = 3_000;
 
-/** Whether a write has changed nothing but ignored fields. */
-export function areIgnored(paths: readonly string[], ignore: readonly string[]): boolean {
-  const ignored = ignore.map((path) => parseFieldPath(path).join("."));
-  return (
-    paths.length > 0 &&
-    paths.every((path) =>
-      ignored.some((each) => `${path.replace(/\[\d+\]/g, "")}.`.startsWith(`${each}.`)),
-    )
-  );
-}
-
-function isPolling(runs: readonly RunNote[], ignore: readonly string[]): boolean {
+function isPolling(runs: readonly RunNote[]): boolean {
   const end = runs.findIndex(
     ({ triggers, writes, result }) =>
-      writes?.some(({ paths }) => !areIgnored(paths, ignore)) ||
+      writes?.length ||
       result !== "requeue_after" ||
       triggers.some(({ type }) => type !== "requeue"),
   );
@@ -58,7 +47,7 @@ function isPolling(runs: readonly RunNote[], ignore: readonly string[]): boolean
 export class Settling {
   readonly #operator: Operator;
   readonly #shared: SharedResources;
-  readonly #errors = new RecentMap<string, string>(1_000);
+  readonly #errors = new RecentMap<string, unknown>(1_000);
   #writes = 0;
 
   constructor(operator: Operator, shared: SharedResources) {
@@ -68,12 +57,17 @@ export class Settling {
       if (method !== "GET") this.#writes += 1;
     });
     shared.runLog.failureListeners.add(({ controller, key, error }) =>
-      this.#errors.set(`${controller} ${key}`, fitBytes(messageOf(error), 1_000)),
+      this.#errors.set(`${controller} ${key}`, error),
     );
   }
 
   get pending(): PendingKey[] {
     return this.#shared.controllers.all().flatMap(({ keys }) => keys.pending());
+  }
+
+  /** What the key's last failed run has thrown. */
+  errorOf({ controller, key }: Pick<PendingKey, "controller" | "key">): unknown {
+    return this.#errors.get(`${controller} ${key}`);
   }
 
   describe({ controller, key, state }: PendingKey): string {
@@ -84,13 +78,15 @@ export class Settling {
     const writes = last?.writes
       ?.map(({ action, paths }) => [objectOf(action), paths.join(", ")].filter(Boolean).join(": "))
       .join("; ");
-    const error =
-      last?.result === "error" && (this.#errors.get(`${controller} ${key}`) ?? last.error);
+    const thrown = this.errorOf({ controller, key });
+    const error = last?.result === "error" && fitBytes(messageOf(thrown ?? last.error), 1_000);
+    const where = error && whereThrown(thrown);
     return [
       `${controller} ${key} is ${state}`,
       triggers && `triggers: ${triggers}`,
       writes && `wrote: ${writes}`,
       error && `error: ${error}`,
+      where && `at ${where}`,
     ]
       .filter(Boolean)
       .join("\n    ");
@@ -114,13 +110,15 @@ export class Settling {
       while (!signal.aborted) {
         if (isIdle()) {
           // A write that ends while the caches are catching up may not be in them, so then there is another round.
+          // A caller that names what has changed sees the writes itself.
           const before = this.#writes;
           const free = caches
             .all()
-            .filter(({ view }) => view.selection.kind.plural !== options.heldBack);
+            .filter(({ view }) => options.changed?.includes(view.selection.kind.plural) ?? true);
           await Promise.all(free.map(({ view }) => view.catchUp(signal)));
           await unlessAborted(events.flush(), signal);
-          if (!signal.aborted && isIdle() && this.#writes === before) return;
+          const hasWritten = options.changed === undefined && this.#writes !== before;
+          if (!signal.aborted && isIdle() && !hasWritten) return;
         }
         await pause();
       }
@@ -142,21 +140,19 @@ export class Settling {
     );
   }
 
-  #obstacles({ ignoresFailures, ignore = [] }: SettleOptions): string[] {
+  #obstacles({ ignoresDelays, ignoresFailures }: SettleOptions): string[] {
     const { caches, clock, controllers, ownerships, runLog } = this.#shared;
     const blocks = (each: PendingKey): boolean => {
+      const isFailing = each.isBackingOff || each.state === "failing";
+      const isPaused = each.isInFight && each.dueInMs <= fightPauseMs && !isFailing;
+      if (ignoresDelays) return each.dueInMs === 0 || isPaused;
       // Only the test moves such a clock, so to wait for a later run would be in vain.
       if (clock instanceof ManualClock && each.dueInMs > 0)
         return each.isBackingOff && !ignoresFailures;
-      if (each.isBackingOff || each.state === "failing")
-        return (
-          each.dueInMs === 0 ||
-          (!ignoresFailures && (each.isBackingOff || each.dueInMs <= horizonMs))
-        );
-      if (each.isInFight && each.dueInMs <= fightPauseMs) return true;
-      return (
-        each.dueInMs === 0 || (each.dueInMs <= horizonMs && !isPolling(runLog.runsOf(each), ignore))
-      );
+      if (isFailing && ignoresFailures) return each.dueInMs === 0;
+      if (isFailing) return each.isBackingOff || each.dueInMs <= horizonMs;
+      if (isPaused) return true;
+      return each.dueInMs === 0 || (each.dueInMs <= horizonMs && !isPolling(runLog.runsOf(each)));
     };
     const found = [
       ...this.pending

@@ -3,7 +3,7 @@ import { ConfigMap } from "keelson/kinds";
 import { checkOperator } from "keelson/testing";
 import { expect, vi } from "vitest";
 import { testOnFreePlane } from "../../support/free-plane.ts";
-import { planted } from "../../support/corpus.ts";
+import { planted } from "../../support/corpus/planted.ts";
 
 vi.setConfig({ maxConcurrency: 3 });
 const test = testOnFreePlane();
@@ -56,7 +56,7 @@ test.concurrent("ignore leaves a field out", async ({ plane }) => {
       only: "restart",
       ignore: ["data.password"],
     }),
-  ).toEqual({ findings: [] });
+  ).toMatchObject({ findings: [] });
   expect(
     await checkOperator({
       plane,
@@ -64,7 +64,7 @@ test.concurrent("ignore leaves a field out", async ({ plane }) => {
       only: "history",
       ignore: ["status.extra"],
     }),
-  ).toEqual({ findings: [] });
+  ).toMatchObject({ findings: [] });
 });
 
 /** An operator whose records outlast a case, as those of a real system do. */
@@ -89,7 +89,7 @@ function withRecords(cleanUp) {
 
 test.concurrent("each case ends with the operator's own clean-up", async ({ plane }) => {
   const { records, ...options } = withRecords((made, uid) => void made.delete(uid));
-  expect([await checkOperator({ plane, ...options }), records]).toEqual([
+  expect([await checkOperator({ plane, ...options }), records]).toMatchObject([
     { findings: [] },
     new Set(),
   ]);

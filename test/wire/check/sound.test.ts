@@ -1,6 +1,6 @@
 import { checkOperator } from "keelson/testing";
 import { expect } from "vitest";
-import { sound } from "../../support/corpus.ts";
+import { sound } from "../../support/corpus/planted.ts";
 import { testOnFreePlane } from "../../support/free-plane.ts";
 
 const test = testOnFreePlane();
@@ -9,6 +9,6 @@ test.for(Object.entries(sound))(
   "there is no finding for %s",
   { timeout: 600_000 },
   async ([, options], { plane }) => {
-    expect(await checkOperator({ plane, ...options })).toEqual({ findings: [] });
+    expect((await checkOperator({ plane, ...options })).findings).toEqual([]);
   },
 );

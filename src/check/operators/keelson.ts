@@ -1,0 +1,94 @@
+import { createLogger, ignore, isInstance, messageOf, systemClock } from "../../base/index.ts";
+import { isApiError } from "../../client/index.ts";
+import { isResource } from "../../crd/index.ts";
+import { internalsOf, type Operator, type OperatorOverrides } from "../../operator/index.ts";
+import { RetryableError } from "../../resource/index.ts";
+import {
+  localOverrides,
+  needsOf,
+  startOperator,
+  whereThrown,
+  type Started,
+} from "../../testing/index.ts";
+import { conversionProblems } from "../conversion.ts";
+import { kindAndGroup, type Failure, type OperatorUnderTest } from "./operator-under-test.ts";
+
+const settleMs = 60_000;
+/** What the engine itself throws. A library's own TypeError is more often about a value that it refuses. */
+const engineError =
+  /^Cannot (read|set|convert|destructure|add|assign|delete|use)|is not (a function|iterable|defined|a constructor)|^Invalid (array length|time value|count value)|^Reduce of empty|call stack size/;
+
+function failureOf(error: unknown, text: string): Failure {
+  const message = messageOf(error);
+  if (isApiError(error)) {
+    const fields = error.causes.flatMap(({ field }) => field ?? []);
+    const isInvalid = error.code === 400 || error.code === 422 || fields.length > 0;
+    const cause = `${error.resource} ${error.reason} ${fields.join()}`;
+    return { text, cause, fields, type: isInvalid ? "invalid" : "other" };
+  }
+  const isExpected = isInstance(error, RetryableError);
+  const type = isExpected ? "expected" : engineError.test(message) ? "mistake" : "other";
+  return { text, cause: whereThrown(error) ?? message.replace(/\d+/g, ""), fields: [], type };
+}
+
+export function underTest(operator: Operator): OperatorUnderTest {
+  let aheadMs = 0;
+  // Two lives must not wait for each other's Lease, and what fails is reported as a finding.
+  const overrides: OperatorOverrides = {
+    ...localOverrides(operator),
+    leaderElection: false,
+    sharding: false,
+    statusMap: false,
+    shutdownTimeoutMs: 0,
+    logger: createLogger("silent"),
+    logLevel: "silent",
+    clock: { ...systemClock, wallTime: () => systemClock.wallTime() + aheadMs },
+  };
+  const { served } = internalsOf(operator);
+  const killing = new AbortController();
+  let starting: Promise<Started> | undefined;
+  return {
+    describe: async () => ({
+      ...needsOf(operator, overrides),
+      served: served.map(kindAndGroup),
+      configurationName: operator.name,
+      isForeign: false,
+    }),
+    async start({ kubeconfig, ...time }) {
+      aheadMs = time.aheadMs;
+      internalsOf(operator).skipPermissionCheck();
+      await (starting = startOperator(operator, { kubeconfig, overrides, signal: killing.signal }));
+    },
+    async settle(changed) {
+      const { settle, settling } = await starting!;
+      await settle({ timeoutMs: settleMs, ignoresDelays: true, changed });
+      const { pending } = settling;
+      return {
+        failing: pending
+          .filter(({ state }) => state === "failing")
+          .map((each) => failureOf(settling.errorOf(each), settling.describe(each))),
+        terminalKeys: operator
+          .inspect()
+          .controllers.flatMap(({ failing }) =>
+            failing.flatMap(({ key, isTerminal }) => (isTerminal ? key : [])),
+          ),
+        requeuesInMs: pending.flatMap(({ state, dueInMs }) => (state === "failing" ? [] : dueInMs)),
+      };
+    },
+    async hurry(newAheadMs) {
+      aheadMs = newAheadMs;
+      for (const controller of internalsOf(operator).running?.shared.controllers.all() ?? []) {
+        for (const { key, state } of controller.keys.pending())
+          controller.enqueue(key, state === "failing" ? "retry" : "requeue");
+      }
+    },
+    checkConversions: async (options) =>
+      [...new Set(served)]
+        .filter(isResource)
+        .flatMap((resource) => conversionProblems(resource, options)),
+    async kill() {
+      killing.abort();
+      await (await starting?.catch(ignore))?.stop().catch(ignore);
+    },
+  };
+}
