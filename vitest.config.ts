@@ -51,6 +51,26 @@ export default defineConfig({
         test: { ...onRealServer, name: "browser", include: ["test/browser/*.test.ts"] },
       },
       {
+        // It needs Go and Python.
+        extends: true,
+        test: {
+          name: "foreign",
+          include: ["test/foreign/*.test.ts"],
+          testTimeout: 900_000,
+          hookTimeout: 900_000,
+        },
+      },
+      {
+        // It takes minutes. `npm test` runs one case for each of its operators.
+        extends: true,
+        test: {
+          name: "corpus",
+          include: ["test/corpus/*.test.ts"],
+          testTimeout: 900_000,
+          maxConcurrency: 3,
+        },
+      },
+      {
         // The tests that depend on how connections behave run on Node's own agent too.
         extends: true,
         test: {
