@@ -3,6 +3,7 @@ import { cpus } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { startControlPlane } from "keelson/testing";
+import { measureChecks } from "./check-workload.js";
 import { Widget } from "./contenders/widget.js";
 import { measureHooks } from "./hook-workloads.js";
 import { createTenants, measureNamespaces } from "./namespace-workload.js";
@@ -68,6 +69,7 @@ const groups: { prepare?: Workload; workloads: Record<string, Workload> }[] = [
   { workloads: { idle: measureIdle, operator: measureOperators, events: measureEvents } },
   { workloads: { webhooks: measureMutators } },
   { workloads: { shards: measureShards } },
+  { workloads: { check: measureChecks } },
   { prepare: createTenants, workloads: { namespaces: measureNamespaces } },
 ];
 const names = groups.flatMap(({ workloads }) => Object.keys(workloads));
