@@ -7,21 +7,24 @@ import type { Command, Report } from "./supervisor.ts";
 
 const folder = mkdtempSync(join(process.argv[2] ?? "", "keelson-"));
 const children = new Map<string, ChildProcess>();
-const hasGroups = process.platform !== "win32";
+/** The programs that lead a process group of their own. */
+const leaders = new WeakSet<ChildProcess>();
 let isEnding = false;
 
 function report(message: Report): void {
   if (process.connected) process.send?.(message, () => {});
 }
 
-function start({ name, commandLine, env }: Extract<Command, { type: "start" }>): void {
+function start({ name, commandLine, foreignEnv: env }: Extract<Command, { type: "start" }>): void {
   const [program = "", ...args] = commandLine;
   const log = openSync(join(folder, `${name}.log`), "w");
-  const child = spawn(program, args, { stdio: ["ignore", log, log], env, detached: hasGroups });
+  const detached = env !== undefined && process.platform !== "win32";
+  const child = spawn(program, args, { stdio: ["ignore", log, log], env, detached });
+  if (detached) leaders.add(child);
   children.set(name, child);
   child.on("error", (error) => writeSync(log, `${error.message}\n`));
   child.on("close", (code) => {
-    kill(child);
+    if (detached) kill(child);
     closeSync(log);
     children.delete(name);
     report({ type: "exited", name, code });
@@ -33,7 +36,8 @@ function start({ name, commandLine, env }: Extract<Command, { type: "start" }>):
 function kill(child: ChildProcess | undefined): void {
   if (child?.pid === undefined) return;
   try {
-    process.kill(hasGroups ? -child.pid : child.pid, "SIGKILL");
+    if (leaders.has(child)) process.kill(-child.pid, "SIGKILL");
+    else child.kill("SIGKILL");
   } catch {
     // All of it has ended already.
   }

@@ -8,7 +8,8 @@ export type Command =
       readonly type: "start";
       readonly name: string;
       readonly commandLine: readonly string[];
-      readonly env?: NodeJS.ProcessEnv | undefined;
+      /** For a user's program, which is ended together with those that it starts. */
+      readonly foreignEnv?: NodeJS.ProcessEnv | undefined;
     }
   | { readonly type: "kill"; readonly name: string };
 
@@ -53,12 +54,12 @@ export class Supervisor {
   spawn(
     name: string,
     commandLine: readonly string[],
-    { env }: { env?: NodeJS.ProcessEnv } = {},
+    { foreignEnv }: { foreignEnv?: NodeJS.ProcessEnv } = {},
   ): Promise<number | null> {
     if (!this.#process.connected) throw new Error("The control plane is stopped");
     const exit = deferred<number | null>();
     this.#running.set(name, exit);
-    this.#process.send({ type: "start", name, commandLine, env } satisfies Command, ignore);
+    this.#process.send({ type: "start", name, commandLine, foreignEnv } satisfies Command, ignore);
     return exit.promise;
   }
 

@@ -1,7 +1,6 @@
 import { mkdirSync, mkdtempSync, readdirSync, symlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { ignore } from "../../base/index.ts";
 import type { Crd } from "../../crd/index.ts";
 import type { RbacObject } from "../../operator/index.ts";
 import { accessOf, type ControlPlane } from "../../testing/index.ts";
@@ -73,7 +72,7 @@ export function foreignOperator({ plane, crds, command }: ForeignProgram): Opera
         KUBERNETES_SERVICE_PORT: undefined,
       };
       const words = command.map((word) => word.replaceAll("{kubeconfig}", () => kubeconfig));
-      void supervisor.spawn(name, words, { env });
+      void supervisor.spawn(name, words, { foreignEnv: env });
       isStarted = true;
     },
     async settle() {
@@ -81,7 +80,7 @@ export function foreignOperator({ plane, crds, command }: ForeignProgram): Opera
       // Whether it has a retry or a requeue ahead cannot be known, so it is taken to have one soon.
       return { failing: [], terminalKeys: [], requeuesInMs: [0] };
     },
-    hurry: async () => ignore(),
+    async hurry() {},
     checkConversions: async () => [],
     kill: async () => (isStarted ? supervisor.kill(name) : undefined),
   };

@@ -60,6 +60,8 @@ async function methodsOf(file: string, { load, keepCode }: Source): Promise<Chec
 export function serve(file: string, source: Source): void {
   const loading = methodsOf(file, source);
   loading.catch(ignore);
+  // Ctrl-C reaches this process too, and it is still needed for the clean-up of the present case.
+  process.on("SIGINT", ignore);
   process.on("disconnect", () => process.exit(1));
   process.on("message", ({ id, method, argument }: Command) => {
     const reply = (outcome: Omit<Reply, "id">): void => void process.send?.({ id, ...outcome });

@@ -24,8 +24,6 @@ function forkOperator(args: readonly string[], kubeconfig: string): CheckProcess
   const child = fork(packageFile("dist/cli/check/process.js"), args, {
     env,
     stdio: ["ignore", "ignore", "pipe", "ipc"],
-    // Ctrl-C must not end it, as it is needed for the clean-up of the present case.
-    detached: true,
   });
   const calls = new Map<number, Deferred<unknown>>();
   let lastId = 0;
