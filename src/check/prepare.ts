@@ -112,7 +112,7 @@ export async function prepareWorkloads(
     feed,
     async stop() {
       restore();
-      if (node !== access.node) await node.stop();
+      if (node !== access.node) await node.remove();
       feed.stop();
     },
   };

@@ -37,7 +37,8 @@ export class StandInNode implements Workloads {
   readonly #client: Client;
   readonly #views: readonly View[];
   readonly #tests = new Set<(pod: Pod) => boolean>();
-  readonly #classes = new Set<string>();
+  /** By name, whether it has made the class itself. */
+  readonly #classes = new Map<string, boolean>();
   #exec: ExecHandler = ignore;
   #stopServer: () => void = ignore;
   #stopControllers: () => unknown = ignore;
@@ -174,6 +175,14 @@ export class StandInNode implements Workloads {
     await Promise.all([this.#working, this.#stopControllers()]);
   }
 
+  /** For a control plane that lives on without workloads. */
+  async remove(): Promise<void> {
+    await this.stop();
+    await this.#client.delete(Node, { name: nodeName });
+    for (const [name, isOwn] of this.#classes)
+      if (isOwn) await this.#client.delete(StorageClass, { name });
+  }
+
   #onChange(change: Change): void {
     this.changes += 1;
     this.#changedAt = systemClock.now();
@@ -222,16 +231,12 @@ export class StandInNode implements Workloads {
     if (this.#classes.has(name)) return;
     const isDefault = String(name === defaultClass);
     const annotations = { "storageclass.kubernetes.io/is-default-class": isDefault };
-    await this.#client
-      .create(StorageClass, {
-        metadata: { name, annotations },
-        provisioner: "keelson.dev/stand-in",
-        allowVolumeExpansion: true,
-      })
-      .catch((error: unknown) => {
-        if (!isApiError(error, "AlreadyExists")) throw error;
-      });
-    this.#classes.add(name);
+    const provisioner = "keelson.dev/stand-in";
+    const draft = { metadata: { name, annotations }, provisioner, allowVolumeExpansion: true };
+    const made = await this.#client.create(StorageClass, draft).catch((error: unknown) => {
+      if (!isApiError(error, "AlreadyExists")) throw error;
+    });
+    this.#classes.set(name, made !== undefined);
   }
 }
 
