@@ -2,6 +2,7 @@ import { externalName, type Difference } from "../compare/compare.ts";
 import type { Failure } from "../operators/operator-under-test.ts";
 import type { Property } from "../options.ts";
 
+/** What stands in braces is about Keelson's own API, and is left out for a foreign operator. */
 export const advice = {
   loop: "Write only values that stay the same from run to run, and choose a time or a random value once",
   ended: "No spec or fault may end the process, or keep a run from ending",
@@ -10,15 +11,15 @@ export const advice = {
   invariant:
     "Order the writes so that it holds after each of them, and work the next one out from what exists",
   "lost-data":
-    "Delete what holds data only when the spec says so, and never because something else is missing or late. Call ctx.prune only in a run that has applied or ensured all that it wants",
+    "Delete what holds data only when the spec says so, and never because something else is missing or late{. Call ctx.prune only in a run that has applied or ensured all that it wants}",
   held: "The clean-up must end, even when what it removes is gone already. Children with an owner reference go only after their owner, so do not wait for them",
   leftBehind:
-    'Give it an owner reference, as ctx.apply does. One in another namespace or without one needs ownedBy: "label", or a finalizer that deletes it',
+    'Give it an owner reference{, as ctx.apply does}. One in another namespace or without one needs {ownedBy: "label", or }a finalizer that deletes it',
   leftOutside: "Remove it in a finalizer that is stored before anything is created",
   deletedAtWork:
     "The clean-up must cope with work that is half done. Let it look for all that could exist, and not only for what the status lists",
   restart:
-    "A run must give the same result for the same input. Keep a random value or a time that you have chosen once, with ctx.ensure or in the status, and nothing in memory",
+    "A run must give the same result for the same input. Keep a random value or a time that you have chosen once, {with ctx.ensure or }in the status, and nothing in memory",
   crash:
     "Each run must work out what is left to do from what exists, and not from a flag or from memory. Do the work before you record that it is done, and make it safe to repeat",
   "lost-reply":
@@ -28,9 +29,9 @@ export const advice = {
   madeTwice:
     "What is created in another system is lost if its ID is never stored. Name or tag it after the object's UID, and look for that before you create",
   stale:
-    "A run sees only the newest state, and may see it late. Act on what exists now, and not on ctx.triggers, on a state that passes, or on a write being visible in another cache",
+    "A run sees only the newest state, and may see it late. Act on what exists now, and not {on ctx.triggers, }on a state that passes, or on a write being visible in another cache",
   drift:
-    "Declare the kind in owns, and call ctx.apply in every run. Do not skip it because the child exists, or because the status says that it is done",
+    "Watch the kind and apply the child in every run{, as owns and ctx.apply do}. Do not skip it because the child exists, or because the status says that it is done",
   recreated:
     "An object that has an old name is a new object. Keep nothing by name from one to the next, in memory or in the cluster, or go by its UID",
   editedAtWork:
@@ -49,12 +50,12 @@ export function adviceOnFailure({ type, text }: Failure, property: Property): st
   if (type === "mistake")
     return "Handle that state in the code. If it comes from a spec that makes no sense, forbid the spec in the schema";
   if (type === "invalid" && /immutable|may not change|cannot change|Forbidden: updates/.test(text))
-    return "The server lets that field of the child be set only once. Keep the spec out of it, pass recreate: true to ctx.apply, or forbid the edit with the rule self == oldSelf";
+    return "The server lets that field of the child be set only once. Keep the spec out of it, {pass recreate: true to ctx.apply, }or forbid the edit with the rule self == oldSelf";
   if (type === "invalid")
     return "Make the child valid for every spec that the schema allows, or narrow the schema";
   if (/AlreadyExists|already exists|NotFound|not found/i.test(text) && property !== "settles")
     return "A step may have been taken already by a run that did not end. Look first, or take that response as success";
-  return "Make the run succeed, or throw TerminalError if it cannot";
+  return "Make the run succeed{, or throw TerminalError if it cannot}";
 }
 
 /** For an outcome that depends on an earlier spec. */
@@ -68,10 +69,10 @@ export function adviceOnHistory([first, ...others]: readonly Difference[]): stri
   if (path[0] === "status")
     return "Work the status out anew in every run, and set a field to undefined when it no longer holds";
   if (type === "extra")
-    return `Delete the ${kind} that an earlier spec has made, as ctx.prune does`;
+    return `Delete the ${kind} that an earlier spec has made{, as ctx.prune does}`;
   if (type === "missing")
     return `Apply the ${kind} in every run, and not only in an object's first`;
   return text.startsWith("expected nothing")
-    ? "A merge keeps what the spec no longer has. Apply the whole child, as ctx.apply does, or remove such keys yourself"
+    ? "A merge keeps what the spec no longer has. Apply the whole child{, as ctx.apply does}, or remove such keys yourself"
     : "Apply the whole child in every run, and not only when it is missing or when one chosen field has changed";
 }

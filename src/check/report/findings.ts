@@ -49,19 +49,8 @@ export class Findings {
     this.#options.onFinding?.(this.all.at(-1)!);
   }
 
-  /** A foreign operator has no `ctx`, so what names a part of it is left out. */
   #fitted(advice: string): string {
-    if (!this.#options.isForeign) return advice;
-    return advice
-      .replace(
-        /, (as ctx\.\w+ does|pass recreate: true to ctx\.apply)|(on ctx\.triggers|with ctx\.ensure or),? /g,
-        "",
-      )
-      .replace(
-        "Declare the kind in owns, and call ctx.apply",
-        "Watch the kind, and apply the child",
-      )
-      .replace(/\. Call ctx\.prune.*|ownedBy: "label", or |, or throw TerminalError.*/, "");
+    return advice.replace(/\{(.*?)\}/g, this.#options.isForeign ? "" : "$1");
   }
 
   #acceptance({ property, accept }: Problem): string {
