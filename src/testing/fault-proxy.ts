@@ -84,7 +84,7 @@ export async function startFaultProxy(upstream: Upstream): Promise<FaultProxy> {
     const request = describeRequest(incoming);
     if (token !== undefined) incoming.headers.authorization = `Bearer ${token}`;
     if (log.push(request) > 100_000) log = log.slice(-50_000);
-    tap?.onRequest(request);
+    tap?.onRequest(request, { contentType: incoming.headers["content-type"] });
     return request;
   };
   const onRequest: RequestListener = (incoming, response) => {

@@ -32,7 +32,7 @@ export type AfterWrite = (response: { code: number; body: string }) => Promise<"
 
 /** Follows all that passes through a proxy. The server is then asked for JSON, whatever the client prefers. */
 export interface Tap {
-  onRequest(request: ProxiedRequest): void;
+  onRequest(request: ProxiedRequest, body: { readonly contentType: string | undefined }): void;
   /** Called before a write is passed on. With `fail` it never is, and the client gets a 500. */
   onWrite(request: ProxiedRequest): Promise<AfterWrite | "fail">;
   /** Called with a 403 to any request. */

@@ -1,5 +1,5 @@
 import { rbacObjects, type Grant, type RbacObject } from "../../operator/index.ts";
-import type { ProxiedRequest } from "../../testing/index.ts";
+import type { Tap } from "../../testing/index.ts";
 
 /** Every user may make these. */
 const forAll = /^selfsubject\w*reviews$/;
@@ -8,11 +8,10 @@ const forAll = /^selfsubject\w*reviews$/;
 export class UsedRights {
   readonly #grants = new Map<string, Grant>();
 
-  readonly note = ({ url, verb, resource, name }: ProxiedRequest): void => {
+  readonly note: Tap["onRequest"] = ({ url, verb, resource, name }, { contentType }) => {
     if (resource === "" || forAll.test(resource)) return;
     const group = /^\/apis\/([^/]+)/.exec(url.pathname)?.[1] ?? "";
-    const isApply =
-      verb === "patch" && url.searchParams.has("fieldManager") && url.searchParams.has("force");
+    const isApply = contentType?.startsWith("application/apply-patch");
     const verbs = [
       verb === "delete" && name === undefined ? "deletecollection" : verb,
       // A client that streams its first list falls back to a plain one where the server cannot.

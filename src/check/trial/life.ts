@@ -33,9 +33,9 @@ export class Life {
       writeKubeconfig: (server) => servers.writeKubeconfig({ server, token }),
       tap: {
         ...tap,
-        onRequest(request) {
+        onRequest(request, body) {
           if (!isElection(request)) lastAt.request = systemClock.now();
-          setup.onRequest(request);
+          setup.onRequest(request, body);
         },
         onData(request) {
           if (request.verb === "watch" && !isElection(request)) lastAt.request = systemClock.now();

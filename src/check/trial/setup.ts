@@ -1,6 +1,6 @@
 import type { JsonSchema } from "../../crd/index.ts";
 import type { UnknownObject } from "../../resource/index.ts";
-import type { PlaneAccess, ProxiedRequest, Upstream } from "../../testing/index.ts";
+import type { PlaneAccess, Tap, Upstream } from "../../testing/index.ts";
 import type { Description, OperatorUnderTest } from "../operators/operator-under-test.ts";
 import type { CheckSettings, Ignored } from "../options.ts";
 import type { WorkloadFeed } from "./workload-feed.ts";
@@ -39,7 +39,7 @@ export interface CheckSetup extends Pick<PlaneAccess, "client" | "servers" | "co
   readonly waits: Map<string, number>;
   /** The places that are empty between cases, which saves a look before their first write. */
   readonly emptyPlaces: Set<string>;
-  readonly onRequest: (request: ProxiedRequest) => void;
+  readonly onRequest: Tap["onRequest"];
   /** What the cases have used so far. `waitedMs` counts pauses that were chosen, and not time that work took. */
   readonly used: { lives: number; changes: number; waitedMs: number };
   readonly signal: AbortSignal | undefined;
