@@ -53,11 +53,10 @@ export class Selection {
     return `${this.#edits}/`.startsWith(`${id.replace(/^[^/]*/, "")}/`);
   }
 
-  reports({ id }: CheckCase, { property }: Problem): boolean {
-    return this.isProperty
-      ? property === this.#only ||
-          (this.includes(id) && !id.startsWith("history/") && this.#only !== "always")
-      : this.includes(id);
+  /** A case that runs only for the sake of others may find what was not asked for. */
+  reports({ id, explores }: CheckCase, { property }: Problem): boolean {
+    if (!this.isProperty) return this.includes(id);
+    return property === this.#only || (!explores && this.#only !== "always");
   }
 
   missing(): Error {

@@ -115,13 +115,7 @@ export const rightOnes = {
   "a sample that ends in a TerminalError": right({
     spec: { size: z.int().min(1).max(6) },
     sample: [{ size: 3 }, { size: 2 }],
-    only: [
-      "drift",
-      "history:edit",
-      "history:recreate",
-      "stale-read:folded",
-      "history/1:spec.size:more",
-    ],
+    only: ["drift", "history:recreate", "stale-read:folded", "history/1:spec.size:more"],
     controller: () => ({
       owns: [ConfigMap],
       manageReady: true,

@@ -1,12 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { differences } from "../../../src/check/compare.ts";
+import { differences, lineOf } from "../../../src/check/compare/compare.ts";
 import { check } from "../../support/property.ts";
 
 function object(name, data, more = {}) {
   const content = data && { data };
   const group = name.replace(/ .*/, "");
-  return { name, group, content, creates: 1, isMadeOnce: false, states: [content], ...more };
+  const usual = { creates: 1, isMadeOnce: false, states: () => [content], outdated: [] };
+  return { name, kind: group, group, content, madeBy: "operator", ...usual, ...more };
 }
 const map = (data, more) => object("ConfigMap a", data, more);
 
@@ -14,7 +15,7 @@ const map = (data, more) => object("ConfigMap a", data, more);
 function compare(runs, options = {}) {
   const snapshots = runs.map((objects) => ({ objects: [objects].flat(), external: undefined }));
   const comparing = { ignore: [], isSameHistory: true, ...options };
-  return differences(snapshots.slice(0, -1), snapshots.at(-1), comparing);
+  return differences(snapshots.slice(0, -1), snapshots.at(-1), comparing).map(lineOf);
 }
 
 test("against references that agree, exactly the keys with other values are reported", () => {
@@ -53,7 +54,7 @@ test("a random value may be anything, but must be there and stay put", () => {
   expect(compare([...references, map({})])).toEqual([
     "ConfigMap a data.id: expected a value, found nothing",
   ]);
-  const states = [{ data: { id: "w" } }, { data: { id: "z" } }];
+  const states = () => [{ data: { id: "w" } }, { data: { id: "z" } }];
   expect(compare([...references, map({ id: "z" }, { states })])).toEqual([
     "ConfigMap a data.id: was set to a new value, where it should stay put",
   ]);
@@ -96,7 +97,49 @@ test("after another history, what is made once and how often do not count", () =
 
 test("the state of another system is compared too", () => {
   const [reference, actual] = [1, 2].map((records) => ({ objects: [], external: { records } }));
-  expect(differences([reference], actual, { ignore: [], isSameHistory: true })).toEqual([
-    "The external state records: expected 1, found 2",
+  expect(differences([reference], actual, { ignore: [], isSameHistory: true }).map(lineOf)).toEqual(
+    ["The external state records: expected 1, found 2"],
+  );
+});
+
+test("the order of a list never counts, and its items always do", () => {
+  const lists = fc
+    .array(fc.record({ a: fc.nat(3), b: fc.nat(3) }), { minLength: 1 })
+    .chain((list) =>
+      fc.tuple(fc.constant(list), fc.shuffledSubarray(list, { minLength: list.length })),
+    );
+  return check(
+    fc.property(lists, ([list, shuffled]) => {
+      expect(compare([map({ list }), map({ list: shuffled })])).toEqual([]);
+      const changed = shuffled.with(0, { ...shuffled[0], b: 9 });
+      expect(compare([map({ list }), map({ list: changed })])).not.toEqual([]);
+    }),
+  );
+});
+
+test("what lies under a generated key is compared", () => {
+  const records = (first, second, host) => map({ [first]: { host: "a" }, [second]: { host } });
+  const references = [records("r1", "r2", "b"), records("r4", "r3", "b")];
+  expect(compare([...references, records("r2", "r9", "b")])).toEqual([]);
+  expect(compare([...references, records("r2", "r9", "c")])).toEqual([
+    'ConfigMap a data.r9.host: expected "b", found "c"',
   ]);
+});
+
+test("a child that is made once is compared after all if it was patched in either run", () => {
+  const runs = [map({ a: 1 }, { isMadeOnce: true }), map({ a: 2 }, { isMadeOnce: false })];
+  expect(compare(runs, { isSameHistory: false })).toEqual([
+    "ConfigMap a data.a: expected 1, found 2",
+  ]);
+});
+
+test("a claim that a StatefulSet retains counts only after the same history", () => {
+  const runs = [[], object("PersistentVolumeClaim a", {}, { madeBy: "cluster" })];
+  expect(compare(runs)).toEqual(["PersistentVolumeClaim a: should not exist"]);
+  expect(compare(runs, { isSameHistory: false })).toEqual([]);
+});
+
+test("a Pod may be restarted once more under a fault, and not once less", () => {
+  const pod = (creates) => object("Pod a", {}, { creates });
+  expect([compare([pod(2), pod(3)]).length, compare([pod(2), pod(1)]).length]).toEqual([0, 1]);
 });
