@@ -100,11 +100,13 @@ export class WriteRecorder {
       before?.metadata.resourceVersion === after?.metadata.resourceVersion
     )
       return undefined;
-    const type = isDelete ? "deleted" : before === undefined ? "created" : "changed";
+    // The operator's watch may have shown it a new Pod before the checker's own has.
+    const isNew = before === undefined && known.response.code === 201;
+    const type = isDelete ? "deleted" : isNew ? "created" : "changed";
     if (type === "created") ledger.noteMaker(place, "operator");
 
     const isShared = workloadKinds.some((kind) => isOfKind(object, kind));
-    const paths = (type === "changed" && after ? changedPaths(before, after) : []).filter(
+    const paths = (type === "changed" && before && after ? changedPaths(before, after) : []).filter(
       (each) => !isShared || request.resource.endsWith("/status") || !ofControllers.test(each),
     );
     const isNoChange = isDelete ? before?.metadata.deletionTimestamp : isShared && !paths.length;
