@@ -192,7 +192,7 @@ function casesWithin(
     string[],
     string[],
   ];
-  const makesMore = has.some((name) => !had.includes(name));
+  const makesMore = has.length > had.length || has.some((name) => !had.includes(name));
   const verb = edit.name.split(":").at(-1)!;
   const own = edit.path.join(".");
   const parent = edit.path.slice(0, -1).join(".");

@@ -26,7 +26,10 @@ export function contentOf(
   const { labels, finalizers, ownerReferences, deletionTimestamp } = metadata;
   const status = statusOf(object);
   // What a controller copies from a template would only repeat a difference of its owner.
-  if (isOfCluster && kind === "Pod") return { metadata: { labels, deletionTimestamp }, status };
+  if (isOfCluster && kind === "Pod") {
+    const { "apps.kubernetes.io/pod-index": _index, ...shared } = labels ?? {};
+    return { metadata: { labels: shared, deletionTimestamp }, status };
+  }
   if (isOfCluster) {
     const resources = valueIn(rest, ["spec", "resources"]);
     return { metadata: { deletionTimestamp }, spec: { resources }, status };

@@ -40,6 +40,8 @@ const time = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)/g;
 /** Whether a time in whole seconds was set anew cannot be told, as two runs may fall into one second. */
 const roughTime = new RegExp(time.source.replace("(\\.\\d+)?", ""), "g");
 const generated = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|\b10\.244\.\d+\.\d+/g;
+/** A word such as `db-0` in a text of JSON, unless it is a key. */
+const numbered = /(?<![\w-])[a-z\d][a-z\d-]*-\d+(?![\w-]|":)/g;
 /** Such a child is part of a running whole, so it must follow the spec however it was made. */
 const followsSpec =
   /^(Deployment|StatefulSet|DaemonSet|CronJob|Service|Ingress|NetworkPolicy|PodDisruptionBudget|HorizontalPodAutoscaler)$/;
@@ -50,11 +52,17 @@ export function marksOf({ metadata }: KubeObject): string[] {
   );
 }
 
+/** Which of a workload's Pods has a role, such as that of the primary, depends on the order of their starts. So they are not told apart. */
+function isMember({ madeBy }: Tracked, { kind, metadata }: UnknownObject): boolean {
+  return madeBy === "cluster" && kind === "Pod" && metadata.generateName !== undefined;
+}
+
 /** Gives the function that puts fixed words in the place of UIDs, addresses and generated names. */
-function standInsOf(ledger: Ledger): (text: string) => string {
+function standInsOf(ledger: Ledger): (text: string, options?: { isName: boolean }) => string {
   const values = new Map<string, string>();
   const names = new Map<string, string>();
   const revisions = new Set<string>();
+  const members = new Map<string, string>();
   for (const place of ledger.places.values()) {
     for (const state of place.states.filter((each) => each !== undefined)) {
       const { uid, name, generateName, labels } = state.metadata;
@@ -66,14 +74,17 @@ function standInsOf(ledger: Ledger): (text: string) => string {
       values.set(uid, `<UID of a ${state.kind}>`);
       const ip = state.kind === "Pod" && valueIn(state, ["status", "podIP"]);
       const isLive = currentOf(place)?.metadata.uid === uid;
-      if (typeof ip === "string") values.set(ip, isLive ? `<IP of ${name}>` : "<IP of a past Pod>");
+      if (typeof ip === "string") values.set(ip, `<IP of a ${isLive ? "" : "past "}Pod>`);
+      if (isLive && isMember(place, state)) members.set(name, `${generateName}*`);
     }
   }
   const pairs = [...names, ...[...revisions].map((revision) => [revision, "<revision>"] as const)];
-  return (text) =>
+  return (text, { isName } = { isName: false }) =>
     pairs.reduce(
       (result, [from, to]) => result.replaceAll(from, to),
-      text.replace(generated, (found) => values.get(found) ?? found),
+      text
+        .replace(generated, (found) => values.get(found) ?? found)
+        .replace(numbered, (found) => (isName ? found : (members.get(found) ?? found))),
     );
 }
 
@@ -103,10 +114,13 @@ export function snapshotOf(ledger: Ledger, external: unknown): Snapshot {
     const isCreated =
       marks.some((mark) => mark === createdMark || mark === ensuredMark) ||
       (kind === "Job" && place.madeBy === "operator" && marks.length === 0);
+    const name = isMember(place, last)
+      ? `Pod ${metadata.namespace}/${metadata.generateName}*`
+      : kindAndKey(last);
     // How often a controller has replaced a Pod depends on how many templates it has seen.
     const isCounted = !isOfCluster || kind !== "Pod";
     return {
-      name: withStandIns(kindAndKey(last)).replace(time, timeMark),
+      name: withStandIns(name, { isName: true }).replace(time, timeMark),
       kind,
       group: `${kind} ${formatKey({ namespace: metadata.namespace, name: "*" })}`,
       madeBy: place.madeBy,

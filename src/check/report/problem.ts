@@ -42,7 +42,7 @@ export function problemOf(found: readonly Difference[], frame: Frame): Problem |
       : each;
   return {
     ...frame,
-    lines: [...direct, ...indirect].map(lineOf),
+    lines: [...new Set([...direct, ...indirect].map(lineOf))],
     // The keys of another system are often IDs, which nobody could list.
     accept: found.map((each) =>
       ignorePathOf(

@@ -65,9 +65,9 @@ export class SimulatedCluster {
     if (this.#setup.collectsGarbage) await ledger.refresh();
     // The Pods of a workload that is garbage are not started first.
     if (await collectGarbage(ledger, { deletes: deletesGarbage, hasNode })) return true;
-    const writes = [...this.#autoscale(), ...(hasNode ? await this.#runNode() : this.#pretend())];
+    const writes = [...this.#autoscale(), ...(hasNode ? [] : this.#pretend())];
     await Promise.all(writes);
-    return writes.length > 0;
+    return writes.length > 0 || (hasNode && (await this.#runNode()));
   }
 
   /** Waits until the workload controllers have acted on what is stored, or with `isLast` until they have nothing left to do. */
@@ -89,14 +89,18 @@ export class SimulatedCluster {
     this.#countedAt = this.#changedAt;
   }
 
-  async #runNode(): Promise<Promise<void>[]> {
+  async #runNode(): Promise<boolean> {
     const ledger = this.#ledger;
     const places = new Map<unknown, Tracked>(ledger.alive.map((each) => [each.object, each.place]));
     const steps = await this.#setup.workloads!.node.stepsFor([...places.keys()] as UnknownObject[]);
     // The Job controller looks at what has become of a Pod a second later.
     if (steps.some(({ object }) => controllerOf(object.metadata.ownerReferences)?.kind === "Job"))
       this.#setup.used.waitedMs += 1_000;
-    return steps.map(async ({ object, writes }) => {
+    // One after the other, so that an operator which takes the first ready Pod takes the same each time.
+    const inOrder = steps.toSorted((a, b) =>
+      a.object.metadata.name.localeCompare(b.object.metadata.name, "en", { numeric: true }),
+    );
+    for (const { object, writes } of inOrder) {
       try {
         for (const write of writes) await ledger.write(places.get(object)!, write);
       } catch (error) {
@@ -104,7 +108,8 @@ export class SimulatedCluster {
         if (isApiError(error, "Invalid")) await ledger.read(places.get(object)!);
         else await rereadAfterConflict(ledger, error);
       }
-    });
+    }
+    return steps.length > 0;
   }
 
   #pretend(): Promise<void>[] {

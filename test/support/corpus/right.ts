@@ -5,6 +5,7 @@ import {
   ConfigMap,
   Deployment,
   HorizontalPodAutoscaler,
+  Pod,
   Secret,
   Service,
   StatefulSet,
@@ -87,6 +88,32 @@ export const rightOnes = {
       owns: [StatefulSet],
       reconcile: async ({ spec }, ctx) =>
         setReady(ctx, await ctx.apply(StatefulSet, statefulSet(spec))),
+    }),
+  }),
+
+  "a primary that moves in a rollout": right({
+    spec: { image: z.string().min(1) },
+    status: { primary: z.string() },
+    sample: { image: "app:1" },
+    permissions: [{ kind: Pod, verbs: ["patch"] }],
+    only: ["history/spec.image:change"],
+    controller: () => ({
+      owns: [StatefulSet],
+      reads: [Pod],
+      async reconcile({ spec, status }, ctx) {
+        await ctx.apply(StatefulSet, statefulSet({ ...spec, replicas: 3 }));
+        const up = (await ctx.list(Pod, { labels })).filter(
+          (pod) => !pod.metadata.deletionTimestamp && readiness(pod).state === "ready",
+        );
+        const names = up.map(({ metadata }) => metadata.name);
+        const primary = names.includes(status?.primary) ? status.primary : names[0];
+        for (const { metadata } of up) {
+          const role = metadata.name === primary ? "primary" : "replica";
+          const merge = { metadata: { labels: { role } } };
+          if (metadata.labels.role !== role) await ctx.client.patch(Pod, metadata, { merge });
+        }
+        ctx.setStatus({ primary });
+      },
     }),
   }),
 
