@@ -105,22 +105,40 @@ function differencesOfOne(all: readonly (readonly ObjectSnapshot[])[], setting: 
     ).map((at) => objects[at]!),
   );
   return [
-    ...(setting.isSameHistory ? creationCounts(all, count) : []),
+    ...(setting.isSameHistory ? [...creationCounts(all), ...missedRestarts(all)] : []),
     ...found.flatMap((object, index) =>
       differencesOfContent(object, { ...setting, peers: ordered.map((each) => each[index]!) }),
     ),
   ];
 }
 
-function creationCounts(all: readonly (readonly ObjectSnapshot[])[], alive: number): Part[] {
+function creationCounts(all: readonly (readonly ObjectSnapshot[])[]): Part[] {
   const [made = 0, usual = 0, ...others] = all.map((objects) =>
     objects.reduce((sum, { creates = 0 }) => sum + creates, 0),
   );
   // To restart a Pod once more is how an operator makes sure that it was restarted.
   const isHarmless = all.flat()[0]!.kind === "Pod" && made > usual;
   if (made === usual || isHarmless || others.some((each) => each !== usual)) return [];
-  const text = `was created ${made} times, and deleted ${made - alive}. Without the fault, ${usual} and ${usual - alive}`;
+  const times = (count: number): string => ["never", "once", "twice"][count] ?? `${count} times`;
+  const text = `was created ${times(made)}, and without the fault ${times(usual)}`;
   return [{ type: "past", path: [], text }];
+}
+
+/** An application may reload its files by itself. That the operator restarts it without the fault shows that this one does not. */
+function missedRestarts([
+  actual = [],
+  ...references
+]: readonly (readonly ObjectSnapshot[])[]): Part[] {
+  const inputsOf = (pods: readonly ObjectSnapshot[]): string[] =>
+    pods.flatMap(({ outdated }) => outdated.map(({ name }) => name));
+  if (!references.every((pods) => pods.some((pod) => pod.wasDeletedByOperator))) return [];
+  return [...new Set(inputsOf(actual))]
+    .filter((name) => !inputsOf(references.flat()).includes(name))
+    .map((name) => ({
+      type: "past",
+      path: [],
+      text: `still runs with what the ${name} held before`,
+    }));
 }
 
 function differencesOfContent(
@@ -136,11 +154,6 @@ function differencesOfContent(
   const parts = found.map((each): Part => ({ type: "value", ...each }));
   if (!isSameHistory) return parts;
 
-  for (const input of object.outdated) {
-    if (peers.some(({ outdated }) => outdated.some((each) => each.name === input.name))) continue;
-    const text = `still runs with what the ${input.name} held before`;
-    parts.push({ type: "past", path: [], text });
-  }
   for (const path of [...masked, ...comparison.times(object.content)]) {
     if (distinctValues(object, path) > 1 && peers.every((peer) => distinctValues(peer, path) === 1))
       parts.push({ type: "past", path, text: "was set to a new value, where it should stay put" });

@@ -28,6 +28,7 @@ export interface ObjectSnapshot {
   /** The states that the present object has gone through. */
   readonly states: () => readonly unknown[];
   readonly outdated: readonly OutdatedInput[];
+  readonly wasDeletedByOperator: boolean;
 }
 
 export interface Snapshot {
@@ -131,6 +132,7 @@ export function snapshotOf(ledger: Ledger, external: unknown): Snapshot {
         seen
           .filter((each) => each.metadata.uid === now?.metadata.uid)
           .map((state) => normalised(contentOf(state, { isOfCluster }), roughTime)),
+      wasDeletedByOperator: writes.some(({ type }) => type === "deleted"),
       outdated: now && kind === "Pod" ? outdatedInputs(place, ledger) : [],
     };
   });

@@ -34,11 +34,7 @@ test.for([
   [map({ a: 1 }), map({ a: 2 }), "ConfigMap a data.a: expected 1, found 2"],
   [map({}), [], "ConfigMap a: is missing"],
   [[], map({}), "ConfigMap a: should not exist"],
-  [
-    map({}),
-    map({}, { creates: 2 }),
-    "ConfigMap a: was created 2 times, and deleted 1. Without the fault, 1 and 0",
-  ],
+  [map({}), map({}, { creates: 2 }), "ConfigMap a: was created twice, and without the fault once"],
   [
     object("Secret a", { a: "hunter1" }),
     object("Secret a", { a: "hunter2" }),
