@@ -11,6 +11,8 @@ const lifeMs = 150;
 const changeMs = 6;
 /** The edits of an operator with many fields and writes get up to this many times the budget. */
 const maxScale = 2;
+/** Up to this rank, which has the first edits of each field, a case is run however slow the operator is. */
+const basicRank = 1.2;
 
 /** Which cases `only` asks for: those of a property, or those whose id begins with it. */
 export class Selection {
@@ -100,6 +102,16 @@ export class Agenda {
       : this.#cases.filter(({ rank }) => rank < unlikely).length;
   }
 
+  /** From 0 to 1. The cases lead to others, so their number does not tell. */
+  get progress(): number {
+    return Math.min(1, Math.max(this.#spent, this.done / (this.done + this.due)));
+  }
+
+  get #spent(): number {
+    const { lives, changes, waitedMs } = this.#used;
+    return (lives * lifeMs + changes * changeMs + waitedMs) / this.#limitMs;
+  }
+
   add(cases: readonly CheckCase[]): void {
     const selection = this.#selection;
     this.hasMatched ||= cases.some(({ id }) => selection.includes(id));
@@ -110,9 +122,8 @@ export class Agenda {
   }
 
   next(): CheckCase | undefined {
-    const { lives, changes, waitedMs } = this.#used;
-    const isSpent = lives * lifeMs + changes * changeMs + waitedMs > this.#limitMs;
-    if (isSpent || this.due === 0) return undefined;
+    const isSpent = this.#spent > 1;
+    if (this.due === 0 || (isSpent && this.#cases[0]!.rank > basicRank)) return undefined;
     this.done += 1;
     return this.#cases.shift();
   }

@@ -15,8 +15,8 @@ import { Stuck, type Sample } from "./trial/setup.ts";
 export interface Progress {
   /** It is 0 while the samples run without faults. */
   readonly done: number;
-  /** It grows, as one case leads to others. */
-  readonly total: number;
+  /** How far the check has got, from 0 to 1. */
+  readonly share: number;
   readonly id: string;
 }
 
@@ -34,7 +34,7 @@ export interface Examination {
 /** Runs the samples without faults, and then the cases. Resolves to the number of those. */
 export async function examine(examination: Examination): Promise<number> {
   const { baselines, findings, notes, selection, isThorough, onProgress } = examination;
-  onProgress?.({ done: 0, total: 0, id: "" });
+  onProgress?.({ done: 0, share: 0, id: "" });
   const reference = await runReference(examination);
   if (reference === undefined) {
     notes.add("No fault or edit was tried, as the samples themselves went wrong");
@@ -49,7 +49,7 @@ export async function examine(examination: Examination): Promise<number> {
   agenda.add([leftoverCase(setting), ...cases]);
 
   for (let next = agenda.next(); next !== undefined; next = agenda.next()) {
-    onProgress?.({ done: agenda.done, total: agenda.done + agenda.due, id: next.id });
+    onProgress?.({ done: agenda.done, share: agenda.progress, id: next.id });
     if (!findings.hasCause(next.causes ?? [])) agenda.add(await tryCase(examination, next));
   }
   if (!agenda.hasMatched && !selection.isProperty && findings.all.length === 0)

@@ -12,10 +12,15 @@ import { arrivalProblem } from "./history.ts";
 
 export function faultsInEdit(
   setting: CaseSetting,
-  { suffix, scripts, rank }: Plan,
+  { suffix, scripts, rank, edit }: Plan,
   { trip, goesBack }: { trip: Baseline; goesBack: boolean },
 ): CheckCase[] {
-  const story = { baseline: trip, steps: goesBack ? [1, 2] : [1], suffix, rank: Math.min(rank, 2) };
+  const story = {
+    baseline: trip,
+    steps: goesBack ? [1, 2] : [1],
+    suffix,
+    rank: Math.min(rank + edit.rank, 4),
+  };
   const points = pointsOf(setting, story);
   const inStep = (wanted: number): typeof points =>
     pointsOf({ ...setting, planned: new Set() }, { ...story, steps: [wanted] });

@@ -81,9 +81,11 @@ async function readSamples(words: readonly string[], flags: Flags): Promise<obje
   );
 }
 
-const showProgress: CheckJob["onProgress"] = ({ done, total, id }) => {
+const showProgress: CheckJob["onProgress"] = ({ done, share, id }) => {
   const line =
-    done === 0 ? "Running the samples without faults" : `Case ${done} of ${total}: ${id}`;
+    done === 0
+      ? "Running the samples without faults"
+      : `Case ${done} (${Math.round(100 * share)}%): ${id}`;
   if (process.stderr.isTTY)
     process.stderr.write(`${line.slice(0, process.stderr.columns - 1)}\u001b[K\r`);
   else if (done % 10 === 0) console.error(line);

@@ -10,7 +10,7 @@ test.concurrent(
       env: { KUBECONFIG: "/nonexistent" },
     }).ended;
     expect([code, JSON.parse(stdout).findings], stderr).toEqual([0, []]);
-    expect(stderr).toMatch(/other systems are real[^]*Case \d+ of \d+: /);
+    expect(stderr).toMatch(/other systems are real[^]*Case \d+ \(\d+%\): /);
   },
 );
 
