@@ -9,7 +9,7 @@ export interface CheckSettings {
   /** By name, what must be true of the objects of a case after every write. */
   readonly always?: Readonly<Record<string, (objects: UnknownObject[]) => boolean>> | undefined;
   /**
-   * Paths such as `status.lastSync`, or kinds, that are not compared. A map gives them for single
+   * Paths such as `status.lastSync`, kinds, or objects such as `Secret shop/keys`, that are not compared. A map gives them for single
    * properties, for `all`, and under `edits` the fields that the checker must not change.
    */
   readonly ignore?: readonly string[] | Readonly<Record<string, readonly string[]>> | undefined;
@@ -36,6 +36,9 @@ export const properties = [
 ] as const;
 export type Property = (typeof properties)[number];
 
+/** As a finding names an object: `Secret shop/keys`. */
+const objectForm = /^[A-Z]\w* \S+$/;
+
 export type Ignored = Readonly<Partial<Record<Property | "all" | "edits", readonly string[]>>>;
 
 /** Checks and joins several values of `ignore`. */
@@ -49,7 +52,7 @@ export function parseIgnore(...given: readonly CheckSettings["ignore"][]): Ignor
     for (const [property, paths] of Object.entries(byProperty)) {
       if (!Array.isArray(paths) || paths.some((path) => typeof path !== "string"))
         throw new TypeError(`ignore.${property} must be a list of paths, such as ["status.at"]`);
-      for (const path of paths as string[]) parseFieldPath(path);
+      for (const path of paths as string[]) if (!objectForm.test(path)) parseFieldPath(path);
       ignored[property] = [...(ignored[property] ?? []), ...(paths as string[])];
     }
   }
@@ -64,9 +67,17 @@ export function ignoredFor(ignored: Ignored, ...names: readonly Property[]): str
 export function isIgnored(path: readonly (string | number)[], ignore: readonly string[]): boolean {
   const forms = [path, path.filter((step) => typeof step === "string")];
   return ignore.some((each) => {
+    if (objectForm.test(each)) return false;
     const start = `${parseFieldPath(each).join(".")}.`;
     return forms.some((form) => `${form.join(".")}.`.startsWith(start));
   });
+}
+
+export function ignoresObject(
+  { kind, name }: { kind: string; name: string },
+  ignore: readonly string[],
+): boolean {
+  return ignore.includes(kind) || ignore.includes(name);
 }
 
 /** Whether a write has changed nothing but ignored fields. Its paths are those of `changedPaths`. */

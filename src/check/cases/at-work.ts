@@ -1,6 +1,6 @@
 // Cases in which the user does not wait until the operator has come to rest.
 import { sleep, systemClock } from "../../base/index.ts";
-import { ignoredFor } from "../options.ts";
+import { ignoredFor, ignoresObject } from "../options.ts";
 import { advice } from "../report/advice.ts";
 import { failureProblem, leftoverProblem, problemOf, type Problem } from "../report/problem.ts";
 import type { Attempt } from "../runs/baselines.ts";
@@ -48,7 +48,7 @@ export function cleanUpProblem(
 ): Problem | undefined {
   const { snapshot, failing } = run.stages.at(-1)!;
   const ignored = ignoredFor(baselines.setup.ignored, "clean-up");
-  const leftovers = run.leftovers.filter(({ kind }) => !ignored.includes(kind));
+  const leftovers = run.leftovers.filter((each) => !ignoresObject(each, ignored));
   const outside = baselines.leftOutside(run, snapshot.external);
   return (
     failureProblem(failing, { property: "clean-up", ...frame }) ??

@@ -14,7 +14,7 @@ import {
 import { isClaimInUse, ofKind } from "../../testing/index.ts";
 import type { Difference } from "../compare/compare.ts";
 import { marksOf } from "../compare/snapshot.ts";
-import { ignoredFor, isIgnored } from "../options.ts";
+import { ignoredFor, ignoresObject, isIgnored } from "../options.ts";
 import { seeded, shuffled } from "../random.ts";
 import { advice } from "../report/advice.ts";
 import { problemOf } from "../report/problem.ts";
@@ -62,7 +62,7 @@ async function drift(
   trial.beginStep();
   for (const { place, name, isApplied } of childrenOf(trial, run.stages.at(-1)!.terminalKeys)) {
     const child = currentOf(place);
-    if (child === undefined || ignore.includes(child.kind)) continue;
+    if (child === undefined || ignoresObject({ kind: child.kind, name }, ignore)) continue;
     const about = { name, kind: child.kind, madeBy: place.madeBy };
     // A value that differs from run to run has no other store than the child, so nothing could put it back.
     const isKnown = (path: TreePath): boolean =>

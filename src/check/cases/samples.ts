@@ -1,7 +1,7 @@
 // The cases that need no more than the samples.
 import { parseFieldPath } from "../../resource/index.ts";
 import { differences, type Difference } from "../compare/compare.ts";
-import { areIgnored, ignoredFor, withoutIndexes } from "../options.ts";
+import { areIgnored, ignoredFor, ignoresObject, withoutIndexes } from "../options.ts";
 import { advice } from "../report/advice.ts";
 import { failureProblem, problemOf, type Problem } from "../report/problem.ts";
 import { deleteSamples, whileHeldBack, type Run, type Stage } from "../runs/play.ts";
@@ -99,7 +99,9 @@ function restartCase({ reference, baselines }: CaseSetting): CheckCase {
     await trial.start();
     const { failing } = await trial.rest();
     const changes = trial.changesOfStep.filter(
-      ({ paths, object }) => !areIgnored(paths, ignore) && !ignore.includes(object.kind),
+      ({ paths, object }) =>
+        !areIgnored(paths, ignore) &&
+        !ignoresObject({ kind: object.kind, name: kindAndKey(object) }, ignore),
     );
     const written = changes.flatMap(({ place, object, paths, text }) =>
       (paths.length > 0 ? paths : [""]).map((path): Difference => ({

@@ -1,4 +1,5 @@
 import { canonicalJson, valueIn, type TreePath } from "../../base/index.ts";
+import { ignoresObject } from "../options.ts";
 import { alignedTo, pairUp } from "./align.ts";
 import { timeMark, type ObjectSnapshot, type Snapshot } from "./snapshot.ts";
 import { Comparison } from "./values.ts";
@@ -38,7 +39,7 @@ export function differences(
   const runs = snapshots.map(({ objects }) =>
     objects.filter(
       (object) =>
-        !ignore.includes(object.kind) &&
+        !ignoresObject(object, ignore) &&
         (isSameHistory || (object.content !== undefined && !madeOnce(all, object))),
     ),
   );
@@ -56,7 +57,8 @@ export function differences(
     !isStable(name) && unstableGroups.has(group) ? group : name;
 
   const twins: Twins = new Map();
-  const ofObjects = [...new Set(runs.flat().map(keyOf))].flatMap((name) => {
+  const names = [...new Set(runs.flat().map(keyOf))].filter((name) => !ignore.includes(name));
+  const ofObjects = names.flatMap((name) => {
     const peers = runs.map((objects) => objects.filter((object) => keyOf(object) === name));
     const { kind, madeBy } = peers.flat()[0]!;
     return differencesOfOne(peers, { ...comparing, name, twins }).map((each) => ({

@@ -25,11 +25,12 @@ export function isEffect({ madeBy, kind, path }: Difference): boolean {
   return madeBy === "checker" || path[0] === "status" || (madeBy === "cluster" && kind === "Pod");
 }
 
-/** As `ignore` takes it. */
-export function ignorePathOf({ kind, path }: Pick<Difference, "kind" | "path">): string {
-  const steps = path.filter((step) => typeof step === "string");
+/** As `ignore` takes it. It ends before a key that the checker has made up. */
+export function ignorePathOf({ name, path }: Pick<Difference, "name" | "path">): string {
+  const named = path.filter((step) => typeof step === "string");
+  const steps = named.includes("edited") ? named.slice(0, named.indexOf("edited")) : named;
   const text = steps.map((step) => (/^[\w-]+$/.test(step) ? `.${step}` : `['${step}']`)).join("");
-  return text.replace(/^\./, "") || kind;
+  return text.replace(/^\./, "") || (name === externalName ? "" : name);
 }
 
 export function problemOf(found: readonly Difference[], frame: Frame): Problem | undefined {
@@ -45,9 +46,12 @@ export function problemOf(found: readonly Difference[], frame: Frame): Problem |
     lines: [...new Set([...direct, ...indirect].map(lineOf))],
     // The keys of another system are often IDs, which nobody could list.
     accept: found.map((each) =>
-      ignorePathOf(
-        each.name === externalName ? { ...each, path: each.path.slice(0, 1) } : shortened(each),
-      ),
+      // What an earlier spec has made is often named after that spec.
+      frame.property === "history" && each.type === "extra"
+        ? each.kind
+        : ignorePathOf(
+            each.name === externalName ? { ...each, path: each.path.slice(0, 1) } : shortened(each),
+          ),
     ),
     causes: direct.flatMap(({ name, kind, type }) =>
       type === "extra" || type === "missing" ? [name, `${kind} ${type}`] : name,

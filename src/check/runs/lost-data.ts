@@ -4,7 +4,7 @@ import { ensuredMark, type UnknownObject } from "../../resource/index.ts";
 import { isOfKind, workloadKinds } from "../../testing/index.ts";
 import { contentOf } from "../compare/content.ts";
 import { marksOf } from "../compare/snapshot.ts";
-import { ignoredFor } from "../options.ts";
+import { ignoredFor, ignoresObject } from "../options.ts";
 import { currentOf, kindAndKey } from "../trial/ledger.ts";
 import { Stuck } from "../trial/setup.ts";
 import type { Trial } from "../trial/trial.ts";
@@ -18,7 +18,8 @@ export function checkNothingLost(trial: Trial, isRandom: IsRandom): void {
   const deleted = trial.changesOfStep.filter(({ type }) => type === "deleted");
   for (const place of deleted.length > 0 ? trial.ledger.places.values() : []) {
     const now = currentOf(place);
-    if (now === undefined || ignored.includes(now.kind)) continue;
+    if (now === undefined || ignoresObject({ kind: now.kind, name: kindAndKey(now) }, ignored))
+      continue;
     const isClaim = now.kind === "PersistentVolumeClaim";
     for (const { object, text } of deleted) {
       const { uid } = object.metadata;

@@ -139,3 +139,9 @@ test("a Pod may be restarted once more under a fault, and not once less", () => 
   const pod = (creates) => object("Pod a", {}, { creates });
   expect([compare([pod(2), pod(3)]).length, compare([pod(2), pod(1)]).length]).toEqual([0, 1]);
 });
+
+test("an object is ignored by its name or by its kind", () => {
+  const runs = [[map({}), object("ConfigMap b", {})], []];
+  expect(compare(runs, { ignore: ["ConfigMap a"] })).toEqual(["ConfigMap b: is missing"]);
+  expect(compare(runs, { ignore: ["ConfigMap"] })).toEqual([]);
+});

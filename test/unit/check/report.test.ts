@@ -36,7 +36,7 @@ test("the path that a finding offers to ignore does ignore its field", () => {
   return check(
     fc.property(fc.array(step, { maxLength: 4 }), (steps) => {
       const path = ["data", ...steps];
-      const { history } = parseIgnore({ history: [ignorePathOf({ kind: "ConfigMap", path })] });
+      const { history } = parseIgnore({ history: [ignorePathOf({ name: "ConfigMap a", path })] });
       expect([isIgnored(path, history), isIgnored(["spec", ...steps], history)]).toEqual([
         true,
         false,
