@@ -140,7 +140,10 @@ export async function runCheck(job: CheckJob): Promise<CheckReport> {
     reportUncleaned(examination, job.only ?? `clean-up@${seed}`);
     return {
       findings: findings.all,
-      notes: notes.list({ hasEdited: cases > 0 && (selection.isAll || notes.varied.size > 0) }),
+      notes: notes.list({
+        hasEdited:
+          cases > 0 && (selection.isAll || (selection.isProperty && notes.varied.size > 0)),
+      }),
       cases,
       lives: baselines.setup.used.lives,
       role: description.isForeign ? rights.role("operator") : undefined,

@@ -1,4 +1,5 @@
 // Cases with a spec of the checker's own making: by itself, after the sample, and back again.
+import { valueIn } from "../../base/index.ts";
 import { editsOf, fieldsOf, type Edit } from "../edits/edits.ts";
 import { isIgnored } from "../options.ts";
 import { seeded, shuffled } from "../random.ts";
@@ -110,7 +111,9 @@ async function tryEdit(setting: CaseSetting, plan: Plan, attempt: Attempt): Prom
     problem: () => problemThere() ?? problemBack() ?? (unfulfilled ? undefined : deletion()),
     conclude() {
       const why = unfulfilled ?? (there.refused.length > 0 ? undefined : refusal);
-      if (why !== undefined) notes.addUnfinished(field, why);
+      // That empty text leads nowhere is no news.
+      if (why !== undefined && valueIn(edit.object, edit.path) !== "")
+        notes.addUnfinished(field, why);
       noteEffect(setting, plan, { origin, alone, there });
       if (!isTaken) return [];
       return [

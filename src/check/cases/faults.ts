@@ -2,7 +2,7 @@
 import { externalName } from "../compare/compare.ts";
 import type { Property } from "../options.ts";
 import { seeded, shuffled } from "../random.ts";
-import { advice } from "../report/advice.ts";
+import { advice, adviceOnCrash } from "../report/advice.ts";
 import { failureProblem, problemOf, type Problem } from "../report/problem.ts";
 import type { Baseline } from "../runs/baselines.ts";
 import type { Playing, Run } from "../runs/play.ts";
@@ -103,7 +103,11 @@ function firstProblem(
       problemOf(found, {
         property,
         heading: frame.heading,
-        advice: isLeak ? advice.madeTwice : frame.advice,
+        advice: isLeak
+          ? advice.madeTwice
+          : property === "crash"
+            ? adviceOnCrash(found)
+            : frame.advice,
       });
     if (problem) return problem;
   }
@@ -153,7 +157,7 @@ export function writeFaultCases(
   return points.flatMap(({ step, number, write, nth, rank, isLast }) => {
     const after = `write ${number}, which ${write.text}`;
     const before = `write ${number}, which would have ${write.text}`;
-    const killed = "It was killed, and started afresh,";
+    const killed = "The operator was killed, and started afresh,";
     const plans = [
       { type: "crash", id: "crash", rank: isLast ? 5 : 1, words: `${killed} after ${after}` },
       {

@@ -58,11 +58,11 @@ export function reasonUnfulfilled(
     refusal !== undefined &&
     !alone.signals.some((each) => each.type === "Warning" && each.word === refusal)
   )
-    return `the operator refused it, with ${refusal}`;
-  if (alone.failing.length > 0)
-    return alone.failing[0]!.type === "invalid"
-      ? "the server rejected a child"
-      : "its runs kept failing";
+    return `the operator stopped with ${refusal}`;
+  const [failure] = alone.failing;
+  if (failure?.type === "invalid")
+    return `the server rejected ${failure.fields[0] ?? "a field"} of a child`;
+  if (failure !== undefined) return "its runs kept failing";
   const [before, after] = [origin, alone].map((stage) => storedIn(stage, sample));
   if (before && after && isReady(before) && !isReady(after)) return "it never became Ready";
 

@@ -58,16 +58,34 @@ export function adviceOnFailure({ type, text }: Failure, property: Property): st
   return "Make the run succeed{, or throw TerminalError if it cannot}";
 }
 
+export function adviceOnCrash(found: readonly Difference[]): string {
+  const first = found.find(({ madeBy, path }) => madeBy !== "checker" && path[0] !== "status");
+  const start = "Each run must work out what is left to do from what exists";
+  if (first?.type === "missing")
+    return `${start}. Make each child whenever it is missing, and not only in the run that makes another`;
+  if (first?.type === "extra")
+    return `${start}. Pods go on ending while the operator is down, so look for what is too much in every run, and do not wait to see a state that passes`;
+  return advice.crash;
+}
+
 /** For an outcome that depends on an earlier spec. */
 export function adviceOnHistory([first, ...others]: readonly Difference[]): string {
-  const { name, type, text, kind, path } =
-    [first!, ...others].find(
-      ({ madeBy, path: [top] }) => madeBy !== "checker" && top !== "status",
-    ) ?? first!;
+  const {
+    name,
+    type,
+    text,
+    kind,
+    path,
+    madeBy: maker,
+  } = [first!, ...others].find(
+    ({ madeBy, path: [top] }) => madeBy !== "checker" && top !== "status",
+  ) ?? first!;
   if (name === externalName)
     return "Compare what the other system has with the spec in every run, and update or remove what differs";
   if (path[0] === "status")
     return "Work the status out anew in every run, and set a field to undefined when it no longer holds";
+  if (maker === "cluster")
+    return `Bring each ${kind} of a workload in line with the present spec in every run`;
   if (type === "extra")
     return `Delete the ${kind} that an earlier spec has made{, as ctx.prune does}`;
   if (type === "missing")

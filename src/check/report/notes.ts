@@ -44,7 +44,7 @@ export class Notes {
       listed(fields.map((field) => (kinds.size > 1 ? field : field.replace(/^\S+ /, ""))));
     const ofFields = [
       inert.length > 0 &&
-        `A change of ${named(inert)} altered nothing that the checker sees. If it should have, that is a bug`,
+        `A change of ${named(inert)} altered nothing that the checker sees. That is a bug, unless it matters only later or together with another change`,
       unvaried.length > 0 &&
         `${unvaried.length} of ${this.fields.size} fields never varied: ${named(unvaried)}`,
       ...[...this.#unfinished].map(

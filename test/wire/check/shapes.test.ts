@@ -60,7 +60,7 @@ test("a field that alters nothing gets a note, and so does one that never varied
   expect(result).toEqual({
     findings: [],
     notes: [
-      "A change of spec.priorityClass altered nothing that the checker sees. If it should have, that is a bug.",
+      "A change of spec.priorityClass altered nothing that the checker sees. That is a bug, unless it matters only later or together with another change.",
       "1 of 2 fields never varied: spec.image.",
     ],
   });
