@@ -8,7 +8,7 @@ import type { CheckSetup } from "./trial/setup.ts";
 const budgetMs = 85_000;
 /** About what each takes on two cores. */
 const lifeMs = 150;
-const changeMs = 6;
+const changeMs = 7;
 /** The edits of an operator with many fields and writes get up to this many times the budget. */
 const maxScale = 2;
 /** Up to this rank, which has the first edits of each field, a case is run however slow the operator is. */

@@ -89,7 +89,7 @@ test.concurrent.for([
   [["--crds", files[3], "--samples", files[3], "--", "x"], "has no CustomResourceDefinition"],
   [[...files, "--ignore", "histroy:status.a", "--", "x"], "histroy"],
 ])("check %j is refused before anything starts", async ([args, problem], { w }) => {
-  const { stderr } = await keelson(w, ["check", ...args]).ended;
+  const { stderr } = await keelson(w, ["check", args].flat()).ended;
   expect(stderr).toContain(problem);
   expect(stderr).not.toContain("Checking on");
 });
