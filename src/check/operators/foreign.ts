@@ -80,6 +80,7 @@ export function foreignOperator({ plane, crds, command }: ForeignProgram): Opera
       // Whether it has a retry or a requeue ahead cannot be known, so it is taken to have one soon.
       return { failing: [], terminalKeys: [], requeuesInMs: [0] };
     },
+    locateFailures: async () => [],
     async hurry() {},
     checkConversions: async () => [],
     kill: async () => (isStarted ? supervisor.kill(name) : undefined),

@@ -18,7 +18,10 @@ const settleMs = 60_000;
 const engineError =
   /^Cannot (read|set|convert|destructure|add|assign|delete|use)|is not (a function|iterable|defined|a constructor)|^Invalid (array length|time value|count value)|^Reduce of empty|call stack size/;
 
-function failureOf(error: unknown, text: string): Failure {
+function failureOf(
+  error: unknown,
+  { text, where }: { text: string; where: string | undefined },
+): Failure {
   const message = messageOf(error);
   if (isApiError(error)) {
     const fields = error.causes.flatMap(({ field }) => field ?? []);
@@ -28,7 +31,7 @@ function failureOf(error: unknown, text: string): Failure {
   }
   const isExpected = isInstance(error, RetryableError);
   const type = isExpected ? "expected" : engineError.test(message) ? "mistake" : "other";
-  return { text, cause: whereThrown(error) ?? message.replace(/\d+/g, ""), fields: [], type };
+  return { text, cause: where ?? message.replace(/\d+/g, ""), fields: [], type };
 }
 
 export function underTest(operator: Operator): OperatorUnderTest {
@@ -47,7 +50,18 @@ export function underTest(operator: Operator): OperatorUnderTest {
   const { served } = internalsOf(operator);
   const killing = new AbortController();
   let starting: Promise<Started> | undefined;
+  const failures = async ({ locates }: { locates: boolean }): Promise<Failure[]> => {
+    const { settling } = await starting!;
+    return settling.pending
+      .filter(({ state }) => state === "failing")
+      .map((each) => {
+        const error = settling.errorOf(each);
+        const where = locates ? whereThrown(error) : undefined;
+        return failureOf(error, { text: settling.describe(each, { locates }), where });
+      });
+  };
   return {
+    locateFailures: () => failures({ locates: true }),
     describe: async () => ({
       ...needsOf(operator, overrides),
       served: served.map(kindAndGroup),
@@ -64,9 +78,7 @@ export function underTest(operator: Operator): OperatorUnderTest {
       await settle({ timeoutMs: settleMs, ignoresDelays: true, changed });
       const { pending } = settling;
       return {
-        failing: pending
-          .filter(({ state }) => state === "failing")
-          .map((each) => failureOf(settling.errorOf(each), settling.describe(each))),
+        failing: await failures({ locates: false }),
         terminalKeys: operator
           .inspect()
           .controllers.flatMap(({ failing }) =>

@@ -37,6 +37,8 @@ export interface OperatorUnderTest {
   start(options: { kubeconfig: string; aheadMs: number }): Promise<void>;
   /** Resolves when the caches of the plurals have caught up, and no run is due. */
   settle(changed: readonly string[]): Promise<Rest>;
+  /** The failing keys with the places of their errors, which cost more to find than a short life does. */
+  locateFailures(): Promise<readonly Failure[]>;
   /** Runs the keys that wait for a retry or a requeue now, with `ctx.now()` this far ahead. */
   hurry(aheadMs: number): Promise<void>;
   checkConversions(options: { samples: readonly KubeObject[]; seed: number }): Promise<string[]>;

@@ -72,6 +72,13 @@ export class Life {
     return this.#operator.settle(changed).catch(asStuck);
   }
 
+  /** Gives the same rest, with the places of its errors. */
+  async located(rest: Rest): Promise<Rest> {
+    const failing =
+      rest.failing.length > 0 ? await this.#operator.locateFailures().catch(asStuck) : [];
+    return failing.length > 0 ? { ...rest, failing } : rest;
+  }
+
   hurry(aheadMs: number): Promise<void> {
     return this.#operator.hurry(aheadMs).catch(asStuck);
   }

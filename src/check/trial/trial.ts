@@ -157,7 +157,7 @@ export class Trial {
       else {
         const waiting = { snapshot: () => this.snapshot(), mayWait: heldBack === undefined };
         this.isStuck = await this.#polling.goesOn(rest, waiting);
-        if (!this.isStuck) return rest;
+        if (!this.isStuck) return heldBack ? rest : this.#life!.located(rest);
         await this.hurry();
       }
     }

@@ -53,6 +53,7 @@ function forkOperator(args: readonly string[], kubeconfig: string): CheckProcess
     describe: call("describe"),
     start: call("start"),
     settle: call("settle"),
+    locateFailures: call("locateFailures"),
     hurry: call("hurry"),
     checkConversions: call("checkConversions"),
     settings: call("settings"),

@@ -70,7 +70,7 @@ export class Settling {
     return this.#errors.get(`${controller} ${key}`);
   }
 
-  describe({ controller, key, state }: PendingKey): string {
+  describe({ controller, key, state }: PendingKey, { locates = true } = {}): string {
     const [last] = this.#shared.runLog.runsOf({ controller, key });
     const triggers = last?.triggers
       .map(({ type, source }) => (source ? `${type} ${source}` : type))
@@ -80,7 +80,7 @@ export class Settling {
       .join("; ");
     const thrown = this.errorOf({ controller, key });
     const error = last?.result === "error" && fitBytes(messageOf(thrown ?? last.error), 1_000);
-    const where = error && whereThrown(thrown);
+    const where = error && locates && whereThrown(thrown);
     return [
       `${controller} ${key} is ${state}`,
       triggers && `triggers: ${triggers}`,
@@ -158,7 +158,7 @@ export class Settling {
       ...this.pending
         .filter(blocks)
         .slice(0, 10)
-        .map((each) => this.describe(each)),
+        .map((each) => this.describe(each, { locates: !ignoresDelays })),
       ...caches
         .all()
         .filter(({ isBusy }) => isBusy?.())
