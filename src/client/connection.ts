@@ -50,6 +50,7 @@ interface Sending {
   readonly flow: Flow;
   readonly signals: readonly Signal[];
   readonly beforeSend: (() => void) | undefined;
+  readonly impersonate: string | undefined;
 }
 
 const maxRetries = 10;
@@ -120,7 +121,8 @@ export class Connection {
     const path = this.#pathPrefix + pathOf(action, request.query);
     const lane = request.lane ?? scope.lane ?? "shared";
     const signals = request.signal ? [request.signal, ...scope.signals] : scope.signals;
-    const sending = { request, method, path, lane, flow: scope.flow, signals, beforeSend };
+    const { flow, impersonate } = scope;
+    const sending = { request, method, path, lane, flow, signals, beforeSend, impersonate };
     let budgetMs = request.timeoutMs ?? this.timeoutMs;
     let hasRefreshed = false;
     for (let retries = 0; ; retries++) {
@@ -178,6 +180,7 @@ export class Connection {
     const { tls } = identity;
     const body = this.#encode(request.body);
     const headers = this.#headersOf(request, { identity, bodyBytes: body?.length });
+    if (sending.impersonate !== undefined) setImpersonation(headers, sending.impersonate);
     const http = { method, path, headers, body, tls, lane, flow, timeoutMs, signals, beforeSend };
     if (upgrade !== undefined) return this.#transport.upgrade(http);
     return sink === undefined ? this.#transport.request(http) : this.#transport.stream(http, sink);
@@ -251,6 +254,13 @@ export class Connection {
       this.logger.warn({ resource: resourceOf(action) }, `The API server warns: ${text}`);
     }
   }
+}
+
+/** The groups that a kubeconfig impersonates would otherwise be given to this user too. */
+function setImpersonation(headers: OutgoingHttpHeaders, user: string): void {
+  for (const name of Object.keys(headers))
+    if (name.startsWith("impersonate-")) Reflect.deleteProperty(headers, name);
+  headers["impersonate-user"] = user;
 }
 
 async function traced(

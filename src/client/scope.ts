@@ -45,6 +45,8 @@ export interface ScopeOptions {
   readonly writes?: WriteFollower | undefined;
   readonly onWrite?: WriteObserver | undefined;
   readonly origin?: WriteOrigin | undefined;
+  /** The user as whom every request is made, in place of any that the kubeconfig impersonates. */
+  readonly impersonate?: string | undefined;
 }
 
 /** What applies to every request of a client. */
@@ -71,6 +73,7 @@ export function nestedScope(parent: ClientScope, options: ScopeOptions): ClientS
     writes: options.writes ?? parent.writes,
     onWrite: both(parent.onWrite, onWrite),
     origin: options.origin ?? parent.origin,
+    impersonate: options.impersonate ?? parent.impersonate,
   };
 }
 
