@@ -6,7 +6,13 @@ export {
   type Requirements,
 } from "./interface.ts";
 export { createOperator, operatorWith } from "./operator.ts";
-export type { OperatorOptions, OperatorOverrides, Permission } from "./options.ts";
+export type {
+  OperatorOptions,
+  OperatorOverrides,
+  Permission,
+  KindPermission,
+  RulePermission,
+} from "./options.ts";
 export type { Grant } from "./rbac/grants.ts";
 export { defaultNamespace, rbacObjects, type RbacObject } from "./rbac/objects.ts";
 export type { OperatorService, ServiceHost } from "./service.ts";

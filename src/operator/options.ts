@@ -29,8 +29,21 @@ import {
 import { checkMapOptions, type StatusMapLocation } from "../status-map/index.ts";
 import { checkWebhookOptions, type WebhookOptions } from "../webhook/index.ts";
 
-/** A permission beyond those that Keelson derives, for what `ctx.client` and tasks do. */
-export interface Permission {
+/** A permission beyond those that Keelson derives, for what `ctx.client`, `anyKind` and tasks do. */
+export type Permission = KindPermission | RulePermission;
+
+/** A permission as a Role would have it. Each list may hold `"*"`. */
+export interface RulePermission {
+  readonly apiGroups: readonly string[];
+  readonly resources: readonly string[];
+  readonly verbs: readonly string[];
+  readonly resourceNames?: readonly string[] | undefined;
+  /** Default: the operator's. With any, the rule does not reach cluster-scoped kinds. */
+  readonly namespaces?: readonly string[] | undefined;
+}
+
+/** A permission for one kind. */
+export interface KindPermission {
   readonly kind: Kind;
   readonly verbs: readonly string[];
   /** Such as `scale` or `status`. */
@@ -168,14 +181,27 @@ export function checkOperatorOptions(options: OperatorOptions): void {
     { shutdownTimeoutMs: options.shutdownTimeoutMs, staleAfterMs, stuckAfterMs },
     { min: 0 },
   );
-  for (const { kind, verbs, namespaces } of permissions) {
-    checkKind(kind);
-    checkNamespaces(namespaces);
-    if (!Array.isArray(verbs) || verbs.length === 0)
-      throw new TypeError(`The permission for ${kind.kind} needs verbs`);
-  }
+  for (const permission of permissions) checkPermission(permission);
   electionOf(options, "default");
   statusMapOf(options, "default");
+}
+
+function checkPermission(permission: Permission): void {
+  checkNamespaces(permission.namespaces);
+  const isList = (list: unknown): boolean =>
+    Array.isArray(list) && list.length > 0 && list.every((each) => typeof each === "string");
+  if ("kind" in permission) {
+    checkKind(permission.kind);
+    if (isList(permission.verbs)) return;
+    throw new TypeError(`The permission for ${permission.kind.kind} needs verbs`);
+  }
+  const known = ["apiGroups", "resources", "verbs", "resourceNames", "namespaces"];
+  checkOptionNames(permission, { of: "A permission without a kind", known });
+  const { apiGroups, resources, verbs, resourceNames = ["any"] } = permission;
+  if (![apiGroups, resources, verbs, resourceNames].every(isList))
+    throw new TypeError(
+      "A permission needs kind and verbs, or apiGroups, resources and verbs. No list may be empty",
+    );
 }
 
 /** An override that is `undefined` changes nothing. One for a port keeps the settings beside it. */

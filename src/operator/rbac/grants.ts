@@ -1,7 +1,7 @@
 import type { Selection } from "../../cache/index.ts";
 import { EventsV1Event, Namespace } from "../../kinds/index.ts";
 import { groupOf, type Kind } from "../../resource/index.ts";
-import type { OperatorOptions, Permission } from "../options.ts";
+import type { KindPermission, OperatorOptions, Permission, RulePermission } from "../options.ts";
 import type { OperatorService } from "../service.ts";
 
 /** One verb on one resource. Without a namespace it is cluster-wide. */
@@ -49,15 +49,26 @@ export function eventNeeds(namespaces: readonly string[] | undefined): Permissio
   return { kind: EventsV1Event, namespaces, verbs: ["create", "patch"] };
 }
 
-function expand({ kind, subresource, namespaces, names, verbs }: Permission): Grant[] {
-  const group = groupOf(kind);
-  const resource = subresource === undefined ? kind.plural : `${kind.plural}/${subresource}`;
-  const places = (kind.scope === "Namespaced" && namespaces) || [undefined];
-  return places.flatMap((namespace) =>
-    (names ?? [undefined]).flatMap((name) =>
-      verbs.map((verb) => ({ namespace, group, resource, name, verb })),
+function expand(permission: Permission): Grant[] {
+  const rule = "kind" in permission ? ruleOf(permission) : permission;
+  const { apiGroups, resources, verbs, namespaces = [undefined] } = rule;
+  const { resourceNames = [undefined] } = rule;
+  const targets = apiGroups.flatMap((group) => resources.map((resource) => ({ group, resource })));
+  return namespaces.flatMap((namespace) =>
+    targets.flatMap((target) =>
+      resourceNames.flatMap((name) => verbs.map((verb) => ({ namespace, ...target, name, verb }))),
     ),
   );
+}
+
+function ruleOf({ kind, subresource, namespaces, names, verbs }: KindPermission): RulePermission {
+  return {
+    apiGroups: [groupOf(kind)],
+    resources: [subresource === undefined ? kind.plural : `${kind.plural}/${subresource}`],
+    verbs,
+    resourceNames: names,
+    namespaces: kind.scope === "Namespaced" ? namespaces : undefined,
+  };
 }
 
 function idOf({ namespace = "", group, resource, name = "", verb }: Grant): string {
