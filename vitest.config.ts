@@ -61,7 +61,17 @@ export default defineConfig({
         },
       },
       {
-        // It takes minutes. `npm test` runs one case for each of its operators.
+        // Whole checks keep both cores busy for minutes, so they are no part of `npm test`.
+        extends: true,
+        test: {
+          name: "checker",
+          include: ["test/checker/*.test.ts"],
+          testTimeout: 600_000,
+          hookTimeout: 180_000,
+        },
+      },
+      {
+        // It takes minutes. The project `checker` runs one case for each of its operators.
         extends: true,
         test: {
           name: "corpus",

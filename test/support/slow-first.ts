@@ -2,8 +2,6 @@ import { BaseSequencer } from "vitest/node";
 
 /** These mostly wait, for a Lease to expire or for the server. One that started last would run alone. */
 const slow = [
-  "check/sound",
-  "check/shapes",
   "check/check",
   "operator/chaos",
   "deploy/chart",

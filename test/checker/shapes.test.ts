@@ -1,10 +1,10 @@
 // For each operator of the corpus, the one case that tells. `npm run corpus` runs the whole check on them.
 import { checkOperator } from "keelson/testing";
 import { expect, vi } from "vitest";
-import { missed, underEdits } from "../../support/corpus/edits.ts";
-import { underFaults } from "../../support/corpus/faults.ts";
-import { rightOnes } from "../../support/corpus/right.ts";
-import { testOnFreePlane } from "../../support/free-plane.ts";
+import { missed, underEdits } from "../support/corpus/edits.ts";
+import { underFaults } from "../support/corpus/faults.ts";
+import { rightOnes } from "../support/corpus/right.ts";
+import { testOnFreePlane } from "../support/free-plane.ts";
 
 vi.setConfig({ maxConcurrency: 3 });
 const test = testOnFreePlane().concurrent;

@@ -1,7 +1,7 @@
 import { checkOperator } from "keelson/testing";
 import { expect } from "vitest";
-import { sound } from "../../support/corpus/planted.ts";
-import { testOnFreePlane } from "../../support/free-plane.ts";
+import { sound } from "../support/corpus/planted.ts";
+import { testOnFreePlane } from "../support/free-plane.ts";
 
 const test = testOnFreePlane();
 
