@@ -1,6 +1,12 @@
 import { ignore, quote, sleep } from "../base/index.ts";
 import { parseText } from "../json/index.ts";
-import { defineKind, groupOf, type Kind, type UnknownObject } from "../resource/index.ts";
+import {
+  defineKind,
+  groupOf,
+  resourceName,
+  type Kind,
+  type UnknownObject,
+} from "../resource/index.ts";
 import { ApiError } from "./api-error.ts";
 import { badResponse, type Connection } from "./connection.ts";
 
@@ -8,6 +14,7 @@ interface Served extends Kind {
   readonly singular: string;
   readonly shortNames: readonly string[];
   readonly hasScale: boolean;
+  readonly verbs: readonly string[];
 }
 
 interface Catalogue {
@@ -31,6 +38,7 @@ interface AggregatedVersion {
     shortNames?: string[];
     scope: Kind["scope"];
     responseKind?: { kind?: string };
+    verbs?: string[];
     subresources?: { subresource: string }[];
   }[];
 }
@@ -40,6 +48,7 @@ interface LegacyResource {
   singularName?: string;
   shortNames?: string[];
   namespaced: boolean;
+  verbs?: string[];
   kind: string;
 }
 
@@ -66,6 +75,30 @@ export class Discovery {
 
   async hasScale({ kind, apiVersion }: Kind): Promise<boolean> {
     return (await this.#find(kind, apiVersion)).hasScale;
+  }
+
+  /** The kind in each API version that serves it now, the preferred one first. It rejects if that cannot be told. */
+  async versionsOf(type: Pick<Kind, "apiVersion" | "kind">): Promise<Kind[]> {
+    const { served, brokenGroups } = await (this.#upcoming ??= this.#refresh());
+    const group = groupOf(type);
+    const versions = served.filter((each) => each.kind === type.kind && groupOf(each) === group);
+    const broken = brokenGroups.find((apiVersion) => groupOf({ apiVersion }) === group);
+    if (versions.length > 0 || broken === undefined) return versions.map(defineKind);
+    throw new ApiError(`The API ${broken} did not answer`, {
+      code: 503,
+      reason: "ServiceUnavailable",
+      verb: "get",
+      resource: type.kind,
+    });
+  }
+
+  /** Each kind that is served now and has these verbs, in its preferred API version. */
+  async kindsWith(verbs: readonly string[]): Promise<Kind[]> {
+    const { served } = await (this.#upcoming ??= this.#refresh());
+    const byName = new Map(served.toReversed().map((kind) => [resourceName(kind), kind]));
+    return [...byName.values()]
+      .filter((kind) => verbs.every((verb) => kind.verbs.includes(verb)))
+      .map(defineKind);
   }
 
   async #find(name: string, apiVersion: string | undefined): Promise<Served> {
@@ -117,7 +150,7 @@ export class Discovery {
     const document = await this.#get<{ resources?: LegacyResource[] }>(path).catch(ignore);
     const served = (document?.resources ?? [])
       .filter(({ name }) => !name.includes("/"))
-      .map(({ name, kind, namespaced, singularName = "", shortNames = [] }): Served => {
+      .map(({ name, kind, namespaced, singularName = "", shortNames = [], verbs = [] }): Served => {
         const scope = namespaced ? "Namespaced" : "Cluster";
         const hasScale = document!.resources!.some((each) => each.name === `${name}/scale`);
         return {
@@ -128,6 +161,7 @@ export class Discovery {
           singular: singularName,
           shortNames,
           hasScale,
+          verbs,
         };
       });
     return { served, brokenGroups: document ? [] : [apiVersion] };
@@ -151,7 +185,8 @@ function fromAggregated(group: string | undefined, offered: AggregatedVersion): 
     const kind = resource.responseKind?.kind;
     const hasScale =
       resource.subresources?.some(({ subresource }) => subresource === "scale") ?? false;
-    return kind ? [{ apiVersion, kind, plural, scope, singular, shortNames, hasScale }] : [];
+    const { verbs = [] } = resource;
+    return kind ? [{ apiVersion, kind, plural, scope, singular, shortNames, hasScale, verbs }] : [];
   });
   return { served, brokenGroups: offered.freshness === "Stale" ? [apiVersion] : [] };
 }
