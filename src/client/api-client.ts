@@ -193,17 +193,28 @@ export class ApiClient implements Client {
   }
 
   async delete(kind: Kind, key: ObjectKey, options: DeleteOptions = {}): Promise<boolean> {
+    return (await this.remove(kind, key, options)) !== "absent";
+  }
+
+  /** A delete that tells whether finalizers or a grace period still hold the object. */
+  async remove(
+    kind: Kind,
+    key: ObjectKey,
+    options: DeleteOptions,
+  ): Promise<"absent" | "gone" | "held"> {
     const call = deletion(actionOn(kind, "delete", key), options);
-    const result = await this.#sender.write(kind, {
+    const writtenBy = (response: unknown): Written => {
+      const status = response as { kind?: string; details?: { uid?: string } } | undefined;
+      if (status && status.kind !== "Status") return afterDelete(typed(kind, response));
+      return { type: "gone", key, uid: status?.details?.uid };
+    };
+    const response = await this.#sender.write(kind, {
       isDryRun: options.dryRun,
       send: () => this.#sender.call(call).catch(unlessNotFound),
-      resultsOf(response: unknown): Written[] {
-        const status = response as { kind?: string; details?: { uid?: string } } | undefined;
-        if (status && status.kind !== "Status") return [afterDelete(typed(kind, response))];
-        return [{ type: "gone", key, uid: status?.details?.uid }];
-      },
+      resultsOf: (each) => [writtenBy(each)],
     });
-    return result !== undefined;
+    if (response === undefined) return "absent";
+    return writtenBy(response).type === "gone" ? "gone" : "held";
   }
 
   async deleteAll(kind: Kind, options: Parameters<Client["deleteAll"]>[1]): Promise<void> {
