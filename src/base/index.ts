@@ -39,6 +39,7 @@ export {
 } from "./metrics.ts";
 export { onDemand } from "./on-demand.ts";
 export { checkNumbers, checkOptionNames } from "./options.ts";
+export { mapInParallel } from "./parallel.ts";
 export { createRegistry, prometheusMetrics, type MetricsRegistry } from "./prometheus.ts";
 export { backoffDelay, retry, unlessStopped, type Backoff, type Random } from "./retry.ts";
 export { decodeText, escapedForYaml, fitBytes, quote } from "./text.ts";
