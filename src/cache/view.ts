@@ -309,6 +309,8 @@ export interface UsedView {
   readonly user: string;
   readonly view: View;
   readonly isOptional: boolean;
+  /** It was started while the operator ran, for some keys or one controller, and does not count for readiness. */
+  readonly isOnDemand?: boolean;
   /** Whether its user has yet to act on a change that the cache has. */
   readonly isBusy?: () => boolean;
 }

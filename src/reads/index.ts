@@ -1,4 +1,6 @@
 export { asCached, findIn } from "./cached.ts";
+export { KindLoadingError } from "./kind-watch.ts";
+export { KindWatches } from "./kind-watches.ts";
 export type { Read, RunObserver } from "./observer.ts";
 export type {
   Cached,
@@ -13,6 +15,7 @@ export type {
   WatchedKind,
 } from "./options.ts";
 export { Reads, type Subset } from "./reads.ts";
+export { declaredChildKind, RunSources } from "./run-sources.ts";
 export { SourceSet, type LiveSource } from "./source-set.ts";
 export {
   checkTriggerOn,
@@ -21,4 +24,4 @@ export {
   selectionFor,
   type DeclaredSource,
 } from "./source.ts";
-export type { Target } from "./target.ts";
+export type { Sources, Target } from "./target.ts";

@@ -14,6 +14,7 @@ import {
 } from "../cache/index.ts";
 import type { Client } from "../client/index.ts";
 import {
+  checkKind,
   checkName,
   controllerOf,
   formatFieldSelector,
@@ -68,7 +69,8 @@ export class Reads {
 
   async get(kind: Kind, given: ObjectKey): Promise<KubeObject | undefined> {
     if (isTurnSpent()) await this.#giveWay();
-    const views = this.#readableViews(kind);
+    const { onDemand } = this.#target.sources;
+    checkKind(kind);
     const name = checkName(given?.name, `The name of the ${kind.kind}`);
     const key = { namespace: this.#namespaceFor(kind, given.namespace), name };
     if (kind.scope === "Namespaced" && key.namespace === undefined) {
@@ -76,6 +78,8 @@ export class Reads {
         `ctx.get needs the namespace of ${kind.kind} ${name}: ${this.#options.home.kind} is cluster-scoped, so there is no default`,
       );
     }
+    if (onDemand !== undefined) await onDemand.read(kind, key);
+    const views = this.#readableViews(kind);
     const { cached, live } = this.#split(views, key.namespace);
     this.#options.observer?.onRead({ kind, key: formatKey(key) });
     const { whole, partial } = byDepth(cached, views);
@@ -96,6 +100,8 @@ export class Reads {
       throw new TypeError("ctx.list takes namespace or allNamespaces, not both");
     }
     if (isTurnSpent()) await this.#giveWay();
+    const { onDemand } = this.#target.sources;
+    if (onDemand !== undefined) await (options.owned ? onDemand.own(kind) : onDemand.read(kind));
     const views = this.#readableViews(kind);
     if (options.namespace === "" && kind.scope === "Namespaced" && !options.allNamespaces) {
       throw new TypeError(

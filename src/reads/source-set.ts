@@ -8,7 +8,7 @@ export interface LiveSource extends DeclaredSource {
   readonly view: View;
 }
 
-interface Options {
+export interface SourceSetOptions {
   readonly user: string;
   /** They apply to each source that lists none of its own. */
   readonly namespaces: readonly string[] | undefined;
@@ -29,12 +29,12 @@ interface Held {
 /** The caches of one user. They share the cluster's informers with all others that select the same. */
 export class SourceSet {
   readonly #cluster: Cluster;
-  readonly #options: Options;
+  readonly #options: SourceSetOptions;
   readonly #held = new Map<DeclaredSource, Held>();
   #all: readonly LiveSource[] = [];
   #isStarted = false;
 
-  constructor(cluster: Cluster, options: Options) {
+  constructor(cluster: Cluster, options: SourceSetOptions) {
     this.#cluster = cluster;
     this.#options = options;
   }

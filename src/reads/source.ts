@@ -6,7 +6,7 @@ import {
   type Filter,
   type Selection,
 } from "../cache/index.ts";
-import { checkKind, type Kind } from "../resource/index.ts";
+import { checkKind, isAnyKind, ownerLabel, type Kind } from "../resource/index.ts";
 import type { KindSelection, KindSource, WatchedKind } from "./options.ts";
 
 /** One of the caches that a controller or a webhook needs. */
@@ -20,14 +20,21 @@ export interface DeclaredSource {
   readonly keys?: WatchedKind["keys"] | undefined;
 }
 
+interface Declaring {
+  readonly role: DeclaredSource["role"];
+  readonly parent: Filter;
+}
+
 const aspects: readonly string[] = ["generation", "labels", "annotations"];
 
 export function declareSource(
   item: KindSource,
-  { role, parent }: { role: DeclaredSource["role"]; parent: Filter },
+  { role, parent, takesAnyKind = false }: Declaring & { readonly takesAnyKind?: boolean },
 ): DeclaredSource {
   const selection = (typeof item?.kind === "object" ? item : { kind: item }) as KindSelection &
     Partial<WatchedKind>;
+  if (isAnyKind(selection.kind) && role !== "watches" && takesAnyKind)
+    return declareAnyKind(selection, { role, parent });
   checkKind(selection.kind);
   const allowed = [...selectionOptionNames, "kind", "metadataOnly", "optional", "triggerOn"];
   checkOptionNames(selection, {
@@ -49,6 +56,18 @@ export function declareSource(
     keys: selection.keys,
     triggerOn: selection.triggerOn,
   };
+}
+
+/** Children of any kind are owned by label, so their watches can leave out all other objects. */
+function declareAnyKind(selection: KindSelection, { role, parent }: Declaring): DeclaredSource {
+  checkOptionNames(selection, { of: `anyKind in ${role}`, known: ["kind", "namespaces"] });
+  const isOwnedByLabel = role === "owns";
+  const own = parseFilter({ ...selection, labels: isOwnedByLabel ? ownerLabel : undefined });
+  const namespaces = own.namespaces ?? parent.namespaces;
+  // An owner may make a namespace for its children, which then lacks the labels that its own has.
+  const namespaceLabels = own.namespaces || isOwnedByLabel ? undefined : parent.namespaceLabels;
+  const filter = { ...own, namespaces, namespaceLabels };
+  return { role, kind: selection.kind, filter, isOptional: true, isOwnedByLabel };
 }
 
 export function checkTriggerOn({ triggerOn = [] }: Pick<KindSelection, "triggerOn">): void {

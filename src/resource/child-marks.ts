@@ -22,6 +22,38 @@ export const ownerAnnotation = "keelson.dev/owner";
 /** Holds an `Origin`. A backup keeps it, and a copy shows by it that it is one. */
 export const originAnnotation = "keelson.dev/origin";
 
+/** On a child of `ctx.applyAll`: the ServiceAccount as which it was applied, or nothing for the operator's own. */
+export const listedAnnotation = "keelson.dev/listed-as";
+
+/** A user sets this annotation or label to "true" on a child that is never to be deleted. */
+export const keepMark = "keelson.dev/keep";
+/** Keelson's own reason never to delete a Namespace, a CRD or a claim: `adopted`, or `holds-others`. */
+export const keptAnnotation = "keelson.dev/kept-because";
+
+/** On a child that another owner lists too: that owner's UID, and a `Successor`. */
+export const successorLabel = "keelson.dev/next-owner-uid";
+export const successorAnnotation = "keelson.dev/next-owner";
+
+/** The start of the annotation that holds an owner's inventory. The rest is as in `appliedAnnotation`. */
+export const inventoryPrefix = "keelson.dev/inventory-";
+
+type Marked = {
+  readonly labels?: Readonly<Record<string, string | undefined>> | undefined;
+  readonly annotations?: Readonly<Record<string, string | undefined>> | undefined;
+};
+
+export function isListed({ annotations }: Marked): boolean {
+  return annotations?.[listedAnnotation] !== undefined;
+}
+
+export function isKept({ labels, annotations }: Marked): boolean {
+  return (
+    annotations?.[keepMark] === "true" ||
+    labels?.[keepMark] === "true" ||
+    annotations?.[keptAnnotation] !== undefined
+  );
+}
+
 /** Which object, without what changes over its life or in a restore: its API version and its UID. */
 export interface Identity extends ObjectKey {
   /** As `Database.example.com`. */

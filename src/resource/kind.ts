@@ -26,7 +26,47 @@ export function defineKind<T extends object = UnknownObject>(
   return Object.freeze({ apiVersion, kind, plural, scope });
 }
 
+/** A kind as a manifest names it. */
+export type KindName = Pick<Kind, "apiVersion" | "kind">;
+
+/** In `owns` or `reads`, it lets a run use kinds that are known only then. No permissions are derived for it. */
+export const anyKind: Kind = Object.freeze({
+  apiVersion: "*",
+  kind: "*",
+  plural: "*",
+  scope: "Namespaced",
+});
+
+export function isAnyKind(kind: Kind | undefined): boolean {
+  return kind?.kind === anyKind.kind;
+}
+
+export function isKindName({
+  apiVersion,
+  kind,
+}: Partial<Record<keyof KindName, unknown>>): boolean {
+  return (
+    typeof apiVersion === "string" &&
+    typeof kind === "string" &&
+    apiVersion.length + kind.length <= 400 &&
+    apiVersionForm.test(apiVersion) &&
+    kindForm.test(kind)
+  );
+}
+
+/** Whether the two are one kind, in whichever API versions. */
+export function isSameType(a: KindName, b: KindName): boolean {
+  return a.kind === b.kind && groupOf(a) === groupOf(b);
+}
+
+const apiVersionForm = /^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9][a-z0-9-]*$/;
+const kindForm = /^[A-Za-z][A-Za-z0-9-]*$/;
+
 export function checkKind(candidate: Kind): void {
+  if (isAnyKind(candidate))
+    throw new TypeError(
+      "anyKind belongs in a controller's owns or reads. Here a kind is needed, such as one from client.resolveKind",
+    );
   const { apiVersion, kind, plural, scope } = (candidate ?? {}) as Partial<Kind>;
   if (typeof apiVersion !== "string" || typeof kind !== "string" || typeof plural !== "string") {
     throw new TypeError(
@@ -34,10 +74,10 @@ export function checkKind(candidate: Kind): void {
         "defineResource, defineKind or client.resolveKind",
     );
   }
-  if (!/^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9][a-z0-9-]*$/.test(apiVersion)) {
+  if (!apiVersionForm.test(apiVersion)) {
     throw new TypeError(`apiVersion must look like example.com/v1: ${JSON.stringify(apiVersion)}`);
   }
-  if (!/^[A-Za-z][A-Za-z0-9-]*$/.test(kind)) {
+  if (!kindForm.test(kind)) {
     throw new TypeError(`kind must be a word like Tenant: ${JSON.stringify(kind)}`);
   }
   checkName(plural, "plural");

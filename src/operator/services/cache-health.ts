@@ -15,8 +15,9 @@ export const cacheHealthService: OperatorService = {
     const inspect = (cache: UsedView): CacheInspection =>
       inspectCache(cache, { now: clock.now(), staleAfterMs });
     // A Pod that is not ready gets no calls to convert, and without them such a kind cannot be listed.
-    const isWaitedFor = ({ view }: UsedView): boolean =>
-      !view.isServed || !conversions.all().includes(resourceName(view.selection.kind));
+    const isWaitedFor = ({ view, isOnDemand }: UsedView): boolean =>
+      !isOnDemand &&
+      (!view.isServed || !conversions.all().includes(resourceName(view.selection.kind)));
     return {
       checks: (probe) =>
         (probe === "readiness" ? caches.all() : [])

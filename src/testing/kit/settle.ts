@@ -7,6 +7,7 @@ import {
   systemClock,
   unlessAborted,
 } from "../../base/index.ts";
+import type { UsedView } from "../../cache/index.ts";
 import { fightPauseMs, objectOf, type PendingKey, type RunNote } from "../../controller/index.ts";
 import { maxRunsPerKey } from "../../diagnostics/index.ts";
 import type { Operator, SharedResources } from "../../operator/index.ts";
@@ -41,6 +42,11 @@ function isPolling(runs: readonly RunNote[]): boolean {
     quiet.length === maxRunsPerKey ||
     (quiet.length > 1 && quiet[0]!.startedAt - quiet.at(-1)!.startedAt >= pollingMs)
   );
+}
+
+/** Such a cache fails the keys that need it, and holds back no others. */
+function isFailingOnDemand({ view, isOnDemand }: UsedView): boolean {
+  return Boolean(isOnDemand) && (!view.isSynced || view.problem !== undefined);
 }
 
 /** Tells when a running operator has nothing left to do, and what it is doing if that never comes. */
@@ -114,6 +120,7 @@ export class Settling {
           const before = this.#writes;
           const free = caches
             .all()
+            .filter((cache) => !isFailingOnDemand(cache))
             .filter(({ view }) => options.changed?.includes(view.selection.kind.plural) ?? true);
           await Promise.all(free.map(({ view }) => view.catchUp(signal)));
           await unlessAborted(events.flush(), signal);
@@ -170,7 +177,11 @@ export class Settling {
       isAboutToLead ||
       ownerships.asReplica.isMoving ||
       controllers.all().some(({ isPreparing }) => isPreparing);
-    if (!isStarting && caches.all().every(({ view }) => view.isSynced)) return found;
+    if (
+      !isStarting &&
+      caches.all().every((cache) => cache.view.isSynced || isFailingOnDemand(cache))
+    )
+      return found;
     const problems = readiness.flatMap(({ name, problem }) =>
       problem ? `${name}: ${problem}` : [],
     );
