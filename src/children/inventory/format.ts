@@ -1,0 +1,180 @@
+// The inventory as it is stored, and the changes that are made to it. It says where an owner has
+// children that the garbage collector cannot reach. Which objects those are, their own marks say.
+import { isRecord } from "../../base/index.ts";
+import {
+  formatIdentity,
+  identityOf,
+  isDnsLabel,
+  isKindName,
+  isSameType,
+  isSubdomain,
+  parseIdentity,
+  TerminalError,
+  type Kind,
+  type KindName,
+  type KubeObject,
+} from "../../resource/index.ts";
+
+/** Where the children of one kind may be. */
+export interface Place extends KindName {
+  readonly plural: string;
+  /** Without any, the kind is cluster-scoped or its children may be in any namespace. */
+  readonly namespaces?: readonly string[] | undefined;
+  /** If `ctx.applyAll` has used it: the ServiceAccount of that call, or "" for the operator's own. */
+  readonly listedAs?: string | undefined;
+  /** The owner may be the successor of another owner's child here. */
+  readonly hasAsked?: true | undefined;
+}
+
+export interface InventoryData {
+  /** The identity and the UID of the owner that it was written for. */
+  readonly owner: string;
+  readonly uid: string;
+  /** The owner's UIDs before a restore, while children that no cache has may still bear one. */
+  readonly earlierUids?: readonly string[] | undefined;
+  readonly places: readonly Place[];
+}
+
+/** One child's place, before it is written. */
+export interface NewPlace extends Pick<Place, "listedAs" | "hasAsked"> {
+  readonly kind: Kind;
+  readonly namespace: string | undefined;
+  /** The operator can list the kind in all namespaces at once. */
+  readonly isClusterWide: boolean;
+}
+
+/** Beyond this, a kind's namespaces are no longer named, so the size does not grow with the children. */
+const maxNamespaces = 16;
+const maxEarlierUids = 8;
+/** All of an object's annotations together may have twice this. */
+const maxBytes = 128 * 1_024;
+
+export function emptyInventory(owner: KubeObject): InventoryData {
+  return {
+    owner: formatIdentity(identityOf(owner, owner.metadata)),
+    uid: owner.metadata.uid,
+    places: [],
+  };
+}
+
+export function formatInventory({ owner, uid, earlierUids, places }: InventoryData): string {
+  const text = JSON.stringify({ owner, uid, earlierUids, places: places.map(inOrder) });
+  if (text.length <= maxBytes) return text;
+  throw new TerminalError(
+    `The list of this object's kinds of children and their namespaces would exceed ${maxBytes / 1_024} KiB. Divide the children among several owners`,
+    { reason: "InventoryTooLarge" },
+  );
+}
+
+function inOrder({ apiVersion, kind, plural, namespaces, listedAs, hasAsked }: Place): Place {
+  return { apiVersion, kind, plural, namespaces, listedAs, hasAsked };
+}
+
+/** Whoever can edit the owner can write this text. One that is garbled counts as none, and so does a garbled place. */
+export function parseInventory(text: string | undefined): InventoryData | undefined {
+  if (text === undefined || text.length > maxBytes) return undefined;
+  let stored: unknown;
+  try {
+    stored = JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+  if (!isRecord(stored) || !Array.isArray(stored.places)) return undefined;
+  const { owner, uid, earlierUids } = stored;
+  if (parseIdentity(owner) === undefined || !isLabel(uid)) return undefined;
+  const places = new Map(
+    stored.places.filter(isPlace).map((place) => [typeOf(place), inOrder(place)]),
+  );
+  return {
+    owner: owner as string,
+    uid,
+    earlierUids: isListOfLabels(earlierUids) ? earlierUids.slice(-maxEarlierUids) : undefined,
+    places: [...places.values()],
+  };
+}
+
+function isLabel(value: unknown): value is string {
+  return typeof value === "string" && isDnsLabel(value);
+}
+
+function isListOfLabels(value: unknown): value is string[] {
+  return Array.isArray(value) && value.length > 0 && value.every(isLabel);
+}
+
+function isPlace(value: unknown): value is Place {
+  if (!isRecord(value) || !isKindName(value)) return false;
+  const { plural, namespaces, listedAs = "", hasAsked = true } = value;
+  return (
+    isLabel(plural) &&
+    (namespaces === undefined || isListOfLabels(namespaces)) &&
+    typeof listedAs === "string" &&
+    (listedAs === "" || isSubdomain(listedAs)) &&
+    hasAsked === true
+  );
+}
+
+function typeOf(kind: KindName): string {
+  return identityOf(kind, { name: "" }).type;
+}
+
+/** A stored inventory as it holds for this owner, which may have been restored or moved. For a copy under another name it holds nothing. */
+export function inventoryFor(stored: InventoryData, owner: KubeObject): InventoryData {
+  const fresh = emptyInventory(owner);
+  const before = parseIdentity(stored.owner)!;
+  const now = identityOf(owner, owner.metadata);
+  if (before.type !== now.type || before.name !== now.name) return fresh;
+  if (stored.uid === fresh.uid && stored.owner === fresh.owner) return stored;
+
+  const moved = (namespace: string): string =>
+    namespace === before.namespace ? (now.namespace ?? namespace) : namespace;
+  const places = stored.places.map((place) => ({
+    ...place,
+    namespaces: place.namespaces && [...new Set(place.namespaces.map(moved))].toSorted(),
+  }));
+  const earlierUids = [...(stored.earlierUids ?? []), stored.uid].slice(-maxEarlierUids);
+  return { ...fresh, earlierUids, places };
+}
+
+export function placeOf({ places }: InventoryData, kind: KindName): Place | undefined {
+  return places.find((place) => isSameType(place, kind));
+}
+
+/** It gives the same inventory if that has the place already. */
+export function withNewPlace(data: InventoryData, added: NewPlace): InventoryData {
+  const { kind, namespace, isClusterWide } = added;
+  const known = placeOf(data, kind);
+  const { listedAs = known?.listedAs, hasAsked = known?.hasAsked } = added;
+  const isCovered = known !== undefined && (known.namespaces?.includes(namespace ?? "") ?? true);
+  if (isCovered && listedAs === known.listedAs && hasAsked === known.hasAsked) return data;
+
+  const named =
+    namespace === undefined ? undefined : [...(known?.namespaces ?? []), namespace].toSorted();
+  const widened = isClusterWide && named && named.length > maxNamespaces ? undefined : named;
+  const namespaces = isCovered ? known.namespaces : widened;
+  const { apiVersion, plural } = known ?? kind;
+  return withPlace(data, { apiVersion, kind: kind.kind, plural, namespaces, listedAs, hasAsked });
+}
+
+/** Replaces the place of that kind. */
+export function withPlace(data: InventoryData, place: Place): InventoryData {
+  const places = [...withoutKind(data, place).places, place];
+  return { ...data, places: places.toSorted((a, b) => (typeOf(a) < typeOf(b) ? -1 : 1)) };
+}
+
+export function withoutKind(data: InventoryData, kind: KindName): InventoryData {
+  return { ...data, places: data.places.filter((place) => !isSameType(place, kind)) };
+}
+
+/** For a place that is seen to be empty in these namespaces. `undefined` among them stands for all. */
+export function withoutNamespaces(
+  data: InventoryData,
+  { kind, empty }: { kind: KindName; empty: readonly (string | undefined)[] },
+): InventoryData {
+  const place = placeOf(data, kind);
+  if (empty.includes(undefined)) return withoutKind(data, kind);
+  const namespaces = place?.namespaces?.filter((namespace) => !empty.includes(namespace));
+  if (place === undefined || namespaces === undefined) return data;
+  return namespaces.length > 0
+    ? withPlace(data, { ...place, namespaces })
+    : withoutKind(data, kind);
+}
