@@ -1,10 +1,12 @@
 // What `ctx.apply`, `ctx.ensure` and `ctx.delete` all do with the child that they name.
-import type { View } from "../cache/index.ts";
+import type { Entry, View } from "../cache/index.ts";
 import { mayBeDenial, retryOnConflict } from "../client/index.ts";
 import { findIn } from "../reads/index.ts";
 import {
   formatKey,
-  kindId,
+  controllerOf,
+  ownerLabel,
+  resourceName,
   type Kind,
   type KubeObject,
   type ManagedFieldsEntry,
@@ -28,7 +30,7 @@ const maxAttempts = 5;
 export class Child {
   readonly kind: Kind;
   readonly key: ObjectKey;
-  /** Its kind and key. */
+  /** Its kind and key, in whichever API version. */
   readonly id: string;
   readonly link: Link;
   readonly #views: readonly View[];
@@ -43,14 +45,28 @@ export class Child {
     this.kind = kind;
     this.link = linkTo(kind, options);
     this.key = this.link.keyOf(key);
-    this.id = `${kindId(kind)} ${formatKey(this.key)}`;
+    this.id = `${resourceName(kind)} ${formatKey(this.key)}`;
+  }
+
+  /** What the caches have at its key. */
+  get entry(): Entry | undefined {
+    return findIn(this.#views, this.key);
+  }
+
+  /** Whether the cached object has this owner's reference or label. */
+  get pointsAtOwner(): boolean {
+    const { labels, owners } = this.entry ?? {};
+    const { uid } = this.#options.owner.metadata;
+    return labels?.[ownerLabel] === uid || controllerOf(owners)?.uid === uid;
   }
 
   /** Acts on the cached child, and after a conflict on the server's. */
   async withLatest<T>(
     act: (existing: Existing | undefined, isLast: boolean) => Promise<T>,
   ): Promise<T> {
-    const entry = findIn(this.#views, this.key);
+    // The caches are filled with the operator's rights. Of other objects, an account learns only what the server tells it.
+    const isHidden = this.#options.serviceAccount !== undefined && !this.pointsAtOwner;
+    const entry = isHidden ? undefined : this.entry;
     let existing: Existing | undefined = entry && {
       object: entry.read(),
       // Without the rest of the object, its managedFields are of no use.
@@ -82,7 +98,7 @@ export class Child {
   /** On what ground the reconciler may write the object. Throws if there is none. */
   checkClaim(existing: KubeObject, { adopt }: { adopt: boolean }): "child" | "take-back" | "adopt" {
     const { owner, observer } = this.#options;
-    const ownership = ownershipOf(existing, claimantFor(this.kind, this.#options));
+    const ownership = ownershipOf(existing, claimantFor(this.kind, this.#options, existing));
     if (ownership.verdict === "take-back") return "take-back";
     if (isChild(ownership) || ownership.verdict === "ours") return "child";
     if (adopt && ownership.why !== "rival") return "adopt";

@@ -2,8 +2,10 @@ import { checkOptionNames } from "../base/index.ts";
 import { deleteChecked } from "../client/index.ts";
 import { asCached } from "../reads/index.ts";
 import {
+  checkKind,
   ensuredMark,
   formatKey,
+  isAnyKind,
   type Draft,
   type Kind,
   type KubeObject,
@@ -14,9 +16,11 @@ import { desiredChild, type DesiredChild } from "./apply/desired.ts";
 import { Child } from "./child.ts";
 import { createChild } from "./create.ts";
 import { OwnershipError } from "./errors.ts";
-import { claimantFor, type ChildrenOptions } from "./options.ts";
+import { watchPlaces } from "./inventory/upkeep.ts";
+import { claimantFor, newPlace, type ChildrenOptions } from "./options.ts";
 import { isChild, isNotOursAs, ownershipOf } from "./owning/ownership.ts";
-import { prune, reportKept, tooLate } from "./prune.ts";
+import { prune } from "./removal/prune.ts";
+import { reportKept, tooLate } from "./removal/remove.ts";
 
 /** The children that one run applies. */
 export class Children {
@@ -35,7 +39,7 @@ export class Children {
   ): Promise<KubeObject> {
     checkOptionNames(options, { of: "ctx.apply", known: ["adopt", "recreate"] });
     const { adopt = false, recreate = false } = options;
-    const { child, desired } = this.#want(kind, draft);
+    const { child, desired } = await this.#want(kind, draft);
     const apply = new Apply({ child, desired, adopt, recreate }, this.#options);
     return child.withLatest((existing, isLast) =>
       existing && this.#isLetGo(kind, existing.object)
@@ -52,7 +56,7 @@ export class Children {
     checkOptionNames(options, { of: "ctx.ensure", known: ["adopt"] });
     const { adopt = false } = options;
     const { annotation } = this.#options;
-    const { child, desired } = this.#want(kind, draft);
+    const { child, desired } = await this.#want(kind, draft);
     desired.body.metadata.annotations![annotation] = ensuredMark;
     return child.withLatest(async (existing) => {
       if (existing === undefined)
@@ -66,16 +70,26 @@ export class Children {
     });
   }
 
-  create(kind: Kind, draft: Draft<KubeObject>): Promise<KubeObject> {
+  async create(kind: Kind, draft: Draft<KubeObject>): Promise<KubeObject> {
+    await this.#watch(kind);
     return createChild(kind, { ...this.#options, draft });
   }
 
-  prune(kind: Kind): Promise<void> {
-    return prune(kind, { ...this.#options, wanted: this.wanted });
+  async prune(kind: Kind): Promise<void> {
+    const options = { ...this.#options, wanted: this.wanted };
+    if (!isAnyKind(kind)) {
+      await this.#watch(kind);
+      return prune(kind, options);
+    }
+    const [failure] = await watchPlaces(options);
+    for (const source of options.sources.all)
+      if (source.role === "owns") await prune(source.kind, options);
+    if (failure !== undefined) throw failure as Error;
   }
 
   async delete(kind: Kind, key: ObjectKey): Promise<boolean> {
     const { client, owner } = this.#options;
+    await this.#watch(kind);
     const child = new Child({ kind, key }, this.#options);
     const name = `${kind.kind} ${formatKey(child.key)}`;
     this.wanted.delete(child.id);
@@ -83,7 +97,7 @@ export class Children {
       // A child outside the cache's selectors is never found there.
       const { object } = existing ?? (await child.readLive()) ?? {};
       if (object === undefined) return false;
-      const ownership = ownershipOf(object, claimantFor(kind, this.#options));
+      const ownership = ownershipOf(object, claimantFor(kind, this.#options, object));
       if (isChild(ownership)) return deleteChecked(kind, { client, object });
       if (ownership.verdict === "take-back")
         return deleteChecked(kind, { client, object: await child.takeBack(object) });
@@ -106,11 +120,25 @@ export class Children {
     return isNotOursAs(ownershipOf(object, claimantFor(kind, this.#options)), "too-late");
   }
 
-  #want(kind: Kind, draft: Draft<KubeObject>): { child: Child; desired: DesiredChild } {
-    const { annotation } = this.#options;
+  /** With `anyKind`, the kind's cache may have yet to be started. */
+  #watch(kind: Kind): Promise<unknown> | undefined {
+    const { onDemand } = this.#options.sources;
+    if (onDemand !== undefined) checkKind(kind);
+    return onDemand?.own(kind);
+  }
+
+  async #want(
+    kind: Kind,
+    draft: Draft<KubeObject>,
+  ): Promise<{ child: Child; desired: DesiredChild }> {
+    const { annotation, inventory, sources } = this.#options;
+    // Without `anyKind`, a child counts as wanted from the moment of the call.
+    if (sources.onDemand !== undefined) await this.#watch(kind);
     const child = new Child({ kind, key: draft.metadata }, this.#options);
     this.wanted.add(child.id);
     const desired = desiredChild(kind, draft, { key: child.key, link: child.link, annotation });
+    if (child.link.isByLabel)
+      await inventory!.add([newPlace({ kind, namespace: child.key.namespace }, this.#options)]);
     return { child, desired };
   }
 }

@@ -11,7 +11,7 @@ import {
 } from "../resource/index.ts";
 import { desiredChild } from "./apply/desired.ts";
 import type { UnsureCreate } from "./memory.ts";
-import { linkTo, ownedViews, type ChildrenOptions } from "./options.ts";
+import { linkTo, newPlace, ownedViews, type ChildrenOptions } from "./options.ts";
 
 /** The server gives up on a request after a minute. */
 const lateLandingMs = 120_000;
@@ -46,6 +46,8 @@ export async function createChild(
   const key = earlier?.key ?? fresh;
   const { body } = desiredChild(kind, draft, { key, link, annotation });
   body.metadata.annotations![annotation] = createdMark;
+  if (link.isByLabel)
+    await options.inventory!.add([newPlace({ kind, namespace: key.namespace }, options)]);
   memory.unsureCreates = memory.unsureCreates?.filter((each) => each !== earlier);
 
   try {
@@ -58,7 +60,7 @@ export async function createChild(
     return asCached(stored);
   } catch (error) {
     if (earlier || !isRefused(error) || isApiError(error, "AlreadyExists"))
-      noteUnsure({ kind, key, generateName }, options);
+      noteUnsure({ kind, key, generateName, isByLabel: link.isByLabel }, options);
     throw error;
   }
 }
@@ -88,7 +90,10 @@ export async function settleCreates({
 }: Pick<ChildrenOptions, "memory" | "client">): Promise<void> {
   for (const unsure of memory.unsureCreates ?? []) {
     const isLastLook = client.connection.clock.now() >= unsure.until;
-    if ((await client.refresh(unsure.kind, unsure.key)) || isLastLook)
+    const found = await client.refresh(unsure.kind, unsure.key).catch((error: unknown) => {
+      if (!isApiError(error, "KindNotServed")) throw error;
+    });
+    if (found || isLastLook)
       memory.unsureCreates = memory.unsureCreates?.filter((each) => each !== unsure);
   }
 }

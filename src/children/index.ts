@@ -1,16 +1,38 @@
 export { valueAt } from "./apply/field-set.ts";
+export { handoverManager } from "./apply/replicas.ts";
+export { Child } from "./child.ts";
 export { Children } from "./children.ts";
 export { settleCreates } from "./create.ts";
 export { OwnerDeletedError, OwnershipError } from "./errors.ts";
-export type { AppliedChild, ChildMemory, Transition, UnsureCreate } from "./memory.ts";
-export { linkTo, ownedSubset, type ChildrenOptions } from "./options.ts";
-export { releaseChildren } from "./owning/by-label.ts";
+export type { KnownInventory } from "./inventory/access.ts";
+export { releaseChildren, withMissingRights } from "./inventory/clean-up.ts";
+export { Inventory } from "./inventory/inventory.ts";
+export { labelSources, listPlace, type Found } from "./inventory/places.ts";
+export { addCachedPlaces, tidyPlaces, watchPlaces } from "./inventory/upkeep.ts";
+export {
+  isOrphaning,
+  type AppliedChild,
+  type ChildMemory,
+  type Transition,
+  type UnsureCreate,
+} from "./memory.ts";
+export {
+  actingAs,
+  inventoryAnnotation,
+  linkTo,
+  newPlace,
+  ownedSubset,
+  type ChildrenOptions,
+  type OwnerOptions,
+} from "./options.ts";
 export {
   childrenFinalizer,
   deleteAnchor,
+  deleteMarkers,
   deletionMarkerKind,
-  ensureAnchor,
   ensureDependent,
 } from "./owning/deletion-markers.ts";
+export { handOver, successorOf, withdrawRequest } from "./owning/successor.ts";
 export { takeBackChildren } from "./owning/take-back.ts";
-export { handoverManager } from "./apply/replicas.ts";
+export { letGoAll, removeInOrder, toBeDeleted } from "./removal/in-order.ts";
+export { stageOf, stages } from "./removal/order.ts";

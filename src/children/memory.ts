@@ -1,4 +1,5 @@
 import type { Kind, KubeObject, ObjectKey } from "../resource/index.ts";
+import type { KnownInventory } from "./inventory/access.ts";
 
 /** The last server-side apply of one child. */
 export interface AppliedChild {
@@ -18,6 +19,8 @@ export interface UnsureCreate {
   readonly kind: Kind;
   readonly key: ObjectKey;
   readonly generateName: string | undefined;
+  /** The garbage collector would not delete it, were it to land after its owner has gone. */
+  readonly isByLabel: boolean;
   /** Until this time on the monotonic clock, the request may still land. */
   readonly until: number;
 }
@@ -38,6 +41,8 @@ export interface ChildMemory {
   foreignChildren: Map<string, Set<string>> | undefined;
   /** Requests that may or may not have created their child. */
   unsureCreates: UnsureCreate[] | undefined;
+  /** It is forgotten while a write of it is under way. */
+  inventory: KnownInventory | undefined;
   /** How the watch showed the owner to be deleted. The garbage collector soon takes the sign of that off it. */
   readonly deletion: { readonly uid: string; readonly isOrphaning: boolean } | undefined;
   /** Notes a write of ours, so that its watch event does not run the owner again. */

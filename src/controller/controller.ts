@@ -12,17 +12,18 @@ import {
   type Metrics,
   type Timer,
 } from "../base/index.ts";
-import type { UsedView, View } from "../cache/index.ts";
+import type { Change, UsedView, View } from "../cache/index.ts";
+import { UnlistedChildren } from "../children/index.ts";
 import type { ApiClient } from "../client/index.ts";
 import type { Cluster } from "../cluster/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import type { KeyOwnership, KeySet, Priority } from "../queue/index.ts";
-import { SourceSet } from "../reads/index.ts";
-import { appliedAnnotation } from "../resource/index.ts";
+import { KindWatches, SourceSet, type DeclaredSource, type Sources } from "../reads/index.ts";
+import { appliedAnnotation, kindId } from "../resource/index.ts";
 import { Flow } from "../transport/index.ts";
 import type { Trigger } from "./context.ts";
 import type { Declaration } from "./declaration.ts";
-import { finalizerFor, finalizerNames } from "./finalizing/finalizer.ts";
+import { finalizersOf } from "./finalizing/finalizer.ts";
 import { Subjects, type Subject } from "./finalizing/subjects.ts";
 import type { KeyFailure, KeyRecord } from "./keys/key-record.ts";
 import { KeyStates } from "./keys/key-states.ts";
@@ -83,6 +84,7 @@ export class Controller {
   readonly keys: KeyStates;
   readonly #host: ControllerHost;
   readonly #primary: View;
+  readonly #kindWatches: KindWatches | undefined;
   readonly #scheduler: Scheduler;
   readonly #takeovers: Takeovers;
   readonly #tracker: Tracker;
@@ -104,23 +106,34 @@ export class Controller {
     this.declaration = declaration;
     this.#host = host;
     this.#limiter = new LogLimiter(clock);
-    this.sources = new SourceSet(cluster, {
-      ...host,
-      user: controller,
-      onChange: (source, change) => {
-        if (this.#isFollowing && ownership.ownsAny) this.#router.route(source, change);
-      },
-      onState: () => this.#onState(),
-    });
+    const onChange = (source: DeclaredSource, change: Change): void => {
+      if (this.#isFollowing && ownership.ownsAny) this.#router.route(source, change);
+    };
+    const caching = { ...host, user: controller, onChange };
+    this.sources = new SourceSet(cluster, { ...caching, onState: () => this.#onState() });
+    const onUsable = (keys: readonly string[]): void => {
+      for (const key of keys) this.enqueue(key, "requeue");
+    };
+    const kindWatches =
+      declaration.anyKinds.length > 0
+        ? new KindWatches(cluster, { ...caching, onUsable })
+        : undefined;
+    this.#kindWatches = kindWatches;
     const [primary] = declaration.sources.map((source) => this.sources.acquire(source));
     this.#primary = primary!.source.view;
-    const names = finalizerNames(declaration, fieldManager);
-    const finalizer = names.length > 0 ? finalizerFor(names, this.#primary.selection) : undefined;
-    this.#subjects = new Subjects(this.#primary, { ...host, finalizer, signal: host.stopping });
+    const finalizers = finalizersOf(declaration, {
+      fieldManager,
+      selection: this.#primary.selection,
+    });
+    const finalizer = finalizers.wanted;
+    this.#subjects = new Subjects(this.#primary, { ...host, finalizers, signal: host.stopping });
     const tracker = new Tracker({ clock, leaseMs: 3 * resyncMs || Infinity });
     this.#tracker = tracker;
     this.#takeovers = new Takeovers(ownership, () =>
-      Promise.all(this.sources.all.map(({ view }) => view.catchUp(host.stopping))),
+      Promise.all([
+        kindWatches?.catchUp(host.stopping),
+        ...this.sources.all.map(({ view }) => view.catchUp(host.stopping)),
+      ]),
     );
     const scheduler = new Scheduler({
       clock,
@@ -131,25 +144,37 @@ export class Controller {
       work: (record, attempt) => this.#work(record, attempt),
       onError: (error) => this.#warn("A run could not be completed, and will be retried", error),
       onAdd: () => this.#metrics.added(1),
-      onDrop: (key) => host.history.forget(key),
+      onDrop: (key) => {
+        host.history.forget(key);
+        kindWatches?.release(key);
+      },
     });
     this.#scheduler = scheduler;
     const { queue } = scheduler;
     this.keys = new KeyStates(scheduler, { declaration, ownership });
     this.#metrics = new ControllerMetrics(host.metrics, { controller, concurrency, queue });
     this.#router = new Router({ declaration, finalizer, scheduler, tracker, logger, clock });
+    const annotation = appliedAnnotation(fieldManager);
+    const client = host.client.with({
+      fieldManager,
+      signal: host.halted,
+      writes: cluster.informers,
+    });
     this.#runner = new Runner({
       ...host,
       declaration,
-      finalizer,
+      finalizers,
+      kindWatches,
       tracker,
-      annotation: appliedAnnotation(fieldManager),
+      annotation,
+      unlisted: new UnlistedChildren({ cluster, client, sources: this.sources, annotation }),
+      hasUnseenChange: (since) => scheduler.hasUnseenChange(since),
       fieldSets: new RecentMap(64),
       flow: new Flow(),
       warn: (message, error) => this.#warn(message, error),
       warnOnce: (message) => this.#warnOnce(message),
       sources: this.sources,
-      client: host.client.with({ fieldManager, signal: host.halted, writes: cluster.informers }),
+      client,
       metrics: this.#metrics,
       report: (stat) => this.#report(stat),
       queueDepth: () => this.#queueDepth,
@@ -185,12 +210,19 @@ export class Controller {
     await unlessAborted(this.#scheduler.queue.stop(), this.#host.halted);
     this.#unsubscribe();
     this.sources.stop();
+    this.#kindWatches?.stop();
     this.#metrics.stop();
   }
 
   /** Before the start there is nothing to do: every object is reconciled then. */
   enqueue(key: string, type: Trigger["type"], priority: Priority = "high"): void {
     if (this.#isFollowing) this.#scheduler.request(key, { trigger: { type }, priority });
+  }
+
+  /** The declared caches, and with `anyKind` those that the key holds. */
+  sourcesOf(key: string): Sources {
+    const all = [...this.sources.all, ...(this.#kindWatches?.sourcesOf(key) ?? [])];
+    return { all, ofKind: (kind) => all.filter((source) => kindId(source.kind) === kindId(kind)) };
   }
 
   settingsChanged(changed: object): void {
@@ -214,7 +246,7 @@ export class Controller {
       running: this.#scheduler.queue.running(),
       failing,
       lastError: this.#runner.lastError,
-      stateSize: this.#scheduler.size + this.#tracker.size,
+      stateSize: this.#scheduler.size + this.#tracker.size + (this.#kindWatches?.size ?? 0),
     };
   }
 
@@ -227,6 +259,7 @@ export class Controller {
       this.#takeovers.isPending ||
       this.#router.backlog > 0 ||
       isSearching ||
+      (this.#kindWatches?.isLoading ?? false) ||
       (ownsAny && !this.#isFollowing)
     );
   }

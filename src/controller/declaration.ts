@@ -12,6 +12,7 @@ import {
   checkKind,
   checkQualifiedName,
   checkSubdomain,
+  isAnyKind,
   type Kind,
   type KubeObject,
 } from "../resource/index.ts";
@@ -27,6 +28,10 @@ export interface Declaration {
   readonly kind: Kind;
   /** The primary comes first. */
   readonly sources: readonly [DeclaredSource, ...DeclaredSource[]];
+  /** The items `anyKind` of `owns` and `reads`. */
+  readonly anyKinds: readonly DeclaredSource[];
+  /** Whether it can have children that the garbage collector does not reach. */
+  readonly hasInventory: boolean;
   readonly concurrency: number;
   readonly resyncMs: number;
   readonly timeoutMs: number;
@@ -69,16 +74,21 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
 
   const filter = parseFilter(options);
   const declare = (role: DeclaredSource["role"], items: readonly KindSource[]): DeclaredSource[] =>
-    items.map((item) => declareSource(item, { role, parent: filter }));
+    items.map((item) => declareSource(item, { role, parent: filter, takesAnyKind: true }));
+  const others = [
+    ...declare("owns", owns),
+    ...declare("reads", reads),
+    ...declare("watches", watches),
+  ];
   return {
     name,
     kind,
     sources: [
       { role: "primary", kind, filter, isOptional: false },
-      ...declare("owns", owns),
-      ...declare("reads", reads),
-      ...declare("watches", watches),
+      ...others.filter((source) => !isAnyKind(source.kind)),
     ],
+    anyKinds: others.filter((source) => isAnyKind(source.kind)),
+    hasInventory: others.some((source) => source.isOwnedByLabel),
     concurrency,
     resyncMs,
     timeoutMs,

@@ -2,7 +2,7 @@
 import { isRecord, valueIn } from "../../base/index.ts";
 import { isConversionAnnotation } from "../../crd/index.ts";
 import { Pod } from "../../kinds/index.ts";
-import { appliedPrefix, type UnknownObject } from "../../resource/index.ts";
+import { appliedPrefix, inventoryPrefix, type UnknownObject } from "../../resource/index.ts";
 import { isOfKind, isPodReady, workloadKinds } from "../../testing/index.ts";
 
 const counters = new Set(["observedGeneration", "lastTransitionTime"]);
@@ -36,7 +36,10 @@ export function contentOf(
   }
   const annotations = Object.entries(metadata.annotations ?? {}).filter(
     ([key]) =>
-      !key.startsWith(appliedPrefix) && !isConversionAnnotation(key) && !rolloutCounter.test(key),
+      !key.startsWith(appliedPrefix) &&
+      !key.startsWith(inventoryPrefix) &&
+      !isConversionAnnotation(key) &&
+      !rolloutCounter.test(key),
   );
   const kept = {
     labels,

@@ -113,7 +113,7 @@ export class Apply {
       (error: unknown) => {
         // The garbage collector finds any other child that is created after its owner has gone.
         if (link.isByLabel && !isRefused(error))
-          noteUnsure({ kind, key, generateName: undefined }, this.#options);
+          noteUnsure({ kind, key, generateName: undefined, isByLabel: true }, this.#options);
         throw error;
       },
     );

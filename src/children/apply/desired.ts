@@ -2,6 +2,7 @@ import { digest } from "../../base/index.ts";
 import { bodyOf } from "../../client/index.ts";
 import {
   appliedPrefix,
+  inventoryPrefix,
   isConfidential,
   originAnnotation,
   type Draft,
@@ -32,7 +33,12 @@ export type Secret = KubeObject & { data?: Record<string, string> | undefined };
 export function desiredChild(
   kind: Kind,
   draft: Draft<KubeObject>,
-  { key, link, annotation }: { key: ObjectKey; link: Link; annotation: string },
+  {
+    key,
+    link,
+    annotation,
+    isLoose,
+  }: { key: ObjectKey; link: Link; annotation: string; isLoose?: boolean | undefined },
 ): DesiredChild {
   const given = withMetadata(bodyOf(kind, draft), {
     namespace: undefined,
@@ -47,7 +53,7 @@ export function desiredChild(
   if (isSecret) encodeStringData(given);
   const whole = digest(given);
   const storedDigest = (isSecret ? digestOfKeys(given) : whole).slice(0, 22);
-  const marks = link.marks(given.metadata, key);
+  const marks = link.marks(given.metadata, key, isLoose);
   const annotations = Object.assign({}, marks.annotations, { [annotation]: storedDigest });
   const body = withMetadata(
     given,
@@ -73,10 +79,10 @@ function digestOfKeys(secret: Secret): string {
   return digest({ ...secret, data: Object.keys(secret.data ?? {}).toSorted() });
 }
 
-/** A reconciler may pass on the annotations of another child, which would say that its controller had made this one. */
+/** A reconciler may pass on the annotations of its owner or of another child, which would say that its controller had made this one. */
 function withoutMarks(annotations: Draft<Record<string, string>> | undefined): object | undefined {
   const isMark = (key: string): boolean =>
-    key.startsWith(appliedPrefix) || key === originAnnotation;
+    key.startsWith(appliedPrefix) || key.startsWith(inventoryPrefix) || key === originAnnotation;
   return (
     annotations && Object.fromEntries(Object.entries(annotations).filter(([key]) => !isMark(key)))
   );

@@ -5,13 +5,21 @@
 // - The dependent is an ordinary child. An orphaning delete takes its owner reference off, and a
 //   foreground delete removes it.
 // - The anchor has no owner, so no delete of the owner touches it. If it has gone too, the
-//   dependent's absence proves nothing.
+//   dependent's absence proves nothing. It also holds a copy of the inventory.
 import { hash } from "node:crypto";
 import { isApiError, mayBeDenial } from "../../client/index.ts";
 import { ControllerRevision } from "../../kinds/index.ts";
-import type { Kind, KubeObject, ManagedFieldsEntry, ObjectKey } from "../../resource/index.ts";
+import type {
+  Draft,
+  Kind,
+  KubeObject,
+  ManagedFieldsEntry,
+  ObjectKey,
+  ObjectMeta,
+} from "../../resource/index.ts";
+import type { KnownInventory } from "../inventory/access.ts";
 import { isOrphaning } from "../memory.ts";
-import type { ChildrenOptions } from "../options.ts";
+import { inventoryAnnotation, type OwnerOptions } from "../options.ts";
 
 export const deletionMarkerKind: Kind = ControllerRevision;
 
@@ -24,7 +32,7 @@ export function childrenFinalizer(fieldManager: string): string {
 }
 
 function keysOf(
-  { owner, fieldManager }: ChildrenOptions,
+  { owner, fieldManager }: OwnerOptions,
   uid = owner.metadata.uid,
 ): { dependent: ObjectKey; anchor: ObjectKey } {
   const name = `${childrenFinalizer(fieldManager).replace(".dev/", "-")}-${uid}`;
@@ -37,63 +45,85 @@ function keysOf(
  * DaemonSet adopts any ControllerRevision that its selector matches.
  */
 function createMarker(
-  { client, labels }: ChildrenOptions,
-  metadata: ObjectKey,
+  { ownerClient: client, labels }: OwnerOptions,
+  metadata: ObjectKey & Draft<Pick<ObjectMeta, "annotations" | "ownerReferences">>,
   dryRun = false,
-): Promise<unknown> {
-  const create = (more: object): Promise<unknown> =>
+): Promise<KubeObject> {
+  const create = (more: object): Promise<KubeObject> =>
     client.create(
       ControllerRevision,
       { metadata: { ...metadata, ...more }, data: {}, revision: 1 },
       { dryRun },
     );
-  return create({})
-    .catch((error: unknown) => {
-      if (!mayBeDenial(error)) throw error;
-      return create({ labels });
-    })
-    .catch((error: unknown) => {
-      if (!isApiError(error, "AlreadyExists")) throw error;
-    });
+  return create({}).catch((error: unknown) => {
+    if (!mayBeDenial(error)) throw error;
+    return create({ labels });
+  });
 }
 
-/** The finalizer does not show that a marker exists: an owner can be created with that of a saved copy. */
-async function ensureMarker(options: ChildrenOptions, metadata: ObjectKey): Promise<void> {
-  if (!(await options.client.get(ControllerRevision, metadata)))
-    await createMarker(options, metadata);
+function unlessItExists(error: unknown): void {
+  if (!isApiError(error, "AlreadyExists")) throw error;
 }
 
-/** Comes before the finalizer, so that any deletion which the finalizer holds leaves its trace. */
-export function ensureDependent(options: ChildrenOptions): Promise<void> {
+/**
+ * Comes before the finalizer, so that any deletion which the finalizer holds leaves its trace. The
+ * finalizer does not show that it exists: an owner can be created with that of a saved copy.
+ */
+export async function ensureDependent(options: OwnerOptions): Promise<void> {
   const { apiVersion, kind, metadata } = options.owner;
   const ownerReferences = [{ apiVersion, kind, name: metadata.name, uid: metadata.uid }];
-  const dependent = { ...keysOf(options).dependent, ownerReferences };
-  return ensureMarker(options, dependent);
+  const { dependent } = keysOf(options);
+  const mayExist = metadata.finalizers?.includes(childrenFinalizer(options.fieldManager));
+  if (mayExist && (await options.ownerClient.get(ControllerRevision, dependent))) return;
+  await createMarker(options, { ...dependent, ownerReferences }).catch(unlessItExists);
 }
 
-/** Comes after the dependent, for which it stands, and after the finalizer, without which nobody would delete it. */
-export function ensureAnchor(options: ChildrenOptions): Promise<void> {
-  return ensureMarker(options, keysOf(options).anchor);
+/** With the copy of the inventory that it holds. */
+export async function readAnchor(
+  options: OwnerOptions,
+  uid?: string,
+): Promise<KnownInventory["anchor"]> {
+  const anchor = await options.ownerClient.get(ControllerRevision, keysOf(options, uid).anchor);
+  const text = anchor?.metadata.annotations?.[inventoryAnnotation(options)];
+  return anchor && { text, resourceVersion: anchor.metadata.resourceVersion };
+}
+
+/**
+ * Without a resourceVersion it is created. That comes after the dependent, for which it stands, and
+ * after the finalizer, without which nobody would delete it. Resolves to its new resourceVersion.
+ */
+export async function writeAnchor(
+  options: OwnerOptions,
+  { text, resourceVersion }: { text: string; resourceVersion?: string },
+): Promise<string> {
+  const { anchor } = keysOf(options);
+  const annotations = { [inventoryAnnotation(options)]: text };
+  const stored = await (resourceVersion === undefined
+    ? createMarker(options, { ...anchor, annotations })
+    : options.ownerClient.patch(ControllerRevision, anchor, {
+        merge: { metadata: { resourceVersion, annotations } },
+      }));
+  return stored.metadata.resourceVersion;
 }
 
 /** The anchor goes first, so that a clean-up which is cut short is not taken for a foreground delete. */
-export async function deleteMarkers(options: ChildrenOptions, uid?: string): Promise<void> {
+export async function deleteMarkers(options: OwnerOptions, uid?: string): Promise<void> {
   const { dependent, anchor } = keysOf(options, uid);
-  await options.client.delete(ControllerRevision, anchor);
-  await options.client.delete(ControllerRevision, dependent);
+  await options.ownerClient.delete(ControllerRevision, anchor);
+  await options.ownerClient.delete(ControllerRevision, dependent);
 }
 
 /** For an owner that leaves the scope. Its dependent goes with it, and its anchor would stay for ever. */
-export async function deleteAnchor(options: ChildrenOptions): Promise<void> {
-  await options.client.delete(ControllerRevision, keysOf(options).anchor);
+export async function deleteAnchor(options: OwnerOptions): Promise<void> {
+  await options.ownerClient.delete(ControllerRevision, keysOf(options).anchor);
 }
 
 /** `hasOrigins` tells whether a release that makes anchors has written any of the children. */
 export async function propagationOf(
-  options: ChildrenOptions,
+  options: OwnerOptions,
   { hasOrigins }: { hasOrigins: boolean },
 ): Promise<Propagation> {
-  const { client, owner, memory } = options;
+  const { ownerClient: client, owner, memory } = options;
   const { uid, finalizers = [] } = owner.metadata;
   if (isOrphaning(owner, memory)) return "orphan";
   const keys = keysOf(options);
@@ -111,26 +141,28 @@ export async function propagationOf(
 }
 
 /** That removes both markers. A dry run tells it without a right to read namespaces. */
-function isNamespaceDeleted(options: ChildrenOptions): Promise<boolean> {
-  return createMarker(options, keysOf(options).anchor, true).then(
-    () => false,
-    (error: unknown) => {
-      if (!isApiError(error, "Forbidden", "NotFound")) throw error;
-      return (
-        error.reason === "NotFound" ||
-        error.causes.some(({ reason }) => reason === "NamespaceTerminating")
-      );
-    },
-  );
+export function isNamespaceDeleted(options: OwnerOptions): Promise<boolean> {
+  return createMarker(options, keysOf(options).anchor, true)
+    .catch(unlessItExists)
+    .then(
+      () => false,
+      (error: unknown) => {
+        if (!isApiError(error, "Forbidden", "NotFound")) throw error;
+        return (
+          error.reason === "NotFound" ||
+          error.causes.some(({ reason }) => reason === "NamespaceTerminating")
+        );
+      },
+    );
 }
 
 /** Release 0.2 made no anchor, and made the dependent only if it added the finalizer itself. */
 async function hasAddedFinalizer({
-  client,
+  ownerClient: client,
   kind,
   owner,
   fieldManager,
-}: ChildrenOptions): Promise<boolean> {
+}: OwnerOptions): Promise<boolean> {
   const live: KubeObject | undefined = await client.get(kind, owner.metadata, {
     metadataOnly: true,
   });

@@ -8,6 +8,8 @@ import {
   formatLabelSelector,
   formatOrigin,
   identityOf,
+  isKept,
+  isListed,
   matchesLabels,
   originAnnotation,
   ownerAnnotation,
@@ -34,6 +36,11 @@ export interface LinkOptions {
 
 type Marks = Pick<ObjectMeta, "labels" | "annotations" | "ownerReferences">;
 type GivenMarks = Draft<Marks> | undefined;
+
+/** A child of `ctx.applyAll` that must outlast its owner cannot have an owner reference, so it is tied by label. */
+export function isLoose(metadata: GivenMarks = {}): boolean {
+  return isListed(metadata) && isKept(metadata);
+}
 
 /** How the children of one kind are tied to one owner: by an owner reference, or by a label. */
 export class Link {
@@ -62,19 +69,19 @@ export class Link {
   }
 
   /** The given metadata's fields that change when it is marked as this owner's child at this key. */
-  marks(given: GivenMarks, key: ObjectKey): Draft<Marks> {
+  marks(given: GivenMarks, key: ObjectKey, loose = isLoose(given)): Draft<Marks> {
     const { uid } = this.#options.owner.metadata;
     const annotations = Object.assign({}, given?.annotations, {
       [originAnnotation]: this.#originAt(key),
     });
-    if (this.isByLabel) {
-      return {
-        labels: Object.assign({}, given?.labels, { [ownerLabel]: uid }),
-        annotations: Object.assign(annotations, { [ownerAnnotation]: this.identity }),
-      };
-    }
-    const others = given?.ownerReferences?.filter((each) => each.uid !== uid) ?? [];
-    return { annotations, ownerReferences: [...others, this.#reference] };
+    const others = given?.ownerReferences?.filter((each) => each.uid !== uid);
+    if (!this.isByLabel && !loose)
+      return { annotations, ownerReferences: [...(others ?? []), this.#reference] };
+    return {
+      labels: Object.assign({}, given?.labels, { [ownerLabel]: uid }),
+      annotations: Object.assign(annotations, { [ownerAnnotation]: this.identity }),
+      ...(loose && { ownerReferences: others }),
+    };
   }
 
   /**
@@ -98,12 +105,11 @@ export class Link {
   isMarked({ metadata }: KubeObject): boolean {
     const { labels, annotations, ownerReferences } = metadata;
     if (annotations?.[originAnnotation] !== this.#originAt(metadata)) return false;
-    if (this.isByLabel) {
-      return (
-        labels?.[ownerLabel] === this.#options.owner.metadata.uid &&
-        annotations[ownerAnnotation] === this.identity
-      );
-    }
+    const { uid } = this.#options.owner.metadata;
+    const loose = isLoose(metadata);
+    if (loose && ownerReferences?.some((each) => each.uid === uid)) return false;
+    if (this.isByLabel || loose)
+      return labels?.[ownerLabel] === uid && annotations[ownerAnnotation] === this.identity;
     return isSameData(controllerOf(ownerReferences), this.#reference);
   }
 

@@ -10,8 +10,9 @@ import {
   type ObjectKey,
 } from "../../resource/index.ts";
 import { OwnerDeletedError } from "../errors.ts";
-import { claimantFor, linkTo, type ChildrenOptions } from "../options.ts";
+import { actingFor, claimantFor, linkTo, type ChildrenOptions } from "../options.ts";
 import { deleteMarkers } from "./deletion-markers.ts";
+import { isLoose } from "./link.ts";
 import { ownershipOf } from "./ownership.ts";
 
 /**
@@ -30,6 +31,8 @@ export async function takeBackChildren(options: ChildrenOptions): Promise<void> 
       if (entry.isDeleting || (isOwnedByLabel && entry.labels?.[ownerLabel] === owner.metadata.uid))
         continue;
       const child = entry.read();
+      // A child that is tied as it should be can have the label as well as a reference, or in place of one.
+      if (linkTo(kind, options).isMarked(child)) continue;
       if (!(await takeBackIfCertain(kind, { ...options, child }))) continue;
       const origin = parseOrigin(child.metadata.annotations?.[originAnnotation]);
       if (isOwnedByLabel && origin && owner.metadata.namespace === origin.owner.namespace)
@@ -41,12 +44,13 @@ export async function takeBackChildren(options: ChildrenOptions): Promise<void> 
   for (const uid of earlierUids) await deleteMarkers(options, uid);
 }
 
-async function takeBackIfCertain(
+export async function takeBackIfCertain(
   kind: Kind,
-  options: ChildrenOptions & { readonly child: KubeObject },
+  given: ChildrenOptions & { readonly child: KubeObject },
 ): Promise<boolean> {
+  const options = actingFor({ kind, object: given.child }, given);
   const { client } = options;
-  const claimant = claimantFor(kind, options);
+  const claimant = claimantFor(kind, options, options.child);
   const key = options.child.metadata;
   let latest: KubeObject | undefined = options.child;
   const attempt = async (): Promise<boolean> => {
@@ -69,8 +73,12 @@ async function takeBackIfCertain(
     return await retryOnConflict(attempt, { isConflict: isOutdatedRead, beforeRetry });
   } catch (error) {
     // Admission may refuse any update of an older child, which the reconciler may no longer want.
-    if (!isApiError(error, "Invalid")) throw error;
-    const message = `${kind.kind} ${formatKey(key)} cannot be taken back, as the server refuses any update of it. Delete it, or exempt it from admission`;
+    const isForbidden = options.serviceAccount !== undefined && isApiError(error, "Forbidden");
+    if (!isApiError(error, "Invalid") && !isForbidden) throw error;
+    const why = isForbidden
+      ? `the ServiceAccount ${options.serviceAccount} may not patch it. Give it that right`
+      : "the server refuses any update of it. Delete it, or exempt it from admission";
+    const message = `${kind.kind} ${formatKey(key)} cannot be taken back, as ${why}`;
     options.report({ reason: "ChildNotMarked", message });
     return false;
   }
@@ -87,7 +95,7 @@ export async function markChild(
   const { client, memory, annotation, made } = options;
   const { metadata } = options.child;
   const { uid, resourceVersion, ownerReferences } = metadata;
-  const marks = linkTo(kind, options).marks({ ownerReferences }, metadata);
+  const marks = linkTo(kind, options).marks({ ownerReferences }, metadata, isLoose(metadata));
   const annotations = { ...marks.annotations, [annotation]: made };
   const merge = { metadata: { resourceVersion, ...marks, annotations } };
   const stored = await client.patch(kind, metadata, { merge });
@@ -102,14 +110,14 @@ export async function markChild(
  */
 export async function whileOwnerLives(
   write: () => Promise<KubeObject>,
-  options: Pick<ChildrenOptions, "client" | "kind" | "owner"> & {
+  options: Pick<ChildrenOptions, "client" | "ownerClient" | "kind" | "owner"> & {
     child: { kind: Kind; key: ObjectKey };
   },
 ): Promise<KubeObject> {
-  const { client, kind, owner, child } = options;
+  const { client, ownerClient, kind, owner, child } = options;
   const { uid } = owner.metadata;
   const lives = async (): Promise<boolean> => {
-    const live = await client.refresh(kind, owner.metadata);
+    const live = await ownerClient.refresh(kind, owner.metadata);
     return live?.metadata.uid === uid && live.metadata.deletionTimestamp === undefined;
   };
   if (await lives()) {

@@ -13,7 +13,7 @@ import type { Declaration } from "../declaration.ts";
 export type Step = "add-finalizer" | "reconcile" | "clean-up" | "release" | "skip";
 
 export interface Finalizer {
-  /** The user's, the one for children that are owned by label, or both in this order. */
+  /** The user's, the one for children in an inventory, or both in this order. */
   readonly names: readonly string[];
   /**
    * Under selectors, an annotation that says which scope holds the finalizer. Without it, two
@@ -27,11 +27,30 @@ function short(text: string): string {
   return hash("sha256", text).slice(0, 12);
 }
 
-export function finalizerNames({ options, sources }: Declaration, fieldManager: string): string[] {
-  return [
-    ...(options.finalizer ? [options.finalizer.name] : []),
-    ...(sources.some((source) => source.isOwnedByLabel) ? [childrenFinalizer(fieldManager)] : []),
-  ];
+/** A controller's finalizers. */
+export interface Finalizers {
+  /** What it adds to each object. */
+  readonly wanted: Finalizer | undefined;
+  /** That, and the finalizer of children in an inventory, which an earlier release of the operator may have added. */
+  readonly withChildren: Finalizer;
+}
+
+export function finalizersOf(
+  { options, hasInventory }: Declaration,
+  { fieldManager, selection }: { fieldManager: string; selection: Selection },
+): Finalizers {
+  const own = options.finalizer ? [options.finalizer.name] : [];
+  const withChildren = finalizerFor([...own, childrenFinalizer(fieldManager)], selection);
+  if (hasInventory) return { wanted: withChildren, withChildren };
+  return { wanted: own.length > 0 ? finalizerFor(own, selection) : undefined, withChildren };
+}
+
+/** The finalizer that concerns this object. */
+export function finalizerOn(
+  { metadata }: KubeObject,
+  { wanted, withChildren }: Finalizers,
+): Finalizer | undefined {
+  return metadata.finalizers?.includes(withChildren.names.at(-1)!) ? withChildren : wanted;
 }
 
 function hasAnyOf(
@@ -125,10 +144,15 @@ export function hasEscapedFinalizer(
   return origin === "watch" ? hasAnyOf({ names }, last.finalizers) : addedMsAgo < escapeWindowMs;
 }
 
-/** The patch that adds or removes our finalizer, and leaves the others as they are. */
+/** The patch that adds or removes our finalizer, and leaves the others as they are. It also sets the `added` annotations. */
 export function finalizerPatch(
   { metadata }: KubeObject,
-  { names, scopeAnnotation, isWanted }: Finalizer & { isWanted: boolean },
+  {
+    names,
+    scopeAnnotation,
+    isWanted,
+    added,
+  }: Finalizer & { isWanted: boolean; added?: Record<string, string | undefined> | undefined },
 ): JsonPatchOperation[] {
   const { finalizers = [], annotations = {} } = metadata;
   const others = finalizers.filter((other) => !names.includes(other));
@@ -136,8 +160,19 @@ export function finalizerPatch(
   const operations: JsonPatchOperation[] = [
     { op: "add", path: "/metadata/finalizers", value: isWanted ? kept : others },
   ];
-  if (scopeAnnotation === undefined) return operations;
-  const { [scopeAnnotation.key]: _old, ...rest } = annotations;
-  const value = isWanted ? { ...rest, [scopeAnnotation.key]: scopeAnnotation.value } : rest;
-  return [...operations, { op: "add", path: "/metadata/annotations", value }];
+  const changes = {
+    ...added,
+    ...(scopeAnnotation && { [scopeAnnotation.key]: isWanted ? scopeAnnotation.value : undefined }),
+  };
+  return [...operations, ...annotationsPatch(annotations, changes)];
+}
+
+/** `undefined` removes an annotation. */
+export function annotationsPatch(
+  stored: Readonly<Record<string, string>> | undefined,
+  changes: Readonly<Record<string, string | undefined>>,
+): JsonPatchOperation[] {
+  if (Object.keys(changes).length === 0) return [];
+  const kept = Object.entries({ ...stored, ...changes }).filter(([, value]) => value !== undefined);
+  return [{ op: "add", path: "/metadata/annotations", value: Object.fromEntries(kept) }];
 }

@@ -3,7 +3,7 @@ import type { View } from "../../cache/index.ts";
 import type { ApiClient } from "../../client/index.ts";
 import { parseKey, type KubeObject } from "../../resource/index.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
-import type { Finalizer } from "./finalizer.ts";
+import type { Finalizer, Finalizers } from "./finalizer.ts";
 import { OutOfScopeObjects } from "./out-of-scope.ts";
 
 /** The object of a run. One that is not in scope is only cleaned up, or released from our finalizer. */
@@ -16,7 +16,7 @@ export interface Subject {
 }
 
 interface Options {
-  readonly finalizer: Finalizer | undefined;
+  readonly finalizers: Finalizers;
   readonly client: ApiClient;
   readonly clock: Clock;
   readonly logger: Logger;
@@ -27,15 +27,19 @@ interface Options {
 export class Subjects {
   /** Only under selectors, which an object can leave. */
   readonly outOfScope: OutOfScopeObjects | undefined;
+  /** For an object that was seen with a finalizer that the controller no longer adds. */
+  readonly #leftOver: OutOfScopeObjects | undefined;
   readonly #view: View;
   readonly #options: Options;
 
   constructor(view: View, options: Options) {
-    const { finalizer } = options;
+    const { wanted, withChildren } = options.finalizers;
+    const heldBy = (finalizer: Finalizer | undefined): OutOfScopeObjects | undefined =>
+      finalizer?.scopeAnnotation && new OutOfScopeObjects(view, { ...options, finalizer });
     this.#view = view;
     this.#options = options;
-    this.outOfScope =
-      finalizer?.scopeAnnotation && new OutOfScopeObjects(view, { ...options, finalizer });
+    this.outOfScope = heldBy(wanted);
+    this.#leftOver = heldBy(withChildren);
   }
 
   /** An earlier object of the name that is yet to be cleaned up comes first. */
@@ -59,7 +63,7 @@ export class Subjects {
     const isWorthAsking =
       (record.mayBeOutOfScope || record.uid !== undefined) && !record.hasReleasedFinalizer;
     if (cached !== undefined || !isWorthAsking) return cached;
-    const object = await this.outOfScope?.at(key, record.uid);
+    const object = await (record.inventory ? this.#leftOver : this.outOfScope)?.at(key, record.uid);
     return typeof object === "object" ? { object, presence: "out-of-scope" } : object;
   }
 }

@@ -1,6 +1,12 @@
 import type { Cancellation, Deferred } from "../../base/index.ts";
 import type { Entry } from "../../cache/index.ts";
-import type { AppliedChild, ChildMemory, Transition, UnsureCreate } from "../../children/index.ts";
+import type {
+  AppliedChild,
+  ChildMemory,
+  KnownInventory,
+  Transition,
+  UnsureCreate,
+} from "../../children/index.ts";
 import type { Priority } from "../../queue/index.ts";
 import type { Trigger } from "../context.ts";
 import type { Rewrites } from "./fights.ts";
@@ -51,6 +57,8 @@ export class KeyRecord implements ChildMemory {
   /** The next run was asked for by a `RetryableError`, at a time of its choosing. */
   isRetryChosen = false;
   failure: KeyFailure | undefined;
+  /** Since when the object has had a state for which no run has ended, on the monotonic clock. */
+  unseenSince: number | undefined;
   /** The server sent `Retry-After`, so nothing runs the key before this time on the monotonic clock. */
   notBefore = 0;
   /** The last state of an object that vanished with our finalizer on it, until it is cleaned up. */
@@ -85,8 +93,13 @@ export class KeyRecord implements ChildMemory {
   finalizerAddedAt: number | undefined;
   /** `cleanUp` has succeeded and our finalizer is removed, so nothing is left to do. */
   hasReleasedFinalizer = false;
-  /** The markers that will show how the object is deleted have been seen to exist. */
-  hasDeletionMarkers = false;
+  /** `cleanUp` has succeeded, and only children hold the object now. */
+  hasCleanedUp = false;
+  /** A run in this process has succeeded, and has checked the inventory and its markers against the server. */
+  isSurveyed = false;
+  inventory: KnownInventory | undefined;
+  /** Since when it has wanted to delete children that another owner may list, on the monotonic clock. */
+  droppingSince: number | undefined;
   unsureCreates: UnsureCreate[] | undefined;
   /** By the UID of the object or of a child, the latest writes of our own as `<from> <to>`. */
   #ownWrites: Map<string, string[]> | undefined;
@@ -125,7 +138,10 @@ export class KeyRecord implements ChildMemory {
     this.alteredStatusDigest = undefined;
     this.hasBeenReady = false;
     this.hasReleasedFinalizer = false;
-    this.hasDeletionMarkers = false;
+    this.hasCleanedUp = false;
+    this.isSurveyed = false;
+    this.inventory = undefined;
+    this.droppingSince = undefined;
   }
 
   /**

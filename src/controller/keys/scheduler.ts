@@ -13,6 +13,8 @@ import type { Tracker } from "./tracker.ts";
 export type RunOutcome =
   /** The backoff is reset. The key runs again after the delay, if one is given. */
   | { readonly type: "done"; readonly againAfterMs?: number | undefined }
+  /** The run has not got to its work, and is repeated after the delay. */
+  | { readonly type: "postponed"; readonly againAfterMs: number }
   /** The key runs again after this delay, or else after its backoff. */
   | { readonly type: "retry"; readonly afterMs?: number | undefined }
   /** There is no object to serve, so the key's record is dropped. */
@@ -39,6 +41,10 @@ interface Options {
 }
 
 const maxRequestsDuringRun = 10_000;
+
+function isOfItself({ trigger: { type } }: RunRequest): boolean {
+  return type === "start" || type === "added" || type === "modified";
+}
 
 /**
  * A controller's work queue, and the record of each key. It takes only keys that this replica owns,
@@ -73,6 +79,7 @@ export class Scheduler {
     if (held !== undefined && held.length < maxRequestsDuringRun) return void held.push(request);
     if (request.transition !== undefined && record.isOwnWrite(request.transition)) return;
     record.addTrigger(request.trigger);
+    if (isOfItself(request)) record.unseenSince ??= this.#options.clock.now();
     this.#options.onAdd();
     const pauseEnd = record.rewrites && pausedUntil(record.rewrites, request.contested?.());
     const delayMs = Math.max(
@@ -85,6 +92,14 @@ export class Scheduler {
   /** The record of a key that this replica owns, to note something that its next run must know. */
   record(key: string): KeyRecord | undefined {
     return this.#options.ownership.owns(key) ? this.#recordOf(key) : undefined;
+  }
+
+  /** Whether the object of any other key has changed by this time, and no run has ended for that. */
+  hasUnseenChange({ key, until }: { key: string; until: number }): boolean {
+    for (const { key: other, unseenSince = Infinity, run } of this.#records.values()) {
+      if (other !== key && (unseenSince <= until || run?.requests.some(isOfItself))) return true;
+    }
+    return false;
   }
 
   /** Fires the signal of the key's run, if it has one in progress. */
@@ -129,12 +144,14 @@ export class Scheduler {
     const aborting = new Cancellation();
     const ended = deferred();
     const requests: RunRequest[] = [];
+    const startedAt = clock.now();
     record.run = { aborting, ended, requests };
     try {
       const outcome = await work(record, { aborting, waitedMs }).catch((error): RunOutcome => {
         onError(error, key);
         return { type: "retry" };
       });
+      if (outcome.type !== "postponed") record.unseenSince = undefined;
       // A deletion that came during the run may have left something to do in the record.
       const isGone = outcome.type === "gone" && requests.length === 0;
       const isOurs = ownership.owns(key);
@@ -152,6 +169,8 @@ export class Scheduler {
       record.run = undefined;
       ended.resolve();
       for (const request of requests) this.request(key, request);
+      // A change that came during the run may have come at its very start.
+      record.unseenSince &&= Math.min(record.unseenSince, startedAt);
     }
   }
 }

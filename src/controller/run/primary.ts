@@ -16,15 +16,25 @@ import {
 } from "../../resource/index.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 
+interface Options {
+  readonly kind: Kind;
+  readonly client: ApiClient;
+  readonly record: KeyRecord;
+  /** It is from a cache of metadata, which leaves out kubectl's annotation. */
+  readonly isPartial: boolean;
+}
+
 /** The object under reconciliation, as the run's own writes leave it. */
 export class Primary {
   object: KubeObject;
   /** The status fields that the reconciler has written through `ctx.client`, as they were then stored. */
   writtenByRun: Map<string, unknown> | undefined;
-  readonly #options: { kind: Kind; client: ApiClient; record: KeyRecord };
+  readonly #options: Options;
+  #isPartial: boolean;
 
-  constructor(object: KubeObject, options: { kind: Kind; client: ApiClient; record: KeyRecord }) {
+  constructor(object: KubeObject, options: Options) {
     this.object = object;
+    this.#isPartial = options.isPartial;
     this.#options = options;
   }
 
@@ -48,6 +58,7 @@ export class Primary {
     const fresh = await client.refresh(kind, this.object.metadata);
     if (fresh?.metadata.uid !== this.object.metadata.uid) return false;
     this.object = asCached(fresh);
+    this.#isPartial = false;
     return true;
   }
 
@@ -60,7 +71,10 @@ export class Primary {
     { subresource }: { subresource?: "status" } = {},
   ): Promise<boolean> {
     const { kind, client, record } = this.#options;
-    let isThere = true;
+    const setsAnnotations = (): boolean =>
+      operationsFor(this.object).some(({ path }) => path === "/metadata/annotations");
+    let isThere =
+      !this.#isPartial || subresource !== undefined || !setsAnnotations() || (await this.refresh());
     let from = "";
     const attempt = async (): Promise<void> => {
       const { metadata } = this.object;

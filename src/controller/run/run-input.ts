@@ -1,15 +1,15 @@
 // What a run is given.
 import type { Cancellation, Clock, Logger } from "../../base/index.ts";
-import type { ChildrenOptions } from "../../children/index.ts";
+import type { ChildrenOptions, UnlistedChildren } from "../../children/index.ts";
 import type { ApiClient, Trace } from "../../client/index.ts";
 import type { Cluster } from "../../cluster/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
 import type { KeyOwnership } from "../../queue/index.ts";
-import type { SourceSet } from "../../reads/index.ts";
+import type { KindWatches, SourceSet } from "../../reads/index.ts";
 import type { Flow } from "../../transport/index.ts";
 import type { Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
-import type { Finalizer } from "../finalizing/finalizer.ts";
+import type { Finalizers } from "../finalizing/finalizer.ts";
 import type { Subject } from "../finalizing/subjects.ts";
 import type { KeyRecord } from "../keys/key-record.ts";
 import type { Tracker } from "../keys/tracker.ts";
@@ -21,7 +21,11 @@ export interface RunHost {
   readonly declaration: Declaration;
   readonly cluster: Cluster;
   readonly sources: SourceSet;
-  readonly finalizer: Finalizer | undefined;
+  /** With `anyKind`. */
+  readonly kindWatches: KindWatches | undefined;
+  readonly finalizers: Finalizers;
+  readonly unlisted: UnlistedChildren;
+  readonly hasUnseenChange: (since: { key: string; until: number }) => boolean;
   readonly ownership: KeyOwnership;
   readonly tracker: Tracker;
   readonly history: RunHistory;

@@ -1,5 +1,6 @@
 import { isInstance, retryAfterOf, TimeoutError, timestamp } from "../../base/index.ts";
 import { isApiError, isTransient } from "../../client/index.ts";
+import { KindLoadingError } from "../../reads/index.ts";
 import { resourceName, type KubeObject } from "../../resource/index.ts";
 import type { Context } from "../context.ts";
 import type { Primary } from "./primary.ts";
@@ -23,6 +24,8 @@ export class RunStatus {
   needsRetry = false;
   /** The user's code has ended. */
   isOver = false;
+  /** What holds up the object's deletion, if that is its children. */
+  waitingFor: string | undefined;
   readonly #primary: Primary;
   readonly #host: RunHost;
   readonly #input: RunInput;
@@ -46,7 +49,7 @@ export class RunStatus {
       // Code that swallowed the abort may have skipped any of its work.
       this.#input.aborting.throwIfAborted();
       if (object.metadata.deletionTimestamp === undefined) this.#judge(reconciled, object);
-      else if (requeueAfterMs !== undefined) this.#judge(cleaningUp, object);
+      else if (requeueAfterMs !== undefined) this.#judge(cleaningUp(this.waitingFor), object);
     } catch (error) {
       this.#judgeFailure(error, object);
       await this.#write(object).catch((statusError: unknown) => {
@@ -142,6 +145,7 @@ export class RunStatus {
   #judgeFailure(thrown: unknown, object: KubeObject): void {
     const { aborting } = this.#input;
     if (aborting.aborted && !isInstance(aborting.reason, TimeoutError)) return;
+    if (!aborting.aborted && isInstance(thrown, KindLoadingError)) return;
     const isDeleting = object.metadata.deletionTimestamp !== undefined;
     this.#judge(failed(aborting.aborted ? aborting.reason : thrown, { isDeleting }), object);
   }

@@ -1,14 +1,22 @@
 import { checkNumbers, deepFreeze, isRecord, onDemand, type Logger } from "../../base/index.ts";
 import {
+  addCachedPlaces,
   Children,
   ownedSubset,
   settleCreates,
   takeBackChildren,
+  watchPlaces,
   type ChildrenOptions,
 } from "../../children/index.ts";
 import type { ApiClient, ObservedWrite, WriteOutcome } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
-import { Reads, type Read, type RunObserver, type KindSource } from "../../reads/index.ts";
+import {
+  Reads,
+  RunSources,
+  type Read,
+  type RunObserver,
+  type KindSource,
+} from "../../reads/index.ts";
 import type { KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import type { Context } from "../context.ts";
@@ -22,7 +30,9 @@ import type { RunHost, RunInput } from "./run-input.ts";
 import { minRequeueMs, RunStatus } from "./run-status.ts";
 import { isReady } from "./status.ts";
 
-const lateChildPollMs = 2_000;
+const otherOwnersPollMs = 100;
+/** A run that takes longer than this holds back no other owner's pruning. */
+const maxOtherOwnersMs = 60_000;
 
 /** One pass over one object: the finalizer step, validation, the user's code, one status write. */
 export class Run {
@@ -36,6 +46,8 @@ export class Run {
   readonly #children: Children;
   readonly #finalizing: Finalizing;
   readonly #tracked = new Set<Dependency>();
+  readonly #anyKinds: RunSources | undefined;
+  #awaitsOtherOwners = false;
   #log: Logger | undefined;
   #events: Context["events"] | undefined;
 
@@ -58,11 +70,16 @@ export class Run {
       kind: host.declaration.kind,
       client: guarded.with({ dropsManagedFields: true, origin: { type: "primary" } }),
       record,
+      isPartial: host.declaration.options.metadataOnly ?? false,
     });
     this.#status = new RunStatus(this.#primary, { host, input, events: () => this.events });
     const client = guarded.with({ signal });
     this.#client = client;
-    const { cluster, sources } = host;
+    const { cluster, kindWatches: watches, fieldManager, annotation, declaration } = host;
+    const { kind, anyKinds } = declaration;
+    this.#anyKinds =
+      watches && new RunSources(host.sources, { watches, anyKinds, key: record.key, signal });
+    const sources = this.#anyKinds ?? host.sources;
     this.#reads = new Reads(
       { cluster, client, sources },
       {
@@ -72,35 +89,33 @@ export class Run {
         owned: (owned) => ownedSubset(owned, this.#childrenOptions),
       },
     );
-    const {
-      fieldManager,
-      annotation,
-      declaration: { kind },
-    } = host;
-    this.#childrenOptions = {
-      kind,
-      owner,
-      fieldManager,
-      annotation,
-      labels: host.labels,
-      fieldSets: host.fieldSets,
-      client,
-      cluster,
-      sources,
-      memory: record,
-      observer,
-      report: ({ reason, message }) => {
-        this.log.warn(message);
-        this.events.record({ type: "Warning", reason, message });
-      },
-    };
-    this.#children = new Children(this.#childrenOptions);
     this.#finalizing = new Finalizing(this.#primary, {
       host,
       record,
       presence: input.presence,
-      children: this.#childrenOptions,
+      isResync: input.triggers.some(({ type }) => type === "resync"),
+      children: {
+        kind,
+        owner,
+        fieldManager,
+        annotation,
+        labels: host.labels,
+        fieldSets: host.fieldSets,
+        client,
+        ownerClient: client,
+        cluster,
+        sources,
+        memory: record,
+        observer,
+        report: ({ reason, message }) => {
+          this.log.warn(message);
+          this.events.record({ type: "Warning", reason, message });
+        },
+        mustAwaitOtherOwners: () => this.#mustAwaitOtherOwners(),
+      },
     });
+    this.#childrenOptions = this.#finalizing.children;
+    this.#children = new Children(this.#childrenOptions);
   }
 
   get needsStatusRetry(): boolean {
@@ -123,12 +138,24 @@ export class Run {
   /** Resolves to the delay that the user's code asked for, if it did. */
   async execute(): Promise<number | undefined> {
     const { record } = this.#input;
-    const { tracker } = this.#host;
+    try {
+      const againAfterMs = await this.#takeStep();
+      this.#anyKinds?.finish(this.#finalizing.emptiedPlaces);
+      return againAfterMs;
+    } catch (error) {
+      this.#anyKinds?.finishFailed();
+      throw error;
+    } finally {
+      if (!this.#awaitsOtherOwners) record.droppingSince = undefined;
+    }
+  }
+
+  async #takeStep(): Promise<number | undefined> {
+    const { record } = this.#input;
     if (this.#input.failed) return this.#status.failWith(this.#input.failed.error);
     record.hasBeenReady ||= isReady(this.#primary.object);
     if (record.unsureCreates?.length) await settleCreates(this.#childrenOptions);
-    const isResync = this.#input.triggers.some(({ type }) => type === "resync");
-    const preparing = this.#finalizing.prepare({ isResync });
+    const preparing = this.#finalizing.prepare();
     if (!(await preparing.catch((error: unknown) => this.#status.failWith(error))))
       return undefined;
 
@@ -144,9 +171,22 @@ export class Run {
         await this.#finalizing.finish().catch((error: unknown) => this.#status.failWith(error));
       record.hasReleasedFinalizer = againAfterMs === undefined;
     }
-    tracker.forgetReads(record, this.#tracked);
+    if (this.#awaitsOtherOwners)
+      againAfterMs = Math.min(againAfterMs ?? Infinity, otherOwnersPollMs);
+    this.#host.tracker.forgetReads(record, this.#tracked);
     record.keepChildren(this.#children.wanted);
     return againAfterMs;
+  }
+
+  #mustAwaitOtherOwners(): boolean {
+    const { record } = this.#input;
+    const now = this.#host.clock.now();
+    record.droppingSince ??= now;
+    const until = record.droppingSince;
+    const mustWait =
+      now - until < maxOtherOwnersMs && this.#host.hasUnseenChange({ key: record.key, until });
+    this.#awaitsOtherOwners ||= mustWait;
+    return mustWait;
   }
 
   #onRead(read: Read): void {
@@ -171,16 +211,31 @@ export class Run {
 
   async #reconcile(object: KubeObject): Promise<number | undefined> {
     const { options } = this.#host.declaration;
-    await takeBackChildren(this.#childrenOptions);
+    const children = this.#childrenOptions;
+    if (children.inventory) await watchPlaces(children);
+    await takeBackChildren(children);
+    if (children.inventory) await addCachedPlaces(children);
     const result = await options.reconcile(await this.#validated(object), this.#context());
+    await this.#finalizing.tidy();
     return this.#delayOf(result);
   }
 
   async #cleanUp(object: KubeObject): Promise<number | undefined> {
-    const { finalizer } = this.#host.declaration.options;
-    const own = this.#finalizing.isHeldBy(finalizer?.name) ? finalizer : undefined;
-    const askedMs = this.#delayOf(await own?.cleanUp(object, this.#context()));
-    return askedMs ?? (this.#finalizing.mayGetLateChild ? lateChildPollMs : undefined);
+    const { record } = this.#input;
+    const { declaration, clock } = this.#host;
+    const { finalizer } = declaration.options;
+    const isDue = !record.hasCleanedUp && this.#finalizing.isHeldBy(finalizer?.name);
+    const askedMs = isDue
+      ? this.#delayOf(await finalizer?.cleanUp(object, this.#context()))
+      : undefined;
+    if (askedMs !== undefined) return askedMs;
+    this.#input.aborting.throwIfAborted();
+    record.hasCleanedUp = true;
+    this.#status.waitingFor = await this.#finalizing.releaseChildren();
+    if (this.#status.waitingFor === undefined) return undefined;
+    // No cache need hold the children that are left, and one that is stuck should not cost much.
+    const heldMs = clock.wallTime() - Date.parse(object.metadata.deletionTimestamp ?? "");
+    return Math.min(30_000, Math.max(1_000, heldMs / 10 || 0));
   }
 
   #delayOf(result: unknown): number | undefined {

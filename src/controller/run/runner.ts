@@ -14,6 +14,7 @@ import {
 } from "../../base/index.ts";
 import { OwnerDeletedError } from "../../children/index.ts";
 import { classOf, isNamespaceTerminating, type Trace } from "../../client/index.ts";
+import { KindLoadingError } from "../../reads/index.ts";
 import { RetryableError, TerminalError } from "../../resource/index.ts";
 import { describeFailure } from "../errors.ts";
 import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
@@ -96,6 +97,11 @@ export class Runner {
           if (halted.aborted || (aborting.aborted && !isInstance(error, TimeoutError))) {
             return { result: "requeue", outcome: { type: "done", againAfterMs: 0 } };
           }
+          if (isInstance(error, KindLoadingError))
+            return {
+              result: "requeue",
+              outcome: { type: "postponed", againAfterMs: error.retryAfterMs! },
+            };
           if (isMoot(error, job)) {
             logger.debug({ key, run: id }, `The run was given up. ${messageOf(error)}`);
             return { result: "requeue", outcome: { type: "retry" } };

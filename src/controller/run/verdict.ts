@@ -13,12 +13,12 @@ export interface Verdict {
 
 export const reconciled: Verdict = { isReady: true, isStalled: false, reason: "Reconciled" };
 
-export const cleaningUp: Verdict = {
-  isReady: false,
-  isStalled: false,
-  reason: "Deleting",
-  message: "Deletion is held until the clean-up has finished",
-};
+export function cleaningUp(waitingFor: string | undefined): Verdict {
+  const message = waitingFor
+    ? `Deletion is held. It waits for ${waitingFor}`
+    : "Deletion is held until the clean-up has finished";
+  return { isReady: false, isStalled: false, reason: "Deleting", message };
+}
 
 export function failed(error: unknown, { isDeleting }: { isDeleting: boolean }): Verdict {
   const { reason, message } = describeFailure(error);

@@ -87,7 +87,7 @@ export class DebugData {
     const entry = controller?.sources.all[0]!.view.get(parseKey(key));
     if (controller === undefined || entry === undefined) return undefined;
 
-    const { sources } = controller;
+    const sources = controller.sourcesOf(key);
     const children = sources.all
       .filter(({ role }) => role === "owns")
       .flatMap(({ kind, view }) => view.find(linkTo(kind, { owner: entry.read(), sources }).query));

@@ -87,20 +87,23 @@ function controllerNeeds(
   controller: Declaration,
   operatorNamespaces: readonly string[] | undefined,
 ): Permission[] {
-  const { kind, sources, options } = controller;
+  const { kind, sources, options, hasInventory } = controller;
   const { namespaces } = selectionFor(sources[0], operatorNamespaces);
-  const hasChildrenByLabel = sources.some((source) => source.isOwnedByLabel);
   const home = kind.scope === "Cluster" ? ["default"] : namespaces;
   const needs: Permission[] = [
     {
       kind,
       namespaces,
-      verbs: options.finalizer || hasChildrenByLabel ? ["get", "patch"] : ["get"],
+      verbs: options.finalizer || hasInventory ? ["get", "patch"] : ["get"],
     },
     eventNeeds(home),
   ];
-  if (hasChildrenByLabel)
-    needs.push({ kind: deletionMarkerKind, namespaces: home, verbs: ["create", "delete", "get"] });
+  if (hasInventory)
+    needs.push({
+      kind: deletionMarkerKind,
+      namespaces: home,
+      verbs: ["create", "delete", "get", "patch"],
+    });
   // The status of a built-in kind belongs to Kubernetes' own controllers.
   if (!Object.values(builtIn).some((each) => kindId(each) === kindId(kind))) {
     needs.push({ kind, namespaces, subresource: "status", verbs: ["patch"] });

@@ -1,0 +1,21 @@
+import type { InventoryData, NewPlace } from "./format.ts";
+
+/** One run's hold on its owner's inventory. */
+export interface InventoryAccess {
+  readonly data: InventoryData;
+  /** The places that this run has asked for, as `<apiVersion> <kind> <namespace>`. */
+  readonly used: ReadonlySet<string>;
+  /** Resolves when the change is stored. After a conflict the function is called again. */
+  update(change: (data: InventoryData) => InventoryData): Promise<void>;
+  /** Resolves when the places are stored, after which children may be made there. */
+  add(places: readonly NewPlace[]): Promise<void>;
+}
+
+/** What is known of the stored inventory from one run to the next. */
+export interface KnownInventory {
+  readonly data: InventoryData;
+  readonly text: string;
+  /** The deletion marker that holds its second copy, if that exists. */
+  readonly anchor:
+    { readonly text: string | undefined; readonly resourceVersion: string } | undefined;
+}
