@@ -77,6 +77,7 @@ export {
   type SkipCause,
 } from "./events/index.ts";
 export type { HealthCheck } from "./lifecycle/index.ts";
+export type { ApplyAllOptions, Preview } from "./manifests/index.ts";
 export {
   monitor,
   type ChangeType,
@@ -93,6 +94,7 @@ export {
   type CacheInspection,
   type ControllerHandle,
   type Inspection,
+  type KindPermission,
   type Operator,
   type OperatorMonitorOptions,
   type OperatorOptions,
@@ -100,6 +102,7 @@ export {
   type Permission,
   type RbacObject,
   type Requirements,
+  type RulePermission,
   type TaskContext,
   type TaskOptions,
 } from "./operator/index.ts";
@@ -116,6 +119,7 @@ export type {
   WatchedKind,
 } from "./reads/index.ts";
 export {
+  anyKind,
   compareQuantities,
   defineKind,
   formatQuantity,

@@ -8,7 +8,9 @@ export type { KnownInventory } from "./inventory/access.ts";
 export { releaseChildren, withMissingRights } from "./inventory/clean-up.ts";
 export { Inventory } from "./inventory/inventory.ts";
 export { labelSources, listPlace, type Found } from "./inventory/places.ts";
+export { UnlistedChildren } from "./inventory/unlisted.ts";
 export { addCachedPlaces, tidyPlaces, watchPlaces } from "./inventory/upkeep.ts";
+export { applyListed, askIfTaken, previewListed, type Listed } from "./listed.ts";
 export {
   isOrphaning,
   type AppliedChild,

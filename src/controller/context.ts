@@ -1,6 +1,7 @@
 import type { Logger } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
 import type { ObjectRecorder } from "../events/index.ts";
+import type { ApplyAllOptions, Preview } from "../manifests/index.ts";
 import type { Cached, CachedListOptions, Declared } from "../reads/index.ts";
 import type {
   ConditionUpdate,
@@ -10,6 +11,7 @@ import type {
   KubeObject,
   ObjectKey,
   ObjectOf,
+  Readiness,
 } from "../resource/index.ts";
 
 /** A kind's own status fields. `undefined` removes one. */
@@ -97,6 +99,18 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
     kind: Declared<"add the kind to owns, as reads is not enough", Owned>,
     key: ObjectKey,
   ) => Promise<boolean>;
+
+  /**
+   * Makes the owner's list of children equal to these manifests. It applies them in dependency order,
+   * prunes what an earlier call applied, and gives their readiness. It throws if any is rejected.
+   */
+  readonly applyAll: {
+    (
+      manifests: readonly unknown[],
+      options: ApplyAllOptions & { readonly dryRun: true },
+    ): Promise<Preview>;
+    (manifests: readonly unknown[], options?: ApplyAllOptions): Promise<Readiness>;
+  };
 
   /** Deletes the children of the kind that this controller made for the object, and this run has not applied. */
   readonly prune: (

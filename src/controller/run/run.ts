@@ -10,6 +10,7 @@ import {
 } from "../../children/index.ts";
 import type { ApiClient, ObservedWrite, WriteOutcome } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
+import { applyAll, type ApplyAllOptions } from "../../manifests/index.ts";
 import {
   Reads,
   RunSources,
@@ -17,7 +18,7 @@ import {
   type RunObserver,
   type KindSource,
 } from "../../reads/index.ts";
-import type { KubeObject } from "../../resource/index.ts";
+import type { KubeObject, Readiness } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import type { Context } from "../context.ts";
 import { InvalidSpecError } from "../errors.ts";
@@ -48,6 +49,7 @@ export class Run {
   readonly #tracked = new Set<Dependency>();
   readonly #anyKinds: RunSources | undefined;
   #awaitsOtherOwners = false;
+  #isApplyingAll = false;
   #log: Logger | undefined;
   #events: Context["events"] | undefined;
 
@@ -238,6 +240,25 @@ export class Run {
     return Math.min(30_000, Math.max(1_000, heldMs / 10 || 0));
   }
 
+  /** Two calls at once would each prune what the other applies. */
+  async #applyAll(
+    manifests: readonly unknown[],
+    options: ApplyAllOptions | undefined,
+  ): Promise<Readiness> {
+    if (this.#isApplyingAll)
+      throw new TypeError("An owner has one list. Await ctx.applyAll before you call it again");
+    this.#isApplyingAll = true;
+    try {
+      return await applyAll(manifests, {
+        options,
+        children: this.#childrenOptions,
+        wanted: this.#children.wanted,
+      });
+    } finally {
+      this.#isApplyingAll = false;
+    }
+  }
+
   #delayOf(result: unknown): number | undefined {
     const { requeueAfterMs } = (result ?? {}) as { requeueAfterMs?: number };
     checkNumbers({ requeueAfterMs }, { min: 0 });
@@ -282,6 +303,7 @@ export class Run {
       create: (kind, draft) => this.#children.create(kind, draft as object) as never,
       delete: (kind, objectKey) => this.#children.delete(kind, objectKey),
       now: () => new Date(clock.wallTime()),
+      applyAll: (manifests, options) => this.#applyAll(manifests, options) as never,
       prune: (kind) => this.#children.prune(kind),
       setStatus: this.#status.whileRunning("setStatus", this.#status.update.setStatus),
       setCondition: this.#status.whileRunning("setCondition", this.#status.update.setCondition),

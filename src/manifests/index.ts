@@ -1,0 +1,2 @@
+export { applyAll } from "./apply-all.ts";
+export type { ApplyAllOptions, Preview } from "./options.ts";
