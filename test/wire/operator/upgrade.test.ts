@@ -2,6 +2,7 @@ import { ConfigMap, Lease, Secret, ValidatingWebhookConfiguration } from "keelso
 import { expect } from "vitest";
 import { awaitAdmission } from "../../../src/testing/kit/await-admission.ts";
 import { lose, restore } from "../../support/backup.ts";
+import { bundlesOf } from "../../support/bundles.ts";
 import { root, script } from "../../support/processes.ts";
 import { builtRelease } from "../../support/release.ts";
 import { serviceTo } from "../../support/webhooks.ts";
@@ -211,4 +212,48 @@ test("a webhook configuration of 1b00b28 fails no call through an upgrade and a 
     await writer;
   }
   expect([[...outcomes], await stored()]).toEqual([["denied"], first]);
+});
+
+const byLabel = `
+  import { createOperator, defineKind, shutdownSignal } from "keelson";
+  import { ConfigMap, Secret } from "keelson/kinds";
+  const { NS, FAR, KINDS } = process.env;
+  const kinds = KINDS.split(",").map((name) => ({ ConfigMap, Secret })[name]);
+  const operator = createOperator({ name: "shop", namespaces: [NS] });
+  operator.controller(${widgetKind}, {
+    owns: kinds.map((kind) => ({ kind, ownedBy: "label", namespaces: [FAR] })),
+    async reconcile({ metadata: { name } }, ctx) {
+      for (const kind of kinds) await ctx.apply(kind, { metadata: { namespace: FAR, name } });
+      ctx.setStatus({ note: KINDS });
+    },
+  });
+  await operator.run({ signal: shutdownSignal() });
+`;
+
+test("children that 1b00b28 owned by label move onto the inventory, also of a kind that the upgrade drops", async ({
+  w,
+}) => {
+  const b = bundlesOf(w);
+  const far = await w.namespace();
+  const start = (cwd, KINDS) =>
+    w.launch(script(byLabel), { cwd, env: { NS: w.ns, FAR: far, KINDS } });
+  const hasRun = (name, note) =>
+    eventually(async () => expect((await b.stored(name)).status?.note).toBe(note));
+  for (const name of ["early", "late"]) await w.widget(name);
+  const old = start(await builtRelease("1b00b28"), "ConfigMap,Secret");
+  for (const name of ["early", "late"]) await hasRun(name, "ConfigMap,Secret");
+  old.child.kill("SIGTERM");
+  await old.ended;
+
+  await w.admin.delete(Widget, w.key("early"));
+  start(root, "ConfigMap");
+  await hasRun("late", "ConfigMap");
+  expect((await b.inventory("late")).places).toMatchObject([
+    { kind: "ConfigMap", namespaces: [far] },
+    { kind: "Secret", namespaces: [far] },
+  ]);
+  await b.remove("early");
+  expect([await b.names(ConfigMap, far), await b.names(Secret, far)]).toEqual([["late"], ["late"]]);
+  await b.remove("late");
+  expect([await b.names(ConfigMap, far), await b.names(Secret, far)]).toEqual([[], []]);
 });
