@@ -23,19 +23,26 @@ import { migrationService, webhookService } from "./services/webhooks.ts";
 
 /** All that a user has declared on an operator. */
 export class Declarations {
-  /** The kinds that it controls, admits or converts. */
-  readonly served: Kind[] = [];
   readonly jqFilters: { filter: string; user: string }[] = [];
   readonly #operator: string;
-  readonly #controllers = new Map<string, OperatorService>();
+  readonly #controllers = new Map<string, ControllerService>();
+  readonly #admitted: Kind[] = [];
   readonly #others: OperatorService[] = [];
   readonly #settings: LiveSettings<unknown>[] = [];
   readonly #admission: AdmissionWebhook[] = [];
-  /** The served resources that have several versions, by name. */
-  readonly #versioned = new Map<string, Resource>();
 
   constructor(operator: string) {
     this.#operator = operator;
+  }
+
+  /** The kinds that it controls, admits or converts. */
+  get served(): Kind[] {
+    return [...[...this.#controllers.values()].map(({ kind }) => kind), ...this.#admitted];
+  }
+
+  /** The served resources that have several versions, by name. */
+  get #versioned(): Map<string, Resource> {
+    return new Map(this.served.filter(hasVersions).map((kind) => [resourceName(kind), kind]));
   }
 
   get controllerNames(): string[] {
@@ -63,7 +70,11 @@ export class Declarations {
     ];
   }
 
-  addController(kind: Kind, options: AnyControllerOptions): ControllerService {
+  /** `isLate`: the operator is running. */
+  addController(
+    kind: Kind,
+    { options, isLate }: { options: AnyControllerOptions; isLate: boolean },
+  ): ControllerService {
     const declaration = declareController(kind, options);
     const { name } = declaration;
     if (this.#controllers.has(name))
@@ -72,10 +83,17 @@ export class Declarations {
       );
     if (this.#operator.length + name.length >= 128)
       throw new TypeError(`The controller's name is too long: ${name}`);
-    const service = controllerService(declaration, this.#settings);
+    if (isLate && hasVersions(kind) && !this.#versioned.has(resourceName(kind)))
+      throw new TypeError(
+        `${kind.kind} has several versions, and a conversion webhook cannot be added while the operator runs. Declare its controller before \`run\``,
+      );
+    const service = controllerService(declaration, { settings: this.#settings, isLate });
     this.#controllers.set(name, service);
-    this.#noteServed(kind);
     return service;
+  }
+
+  removeController(service: ControllerService): void {
+    if (this.#controllers.get(service.name) === service) this.#controllers.delete(service.name);
   }
 
   addAdmission(kind: Kind, given: { type: AdmissionWebhook["type"]; options: object }): void {
@@ -86,7 +104,7 @@ export class Declarations {
         );
       this.#admission.push(webhook);
     }
-    this.#noteServed(kind);
+    this.#admitted.push(kind);
   }
 
   addSettings<T>(options: SettingsOptions<T>): Settings<T> {
@@ -113,10 +131,8 @@ export class Declarations {
     const { jq: filter, name: user = resourceName(kind) } = options;
     if (filter !== undefined) this.jqFilters.push({ filter, user });
   }
+}
 
-  #noteServed(kind: Kind): void {
-    this.served.push(kind);
-    if (isResource(kind) && otherVersionsOf(kind).length > 0)
-      this.#versioned.set(resourceName(kind), kind);
-  }
+function hasVersions(kind: Kind): kind is Resource {
+  return isResource(kind) && otherVersionsOf(kind).length > 0;
 }

@@ -22,6 +22,11 @@ import type { OperatorMonitorOptions, TaskOptions } from "./services/tasks.ts";
 export interface ControllerHandle {
   /** Runs the key soon. On a standby it does nothing, as a new leader runs every key. Nor does it for another shard's key. */
   enqueue(key: ObjectKey): void;
+  /**
+   * Stops the controller, and resolves when its runs have finished and its name is free. Its objects
+   * keep their children and their finalizers. Do not await it in one of its own runs.
+   */
+  remove(): Promise<void>;
 }
 
 /** What must be installed for an operator to run. */
@@ -55,6 +60,7 @@ export interface Requirements {
 export interface Operator {
   readonly name: string;
 
+  /** One that is added while the operator runs starts at once, and lasts until that `run` ends. */
   controller<
     T extends KubeObject,
     const Owned extends KindSource = never,

@@ -8,6 +8,7 @@ import type { SharedResources } from "./shared-resources.ts";
 export class Manager {
   readonly shared: SharedResources;
   readonly group: ServiceGroup<OperatorResources, Partial<Inspection>>;
+  readonly #removers = new Map<OperatorService, () => Promise<void>>();
   #failure: { error: unknown } | undefined;
   #hasStopped = false;
 
@@ -19,7 +20,17 @@ export class Manager {
       inspect: () => this.inspect(),
     };
     this.group = new ServiceGroup(resources, { onFailure: (error) => this.#fail(error) });
-    for (const service of services) this.group.add(service);
+    for (const service of services) this.add(service);
+  }
+
+  /** Once the stop has begun, it does nothing. */
+  add(service: OperatorService): void {
+    if (!this.group.stopping.aborted) this.#removers.set(service, this.group.add(service));
+  }
+
+  async remove(service: OperatorService): Promise<void> {
+    await this.#removers.get(service)?.();
+    this.#removers.delete(service);
   }
 
   /** Resolves when the signal has fired and all has stopped. Rejects with the first failure. */

@@ -14,6 +14,7 @@ import { Manager } from "./manager.ts";
 import { checkOperatorOptions, withOverrides, type OperatorOptions } from "./options.ts";
 import { requirementsOf } from "./requirements.ts";
 import type { OperatorService } from "./service.ts";
+import type { ControllerService } from "./services/controllers.ts";
 import type { OperatorMonitorOptions } from "./services/tasks.ts";
 import { sharedResources } from "./shared-resources.ts";
 
@@ -30,8 +31,13 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
   let isRunning = false;
   let checksPermissions = true;
   let manager: Manager | undefined;
+  /** The controllers that were added during the present run. */
+  const late = new Set<ControllerService>();
   const beforeRun = (): Declarations => {
-    if (isRunning) throw new Error("The operator is running. Declare everything before `run`");
+    if (isRunning)
+      throw new Error(
+        "The operator is running. Only controllers can be added now, so declare this before `run`",
+      );
     return declarations;
   };
 
@@ -39,8 +45,20 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
     name: options.name,
 
     controller(kind, given) {
-      const service = beforeRun().addController(kind, given as unknown as AnyControllerOptions);
-      return { enqueue: (key) => service.enqueue(keyFor(kind, key)) };
+      const own = given as unknown as AnyControllerOptions;
+      const service = declarations.addController(kind, { options: own, isLate: isRunning });
+      if (isRunning) late.add(service);
+      manager?.add(service);
+      const remove = async (): Promise<void> => {
+        if (manager !== undefined) await manager.remove(service);
+        declarations.removeController(service);
+        late.delete(service);
+      };
+      let removal: Promise<void> | undefined;
+      return {
+        enqueue: (key) => service.enqueue(keyFor(kind, key)),
+        remove: () => (removal ??= remove()),
+      };
     },
     validator: (kind, given: object = {}) =>
       beforeRun().addAdmission(kind, { type: "validate", options: given }),
@@ -53,19 +71,22 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
     async run({ signal, ...overrides } = {}) {
       if (isRunning) throw new Error("The operator is running already");
       const merged = withOverrides(options, overrides);
-      const { services, ownerships } = assemble(merged, declared(), { checksPermissions });
       isRunning = true;
       try {
         const { jqFilters } = declarations;
         // Here and not in the monitors, so that a standby fails too.
         if (jqFilters.length > 0) await checkJqFilters(jqFilters);
         await withClient(merged, (client, loggers) => {
+          const { services, ownerships } = assemble(merged, declared(), { checksPermissions });
           manager = new Manager(services, sharedResources(merged, { client, loggers, ownerships }));
           return manager.run(signal);
         });
       } finally {
         isRunning = false;
         manager = undefined;
+        // Whatever has added them will do so again in the next run.
+        for (const service of late) declarations.removeController(service);
+        late.clear();
       }
     },
 

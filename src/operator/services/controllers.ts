@@ -4,24 +4,31 @@ import { deletionMarkerKind } from "../../children/index.ts";
 import { Controller, isUnselective, type Declaration } from "../../controller/index.ts";
 import type { HealthCheck } from "../../lifecycle/index.ts";
 import { selectionFor } from "../../reads/index.ts";
-import { groupOf, kindId } from "../../resource/index.ts";
+import { groupOf, kindId, type Kind } from "../../resource/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";
 import { labelsOf, type Permission } from "../options.ts";
 import { eventNeeds, watchNeeds } from "../rbac/grants.ts";
 import type { OperatorService, ServiceHost } from "../service.ts";
 
 export interface ControllerService extends OperatorService {
+  readonly name: string;
+  readonly kind: Kind;
   /** Does nothing unless the operator is running. */
   enqueue(key: string): void;
 }
 
 export function controllerService(
   declaration: Declaration,
-  allSettings: readonly LiveSettings<unknown>[],
+  {
+    settings: allSettings,
+    isLate,
+  }: { settings: readonly LiveSettings<unknown>[]; isLate: boolean },
 ): ControllerService {
   let current: Controller | undefined;
   return {
     stage: "caches",
+    name: declaration.name,
+    kind: declaration.kind,
     kinds: declaration.sources.map(({ kind }) => kind),
     observed:
       declaration.observesGeneration && isUnselective(declaration) ? [declaration.kind] : [],
@@ -33,6 +40,7 @@ export function controllerService(
       const controller = createController(declaration, {
         ...host,
         metrics: metricsUntil(host.metrics, removal.signal),
+        isLate,
       });
       current = controller;
       host.untilStop(host.controllers.add(controller));
@@ -53,7 +61,10 @@ export function controllerService(
   };
 }
 
-function createController(declaration: Declaration, host: ServiceHost): Controller {
+function createController(
+  declaration: Declaration,
+  host: ServiceHost & { isLate: boolean },
+): Controller {
   const { name, options: own } = declaration;
   const { options, ownerships } = host;
   const history = host.runLog.open(name, declaration.kind.kind);
@@ -64,6 +75,10 @@ function createController(declaration: Declaration, host: ServiceHost): Controll
     ownership: own.sharded === false ? ownerships.asLeader : ownerships.asReplica,
     namespaces: options.namespaces,
     history,
+    // Such a controller often stands for one user's definition, whose trouble must not make the operator unready.
+    caches: host.isLate
+      ? { add: (cache) => host.caches.add({ ...cache, isOnDemand: true }) }
+      : host.caches,
     labels: labelsOf(options),
     tracer: host.telemetry.tracer,
     fieldManager: `${options.name}/${name}`,

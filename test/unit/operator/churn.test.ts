@@ -55,7 +55,7 @@ test("a controller that is added to a running group and removed a thousand times
   const { group, shared } = internalsOf(operator).running;
   const addAndRemove = async (name) => {
     const declaration = declareController(ConfigMap, { name, reconcile: readsAndRequeues });
-    const remove = group.add(controllerService(declaration, []));
+    const remove = group.add(controllerService(declaration, { settings: [] }));
     await clock.advance(10);
     expect([operator.explain("default/a").runs.length, server.watches.size]).toEqual([1, 1]);
     await remove();
@@ -89,7 +89,7 @@ test("a controller that is removed finishes its run in progress, and the others 
     await new Promise((resolve) => clock.after(1_000, resolve));
     runs.push(signal.aborted ? "aborted" : "finished");
   };
-  const service = controllerService(declareController(ConfigMap, { reconcile }), []);
+  const service = controllerService(declareController(ConfigMap, { reconcile }), { settings: [] });
   const remove = internalsOf(operator).running.group.add(service);
   server.put("a");
   await clock.advance(10);
