@@ -304,6 +304,8 @@ function missingRight(body: string): Stuck | undefined {
   const [, escaped = ""] = /"message": ?"((?:[^"\\]|\\.)*)"/.exec(body) ?? [];
   const message = JSON.parse(`"${escaped}"`) as string;
   if (!/cannot \w+ (resource|path)|attempting to grant RBAC/.test(message)) return undefined;
+  // A ServiceAccount that the operator impersonates has the rights that the samples give it.
+  if (/[Uu]ser "system:serviceaccount:(?!default:operator-)/.test(message)) return undefined;
   const text = message.replace(/User "[^"]+"|user "[^"]+" \(groups=.*?\)/, "the operator");
   const key = /cannot \w+ \w+ "[^"]*"/.exec(text)?.[0] ?? "grant";
   return new Stuck(fitBytes(text, 500), { type: "forbidden", key });
