@@ -8,6 +8,7 @@ import {
   Service,
 } from "keelson/kinds";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import bundleOperator from "../../../examples/bundle/operator.ts";
 import { ScheduledJob, ScheduledJobV1 } from "../../../examples/scheduled-job/api.ts";
 import scheduledJobOperator from "../../../examples/scheduled-job/operator.ts";
 import tenantOperator, { Tenant } from "../../../examples/tenant/operator.ts";
@@ -162,5 +163,29 @@ test.concurrent(
       schedule: { minute: "0" },
       timeZone: "UTC",
     });
+  },
+);
+
+test.concurrent(
+  "the Bundle example applies its sample as the sample's account, and removes it",
+  async () => {
+    const { settled, stop } = await run(bundleOperator);
+    const namespace = await w.namespace();
+    await w.kubectl(["apply", "-n", namespace, "-f", `${root}examples/bundle/samples`]);
+    await w.kubectl([
+      "wait",
+      "-n",
+      namespace,
+      "bundle/shop",
+      "--for=condition=Ready",
+      "--timeout=60s",
+    ]);
+    expect((await w.admin.get(ConfigMap, { namespace, name: "shop" })).data).toEqual({
+      currency: "EUR",
+    });
+    await w.kubectl(["delete", "-n", namespace, "bundle/shop"]);
+    await settled();
+    expect(await w.admin.list(Service, { namespace })).toEqual([]);
+    await stop();
   },
 );
