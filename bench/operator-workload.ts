@@ -53,12 +53,17 @@ export async function measureOperators(setting: Setting): Promise<void> {
   }
 }
 
-/** The API server's own count of writes to the three kinds, which is the same for every contender. */
-async function countWrites({ kubectl, kubeconfig }: Setting): Promise<number> {
+/** The API server's own count of writes to the resources that the pattern matches, which is the same for every contender. */
+export async function countWrites(
+  { kubectl, kubeconfig }: Setting,
+  resources = "configmaps|events|widgets",
+): Promise<number> {
   const args = ["--kubeconfig", kubeconfig, "get", "--raw", "/metrics"];
   const { stdout } = await promisify(execFile)(kubectl, args, { maxBuffer: 2 ** 28 });
-  const writes =
-    /^apiserver_request_total\{.*resource="(?:configmaps|events|widgets)".*verb="(?:APPLY|PATCH|POST|PUT)".* (\d+)$/gm;
+  const writes = new RegExp(
+    String.raw`^apiserver_request_total\{.*resource="(?:${resources})".*verb="(?:APPLY|PATCH|POST|PUT)".* (\d+)$`,
+    "gm",
+  );
   return [...stdout.matchAll(writes)].reduce((sum, [, count]) => sum + Number(count), 0);
 }
 

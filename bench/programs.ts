@@ -10,7 +10,7 @@ const goFolder = join(checkout, "bench/go");
 const rustFolder = join(checkout, "bench/rust");
 
 /** The programs in `contenders/` that export an operator. The others use the library without one. */
-const operators = ["lister", "mutator", "namespaces", "operator", "pods", "shard"];
+const operators = ["bundles", "lister", "mutator", "namespaces", "operator", "pods", "shard"];
 
 export function buildPeers(): void {
   const stdio = ["ignore", 2, 2] as const;

@@ -3,6 +3,7 @@ import { cpus } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { startControlPlane } from "keelson/testing";
+import { installParts, measureBundles } from "./bundle-workload.js";
 import { measureChecks } from "./check-workload.js";
 import { Widget } from "./contenders/widget.js";
 import { measureHooks } from "./hook-workloads.js";
@@ -41,6 +42,7 @@ const sizes: Sizes = {
   listings: scaled(200),
   updates: scaled(5_000),
   widgets: scaled(3_000),
+  bundles: scaled(100),
   namespaces: scaled(1_000),
   events: scaled(5_000),
 };
@@ -67,6 +69,7 @@ const groups: { prepare?: Workload; workloads: Record<string, Workload> }[] = [
     },
   },
   { workloads: { idle: measureIdle, operator: measureOperators, events: measureEvents } },
+  { prepare: installParts, workloads: { bundles: measureBundles } },
   { workloads: { webhooks: measureMutators } },
   { workloads: { shards: measureShards } },
   { workloads: { check: measureChecks } },

@@ -9,6 +9,8 @@ export interface Sizes {
   readonly listings: number;
   readonly updates: number;
   readonly widgets: number;
+  /** Owners of fifty children each. */
+  readonly bundles: number;
   readonly namespaces: number;
   readonly events: number;
 }
