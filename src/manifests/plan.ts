@@ -1,9 +1,10 @@
 // From a list of manifests to children whose kinds are known and cached.
 import { isInstance, messageOf } from "../base/index.ts";
 import { Child, type ChildrenOptions, type Listed } from "../children/index.ts";
-import { declaredChildKind, KindLoadingError } from "../reads/index.ts";
+import { declaredChildKind } from "../reads/index.ts";
 import {
   isSameType,
+  PostponedError,
   resourceName,
   RetryableError,
   type Kind,
@@ -101,7 +102,7 @@ async function resolveAll(
           : declaredChildKind(sources, name))!,
       };
     } catch (error) {
-      if (!isInstance(error, RetryableError) || isInstance(error, KindLoadingError)) throw error;
+      if (!isInstance(error, RetryableError) || isInstance(error, PostponedError)) throw error;
       return { error };
     }
   };

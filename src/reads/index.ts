@@ -1,5 +1,4 @@
 export { asCached, findIn } from "./cached.ts";
-export { KindLoadingError } from "./kind-watch.ts";
 export { KindWatches } from "./kind-watches.ts";
 export type { Read, RunObserver } from "./observer.ts";
 export type {

@@ -1,12 +1,15 @@
 import { deferred, ignore, onAbort, settlesWithin, type Signal } from "../base/index.ts";
 import { classOf, isApiError, isTransient } from "../client/index.ts";
 import type { Cluster } from "../cluster/index.ts";
-import { resourceName, RetryableError, type Kind, type KindName } from "../resource/index.ts";
+import {
+  PostponedError,
+  resourceName,
+  RetryableError,
+  type Kind,
+  type KindName,
+} from "../resource/index.ts";
 import type { LiveSource, SourceSet } from "./source-set.ts";
 import type { DeclaredSource } from "./source.ts";
-
-/** A kind's cache has only just been started. The run is repeated when it has synced, and has not failed. */
-export class KindLoadingError extends RetryableError {}
 
 interface Options {
   /** The item `anyKind`, whose filter applies. */
@@ -117,7 +120,7 @@ export class KindWatch {
     if (this.isUsable) return this.source!;
     if (this.holders.has(key)) this.#waiters.add(key);
     const loading = { reason: "KindLoading", retryAfterMs: waitInRunMs };
-    throw this.#failure() ?? new KindLoadingError(`The cache of ${this.#text} is loading`, loading);
+    throw this.#failure() ?? new PostponedError(`The cache of ${this.#text} is loading`, loading);
   }
 
   forget(key: string): void {

@@ -46,3 +46,9 @@ export class RetryableError extends Error {
     this.retryAfterMs = retryAfterMs;
   }
 }
+
+/** Keelson's own wait, such as for a cache or a rate limit. The run is repeated after it, and has not failed. */
+export class PostponedError extends RetryableError {}
+
+/** A wait that the object's status and Events tell of. It is expected, so the log has no stack for it. */
+export class ExpectedWaitError extends RetryableError {}

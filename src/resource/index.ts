@@ -36,7 +36,7 @@ export {
   type ConditionUpdate,
   type Status,
 } from "./conditions.ts";
-export { RetryableError, TerminalError } from "./failures.ts";
+export { ExpectedWaitError, PostponedError, RetryableError, TerminalError } from "./failures.ts";
 export {
   hasFieldValues,
   parseFieldMatches,

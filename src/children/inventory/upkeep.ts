@@ -2,8 +2,13 @@
 import { isInstance } from "../../base/index.ts";
 import type { Entry } from "../../cache/index.ts";
 import { isApiError } from "../../client/index.ts";
-import { KindLoadingError } from "../../reads/index.ts";
-import { isSameType, ownerLabel, RetryableError, successorLabel } from "../../resource/index.ts";
+import {
+  isSameType,
+  ownerLabel,
+  PostponedError,
+  RetryableError,
+  successorLabel,
+} from "../../resource/index.ts";
 import { linkTo, newPlace, type ChildrenOptions } from "../options.ts";
 import { isCopy } from "../owning/ownership.ts";
 import { takeBackIfCertain } from "../owning/take-back.ts";
@@ -26,7 +31,7 @@ export async function watchPlaces(options: ChildrenOptions): Promise<unknown[]> 
   const errors = outcomes.flatMap((each) =>
     each.status === "rejected" ? [each.reason as unknown] : [],
   );
-  const loading = errors.find((error) => isInstance(error, KindLoadingError));
+  const loading = errors.find((error) => isInstance(error, PostponedError));
   if (loading !== undefined) throw loading;
   return errors;
 }

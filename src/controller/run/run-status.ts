@@ -1,7 +1,6 @@
 import { isInstance, retryAfterOf, TimeoutError, timestamp } from "../../base/index.ts";
 import { isApiError, isTransient } from "../../client/index.ts";
-import { KindLoadingError } from "../../reads/index.ts";
-import { resourceName, type KubeObject } from "../../resource/index.ts";
+import { PostponedError, resourceName, type KubeObject } from "../../resource/index.ts";
 import type { Context } from "../context.ts";
 import type { Primary } from "./primary.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
@@ -145,7 +144,7 @@ export class RunStatus {
   #judgeFailure(thrown: unknown, object: KubeObject): void {
     const { aborting } = this.#input;
     if (aborting.aborted && !isInstance(aborting.reason, TimeoutError)) return;
-    if (!aborting.aborted && isInstance(thrown, KindLoadingError)) return;
+    if (!aborting.aborted && isInstance(thrown, PostponedError)) return;
     const isDeleting = object.metadata.deletionTimestamp !== undefined;
     this.#judge(failed(aborting.aborted ? aborting.reason : thrown, { isDeleting }), object);
   }

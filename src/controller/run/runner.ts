@@ -14,8 +14,7 @@ import {
 } from "../../base/index.ts";
 import { OwnerDeletedError } from "../../children/index.ts";
 import { classOf, isNamespaceTerminating, type Trace } from "../../client/index.ts";
-import { KindLoadingError } from "../../reads/index.ts";
-import { RetryableError, TerminalError } from "../../resource/index.ts";
+import { PostponedError, RetryableError, TerminalError } from "../../resource/index.ts";
 import { describeFailure } from "../errors.ts";
 import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
 import type { RunNote } from "../notes.ts";
@@ -97,7 +96,7 @@ export class Runner {
           if (halted.aborted || (aborting.aborted && !isInstance(error, TimeoutError))) {
             return { result: "requeue", outcome: { type: "done", againAfterMs: 0 } };
           }
-          if (isInstance(error, KindLoadingError))
+          if (isInstance(error, PostponedError))
             return {
               result: "requeue",
               outcome: { type: "postponed", againAfterMs: error.retryAfterMs! },
