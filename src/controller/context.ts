@@ -125,6 +125,8 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
     fields: StatusFields<T> | ((status: StatusFields<T>) => StatusFields<T>),
   ) => void;
   readonly setCondition: (condition: ConditionUpdate) => void;
+  /** Stores the fields and conditions that have been set, before the run goes on. It rejects if they cannot be stored. */
+  readonly saveStatus: () => Promise<void>;
 
   /** The current value of `operator.settings(...)`. A change runs this again. */
   readonly settings: <V>(settings: { readonly current: V }) => V;

@@ -1,6 +1,13 @@
-import { isInstance, retryAfterOf, TimeoutError, timestamp } from "../../base/index.ts";
+import { ignore, isInstance, retryAfterOf, TimeoutError, timestamp } from "../../base/index.ts";
+import { OwnerDeletedError } from "../../children/index.ts";
 import { isApiError, isTransient } from "../../client/index.ts";
-import { PostponedError, resourceName, type KubeObject } from "../../resource/index.ts";
+import {
+  PostponedError,
+  resourceName,
+  RetryableError,
+  type Kind,
+  type KubeObject,
+} from "../../resource/index.ts";
 import type { Context } from "../context.ts";
 import type { Primary } from "./primary.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
@@ -25,6 +32,9 @@ export class RunStatus {
   isOver = false;
   /** What holds up the object's deletion, if that is its children. */
   waitingFor: string | undefined;
+  /** The object that the user's code was given. */
+  #seen: KubeObject | undefined;
+  #lastSave: Promise<void> = Promise.resolve();
   readonly #primary: Primary;
   readonly #host: RunHost;
   readonly #input: RunInput;
@@ -42,6 +52,7 @@ export class RunStatus {
     act: (object: KubeObject) => Promise<number | undefined>,
   ): Promise<number | undefined> {
     const { object } = this.#primary;
+    this.#seen = object;
     let requeueAfterMs: number | undefined;
     try {
       requeueAfterMs = await act(object);
@@ -91,6 +102,51 @@ export class RunStatus {
     };
   }
 
+  /** Stores what has been set so far. Calls take turns. */
+  readonly save = (): Promise<void> => {
+    const saving = this.#lastSave.then(() => this.#save());
+    this.#lastSave = saving.catch(ignore);
+    return saving;
+  };
+
+  async #save(): Promise<void> {
+    const { aborting, presence, object } = this.#input;
+    const { kind } = this.#host.declaration;
+    aborting.throwIfAborted();
+    if (this.isOver)
+      throw new Error(
+        "ctx.saveStatus was called after its run had ended. Await everything that uses ctx",
+      );
+    if (this.update.isEmpty) return;
+    const outcome = presence === "vanished" ? undefined : await this.#store(this.#seen ?? object);
+    if (outcome === undefined || outcome.isGone)
+      throw new OwnerDeletedError(
+        `The status was not stored, as this ${kind.kind} has been deleted`,
+      );
+    if (outcome.isOutdated)
+      throw new PostponedError(
+        "The status was not stored, as another writer has changed it since this run began",
+        { retryAfterMs: minRequeueMs },
+      );
+    const dropped = this.update.droppedFrom(this.#primary.object);
+    if (dropped.length > 0)
+      throw new RetryableError(droppedMessage(dropped, kind), { reason: "StatusPruned" });
+    this.update.markSaved(this.#primary);
+  }
+
+  /** Resolves to `undefined` if the object has gone. */
+  async #store(given: KubeObject): Promise<Awaited<ReturnType<StatusUpdate["write"]>> | undefined> {
+    const { clock, declaration } = this.#host;
+    let seen = given;
+    // A cache of metadata does not show the status, which the patch must be made against.
+    if (declaration.options.metadataOnly) {
+      if (!(await this.#primary.refresh())) return undefined;
+      seen = { ...this.#primary.object, metadata: given.metadata };
+    }
+    const now = timestamp(clock.wallTime());
+    return this.update.write(this.#primary, { record: this.#input.record, seen, now });
+  }
+
   async #write(seen: KubeObject): Promise<void> {
     const { clock, report, declaration } = this.#host;
     const { record } = this.#input;
@@ -98,19 +154,11 @@ export class RunStatus {
     this.isOver = true;
     if (this.#input.presence === "vanished") return;
     if (!this.update.isEmpty) {
-      // A cache of metadata does not show the status, which the patch must be made against.
-      if (declaration.options.metadataOnly) {
-        if (!(await this.#primary.refresh())) return;
-        seen = { ...this.#primary.object, metadata: seen.metadata };
-      }
-      const now = timestamp(clock.wallTime());
-      const { isOutdated, dropped } = await this.update.write(this.#primary, {
-        record,
-        seen,
-        now,
-      });
-      this.needsRetry = isOutdated;
-      if (dropped.length > 0) this.#reportDropped(dropped);
+      await this.#lastSave;
+      const outcome = await this.#store(seen);
+      if (outcome === undefined) return;
+      this.needsRetry = outcome.isOutdated;
+      if (outcome.dropped.length > 0) this.#reportDropped(outcome.dropped);
     }
     if (record.hasBeenReady || !isReady(this.#primary.object)) return;
     record.hasBeenReady = true;
@@ -129,7 +177,7 @@ export class RunStatus {
         `The installed CRD ${resourceName(kind)} lacks status.observedGeneration, so Helm and Flux cannot wait for a new spec. Apply the CRD of this release`,
       );
     if (dropped.length === 0) return;
-    const message = `The API server dropped ${dropped.join(", ")}, which the installed CRD ${resourceName(kind)} lacks. Add it to the status schema if it is not there, and apply the CRD of this release`;
+    const message = droppedMessage(dropped, kind);
     this.#host.warn(message);
     this.#events().record({ type: "Warning", reason: "StatusPruned", message });
   }
@@ -153,4 +201,8 @@ export class RunStatus {
 /** Whether a status write has failed for what the run put into it, so that Ready alone may succeed. */
 function isAboutContent(error: unknown): boolean {
   return !isApiError(error) || error.reason === "Invalid";
+}
+
+function droppedMessage(dropped: readonly string[], kind: Kind): string {
+  return `The API server dropped ${dropped.join(", ")}, which the installed CRD ${resourceName(kind)} lacks. Add it to the status schema if it is not there, and apply the CRD of this release`;
 }

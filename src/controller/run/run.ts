@@ -307,6 +307,7 @@ export class Run {
       prune: (kind) => this.#children.prune(kind),
       setStatus: this.#status.whileRunning("setStatus", this.#status.update.setStatus),
       setCondition: this.#status.whileRunning("setCondition", this.#status.update.setCondition),
+      saveStatus: this.#status.save,
       settings(settings) {
         record.settings ??= new Set();
         record.settings.add(settings);

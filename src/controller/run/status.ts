@@ -47,6 +47,8 @@ export class StatusUpdate {
   readonly #conditions = new Map<string, ConditionUpdate>();
   #isWithdrawing = false;
   #isJudged = false;
+  /** How many of the calls `#fields` has taken in. */
+  #resolvedCalls = 0;
 
   get isEmpty(): boolean {
     return this.#calls.length + this.#conditions.size === 0 && !this.#isWithdrawing;
@@ -102,7 +104,7 @@ export class StatusUpdate {
   async write(
     primary: Primary,
     { record, seen, now }: { record: KeyRecord; seen: KubeObject; now: string },
-  ): Promise<{ isOutdated: boolean; dropped: readonly string[] }> {
+  ): Promise<{ isOutdated: boolean; isGone?: boolean; dropped: readonly string[] }> {
     const { generation } = seen.metadata;
     let isOutdated = false;
     // The server may prune or default a value, which would then differ on every run.
@@ -126,12 +128,26 @@ export class StatusUpdate {
       return isRepeat ? [] : operations;
     };
     const before = primary.object;
-    await primary.patch(operationsFor, { subresource: "status" });
+    if (!(await primary.patch(operationsFor, { subresource: "status" })))
+      return { isOutdated, isGone: true, dropped: [] };
     if (primary.object === before || isOutdated) return { isOutdated, dropped: [] };
     const isAsAsked = this.operations(statusOf(primary.object), { generation, now }).length === 0;
     record.alteredStatusDigest = isAsAsked ? undefined : fingerprint(primary.object);
-    if (isAsAsked) return { isOutdated, dropped: [] };
+    return { isOutdated, dropped: isAsAsked ? [] : this.droppedFrom(primary.object) };
+  }
 
+  /** After a write in the middle of a run. What was stored is then no longer pending, and counts as seen. */
+  markSaved(primary: Primary): void {
+    this.#calls.splice(0, this.#resolvedCalls);
+    this.#resolvedCalls = 0;
+    primary.writtenByRun ??= new Map();
+    for (const name of this.#fields.keys())
+      primary.writtenByRun.set(name, statusOf(primary.object)?.[name]);
+    this.#fields = new Map();
+  }
+
+  /** The first paths of the last write that the stored object lacks. */
+  droppedFrom(object: KubeObject): string[] {
     const sent = [...this.#fields].map(
       ([name, json]) => [name, JSON.parse(json ?? "null") as unknown] as const,
     );
@@ -139,10 +155,7 @@ export class StatusUpdate {
       ...Object.fromEntries(sent),
       conditions: this.#conditions.size > 0 ? [] : null,
     };
-    return {
-      isOutdated,
-      dropped: droppedPaths(wanted, statusOf(primary.object) ?? {}).slice(0, 5),
-    };
+    return droppedPaths(wanted, statusOf(object) ?? {}).slice(0, 5);
   }
 
   /** A function is asked anew for each stored status, so only a plain value can be outdated. */
@@ -159,6 +172,7 @@ export class StatusUpdate {
       return current !== canonicalJson(known) && current !== (json ?? "null");
     };
     let isOutdated = false;
+    this.#resolvedCalls = this.#calls.length;
     for (const call of this.#calls) {
       const isFunction = typeof call === "function";
       for (const [name, json] of isFunction ? fieldsOf(call(withFields(stored, fields))) : call) {
