@@ -44,7 +44,7 @@ export interface Declaration {
 const known = [
   ...selectionOptionNames,
   ..."name owns reads watches triggerOn concurrency resyncMs timeoutMs backoff".split(" "),
-  ..."when sharded metadataOnly manageReady abortOnChange finalizer logger recorder stats reconcile".split(
+  ..."when paused sharded metadataOnly manageReady abortOnChange finalizer logger recorder stats reconcile".split(
     " ",
   ),
 ];
@@ -62,6 +62,7 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
   checkFunction(options, "reconcile");
   checkTriggerOn(options);
   if (options.when !== undefined) checkFunction(options, "when");
+  if (options.paused !== undefined) checkFunction(options, "paused");
   if (finalizer !== undefined) {
     checkFunction(finalizer, "cleanUp");
     if (!checkQualifiedName(finalizer.name, "The finalizer's name").includes("/")) {

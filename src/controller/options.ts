@@ -27,6 +27,8 @@ export interface ControllerOptions<
   readonly triggerOn?: TriggerOn<T> | undefined;
   /** An object that fails this is not reconciled. If it has the finalizer already, it is still cleaned up. */
   when?(object: Frozen<T>): boolean;
+  /** While this is true of an object, it is neither reconciled nor cleaned up, and has the condition Paused. */
+  paused?(object: Frozen<T>): boolean;
   /** A run that does not set Ready itself sets it to True, or to False if it throws. */
   readonly manageReady?: boolean | undefined;
   /** With `false`, it runs on the leader alone although the operator is sharded. Default: true. */

@@ -5,7 +5,7 @@ import type { RunLog } from "./run-log.ts";
 
 /** What `operator.explain` knows of a key. */
 export interface Explanation {
-  /** Today one of `running`, `queued`, `scheduled`, `failing`, `failed`, `idle`, `not-owned` and `unknown`. More may come. */
+  /** Today one of `running`, `queued`, `scheduled`, `failing`, `failed`, `paused`, `idle`, `not-owned` and `unknown`. More may come. */
   readonly state: string;
   /** Newest first. The last 10 of a key, among the operator's last 1,000. */
   readonly runs: readonly {

@@ -93,6 +93,8 @@ export class KeyRecord implements ChildMemory {
   finalizerAddedAt: number | undefined;
   /** `cleanUp` has succeeded and our finalizer is removed, so nothing is left to do. */
   hasReleasedFinalizer = false;
+  /** The last run found it paused. */
+  isPaused = false;
   /** `cleanUp` has succeeded, and only children hold the object now. */
   hasCleanedUp = false;
   /** A run in this process has succeeded, and has checked the inventory and its markers against the server. */

@@ -36,6 +36,7 @@ export class KeyStates {
     if (record === undefined) return this.#ownership.owns(key) ? "unknown" : "not-owned";
     if (record.run !== undefined) return "running";
     if (record.failure !== undefined) return record.failure.isTerminal ? "failed" : "failing";
+    if (record.isPaused) return "paused";
     const dueInMs = this.#scheduler.queue.dueInMs(key);
     return dueInMs === undefined ? "idle" : dueInMs > 0 ? "scheduled" : "queued";
   }

@@ -128,6 +128,11 @@ export class Router {
       this.#noteDeletion(previous, origin);
       return true;
     }
+    // No filter may hide that an object is paused or resumed.
+    const isToggled = (): boolean =>
+      Boolean(options.paused!(previous.read())) !== Boolean(options.paused!(current.read()));
+    if (options.paused && options.triggerOn && (this.#guarded("paused", key, isToggled) ?? true))
+      return true;
     return (
       this.#guarded("triggerOn", key, () =>
         isRelevant({ previous, current }, { triggerOn: options.triggerOn, finalizer }),

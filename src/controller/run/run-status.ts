@@ -1,10 +1,12 @@
 import { ignore, isInstance, retryAfterOf, TimeoutError, timestamp } from "../../base/index.ts";
+import { isResource } from "../../crd/index.ts";
 import { OwnerDeletedError } from "../../children/index.ts";
 import { isApiError, isTransient } from "../../client/index.ts";
 import {
   PostponedError,
   resourceName,
   RetryableError,
+  statusOf,
   type Kind,
   type KubeObject,
 } from "../../resource/index.ts";
@@ -76,6 +78,36 @@ export class RunStatus {
       return this.failWith(error);
     });
     return this.needsRetry ? minRequeueMs : requeueAfterMs;
+  }
+
+  /** Sets the condition Paused, and nothing else. A kind need not have a status to be paused. */
+  async writePaused(): Promise<void> {
+    this.update.setCondition({
+      type: "Paused",
+      status: "True",
+      reason: "Paused",
+      message: "The object is neither reconciled nor cleaned up",
+    });
+    await this.#write(this.#primary.object).catch((error: unknown) => {
+      if (!(error instanceof TypeError) && !isApiError(error, "Forbidden")) throw error;
+      this.#host.warnOnce(`The condition Paused cannot be set. ${error.message}`);
+    });
+  }
+
+  /** The condition is written with the rest of the run's status. */
+  noteResumed({ wasPaused }: { wasPaused: boolean }): void {
+    const conditions = statusOf(this.#primary.object)?.conditions;
+    const isShown =
+      Array.isArray(conditions) &&
+      conditions.some(({ type, status }) => type === "Paused" && status === "True");
+    // A cache of metadata does not show the condition.
+    if (
+      isShown ||
+      (wasPaused &&
+        this.#host.declaration.options.metadataOnly &&
+        isResource(this.#host.declaration.kind))
+    )
+      this.update.setCondition({ type: "Paused", status: "False", reason: "Resumed" });
   }
 
   /** The run has failed outside the user's code, or its own status cannot be written. Ready must still say so. */

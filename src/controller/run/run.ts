@@ -156,6 +156,7 @@ export class Run {
     const { record } = this.#input;
     if (this.#input.failed) return this.#status.failWith(this.#input.failed.error);
     record.hasBeenReady ||= isReady(this.#primary.object);
+    if (await this.#holdIfPaused()) return undefined;
     if (record.unsureCreates?.length) await settleCreates(this.#childrenOptions);
     const preparing = this.#finalizing.prepare();
     if (!(await preparing.catch((error: unknown) => this.#status.failWith(error))))
@@ -178,6 +179,23 @@ export class Run {
     this.#host.tracker.forgetReads(record, this.#tracked);
     record.keepChildren(this.#children.wanted);
     return againAfterMs;
+  }
+
+  /** An object that has left the scope is released all the same, as its deletion would go unseen. */
+  async #holdIfPaused(): Promise<boolean> {
+    const { options } = this.#host.declaration;
+    const { record } = this.#input;
+    const step = options.paused && this.#finalizing.step();
+    if (step === undefined || step === "skip" || step === "release") return false;
+    const wasPaused = record.isPaused;
+    try {
+      record.isPaused = Boolean(options.paused?.(this.#primary.object));
+    } catch (error) {
+      return this.#status.failWith(error);
+    }
+    if (record.isPaused) await this.#status.writePaused();
+    else this.#status.noteResumed({ wasPaused });
+    return record.isPaused;
   }
 
   #mustAwaitOtherOwners(): boolean {
