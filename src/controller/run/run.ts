@@ -1,39 +1,21 @@
 import { checkNumbers, deepFreeze, isRecord, onDemand, type Logger } from "../../base/index.ts";
-import {
-  addCachedPlaces,
-  Children,
-  ownedSubset,
-  settleCreates,
-  takeBackChildren,
-  watchPlaces,
-  type ChildrenOptions,
-} from "../../children/index.ts";
+import { ownedSubset, settleCreates, type ChildrenOptions } from "../../children/index.ts";
 import type { ApiClient, ObservedWrite, WriteOutcome } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
-import { applyAll, type ApplyAllOptions } from "../../manifests/index.ts";
-import {
-  Reads,
-  RunSources,
-  type Read,
-  type RunObserver,
-  type KindSource,
-} from "../../reads/index.ts";
-import type { KubeObject, Readiness } from "../../resource/index.ts";
+import { Reads, type Read, type RunObserver, type KindSource } from "../../reads/index.ts";
+import type { KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import type { Context } from "../context.ts";
 import { InvalidSpecError } from "../errors.ts";
-import { Finalizing } from "../finalizing/finalizing.ts";
+import type { Finalizing } from "../finalizing/finalizing.ts";
 import { rewriteDigest } from "../keys/fights.ts";
 import type { Dependency } from "../keys/tracker.ts";
 import { addRead, addWrite } from "../notes.ts";
 import { Primary } from "./primary.ts";
+import { RunChildren } from "./run-children.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
 import { minRequeueMs, RunStatus } from "./run-status.ts";
 import { isReady } from "./status.ts";
-
-const otherOwnersPollMs = 100;
-/** A run that takes longer than this holds back no other owner's pruning. */
-const maxOtherOwnersMs = 60_000;
 
 /** One pass over one object: the finalizer step, validation, the user's code, one status write. */
 export class Run {
@@ -43,13 +25,9 @@ export class Run {
   readonly #status: RunStatus;
   readonly #client: ApiClient;
   readonly #reads: Reads;
-  readonly #childrenOptions: ChildrenOptions;
-  readonly #children: Children;
+  readonly #children: RunChildren;
   readonly #finalizing: Finalizing;
   readonly #tracked = new Set<Dependency>();
-  readonly #anyKinds: RunSources | undefined;
-  #awaitsOtherOwners = false;
-  #isApplyingAll = false;
   #log: Logger | undefined;
   #events: Context["events"] | undefined;
 
@@ -77,47 +55,19 @@ export class Run {
     this.#status = new RunStatus(this.#primary, { host, input, events: () => this.events });
     const client = guarded.with({ signal });
     this.#client = client;
-    const { cluster, kindWatches: watches, fieldManager, annotation, declaration } = host;
-    const { kind, anyKinds } = declaration;
-    this.#anyKinds =
-      watches && new RunSources(host.sources, { watches, anyKinds, key: record.key, signal });
-    const sources = this.#anyKinds ?? host.sources;
-    this.#reads = new Reads(
-      { cluster, client, sources },
-      {
-        home: { kind: owner.kind, namespace: owner.metadata.namespace },
-        aborting: signal,
-        observer,
-        owned: (owned) => ownedSubset(owned, this.#childrenOptions),
-      },
-    );
-    this.#finalizing = new Finalizing(this.#primary, {
-      host,
-      record,
-      presence: input.presence,
-      isResync: input.triggers.some(({ type }) => type === "resync"),
-      children: {
-        kind,
-        owner,
-        fieldManager,
-        annotation,
-        labels: host.labels,
-        fieldSets: host.fieldSets,
-        client,
-        ownerClient: client,
-        cluster,
-        sources,
-        memory: record,
-        observer,
-        report: ({ reason, message }) => {
-          this.log.warn(message);
-          this.events.record({ type: "Warning", reason, message });
-        },
-        mustAwaitOtherOwners: () => this.#mustAwaitOtherOwners(),
-      },
+    const report: ChildrenOptions["report"] = ({ reason, message }) => {
+      this.log.warn(message);
+      this.events.record({ type: "Warning", reason, message });
+    };
+    this.#children = new RunChildren(this.#primary, { host, input, client, observer, report });
+    this.#finalizing = this.#children.finalizing;
+    const { options } = this.#children;
+    this.#reads = new Reads(options, {
+      home: { kind: owner.kind, namespace: owner.metadata.namespace },
+      aborting: signal,
+      observer,
+      owned: (owned) => ownedSubset(owned, options),
     });
-    this.#childrenOptions = this.#finalizing.children;
-    this.#children = new Children(this.#childrenOptions);
   }
 
   get needsStatusRetry(): boolean {
@@ -139,16 +89,13 @@ export class Run {
 
   /** Resolves to the delay that the user's code asked for, if it did. */
   async execute(): Promise<number | undefined> {
-    const { record } = this.#input;
+    let hasFailed = true;
     try {
       const againAfterMs = await this.#takeStep();
-      this.#anyKinds?.finish(this.#finalizing.emptiedPlaces);
-      return againAfterMs;
-    } catch (error) {
-      this.#anyKinds?.finishFailed();
-      throw error;
+      hasFailed = false;
+      return earliest(againAfterMs, this.#children.againAfterMs);
     } finally {
-      if (!this.#awaitsOtherOwners) record.droppingSince = undefined;
+      this.#children.finish({ hasFailed });
     }
   }
 
@@ -157,7 +104,7 @@ export class Run {
     if (this.#input.failed) return this.#status.failWith(this.#input.failed.error);
     record.hasBeenReady ||= isReady(this.#primary.object);
     if (await this.#holdIfPaused()) return undefined;
-    if (record.unsureCreates?.length) await settleCreates(this.#childrenOptions);
+    if (record.unsureCreates?.length) await settleCreates(this.#children.options);
     const preparing = this.#finalizing.prepare();
     if (!(await preparing.catch((error: unknown) => this.#status.failWith(error))))
       return undefined;
@@ -167,17 +114,14 @@ export class Run {
       againAfterMs = await this.#status.around((object) => this.#reconcile(object));
       // A read went to the server as its cache was still loading. If that object is deleted before
       // the cache has listed it, no event will run this key, so it runs again shortly.
-      if (this.#reads.hasMetLoadingCache) againAfterMs = Math.min(againAfterMs ?? Infinity, 1_000);
+      if (this.#reads.hasMetLoadingCache) againAfterMs = earliest(againAfterMs, 1_000);
     } else if (this.#finalizing.step() === "clean-up") {
       againAfterMs = await this.#status.around((object) => this.#cleanUp(object));
       if (againAfterMs === undefined)
         await this.#finalizing.finish().catch((error: unknown) => this.#status.failWith(error));
       record.hasReleasedFinalizer = againAfterMs === undefined;
     }
-    if (this.#awaitsOtherOwners)
-      againAfterMs = Math.min(againAfterMs ?? Infinity, otherOwnersPollMs);
     this.#host.tracker.forgetReads(record, this.#tracked);
-    record.keepChildren(this.#children.wanted);
     return againAfterMs;
   }
 
@@ -196,17 +140,6 @@ export class Run {
     if (record.isPaused) await this.#status.writePaused();
     else this.#status.noteResumed({ wasPaused });
     return record.isPaused;
-  }
-
-  #mustAwaitOtherOwners(): boolean {
-    const { record } = this.#input;
-    const now = this.#host.clock.now();
-    record.droppingSince ??= now;
-    const until = record.droppingSince;
-    const mustWait =
-      now - until < maxOtherOwnersMs && this.#host.hasUnseenChange({ key: record.key, until });
-    this.#awaitsOtherOwners ||= mustWait;
-    return mustWait;
   }
 
   #onRead(read: Read): void {
@@ -231,10 +164,7 @@ export class Run {
 
   async #reconcile(object: KubeObject): Promise<number | undefined> {
     const { options } = this.#host.declaration;
-    const children = this.#childrenOptions;
-    if (children.inventory) await watchPlaces(children);
-    await takeBackChildren(children);
-    if (children.inventory) await addCachedPlaces(children);
+    await this.#children.gather();
     const result = await options.reconcile(await this.#validated(object), this.#context());
     await this.#finalizing.tidy();
     return this.#delayOf(result);
@@ -256,25 +186,6 @@ export class Run {
     // No cache need hold the children that are left, and one that is stuck should not cost much.
     const heldMs = clock.wallTime() - Date.parse(object.metadata.deletionTimestamp ?? "");
     return Math.min(30_000, Math.max(1_000, heldMs / 10 || 0));
-  }
-
-  /** Two calls at once would each prune what the other applies. */
-  async #applyAll(
-    manifests: readonly unknown[],
-    options: ApplyAllOptions | undefined,
-  ): Promise<Readiness> {
-    if (this.#isApplyingAll)
-      throw new TypeError("An owner has one list. Await ctx.applyAll before you call it again");
-    this.#isApplyingAll = true;
-    try {
-      return await applyAll(manifests, {
-        options,
-        children: this.#childrenOptions,
-        wanted: this.#children.wanted,
-      });
-    } finally {
-      this.#isApplyingAll = false;
-    }
   }
 
   #delayOf(result: unknown): number | undefined {
@@ -308,21 +219,20 @@ export class Run {
     const { report, declaration, clock } = this.#host;
     const { record, triggers } = this.#input;
     const { key } = record;
+    const { children } = this.#children;
     const context: Omit<
       Context<KubeObject, KindSource, KindSource>,
       "log" | "signal" | "events"
     > = {
       get: (kind, objectKey) => this.#reads.get(kind, objectKey) as never,
       list: (kind, options) => this.#reads.list(kind, options) as never,
-      apply: (kind, object, options) =>
-        this.#children.apply(kind, object as object, options) as never,
-      ensure: (kind, object, options) =>
-        this.#children.ensure(kind, object as object, options) as never,
-      create: (kind, draft) => this.#children.create(kind, draft as object) as never,
-      delete: (kind, objectKey) => this.#children.delete(kind, objectKey),
+      apply: (kind, object, options) => children.apply(kind, object as object, options) as never,
+      ensure: (kind, object, options) => children.ensure(kind, object as object, options) as never,
+      create: (kind, draft) => children.create(kind, draft as object) as never,
+      delete: (kind, objectKey) => children.delete(kind, objectKey),
       now: () => new Date(clock.wallTime()),
-      applyAll: (manifests, options) => this.#applyAll(manifests, options) as never,
-      prune: (kind) => this.#children.prune(kind),
+      applyAll: (manifests, options) => this.#children.applyAll(manifests, options) as never,
+      prune: (kind) => children.prune(kind),
       setStatus: this.#status.whileRunning("setStatus", this.#status.update.setStatus),
       setCondition: this.#status.whileRunning("setCondition", this.#status.update.setCondition),
       saveStatus: this.#status.save,
@@ -342,6 +252,10 @@ export class Run {
     };
     return withCostlyMembers(context, this);
   }
+}
+
+function earliest(a: number | undefined, b: number | undefined): number | undefined {
+  return a === undefined || b === undefined ? (a ?? b) : Math.min(a, b);
 }
 
 const withCostlyMembers = onDemand<Run, "log" | "signal" | "events">(["log", "signal", "events"]);
