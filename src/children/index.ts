@@ -4,7 +4,14 @@ export { Child } from "./child.ts";
 export { Children } from "./children.ts";
 export { settleCreates } from "./create.ts";
 export { OwnerDeletedError, OwnershipError } from "./errors.ts";
-export type { KnownInventory } from "./inventory/access.ts";
+export type { ExternalEntry } from "./inventory/external-entry.ts";
+export {
+  formatInventory,
+  isEmpty,
+  parseInventory,
+  type InventoryData,
+} from "./inventory/format.ts";
+export type { KnownInventory, Sealer } from "./inventory/access.ts";
 export { releaseChildren, withMissingRights } from "./inventory/clean-up.ts";
 export { Inventory } from "./inventory/inventory.ts";
 export { labelSources, listPlace, type Found } from "./inventory/places.ts";
@@ -28,11 +35,13 @@ export {
   type OwnerOptions,
 } from "./options.ts";
 export {
+  anchorKey,
   childrenFinalizer,
   deleteAnchor,
   deleteMarkers,
   deletionMarkerKind,
   ensureDependent,
+  propagationOf,
 } from "./owning/deletion-markers.ts";
 export { handOver, successorOf, withdrawRequest } from "./owning/successor.ts";
 export { takeBackChildren } from "./owning/take-back.ts";

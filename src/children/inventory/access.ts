@@ -1,3 +1,4 @@
+import type { ExternalEntry } from "./external-entry.ts";
 import type { InventoryData, NewPlace } from "./format.ts";
 
 /** One run's hold on its owner's inventory. */
@@ -9,6 +10,15 @@ export interface InventoryAccess {
   update(change: (data: InventoryData) => InventoryData): Promise<void>;
   /** Resolves when the places are stored, after which children may be made there. */
   add(places: readonly NewPlace[]): Promise<void>;
+}
+
+/** Tells the entries of children in other systems that the operator has written from those that somebody else has. */
+export interface Sealer {
+  /** Comes before the other two. */
+  prepare(): Promise<void>;
+  sealOf(data: InventoryData): string | undefined;
+  /** The entries of an inventory that was read from an owner. Those in doubt are marked, or left out. */
+  vouchFor(stored: InventoryData): readonly ExternalEntry[];
 }
 
 /** What is known of the stored inventory from one run to the next. */

@@ -14,6 +14,7 @@ import {
   type KindName,
   type KubeObject,
 } from "../../resource/index.ts";
+import { entryInOrder, isExternalEntry, type ExternalEntry } from "./external-entry.ts";
 
 /** Where the children of one kind may be. */
 export interface Place extends KindName {
@@ -33,6 +34,10 @@ export interface InventoryData {
   /** The owner's UIDs before a restore, while children that no cache has may still bear one. */
   readonly earlierUids?: readonly string[] | undefined;
   readonly places: readonly Place[];
+  /** Children in other systems. */
+  readonly externals?: readonly ExternalEntry[] | undefined;
+  /** Shows that the operator has written `owner` and `externals`. */
+  readonly seal?: string | undefined;
 }
 
 /** One child's place, before it is written. */
@@ -57,11 +62,23 @@ export function emptyInventory(owner: KubeObject): InventoryData {
   };
 }
 
-export function formatInventory({ owner, uid, earlierUids, places }: InventoryData): string {
-  const text = JSON.stringify({ owner, uid, earlierUids, places: places.map(inOrder) });
-  if (text.length <= maxBytes) return text;
+export function isEmpty({ places, externals = [] }: InventoryData): boolean {
+  return places.length + externals.length === 0;
+}
+
+export function formatInventory({
+  owner,
+  uid,
+  earlierUids,
+  places,
+  externals,
+  seal,
+}: InventoryData): string {
+  const others = externals?.length ? { externals: externals.map(entryInOrder), seal } : undefined;
+  const text = JSON.stringify({ owner, uid, earlierUids, places: places.map(inOrder), ...others });
+  if (Buffer.byteLength(text) <= maxBytes) return text;
   throw new TerminalError(
-    `The list of this object's kinds of children and their namespaces would exceed ${maxBytes / 1_024} KiB. Divide the children among several owners`,
+    `The record of this object's children would exceed ${maxBytes / 1_024} KiB. Divide the children among several owners`,
     { reason: "InventoryTooLarge" },
   );
 }
@@ -80,7 +97,7 @@ export function parseInventory(text: string | undefined): InventoryData | undefi
     return undefined;
   }
   if (!isRecord(stored) || !Array.isArray(stored.places)) return undefined;
-  const { owner, uid, earlierUids } = stored;
+  const { owner, uid, earlierUids, externals, seal } = stored;
   if (parseIdentity(owner) === undefined || !isLabel(uid)) return undefined;
   const places = new Map(
     stored.places.filter(isPlace).map((place) => [typeOf(place), inOrder(place)]),
@@ -90,6 +107,10 @@ export function parseInventory(text: string | undefined): InventoryData | undefi
     uid,
     earlierUids: isListOfLabels(earlierUids) ? earlierUids.slice(-maxEarlierUids) : undefined,
     places: [...places.values()],
+    externals: Array.isArray(externals)
+      ? externals.filter(isExternalEntry).map(entryInOrder)
+      : undefined,
+    seal: typeof seal === "string" ? seal : undefined,
   };
 }
 
@@ -132,7 +153,7 @@ export function inventoryFor(stored: InventoryData, owner: KubeObject): Inventor
     namespaces: place.namespaces && [...new Set(place.namespaces.map(moved))].toSorted(),
   }));
   const earlierUids = [...(stored.earlierUids ?? []), stored.uid].slice(-maxEarlierUids);
-  return { ...fresh, earlierUids, places };
+  return { ...fresh, earlierUids, places, externals: stored.externals };
 }
 
 export function placeOf({ places }: InventoryData, kind: KindName): Place | undefined {

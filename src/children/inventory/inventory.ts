@@ -5,11 +5,10 @@ import { ignore } from "../../base/index.ts";
 import { retryOnConflict } from "../../client/index.ts";
 import { formatKey, type KubeObject } from "../../resource/index.ts";
 import { OwnerDeletedError } from "../errors.ts";
-import { inventoryAnnotation, type OwnerOptions } from "../options.ts";
-import { childrenFinalizer, readAnchor, writeAnchor } from "../owning/deletion-markers.ts";
+import { inventoryAnnotation } from "../options.ts";
+import { deleteMarkers, readAnchor, writeAnchor } from "../owning/deletion-markers.ts";
 import type { InventoryAccess, KnownInventory } from "./access.ts";
 import {
-  emptyInventory,
   formatInventory,
   inventoryFor,
   parseInventory,
@@ -17,16 +16,15 @@ import {
   type InventoryData,
   type NewPlace,
 } from "./format.ts";
-import type { UnlistedChildren } from "./unlisted.ts";
+import { recallInventory, type Recalling } from "./recall.ts";
 
-interface Options extends OwnerOptions {
+interface Options extends Recalling {
   /** The owner as the run's own writes have left it. */
   readonly latest: () => KubeObject;
   /** Sets an annotation on it, and resolves to whether it is still there. */
   readonly annotate: (key: string, value: string) => Promise<boolean>;
   /** It is being deleted or has gone. A new anchor would then hide how that came about. */
   readonly isEnding: boolean;
-  readonly unlisted: UnlistedChildren;
 }
 
 type Change = (data: InventoryData) => InventoryData;
@@ -35,6 +33,7 @@ export class Inventory implements InventoryAccess {
   readonly used = new Set<string>();
   readonly #options: Options;
   #known: KnownInventory | undefined;
+  #staleUid: string | undefined;
   #lastWrite: Promise<void> = Promise.resolve();
   /** Changes that wait for the write in progress. They are then stored together. */
   #waiting: { changes: Change[]; stored: Promise<void> } | undefined;
@@ -57,10 +56,11 @@ export class Inventory implements InventoryAccess {
     const { memory, owner } = this.#options;
     this.#known ??= memory.inventory;
     if (memory.inventory !== undefined && !isFresh) return;
+    await this.#options.sealer?.prepare();
     const anchor = await readAnchor(this.#options);
-    const stored = parseInventory(anchor?.text) ?? this.#known?.data ?? (await this.#readOwner());
+    const stored = parseInventory(anchor?.text) ?? this.#known?.data ?? (await this.#recall());
     const data = inventoryFor(stored, owner);
-    this.#remember({ data, text: formatInventory(data), anchor });
+    this.#remember({ data, text: this.#format(data), anchor });
   }
 
   add(places: readonly NewPlace[]): Promise<void> {
@@ -84,15 +84,17 @@ export class Inventory implements InventoryAccess {
     return this.#waiting.stored;
   }
 
-  async #readOwner(): Promise<InventoryData> {
-    const { owner, fieldManager, unlisted } = this.#options;
-    const { annotations, finalizers } = owner.metadata;
-    const stored = parseInventory(annotations?.[inventoryAnnotation(this.#options)]);
-    if (stored !== undefined) return stored;
-    // Release 0.2 added the finalizer and kept no inventory.
-    const mayHaveChildren = finalizers?.includes(childrenFinalizer(fieldManager));
-    const places = mayHaveChildren ? await unlisted.placesOf(owner) : [];
-    return places.reduce(withNewPlace, emptyInventory(owner));
+  async #recall(): Promise<InventoryData> {
+    const { data, staleUid } = await recallInventory(this.#options);
+    this.#staleUid = staleUid;
+    return data;
+  }
+
+  #format(data: InventoryData): string {
+    const { sealer } = this.#options;
+    return formatInventory(
+      sealer && data.externals?.length ? { ...data, seal: sealer.sealOf(data) } : data,
+    );
   }
 
   #store(change: Change): Promise<void> {
@@ -100,12 +102,14 @@ export class Inventory implements InventoryAccess {
       await this.load({ isFresh: false });
       const known = this.#known!;
       const data = change(known.data);
-      const text = data === known.data ? known.text : formatInventory(data);
+      const text = data === known.data ? known.text : this.#format(data);
       // If a write fails, it may have been stored all the same.
       this.#options.memory.inventory = undefined;
       const anchor = await this.#writeAnchor(text, known);
       await this.#writeOwner(text);
       this.#remember({ data, text, anchor });
+      if (this.#staleUid !== undefined) await deleteMarkers(this.#options, this.#staleUid);
+      this.#staleUid = undefined;
     };
     return retryOnConflict(attempt, {
       attempts: 3,

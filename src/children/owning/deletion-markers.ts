@@ -78,6 +78,10 @@ export async function ensureDependent(options: OwnerOptions): Promise<void> {
   await createMarker(options, { ...dependent, ownerReferences }).catch(unlessItExists);
 }
 
+export function anchorKey(options: OwnerOptions): ObjectKey {
+  return keysOf(options).anchor;
+}
+
 /** With the copy of the inventory that it holds. */
 export async function readAnchor(
   options: OwnerOptions,
