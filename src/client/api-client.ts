@@ -40,6 +40,7 @@ import type {
 import { openCollection, type Collection, type CollectionQuery } from "./collection.ts";
 import { badResponse, untilAborted, type Connection } from "./connection.ts";
 import type { Discovery } from "./discovery.ts";
+import type { Action } from "./request.ts";
 import { nestedScope, type ClientScope, type ScopeOptions } from "./scope.ts";
 import { Sender } from "./sender.ts";
 import type { StreamAccess } from "./streams/channels.ts";
@@ -86,6 +87,12 @@ export class ApiClient implements Client {
   /** A client with a nested scope. It shares the connections and informers, and cannot close them. */
   with(options: ScopeOptions): ApiClient {
     return new ApiClient(this.home, nestedScope(this.#scope, options));
+  }
+
+  /** For a write to another system. It throws if this scope could not write to the API server now. */
+  assertMayWrite(action: Action): void {
+    for (const signal of this.#scope.signals) signal.throwIfAborted();
+    this.#scope.guard?.({ action });
   }
 
   collection(query: CollectionQuery): Collection {

@@ -66,7 +66,10 @@ function resourcePath({ verb, target, namespace, name, subresource }: Action): s
 }
 
 /** `pods`, `deployments.apps/scale`, or a fixed path. */
-export function resourceOf({ target, subresource }: Action): string {
+export function resourceOf({
+  target,
+  subresource,
+}: Pick<Action, "target" | "subresource">): string {
   if (typeof target === "string") return target.split("?")[0]!;
   return resourceName(target) + (subresource === undefined ? "" : `/${subresource}`);
 }

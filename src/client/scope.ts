@@ -6,7 +6,9 @@ import type { Action } from "./request.ts";
 import type { WriteFollower } from "./written.ts";
 
 /** Called before a request. What it returns is called after it, with any error. */
-export type Trace = (action: Action) => (error?: unknown) => void;
+export type Trace = (
+  action: Omit<Action, "verb"> & { readonly verb: string },
+) => (error?: unknown) => void;
 
 /** Which part of a run has asked for a write. */
 export type WriteOrigin =
