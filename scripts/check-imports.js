@@ -13,7 +13,7 @@ const tiers = [
   ["cluster"],
   ["reads", "election", "monitor", "status-map", "lifecycle"],
   ["children", "settings", "sharding", "webhook", "migration"],
-  ["manifests"],
+  ["external", "manifests"],
   ["controller"],
   ["diagnostics"],
   ["operator"],
