@@ -1,0 +1,100 @@
+import { hash, randomBytes } from "node:crypto";
+import { messageOf, type Logger } from "../base/index.ts";
+import type { Sealer } from "../children/index.ts";
+import { isApiError, type ApiClient } from "../client/index.ts";
+import { Namespace, Secret } from "../kinds/index.ts";
+import { RetryableError } from "../resource/index.ts";
+import type { Definition } from "./define.ts";
+import { Gate } from "./gate.ts";
+import { sealOf, vouchFor } from "./proof.ts";
+
+/** The checker's way to strike at the calls for one child. It gives the handlers to use. */
+export type ExternalTap = (
+  definition: Definition,
+  child: { owner: string; key: string },
+) => Definition;
+
+interface Options {
+  readonly client: ApiClient;
+  /** The install's name and labels. */
+  readonly name: string;
+  readonly labels: Readonly<Record<string, string>>;
+  readonly logger: Logger;
+  readonly tap: ExternalTap | undefined;
+}
+
+/** No backup tool can restore its UID, and no cluster is without it. */
+export const identityNamespace = "kube-system";
+
+export function keySecretName(install: string): string {
+  return `${install}-inventory-key`;
+}
+
+/** What all of an operator's controllers share for their children in other systems. It does nothing until one is used. */
+export class ExternalHost implements Sealer {
+  /** These two are set by `prepare`. */
+  cluster = "";
+  secret: Buffer | undefined;
+  readonly tap: ExternalTap | undefined;
+  readonly #options: Options;
+  readonly #gates = new Map<string, Gate>();
+  #prepared: Promise<void> | undefined;
+
+  constructor(options: Options) {
+    this.#options = options;
+    this.tap = options.tap;
+  }
+
+  gateOf({ name, rateLimit }: Definition, now: number): Gate {
+    const gate = this.#gates.get(name) ?? new Gate(rateLimit, now);
+    this.#gates.set(name, gate);
+    return gate;
+  }
+
+  prepare(): Promise<void> {
+    this.#prepared ??= this.#prepare().catch((error: unknown) => {
+      this.#prepared = undefined;
+      throw error;
+    });
+    return this.#prepared;
+  }
+
+  readonly sealOf: Sealer["sealOf"] = (data) => this.secret && sealOf(data, this.secret);
+  readonly vouchFor: Sealer["vouchFor"] = (stored) => vouchFor(stored, this.secret);
+
+  async #prepare(): Promise<void> {
+    const { client, logger } = this.#options;
+    const namespace = await client
+      .get(Namespace, { name: identityNamespace }, { metadataOnly: true })
+      .catch((cause: unknown) => {
+        if (!isApiError(cause, "Forbidden")) throw cause;
+        const message = `The operator may not get the namespace ${identityNamespace}, by which it tells this cluster from a copy. Apply the RBAC of keelson manifests`;
+        throw new RetryableError(message, { reason: "ClusterUnknown", cause });
+      });
+    this.cluster = hash("sha256", namespace?.metadata.uid ?? "").slice(0, 12);
+    this.secret = await this.#loadSecret().catch((error: unknown) => {
+      if (!isApiError(error, "Forbidden", "NotFound")) throw error;
+      logger.warn(
+        `Inventories are not sealed, so a restored owner may need a person to confirm its external children. ${messageOf(error)}`,
+      );
+      return undefined;
+    });
+  }
+
+  async #loadSecret(): Promise<Buffer | undefined> {
+    const { client, name, labels } = this.#options;
+    const key = { namespace: client.namespace, name: keySecretName(name) };
+    const fresh = {
+      metadata: { ...key, labels },
+      immutable: true,
+      data: { key: randomBytes(32).toString("base64") },
+    };
+    const stored =
+      (await client.get(Secret, key)) ??
+      (await client.create(Secret, fresh).catch((error: unknown) => {
+        if (!isApiError(error, "AlreadyExists")) throw error;
+        return client.get(Secret, key);
+      }));
+    return stored?.data?.key ? Buffer.from(stored.data.key, "base64") : undefined;
+  }
+}
