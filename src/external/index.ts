@@ -1,0 +1,16 @@
+export { nameOf as externalNameOf, type ExternalCall } from "./caller.ts";
+export {
+  defineExternal,
+  definitionOf,
+  isExternal,
+  type AnyExternal,
+  type CreateContext,
+  type Definition,
+  type External,
+  type ExternalContext,
+  type ExternalDefinition,
+  type Identified,
+} from "./define.ts";
+export { Externals, phaseOf, type ManageOptions } from "./externals.ts";
+export { ExternalHost, identityNamespace, keySecretName, type ExternalTap } from "./host.ts";
+export type { ExternalMemory } from "./port.ts";
