@@ -76,6 +76,15 @@ export {
   type RecorderOptions,
   type SkipCause,
 } from "./events/index.ts";
+export {
+  defineExternal,
+  type AnyExternal,
+  type CreateContext,
+  type External,
+  type ExternalContext,
+  type ExternalDefinition,
+  type ManageOptions,
+} from "./external/index.ts";
 export type { HealthCheck } from "./lifecycle/index.ts";
 export type { ApplyAllOptions, Preview } from "./manifests/index.ts";
 export {

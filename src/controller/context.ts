@@ -1,8 +1,9 @@
 import type { Logger } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
 import type { ObjectRecorder } from "../events/index.ts";
+import type { AnyExternal, External, ManageOptions } from "../external/index.ts";
 import type { ApplyAllOptions, Preview } from "../manifests/index.ts";
-import type { Cached, CachedListOptions, Declared } from "../reads/index.ts";
+import type { Cached, CachedListOptions, Declared, Undeclared } from "../reads/index.ts";
 import type {
   ConditionUpdate,
   Draft,
@@ -112,9 +113,17 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
     (manifests: readonly unknown[], options?: ApplyAllOptions): Promise<Readiness>;
   };
 
-  /** Deletes the children of the kind that this controller made for the object, and this run has not applied. */
+  /** Makes a child in another system exist and match, and gives what was found or made. */
+  readonly manage: <Desired, Found extends { readonly id: string }>(
+    type: External<Desired, Found> & NoInfer<Owned | Undeclared<"add the type to owns">>,
+    desired: NoInfer<Desired>,
+    options?: ManageOptions,
+  ) => Promise<Found>;
+
+  /** Deletes the children of the kind that this controller made for the object, and this run has not applied or managed. */
   readonly prune: (
-    kind: Declared<"add the kind to owns, as reads is not enough", Owned>,
+    kind:
+      Declared<"add the kind to owns, as reads is not enough", Owned> | Extract<Owned, AnyExternal>,
   ) => Promise<void>;
 
   /**

@@ -13,14 +13,16 @@ import {
   type Timer,
 } from "../base/index.ts";
 import type { Change, UsedView, View } from "../cache/index.ts";
-import { UnlistedChildren } from "../children/index.ts";
+import { UnlistedChildren, type ExternalEntry } from "../children/index.ts";
 import type { ApiClient } from "../client/index.ts";
 import type { Cluster } from "../cluster/index.ts";
 import type { EventRecorder } from "../events/index.ts";
+import type { ExternalHost } from "../external/index.ts";
 import type { KeyOwnership, KeySet, Priority } from "../queue/index.ts";
 import { KindWatches, SourceSet, type DeclaredSource, type Sources } from "../reads/index.ts";
 import { appliedAnnotation, kindId } from "../resource/index.ts";
 import { Flow } from "../transport/index.ts";
+import { callMetrics } from "./call-metrics.ts";
 import type { Trigger } from "./context.ts";
 import type { Declaration } from "./declaration.ts";
 import { finalizersOf } from "./finalizing/finalizer.ts";
@@ -29,6 +31,7 @@ import type { KeyFailure, KeyRecord } from "./keys/key-record.ts";
 import { KeyStates } from "./keys/key-states.ts";
 import { Router } from "./keys/router.ts";
 import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
+import { startDelayOf } from "./keys/spread.ts";
 import { Takeovers } from "./keys/takeover.ts";
 import { Tracker } from "./keys/tracker.ts";
 import type { RunHistory } from "./notes.ts";
@@ -53,6 +56,7 @@ export interface ControllerHost {
   readonly tracer: RunTracer;
   readonly caches: { add(cache: UsedView): () => void };
   readonly history: RunHistory;
+  readonly externalHost: ExternalHost;
   /** Fires when no more runs are to start. */
   readonly stopping: AbortSignal;
   /** Fires when the runs in progress are to be aborted. */
@@ -168,6 +172,7 @@ export class Controller {
       tracker,
       annotation,
       unlisted: new UnlistedChildren({ cluster, client, sources: this.sources, annotation }),
+      measureCall: callMetrics(host.metrics, { controller, clock }),
       hasUnseenChange: (since) => scheduler.hasUnseenChange(since),
       fieldSets: new RecentMap(64),
       flow: new Flow(),
@@ -223,6 +228,11 @@ export class Controller {
   sourcesOf(key: string): Sources {
     const all = [...this.sources.all, ...(this.#kindWatches?.sourcesOf(key) ?? [])];
     return { all, ofKind: (kind) => all.filter((source) => kindId(source.kind) === kindId(kind)) };
+  }
+
+  /** The key's children in other systems, as its last run has left them. */
+  externalsOf(key: string): readonly ExternalEntry[] {
+    return this.#scheduler.find(key)?.inventory?.data.externals ?? [];
   }
 
   settingsChanged(changed: object): void {
@@ -284,7 +294,14 @@ export class Controller {
   }
 
   #runAll(type: "start" | "resync", keys: KeySet = () => true): void {
-    for (const { key } of this.#primary.watched()) if (keys(key)) this.enqueue(key, type, "low");
+    const entries = this.#primary.watched().filter(({ key }) => keys(key));
+    const spread = { declaration: this.declaration, keys: entries.length };
+    for (const entry of entries)
+      this.#scheduler.request(entry.key, {
+        trigger: { type },
+        priority: "low",
+        delayMs: startDelayOf(entry, spread),
+      });
     this.#subjects.outOfScope?.search((key) => {
       const record = this.#scheduler.record(key);
       if (record !== undefined) record.mayBeOutOfScope = true;

@@ -1,6 +1,7 @@
 import { checkNumbers, checkOptionNames, type Backoff } from "../base/index.ts";
 import { parseFilter, selectionOptionNames } from "../cache/index.ts";
 import { declaresObservedGeneration, isResource } from "../crd/index.ts";
+import { definitionOf, isExternal, type AnyExternal, type Definition } from "../external/index.ts";
 import {
   checkTriggerOn,
   declareSource,
@@ -18,7 +19,12 @@ import {
 } from "../resource/index.ts";
 import type { ControllerOptions } from "./options.ts";
 
-export type AnyControllerOptions = ControllerOptions<KubeObject, KindSource, KindSource, Kind[]> & {
+export type AnyControllerOptions = ControllerOptions<
+  KubeObject,
+  KindSource | AnyExternal,
+  KindSource,
+  Kind[]
+> & {
   readonly metadataOnly?: boolean | undefined;
 };
 
@@ -30,6 +36,8 @@ export interface Declaration {
   readonly sources: readonly [DeclaredSource, ...DeclaredSource[]];
   /** The items `anyKind` of `owns` and `reads`. */
   readonly anyKinds: readonly DeclaredSource[];
+  /** The external types of `owns`, by name. */
+  readonly externals: ReadonlyMap<string, Definition>;
   /** Whether it can have children that the garbage collector does not reach. */
   readonly hasInventory: boolean;
   readonly concurrency: number;
@@ -73,11 +81,23 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
   }
   for (const watch of watches) checkFunction(watch, "keys");
 
+  const externals = new Map(owns.filter(isExternal).map((type) => [type.name, definitionOf(type)]));
+  const twice = owns
+    .filter(isExternal)
+    .find((type) => externals.get(type.name) !== definitionOf(type));
+  if (twice)
+    throw new TypeError(
+      `owns has two external types named ${twice.name}. Give one of them another name`,
+    );
+
   const filter = parseFilter(options);
   const declare = (role: DeclaredSource["role"], items: readonly KindSource[]): DeclaredSource[] =>
     items.map((item) => declareSource(item, { role, parent: filter, takesAnyKind: true }));
   const others = [
-    ...declare("owns", owns),
+    ...declare(
+      "owns",
+      owns.filter((item): item is KindSource => !isExternal(item)),
+    ),
     ...declare("reads", reads),
     ...declare("watches", watches),
   ];
@@ -89,7 +109,8 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
       ...others.filter((source) => !isAnyKind(source.kind)),
     ],
     anyKinds: others.filter((source) => isAnyKind(source.kind)),
-    hasInventory: others.some((source) => source.isOwnedByLabel),
+    externals,
+    hasInventory: externals.size > 0 || others.some((source) => source.isOwnedByLabel),
     concurrency,
     resyncMs,
     timeoutMs,

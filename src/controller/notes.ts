@@ -1,6 +1,7 @@
 // What a run has done, in a form that is cheap to keep and has no values.
 import { fitBytes, ignore, isRecord, parseJsonPointer } from "../base/index.ts";
 import type { Action, ApiRequest, JsonPatchOperation, ObservedWrite } from "../client/index.ts";
+import { externalNameOf, type ExternalCall } from "../external/index.ts";
 import type { Read } from "../reads/index.ts";
 import { changedPaths, formatKey, maxChangedPaths, type KubeObject } from "../resource/index.ts";
 import type { Trigger } from "./context.ts";
@@ -21,6 +22,8 @@ export interface RunNote {
   readonly triggers: readonly Trigger[];
   reads: Read[] | undefined;
   writes: WriteNote[] | undefined;
+  /** Its calls of `get` and `recover` in other systems, in words. */
+  externalReads?: string[];
   result: string;
   /** As the owner's Event has it. */
   error: string | undefined;
@@ -44,6 +47,21 @@ const maxNotesPerRun = 50;
 export function addRead(note: RunNote, read: Read): void {
   note.reads ??= [];
   if (note.reads.length < maxNotesPerRun) note.reads.push(read);
+}
+
+export function addExternalCall(note: RunNote, { operation, paths, ...child }: ExternalCall): void {
+  const target = externalNameOf(child);
+  const { externalReads = [], writes = [] } = note;
+  if (operation === "get" || operation === "recover") {
+    if (externalReads.length < maxNotesPerRun)
+      note.externalReads = externalReads.concat(`${operation} ${target}`);
+  } else if (writes.length < maxNotesPerRun) {
+    note.writes = writes.concat({
+      action: { verb: operation, target },
+      paths: paths.slice(0, maxChangedPaths),
+      isOfPrimary: false,
+    });
+  }
 }
 
 /** Returns what to call with the object that the write has stored. */

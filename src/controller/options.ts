@@ -1,6 +1,7 @@
 import type { Logger } from "../base/index.ts";
 import type { SelectionOptions } from "../cache/index.ts";
 import type { EventRecorder } from "../events/index.ts";
+import type { AnyExternal } from "../external/index.ts";
 import type { KindSource, TriggerOn, WatchedKind } from "../reads/index.ts";
 import type { Frozen, Kind, KubeObject } from "../resource/index.ts";
 import type { Context } from "./context.ts";
@@ -12,13 +13,13 @@ export type ReconcileResult = void | undefined | { readonly requeueAfterMs: numb
 /** The options of `operator.controller`. */
 export interface ControllerOptions<
   T extends KubeObject = KubeObject,
-  Owned extends KindSource = never,
+  Owned extends KindSource | AnyExternal = never,
   Read extends KindSource = never,
   Watched extends readonly Kind[] = [],
 > extends SelectionOptions {
   /** Part of the field manager and of metrics. Default: the kind in lowercase. */
   readonly name?: string | undefined;
-  /** Kinds of children. A change to a child runs its owner. */
+  /** Kinds of children, and external types. A change to a child runs its owner. */
   readonly owns?: readonly Owned[] | undefined;
   /** Further kinds that `ctx.get` and `ctx.list` may read. */
   readonly reads?: readonly Read[] | undefined;

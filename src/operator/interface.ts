@@ -2,6 +2,7 @@ import type { MetadataOf } from "../client/index.ts";
 import type { ControllerOptions } from "../controller/index.ts";
 import type { Crd, Resource } from "../crd/index.ts";
 import type { Explanation } from "../diagnostics/index.ts";
+import type { AnyExternal, ExternalTap } from "../external/index.ts";
 import type { KindSource } from "../reads/index.ts";
 import type { Draft, Kind, KubeObject, ObjectKey } from "../resource/index.ts";
 import type { Settings, SettingsOptions } from "../settings/index.ts";
@@ -63,7 +64,7 @@ export interface Operator {
   /** One that is added while the operator runs starts at once, and lasts until that `run` ends. */
   controller<
     T extends KubeObject,
-    const Owned extends KindSource = never,
+    const Owned extends KindSource | AnyExternal = never,
     const Read extends KindSource = never,
     Watched extends readonly Kind[] = [],
     IsMetadata extends boolean = false,
@@ -142,6 +143,7 @@ export interface OperatorInternals {
   readonly served: readonly Kind[];
   /** For a run whose role was made from the operator's own requirements. */
   skipPermissionCheck(): void;
+  tapExternalCalls(tap: ExternalTap): void;
 }
 
 export const internals = Symbol.for("keelson.internals");

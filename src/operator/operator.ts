@@ -3,6 +3,7 @@ import { apiClientOf, type ApiClient } from "../client/index.ts";
 import { connect } from "../cluster/index.ts";
 import { keyFor, type AnyControllerOptions } from "../controller/index.ts";
 import { explain } from "../diagnostics/index.ts";
+import type { ExternalTap } from "../external/index.ts";
 import { checkJqFilters } from "../jq/index.ts";
 import { checkDnsLabel, formatKey } from "../resource/index.ts";
 import { assemble } from "./built-in.ts";
@@ -30,6 +31,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
   const declared = (): OperatorService[] => [...own, ...declarations.services];
   let isRunning = false;
   let checksPermissions = true;
+  let tap: ExternalTap | undefined;
   let manager: Manager | undefined;
   /** The controllers that were added during the present run. */
   const late = new Set<ControllerService>();
@@ -78,7 +80,10 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
         if (jqFilters.length > 0) await checkJqFilters(jqFilters);
         await withClient(merged, (client, loggers) => {
           const { services, ownerships } = assemble(merged, declared(), { checksPermissions });
-          manager = new Manager(services, sharedResources(merged, { client, loggers, ownerships }));
+          manager = new Manager(
+            services,
+            sharedResources(merged, { client, loggers, ownerships, tap }),
+          );
           return manager.run(signal);
         });
       } finally {
@@ -134,6 +139,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
       running: manager,
       served: declarations.served,
       skipPermissionCheck: () => void (checksPermissions = false),
+      tapExternalCalls: (given) => void (tap = given),
     }),
   });
 }

@@ -12,10 +12,11 @@ import { clusterOf, type Cluster } from "../cluster/index.ts";
 import type { Controller } from "../controller/index.ts";
 import { RunLog } from "../diagnostics/index.ts";
 import { createEventPipeline, type EventPipeline, type EventRecorder } from "../events/index.ts";
+import { ExternalHost, type ExternalTap } from "../external/index.ts";
 import { Registry, type Deadline, type Page } from "../lifecycle/index.ts";
 import type { KeyOwnership } from "../queue/index.ts";
 import type { Loggers } from "./loggers.ts";
-import { defaultShutdownTimeoutMs, type OperatorOptions } from "./options.ts";
+import { defaultShutdownTimeoutMs, labelsOf, type OperatorOptions } from "./options.ts";
 import { loadTelemetry, type Telemetry } from "./telemetry.ts";
 
 /** Where a service says what it does. */
@@ -54,13 +55,16 @@ export interface SharedResources extends Reporting, Registries, Deadline {
   /** The client that the operator was given. During a term of leadership, it is fenced by that term. */
   readonly client: ApiClient;
   readonly ownerships: Ownerships;
+  readonly externalHost: ExternalHost;
 }
 
 export function sharedResources(
   options: OperatorOptions,
-  given: Pick<SharedResources, "client" | "loggers" | "ownerships">,
+  given: Pick<SharedResources, "client" | "loggers" | "ownerships"> & {
+    tap?: ExternalTap | undefined;
+  },
 ): SharedResources {
-  const { client, loggers } = given;
+  const { client, loggers, tap } = given;
   const cluster = clusterOf(client);
   const { clock = cluster.clock, shutdownTimeoutMs = defaultShutdownTimeoutMs } = options;
   const logger = loggers.root;
@@ -78,6 +82,13 @@ export function sharedResources(
     cluster,
     clock,
     shutdownTimeoutMs,
+    externalHost: new ExternalHost({
+      client,
+      name: options.installName ?? options.name,
+      labels: labelsOf(options),
+      logger,
+      tap,
+    }),
     caches: new Registry(),
     controllers: new Registry(),
     pages: new Registry(),

@@ -1,7 +1,7 @@
 import * as dependencies from "#dependencies";
 import type * as Otel from "@opentelemetry/api";
 import { ignore, noMetrics, type Logger, type Metrics } from "../base/index.ts";
-import { classOf, isApiError, resourceOf, type Action } from "../client/index.ts";
+import { classOf, isApiError, resourceOf, type Trace } from "../client/index.ts";
 import type { RunTracer } from "../controller/index.ts";
 
 export interface Telemetry {
@@ -39,7 +39,7 @@ function runTracer(api: typeof Otel): RunTracer {
     const attributes = { "keelson.controller": controller, "keelson.key": key };
     const run = tracer.startSpan(`reconcile ${controller}`, { root: true, attributes });
     const runContext = api.trace.setSpan(api.ROOT_CONTEXT, run);
-    const trace = (action: Action) => {
+    const trace: Trace = (action) => {
       const { verb, namespace, name } = action;
       // Under a context manager, a span of the user's own may be active in between.
       const parent = api.trace.getActiveSpan() ? api.context.active() : runContext;

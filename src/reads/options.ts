@@ -33,7 +33,11 @@ export interface KindSelection<K extends Kind = Kind> extends SelectionOptions {
 export type KindSource = Kind | KindSelection;
 
 /** The kind of an item of `owns` or `reads`. */
-export type KindOf<S> = S extends { readonly kind: infer K extends Kind } ? K : S & Kind;
+export type KindOf<S> = S extends { readonly kind: infer K extends Kind }
+  ? K
+  : S extends Kind
+    ? S
+    : never;
 
 /** Nothing is of this type. It puts the remedy into the compiler's message about an undeclared kind. */
 export interface Undeclared<Remedy> extends Kind<never> {

@@ -6,6 +6,7 @@ import {
   ensureDependent,
   Inventory,
   inventoryAnnotation,
+  isEmpty,
   releaseChildren,
   tidyPlaces,
   withMissingRights,
@@ -58,6 +59,7 @@ export class Finalizing {
         ? new Inventory({
             ...options.children,
             unlisted: host.unlisted,
+            sealer: host.declaration.externals.size > 0 ? host.externalHost : undefined,
             isEnding: presence === "vanished" || object.metadata.deletionTimestamp !== undefined,
             latest: () => primary.object,
             annotate: (key, value) =>
@@ -115,7 +117,7 @@ export class Finalizing {
     if (inventory !== undefined)
       await this.#unlessLeftOver(tidyPlaces(this.children, { isThorough: this.#isThorough }));
     record.isSurveyed = true;
-    if (inventory?.data.places.length === 0 && !host.declaration.hasInventory)
+    if (inventory && isEmpty(inventory.data) && !host.declaration.hasInventory)
       await this.#unlessLeftOver(this.#dropInventory());
   }
 

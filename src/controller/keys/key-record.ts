@@ -7,6 +7,7 @@ import type {
   Transition,
   UnsureCreate,
 } from "../../children/index.ts";
+import type { ExternalMemory } from "../../external/index.ts";
 import type { Priority } from "../../queue/index.ts";
 import type { Trigger } from "../context.ts";
 import type { Rewrites } from "./fights.ts";
@@ -24,6 +25,7 @@ export interface KeyFailure {
 export interface RunRequest {
   readonly trigger: Trigger;
   readonly priority: Priority;
+  readonly delayMs?: number | undefined;
   /** The change that asks for the run, if it could be the watch event of the key's own write. */
   readonly transition?: Transition | undefined;
   /** Gives the changed object, unless the change must run the key at once even during a fight over it. */
@@ -100,6 +102,8 @@ export class KeyRecord implements ChildMemory {
   /** A run in this process has succeeded, and has checked the inventory and its markers against the server. */
   isSurveyed = false;
   inventory: KnownInventory | undefined;
+  /** By type and key. */
+  externals: Map<string, ExternalMemory> | undefined;
   /** Since when it has wanted to delete children that another owner may list, on the monotonic clock. */
   droppingSince: number | undefined;
   unsureCreates: UnsureCreate[] | undefined;
@@ -144,6 +148,7 @@ export class KeyRecord implements ChildMemory {
     this.isSurveyed = false;
     this.inventory = undefined;
     this.droppingSince = undefined;
+    this.externals = undefined;
   }
 
   /**

@@ -83,7 +83,7 @@ export class Scheduler {
     this.#options.onAdd();
     const pauseEnd = record.rewrites && pausedUntil(record.rewrites, request.contested?.());
     const delayMs = Math.max(
-      0,
+      request.delayMs ?? 0,
       Math.max(record.notBefore, pauseEnd ?? 0) - this.#options.clock.now(),
     );
     this.queue.add(key, { delayMs, priority: request.priority });

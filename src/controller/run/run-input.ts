@@ -4,6 +4,7 @@ import type { ChildrenOptions, UnlistedChildren } from "../../children/index.ts"
 import type { ApiClient, Trace } from "../../client/index.ts";
 import type { Cluster } from "../../cluster/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
+import type { ExternalCall, ExternalHost } from "../../external/index.ts";
 import type { KeyOwnership } from "../../queue/index.ts";
 import type { KindWatches, SourceSet } from "../../reads/index.ts";
 import type { Flow } from "../../transport/index.ts";
@@ -24,6 +25,9 @@ export interface RunHost {
   /** With `anyKind`. */
   readonly kindWatches: KindWatches | undefined;
   readonly finalizers: Finalizers;
+  readonly externalHost: ExternalHost;
+  /** Called before a call to another system. What it returns is called after it, with any error. */
+  readonly measureCall: (call: ExternalCall) => (error?: unknown) => void;
   readonly unlisted: UnlistedChildren;
   readonly hasUnseenChange: (since: { key: string; until: number }) => boolean;
   readonly ownership: KeyOwnership;

@@ -1,7 +1,21 @@
-import { checkNumbers, deepFreeze, isRecord, onDemand, type Logger } from "../../base/index.ts";
+import {
+  callAll,
+  checkNumbers,
+  deepFreeze,
+  ignore,
+  isRecord,
+  onDemand,
+  type Logger,
+} from "../../base/index.ts";
 import { ownedSubset, settleCreates, type ChildrenOptions } from "../../children/index.ts";
 import type { ApiClient, ObservedWrite, WriteOutcome } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
+import {
+  Externals,
+  isExternal,
+  type AnyExternal,
+  type ExternalContext,
+} from "../../external/index.ts";
 import { Reads, type Read, type RunObserver, type KindSource } from "../../reads/index.ts";
 import type { KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
@@ -10,7 +24,7 @@ import { InvalidSpecError } from "../errors.ts";
 import type { Finalizing } from "../finalizing/finalizing.ts";
 import { rewriteDigest } from "../keys/fights.ts";
 import type { Dependency } from "../keys/tracker.ts";
-import { addRead, addWrite } from "../notes.ts";
+import { addExternalCall, addRead, addWrite } from "../notes.ts";
 import { Primary } from "./primary.ts";
 import { RunChildren } from "./run-children.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
@@ -28,6 +42,7 @@ export class Run {
   readonly #children: RunChildren;
   readonly #finalizing: Finalizing;
   readonly #tracked = new Set<Dependency>();
+  #externals: Externals | undefined;
   #log: Logger | undefined;
   #events: Context["events"] | undefined;
 
@@ -74,6 +89,11 @@ export class Run {
     return this.#status.needsRetry;
   }
 
+  /** An error of a run that has had external values, in a form that may be logged. */
+  forLog(error: unknown): unknown {
+    return this.#externals ? this.#externals.hidden.forLog(error) : error;
+  }
+
   get log(): Logger {
     const { record, id } = this.#input;
     return (this.#log ??= this.#host.logger.child({ key: record.key, run: id }));
@@ -93,7 +113,10 @@ export class Run {
     try {
       const againAfterMs = await this.#takeStep();
       hasFailed = false;
-      return earliest(againAfterMs, this.#children.againAfterMs);
+      const ofChildren = earliest(this.#children.againAfterMs, this.#externals?.againAfterMs);
+      return this.#input.record.hasReleasedFinalizer
+        ? againAfterMs
+        : earliest(againAfterMs, ofChildren);
     } finally {
       this.#children.finish({ hasFailed });
     }
@@ -111,12 +134,12 @@ export class Run {
 
     let againAfterMs: number | undefined;
     if (this.#finalizing.step() === "reconcile") {
-      againAfterMs = await this.#status.around((object) => this.#reconcile(object));
+      againAfterMs = await this.#callUser((object) => this.#reconcile(object));
       // A read went to the server as its cache was still loading. If that object is deleted before
       // the cache has listed it, no event will run this key, so it runs again shortly.
       if (this.#reads.hasMetLoadingCache) againAfterMs = earliest(againAfterMs, 1_000);
     } else if (this.#finalizing.step() === "clean-up") {
-      againAfterMs = await this.#status.around((object) => this.#cleanUp(object));
+      againAfterMs = await this.#callUser((object) => this.#cleanUp(object));
       if (againAfterMs === undefined)
         await this.#finalizing.finish().catch((error: unknown) => this.#status.failWith(error));
       record.hasReleasedFinalizer = againAfterMs === undefined;
@@ -162,6 +185,45 @@ export class Run {
     };
   }
 
+  #callUser(act: (object: KubeObject) => Promise<number | undefined>): Promise<number | undefined> {
+    if (this.#children.options.inventory === undefined) return this.#status.around(act);
+    return this.#status.around((object) => act(object).finally(() => this.#externals?.finish()));
+  }
+
+  /** Made on first use, as most runs have none. */
+  get #external(): Externals {
+    const { record, note, trace } = this.#input;
+    const { externalHost: host, declaration, clock, measureCall } = this.#host;
+    const children = this.#children.options;
+    record.externals ??= new Map();
+    this.#externals ??= new Externals({
+      host,
+      children,
+      clock,
+      client: this.#client,
+      types: declaration.externals,
+      memory: record.externals,
+      context: () => {
+        const { signal, log, client, get, list, settings } = this.#context();
+        return {
+          owner: children.owner,
+          signal,
+          log,
+          client,
+          get,
+          list,
+          settings,
+        } as ExternalContext;
+      },
+      onCall(call) {
+        addExternalCall(note, call);
+        const endSpan = trace?.({ verb: call.operation, target: call.type, name: call.key });
+        return callAll([measureCall(call), endSpan ?? ignore]);
+      },
+    });
+    return this.#externals;
+  }
+
   async #reconcile(object: KubeObject): Promise<number | undefined> {
     const { options } = this.#host.declaration;
     await this.#children.gather();
@@ -181,7 +243,11 @@ export class Run {
     if (askedMs !== undefined) return askedMs;
     this.#input.aborting.throwIfAborted();
     record.hasCleanedUp = true;
-    this.#status.waitingFor = await this.#finalizing.releaseChildren();
+    // Those come first, as their credentials may be a child in the cluster.
+    const hasExternals = this.#children.options.inventory?.data.externals?.length;
+    this.#status.waitingFor =
+      (hasExternals ? await this.#external.release() : undefined) ??
+      (await this.#finalizing.releaseChildren());
     if (this.#status.waitingFor === undefined) return undefined;
     // No cache need hold the children that are left, and one that is stuck should not cost much.
     const heldMs = clock.wallTime() - Date.parse(object.metadata.deletionTimestamp ?? "");
@@ -215,13 +281,13 @@ export class Run {
     return deepFreeze(Object.assign({}, object, { spec: result.value }));
   }
 
-  #context(): Context<KubeObject, KindSource, KindSource> {
+  #context(): Context<KubeObject, KindSource | AnyExternal, KindSource> {
     const { report, declaration, clock } = this.#host;
     const { record, triggers } = this.#input;
     const { key } = record;
     const { children } = this.#children;
     const context: Omit<
-      Context<KubeObject, KindSource, KindSource>,
+      Context<KubeObject, KindSource | AnyExternal, KindSource>,
       "log" | "signal" | "events"
     > = {
       get: (kind, objectKey) => this.#reads.get(kind, objectKey) as never,
@@ -232,7 +298,8 @@ export class Run {
       delete: (kind, objectKey) => children.delete(kind, objectKey),
       now: () => new Date(clock.wallTime()),
       applyAll: (manifests, options) => this.#children.applyAll(manifests, options) as never,
-      prune: (kind) => children.prune(kind),
+      manage: (type, desired, options) => this.#external.manage(type, desired, options) as never,
+      prune: (kind) => (isExternal(kind) ? this.#external.prune(kind) : children.prune(kind)),
       setStatus: this.#status.whileRunning("setStatus", this.#status.update.setStatus),
       setCondition: this.#status.whileRunning("setCondition", this.#status.update.setCondition),
       saveStatus: this.#status.save,

@@ -14,7 +14,12 @@ import {
 } from "../../base/index.ts";
 import { OwnerDeletedError } from "../../children/index.ts";
 import { classOf, isNamespaceTerminating, type Trace } from "../../client/index.ts";
-import { PostponedError, RetryableError, TerminalError } from "../../resource/index.ts";
+import {
+  ExpectedWaitError,
+  PostponedError,
+  RetryableError,
+  TerminalError,
+} from "../../resource/index.ts";
 import { describeFailure } from "../errors.ts";
 import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
 import type { RunNote } from "../notes.ts";
@@ -110,7 +115,7 @@ export class Runner {
           fail(classOf(error));
           note.error = fitBytes(describeFailure(error).message, 1_000);
           history.noteFailure(key, error);
-          const ending = this.#afterError(error, { id, ...job });
+          const ending = this.#afterError(error, { id, err: run.forLog(error), ...job });
           return { result: "error", outcome: run.needsStatusRetry ? { type: "retry" } : ending };
         }
       },
@@ -176,7 +181,7 @@ export class Runner {
     return { otherLinesSuppressed, ...allowed };
   }
 
-  #afterError(error: unknown, run: Job & { id: string }): RunOutcome {
+  #afterError(error: unknown, run: Job & { id: string; err: unknown }): RunOutcome {
     const { logger, recorder, metrics } = this.#host;
     const { record, id, triggers, object } = run;
     const key = record.key;
@@ -188,10 +193,12 @@ export class Runner {
 
     const allowed = this.#allowInLog(`${key} ${messageOf(error).slice(0, 200)}`);
     const next = isTerminal ? "waits for the next change" : "will be retried";
-    if (allowed)
+    if (allowed && isInstance(error, ExpectedWaitError))
+      logger.warn({ key, run: id, reason: error.reason, ...allowed }, messageOf(error));
+    else if (allowed)
       logError(
         logger,
-        { key, run: id, triggers, failures, err: error, ...allowed },
+        { key, run: id, triggers, failures, err: run.err, ...allowed },
         `The run failed, and ${next}`,
       );
     recorder.about(object).record({ type: "Warning", ...describeFailure(error) });

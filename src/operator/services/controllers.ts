@@ -2,11 +2,12 @@ import * as builtIn from "../../kinds/index.ts";
 import { callAll, metricsUntil, sharedAbortController } from "../../base/index.ts";
 import { deletionMarkerKind } from "../../children/index.ts";
 import { Controller, isUnselective, type Declaration } from "../../controller/index.ts";
+import { identityNamespace, keySecretName } from "../../external/index.ts";
 import type { HealthCheck } from "../../lifecycle/index.ts";
 import { selectionFor } from "../../reads/index.ts";
 import { groupOf, kindId, type Kind } from "../../resource/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";
-import { labelsOf, type Permission } from "../options.ts";
+import { labelsOf, type OperatorOptions, type Permission } from "../options.ts";
 import { eventNeeds, watchNeeds } from "../rbac/grants.ts";
 import type { OperatorService, ServiceHost } from "../service.ts";
 
@@ -33,7 +34,10 @@ export function controllerService(
     observed:
       declaration.observesGeneration && isUnselective(declaration) ? [declaration.kind] : [],
     warnings: escalationWarnings(declaration),
-    permissions: ({ options }) => controllerNeeds(declaration, options.namespaces),
+    permissions: (deployment) => [
+      ...controllerNeeds(declaration, deployment.options.namespaces),
+      ...(declaration.externals.size > 0 ? externalNeeds(deployment) : []),
+    ],
     enqueue: (key) => current?.enqueue(key, "enqueued"),
     create(host) {
       const removal = sharedAbortController();
@@ -137,6 +141,23 @@ function controllerNeeds(
       needs.push({ kind, namespaces, subresource: "finalizers", verbs: ["update"] });
   }
   return needs;
+}
+
+function externalNeeds({
+  options,
+  namespace,
+}: {
+  options: OperatorOptions;
+  namespace: string;
+}): Permission[] {
+  const name = keySecretName(options.installName ?? options.name);
+  const namespaces = [namespace];
+  return [
+    { kind: builtIn.Namespace, names: [identityNamespace], verbs: ["get"] },
+    { kind: builtIn.Secret, namespaces, names: [name], verbs: ["get"] },
+    // RBAC cannot tie a creation to a name.
+    { kind: builtIn.Secret, namespaces, verbs: ["create"] },
+  ];
 }
 
 /** What owned RBAC kinds need besides, and which is too powerful to grant unasked. */
