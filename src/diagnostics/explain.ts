@@ -11,7 +11,7 @@ export interface Explanation {
   readonly runs: readonly {
     readonly startedAt: Date;
     readonly triggers: readonly Trigger[];
-    /** Cached reads, such as `ConfigMap shop/plan`. */
+    /** Cached reads, such as `ConfigMap shop/plan`, and reads of other systems, such as `get example.com/dns-record www`. */
     readonly reads: readonly string[];
     /** Those that were sent, with paths and never values. */
     readonly writes: readonly {
@@ -53,10 +53,19 @@ export function explain(
 
 function explainRuns(notes: readonly RunNote[]): Explanation["runs"] {
   return notes.map(
-    ({ startedAt, triggers, reads = [], writes = [], result, error, durationMs }) => ({
+    ({
+      startedAt,
+      triggers,
+      reads = [],
+      externalReads = [],
+      writes = [],
+      result,
+      error,
+      durationMs,
+    }) => ({
       startedAt: new Date(startedAt),
       triggers,
-      reads: [...new Set(reads.map(describeRead))],
+      reads: [...new Set([...reads.map(describeRead), ...externalReads])],
       writes: writes.map(({ action, paths }) => ({
         verb: action.verb,
         object: objectOf(action),

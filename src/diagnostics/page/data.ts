@@ -3,6 +3,7 @@ import { compareEntries, type Entry } from "../../cache/index.ts";
 import { linkTo } from "../../children/index.ts";
 import type { Controller } from "../../controller/index.ts";
 import type { EventPipeline, RecordedEvent } from "../../events/index.ts";
+import { externalNameOf } from "../../external/index.ts";
 import type { Registry } from "../../lifecycle/index.ts";
 import { formatKey, parseKey, readiness, statusOf, type Condition } from "../../resource/index.ts";
 import { explain } from "../explain.ts";
@@ -91,16 +92,23 @@ export class DebugData {
     const children = sources.all
       .filter(({ role }) => role === "owns")
       .flatMap(({ kind, view }) => view.find(linkTo(kind, { owner: entry.read(), sources }).query));
+    const externals = controller.externalsOf(key).map((each) => ({
+      object: externalNameOf(each),
+      state: each.state === "created" && !each.unproven ? "ready" : "progressing",
+    }));
     return {
       ...explain(key, { controller, runLog: this.#host.runLog }),
       kind: entry.kind.kind,
       key,
       conditions: conditionsOf(entry),
-      childCount: children.length,
-      children: children.slice(0, maxChildren).map((child) => ({
-        object: `${child.kind.kind} ${child.key}`,
-        state: readiness(child.read()).state,
-      })),
+      childCount: externals.length + children.length,
+      children: [
+        ...externals,
+        ...children.slice(0, maxChildren).map((child) => ({
+          object: `${child.kind.kind} ${child.key}`,
+          state: readiness(child.read()).state,
+        })),
+      ].slice(0, maxChildren),
       events: this.#events.get(`${entry.kind.kind} ${key}`) ?? [],
     };
   }
