@@ -10,6 +10,7 @@ import {
 } from "../resource/index.ts";
 import type { Definition, ExternalContext } from "./define.ts";
 import type { Gate, Ticket } from "./gate.ts";
+import type { HiddenValues } from "./hidden-values.ts";
 
 export type Operation = "create" | "update" | "delete" | "get" | "recover";
 
@@ -36,6 +37,7 @@ interface Options extends Calling {
   readonly key: string;
   readonly gate: Gate;
   readonly ticket: Ticket;
+  readonly hidden: HiddenValues;
 }
 
 export function nameOf({ type, key }: { type: string; key: string }): string {
@@ -103,18 +105,16 @@ export class Caller {
     cause: unknown,
     { operation, missing }: { operation: Operation; missing: readonly string[] },
   ): unknown {
-    const { definition, key, gate, clock } = this.#options;
+    const { definition, key, gate, clock, hidden } = this.#options;
+    const isPublished = isInstance(cause, RetryableError) || isInstance(cause, TerminalError);
+    // Its message goes into an Event and the status, and may be the other system's response.
+    if (isPublished) Reflect.set(cause, "message", hidden.hideIn(cause.message));
     if (isInstance(cause, RetryableError) && cause.retryAfterMs !== undefined) {
       const { message, reason, retryAfterMs } = cause;
       gate.closeUntil(clock.now() + retryAfterMs);
       return new ExpectedWaitError(message, { reason, retryAfterMs, cause });
     }
-    if (
-      missing.length === 0 ||
-      isInstance(cause, RetryableError) ||
-      isInstance(cause, TerminalError)
-    )
-      return cause;
+    if (missing.length === 0 || isPublished) return cause;
     const message = `The ${operation} of ${nameOf({ type: definition.name, key })} has failed, and ${missing.at(-1)}, which it reads, does not exist. Create or restore that`;
     return new RetryableError(message, { reason: "CredentialsMissing", cause });
   }

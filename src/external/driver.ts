@@ -25,9 +25,7 @@ export interface Port extends Pick<Situation, "recover" | "visibleWithinMs" | "c
   /** It changes nothing unless the stored entry is still the expected one, and resolves to whether it was. */
   store(entry: ExternalEntry | undefined, expected: ExternalEntry | undefined): Promise<boolean>;
   newToken(): string;
-  /** The present request, in the form in which it is stored, if this type needs that. */
-  request(): string | undefined;
-  canRead(request: string): boolean;
+  requestsOf(stored: readonly string[]): Pick<Situation, "earlierRequests" | "newRequest">;
   /** Throws if a call could not be made now. After it, the next call does not wait for its turn. */
   admit(operation: "create" | "update" | "delete" | "get" | "recover"): void;
   create(token: string, request: string | undefined): Promise<Identified>;
@@ -40,13 +38,16 @@ export interface Port extends Pick<Situation, "recover" | "visibleWithinMs" | "c
   onLetGo(entry: ExternalEntry, why: "keep" | "other-cluster" | "unproven"): void;
 }
 
+const noRequests = { earlierRequests: [], newRequest: undefined };
+
 /** Takes steps until the goal is reached, or cannot be for now. */
 export async function drive(goal: Goal, port: Port, decide = nextStep): Promise<Ending> {
   const { recover, visibleWithinMs, cluster } = port;
   for (;;) {
     const entry = port.entry();
     const known = knownOf(entry, { goal, port });
-    const hasRequest = entry?.request !== undefined && port.canRead(entry.request);
+    const requests =
+      entry?.state === "creating" ? port.requestsOf(entry.requests ?? []) : noRequests;
     const time = { now: port.now(), wallTime: port.wallTime() };
     const step = decide({
       entry,
@@ -55,7 +56,7 @@ export async function drive(goal: Goal, port: Port, decide = nextStep): Promise<
       recover,
       visibleWithinMs,
       cluster,
-      hasRequest,
+      ...requests,
       ...time,
     });
     if (step.type === "wait" || step.type === "stop") forgetLooks(known);
@@ -127,7 +128,7 @@ async function take(step: Exclude<Step, Ending>, taking: Taking): Promise<void> 
       await store(undefined);
       return port.onLetGo(entry!, step.why);
     case "ask": {
-      known.skipsRequest = false;
+      known.failedRepeats = 0;
       const id = await port.ask(entry!, step.about);
       return store(
         id === undefined ? undefined : withIdOf(entry!, { id, createdAt: port.wallTime() }),
@@ -140,6 +141,7 @@ async function take(step: Exclude<Step, Ending>, taking: Taking): Promise<void> 
 async function arm(how: "begin" | "rearm", { entry, goal, port }: Taking): Promise<void> {
   const { type, key, cluster } = port;
   port.admit("create");
+  const { newRequest } = port.requestsOf([]);
   const token = how === "rearm" ? entry!.token! : port.newToken();
   const keep = (goal.type === "present" && goal.keep) || undefined;
   const armed = {
@@ -150,7 +152,7 @@ async function arm(how: "begin" | "rearm", { entry, goal, port }: Taking): Promi
     token,
     adopted: entry?.adopted,
     keep,
-    request: port.request(),
+    requests: newRequest === undefined ? undefined : [newRequest],
   } as const;
   // A new token is this process's alone, so it is known to be unsent even if the response to its write is lost.
   if (how === "begin") port.memory.known = { subject: token, since: port.now(), isUnsent: true };
@@ -160,7 +162,7 @@ async function arm(how: "begin" | "rearm", { entry, goal, port }: Taking): Promi
 }
 
 async function create(
-  { repeatsRequest }: { repeatsRequest: boolean },
+  { earlierRequest }: { earlierRequest?: string },
   taking: Taking,
 ): Promise<void> {
   const { entry, known, port } = taking;
@@ -169,16 +171,19 @@ async function create(
   known.isUnsent = false;
   forgetLooks(known);
   try {
-    noteMade(await port.create(entry!.token!, repeatsRequest ? entry!.request : undefined), taking);
+    noteMade(await port.create(entry!.token!, earlierRequest), taking);
   } catch (error) {
     const isThrottled = isInstance(error, RetryableError) && error.retryAfterMs !== undefined;
     // After a search, each earlier create is known to have made nothing too.
     known.isRefused =
       (isFirst || port.recover === "search") && (isThrottled || isInstance(error, TerminalError));
-    if (!isThrottled) known.skipsRequest = repeatsRequest;
+    const isRepeat = earlierRequest !== undefined;
+    if (!isThrottled) known.failedRepeats = isRepeat ? (known.failedRepeats ?? 0) + 1 : 0;
     known.since = port.now();
     if (known.isRefused)
-      await port.store({ ...entry!, state: "refused", request: undefined }, entry);
+      await port.store({ ...entry!, state: "refused", requests: undefined }, entry);
+    // That would stop the object until its next change, although the present spec may be good.
+    if (isRepeat && isInstance(error, TerminalError)) return;
     throw error;
   }
 }

@@ -196,13 +196,15 @@ export class Externals {
     const name = nameOf({ type: child.definition.name, key: child.key });
     const memory = this.#options.memory.get(name) ?? {};
     this.#options.memory.set(name, memory);
-    const onFound = (found: Identified): void => this.hidden.add(found, found.id);
     const work = async (): Promise<Ending> => {
       if (memory.known && memory.desiredDigest !== child.desiredDigest)
         memory.known.isUpdated = false;
       memory.desiredDigest = child.desiredDigest;
       try {
-        return await drive(goal, portFor({ ...this.#options, ...child, memory, onFound }));
+        return await drive(
+          goal,
+          portFor({ ...this.#options, ...child, memory, hidden: this.hidden }),
+        );
       } catch (error) {
         if (isInstance(error, PostponedError)) this.#postpone(error);
         throw error;

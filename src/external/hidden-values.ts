@@ -15,12 +15,14 @@ export class HiddenValues {
     this.#shown.add(shown);
   }
 
+  hideIn(text: string): string {
+    return this.#texts().reduce((rest, each) => rest.replaceAll(each, "[hidden]"), text);
+  }
+
   /** The error for the log: its class, and its stack and those of its causes without the values. Its other fields are left out. */
   forLog(error: unknown): unknown {
     if (this.#values.length === 0) return error;
-    const texts = this.#texts();
-    const hide = (text: string): string =>
-      texts.reduce((rest, each) => rest.replaceAll(each, "[hidden]"), text);
+    const hide = (text: string): string => this.hideIn(text);
     const chain: unknown[] = [];
     for (
       let next = error;

@@ -12,6 +12,7 @@ import { Caller, nameOf, type Calling } from "./caller.ts";
 import type { Definition, Identified } from "./define.ts";
 import type { Port } from "./driver.ts";
 import type { Ticket } from "./gate.ts";
+import type { HiddenValues } from "./hidden-values.ts";
 import type { ExternalHost } from "./host.ts";
 import { decryptRequest, encryptRequest, tokenFor } from "./proof.ts";
 
@@ -26,8 +27,8 @@ export interface PortOptions extends Calling {
   readonly memory: ExternalMemory;
   /** Not for a child that is to go. */
   readonly desired?: unknown;
-  /** Told of all that the handlers give. */
-  readonly onFound: (found: Identified) => void;
+  /** It is told of all that the handlers give. */
+  readonly hidden: HiddenValues;
 }
 
 const maxIdLength = 1_024;
@@ -69,8 +70,8 @@ export function portFor(options: PortOptions): Port {
     entry: () => entryIn(inventory.data, { type, key }),
     store: (entry, expected) => store({ type, key, entry, expected }, children),
     newToken: () => tokenFor({ owner, type, key }),
-    request: () => (recover === "retry" && secret ? encryptRequest(desired, secret) : undefined),
-    canRead: (request) => secret !== undefined && decryptRequest(request, secret) !== undefined,
+    requestsOf: (stored) =>
+      requestsOf(stored, { desired, secret: recover === "retry" ? secret : undefined }),
     admit: (operation) => caller.admit(operation),
     ask: (entry, about) => answerAbout(entry, { about, options: children }),
     onLetGo: (entry, why) => reportLetGo(entry, { why, children }),
@@ -78,11 +79,26 @@ export function portFor(options: PortOptions): Port {
   };
 }
 
+function requestsOf(
+  stored: readonly string[],
+  { desired, secret }: { desired: unknown; secret: Buffer | undefined },
+): ReturnType<Port["requestsOf"]> {
+  if (secret === undefined) return { earlierRequests: [], newRequest: undefined };
+  const present = desired === undefined ? undefined : encryptRequest(desired, secret);
+  const read = (request: string): string => canonicalJson(decryptRequest(request, secret));
+  const readable = stored.filter((request) => decryptRequest(request, secret));
+  const earlierRequests = readable.filter((request) => !present || read(request) !== read(present));
+  return {
+    earlierRequests,
+    newRequest: earlierRequests.length < readable.length ? undefined : present,
+  };
+}
+
 function handlersOf(
   options: PortOptions,
   caller: Caller,
 ): Pick<Port, "create" | "search" | "get" | "update" | "delete"> {
-  const { definition, desired, host, key, onFound } = options;
+  const { definition, desired, host, key, hidden } = options;
   const { name: type, recover } = definition;
   const checked = (result: unknown, handler: string): Identified => {
     const { id } = (result ?? {}) as Partial<Identified>;
@@ -90,7 +106,7 @@ function handlersOf(
       throw new TypeError(
         `${handler} of ${type} must give an object whose id is text of 1 to 1,024 characters`,
       );
-    onFound(result as Identified);
+    hidden.add(result, id);
     return result as Identified;
   };
   const ifAny = (result: unknown, handler: string): Identified | undefined =>
@@ -99,6 +115,7 @@ function handlersOf(
     async create(token, request) {
       const given =
         request === undefined ? desired : decryptRequest(request, host.secret!)!.desired;
+      hidden.add(given, key);
       return checked(
         await caller.call("create", {
           handler: (context) => definition.create(given, { ...context, token }),

@@ -47,7 +47,8 @@ export function encryptRequest(desired: unknown, secret: Buffer): string | undef
       const isPlain =
         typeof value !== "object" ||
         [Object.prototype, Array.prototype, null].includes(value && Object.getPrototypeOf(value));
-      if (value !== this[name] || !isPlain || typeof value === "function")
+      const isAltered = value !== this[name] || value === Infinity || value === -Infinity;
+      if (isAltered || !isPlain || typeof value === "function")
         throw new TypeError("It is not plain data");
       return value;
     });

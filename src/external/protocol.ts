@@ -35,8 +35,8 @@ export interface Known {
   made?: Identified | undefined;
   /** The one create that was sent was turned down. */
   isRefused?: boolean;
-  /** The stored request has been sent again and has failed, so the next try does without it. */
-  skipsRequest?: boolean;
+  /** How many of the earlier requests have been sent again, and have failed, since the present one was. */
+  failedRepeats?: number;
   /** `get` has shown the child, so that its absence means that it has gone. */
   isSeen?: boolean;
   deletedAt?: number | undefined;
@@ -55,8 +55,10 @@ export interface Situation {
   readonly cluster: string;
   readonly now: number;
   readonly wallTime: number;
-  /** Whether the entry's request can be read. */
-  readonly hasRequest: boolean;
+  /** The entry's requests that can be read and are not what is desired now. */
+  readonly earlierRequests: readonly string[];
+  /** What is desired now, if the type needs that stored and the entry lacks it. */
+  readonly newRequest: string | undefined;
 }
 
 export type Step =
@@ -65,7 +67,7 @@ export type Step =
   /** Stores that a create is about to be sent after a refusal. */
   | { readonly type: "rearm" }
   | { readonly type: "store"; readonly entry: ExternalEntry | undefined }
-  | { readonly type: "create"; readonly repeatsRequest: boolean }
+  | { readonly type: "create"; readonly earlierRequest?: string }
   | { readonly type: "recover" }
   | { readonly type: "get" | "delete"; readonly id: string }
   | { readonly type: "update"; readonly found: Identified }
@@ -87,6 +89,7 @@ export type Ending =
 const drop: Step = { type: "store", entry: undefined };
 /** A delete that has had no effect for this long is sent again. */
 const repeatDeleteMs = 60_000;
+const maxRequests = 4;
 
 export function nextStep(situation: Situation): Step {
   const { entry, goal, cluster } = situation;
@@ -140,18 +143,18 @@ export function withIdOf(
   entry: ExternalEntry,
   { id, createdAt }: { id: string; createdAt?: number },
 ): ExternalEntry {
-  return { ...entry, state: "created", id, createdAt, request: undefined, unproven: undefined };
+  return { ...entry, state: "created", id, createdAt, requests: undefined, unproven: undefined };
 }
 
 function withoutId(situation: Situation, entry: ExternalEntry): Step {
-  const { known, goal, recover, wallTime, hasRequest } = situation;
+  const { known, goal, recover, wallTime, earlierRequests } = situation;
   const isWanted = goal.type === "present";
   if (known.made)
     return { type: "store", entry: withIdOf(entry, { id: known.made.id, createdAt: wallTime }) };
   if (entry.state === "creating" && known.isUnsent)
-    return isWanted ? { type: "create", repeatsRequest: false } : drop;
+    return isWanted ? createAsDesired(situation, entry) : drop;
   if (entry.state === "creating" && known.isRefused)
-    return { type: "store", entry: { ...entry, state: "refused", request: undefined } };
+    return { type: "store", entry: { ...entry, state: "refused", requests: undefined } };
   // A refusal is only the handler's word, and a search costs little.
   if (recover === "search" && known.recovered === undefined) return { type: "recover" };
   if (entry.state === "refused") return isWanted ? { type: "rearm" } : drop;
@@ -164,15 +167,21 @@ function withoutId(situation: Situation, entry: ExternalEntry): Step {
         for: "outcome",
         ms: Math.min(leftMs, pauseAfter(situation, known.since)),
       };
-    return isWanted && entry.cluster === situation.cluster
-      ? { type: "create", repeatsRequest: false }
-      : drop;
+    return isWanted && entry.cluster === situation.cluster ? { type: "create" } : drop;
   }
   // The same token must come with the same request, although the spec may have changed since.
-  const repeatsRequest = hasRequest && !known.skipsRequest;
-  return recover === "retry" && (isWanted || repeatsRequest)
-    ? { type: "create", repeatsRequest }
+  const earlierRequest = earlierRequests[known.failedRepeats ?? 0];
+  if (recover === "retry" && earlierRequest !== undefined)
+    return { type: "create", earlierRequest };
+  return recover === "retry" && isWanted
+    ? createAsDesired(situation, entry)
     : { type: "ask", about: "outcome" };
+}
+
+function createAsDesired({ newRequest }: Situation, entry: ExternalEntry): Step {
+  if (newRequest === undefined) return { type: "create" };
+  const requests = [...(entry.requests ?? []), newRequest].slice(-maxRequests);
+  return { type: "store", entry: { ...entry, requests } };
 }
 
 /** A token is made from its owner's name, so a child that is found by it was made for this owner. */
@@ -200,7 +209,11 @@ function withId(situation: Situation, entry: ExternalEntry & Identified): Step {
     return now - deletedAt >= repeatDeleteMs
       ? { type: "delete", id }
       : { type: "wait", for: "deletion", ms: pauseAfter(situation, known.since) };
-  if (goal.type === "absent") return { type: "store", entry: { ...entry, state: "deleting" } };
+  // Until `get` itself has shown the child, its absence after a delete would prove nothing.
+  if (goal.type === "absent")
+    return known.isSeen
+      ? { type: "store", entry: { ...entry, state: "deleting" } }
+      : { type: "get", id };
   if (!known.isUpdated && !goal.matches(got.found)) return { type: "update", found: got.found };
   return { type: "done", found: got.found };
 }

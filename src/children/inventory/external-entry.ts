@@ -22,25 +22,26 @@ export interface ExternalEntry {
   readonly keep?: true | undefined;
   /** It was read from the owner alone, and may be forged. Its child is neither changed nor deleted. */
   readonly unproven?: true | undefined;
-  /** With `recover: "retry"`, until the ID is known: what `create` was given, encrypted. */
-  readonly request?: string | undefined;
+  /** With `recover: "retry"`, until the ID is known: each value that `create` was given, encrypted. */
+  readonly requests?: readonly string[] | undefined;
 }
 
 export function entryInOrder(entry: ExternalEntry): ExternalEntry {
-  const { type, key, state, cluster, token, id, createdAt, adopted, keep, unproven, request } =
+  const { type, key, state, cluster, token, id, createdAt, adopted, keep, unproven, requests } =
     entry;
-  return { type, key, state, cluster, token, id, createdAt, adopted, keep, unproven, request };
+  return { type, key, state, cluster, token, id, createdAt, adopted, keep, unproven, requests };
 }
 
 export function isExternalEntry(value: unknown): value is ExternalEntry {
   if (!isRecord(value)) return false;
-  const { type, key, state, cluster, token, id, adopted = "", request = "" } = value;
+  const { type, key, state, cluster, token, id, adopted = "", requests = [] } = value;
   const { createdAt = 0, keep = true, unproven = true } = value;
   const hasId = state === "created" || state === "deleting";
   const isPending = state === "creating" || state === "refused";
   const hasToken = typeof token === "string" && /^[\da-f]{32}$/.test(token);
   return (
-    [type, key, cluster, adopted, request].every((text) => typeof text === "string") &&
+    Array.isArray(requests) &&
+    [type, key, cluster, adopted, ...requests].every((text) => typeof text === "string") &&
     (hasId
       ? typeof id === "string" && id !== "" && (hasToken || token === undefined)
       : isPending && hasToken && id === undefined) &&
