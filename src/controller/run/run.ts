@@ -1,21 +1,8 @@
-import {
-  callAll,
-  checkNumbers,
-  deepFreeze,
-  ignore,
-  isRecord,
-  onDemand,
-  type Logger,
-} from "../../base/index.ts";
+import { checkNumbers, deepFreeze, isRecord, onDemand, type Logger } from "../../base/index.ts";
 import { ownedSubset, settleCreates, type ChildrenOptions } from "../../children/index.ts";
 import type { ApiClient, ObservedWrite, WriteOutcome } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
-import {
-  Externals,
-  isExternal,
-  type AnyExternal,
-  type ExternalContext,
-} from "../../external/index.ts";
+import { isExternal, type AnyExternal, type Externals } from "../../external/index.ts";
 import { Reads, type Read, type RunObserver, type KindSource } from "../../reads/index.ts";
 import type { KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
@@ -24,9 +11,10 @@ import { InvalidSpecError } from "../errors.ts";
 import type { Finalizing } from "../finalizing/finalizing.ts";
 import { rewriteDigest } from "../keys/fights.ts";
 import type { Dependency } from "../keys/tracker.ts";
-import { addExternalCall, addRead, addWrite } from "../notes.ts";
+import { addRead, addWrite } from "../notes.ts";
 import { Primary } from "./primary.ts";
 import { RunChildren } from "./run-children.ts";
+import { externalsOf } from "./run-externals.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
 import { minRequeueMs, RunStatus } from "./run-status.ts";
 import { isReady } from "./status.ts";
@@ -192,34 +180,11 @@ export class Run {
 
   /** Made on first use, as most runs have none. */
   get #external(): Externals {
-    const { record, note, trace } = this.#input;
-    const { externalHost: host, declaration, clock, measureCall } = this.#host;
-    const children = this.#children.options;
-    record.externals ??= new Map();
-    this.#externals ??= new Externals({
-      host,
-      children,
-      clock,
+    this.#externals ??= externalsOf(this.#host, {
+      input: this.#input,
+      children: this.#children.options,
       client: this.#client,
-      types: declaration.externals,
-      memory: record.externals,
-      context: () => {
-        const { signal, log, client, get, list, settings } = this.#context();
-        return {
-          owner: children.owner,
-          signal,
-          log,
-          client,
-          get,
-          list,
-          settings,
-        } as ExternalContext;
-      },
-      onCall(call) {
-        addExternalCall(note, call);
-        const endSpan = trace?.({ verb: call.operation, target: call.type, name: call.key });
-        return callAll([measureCall(call), endSpan ?? ignore]);
-      },
+      context: () => this.#context(),
     });
     return this.#externals;
   }

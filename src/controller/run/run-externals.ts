@@ -1,0 +1,39 @@
+import { callAll, ignore } from "../../base/index.ts";
+import type { ChildrenOptions } from "../../children/index.ts";
+import type { ApiClient } from "../../client/index.ts";
+import { Externals, type AnyExternal, type ExternalContext } from "../../external/index.ts";
+import type { KindSource } from "../../reads/index.ts";
+import type { KubeObject } from "../../resource/index.ts";
+import type { Context } from "../context.ts";
+import { addExternalCall } from "../notes.ts";
+import type { RunHost, RunInput } from "./run-input.ts";
+
+interface Options {
+  readonly input: RunInput;
+  readonly children: ChildrenOptions;
+  readonly client: ApiClient;
+  readonly context: () => Context<KubeObject, KindSource | AnyExternal, KindSource>;
+}
+
+/** A run's children in other systems, with each call noted, measured and traced. */
+export function externalsOf(host: RunHost, { input, context, ...options }: Options): Externals {
+  const { record, note, trace } = input;
+  record.externals ??= new Map();
+  return new Externals({
+    ...options,
+    host: host.externalHost,
+    clock: host.clock,
+    types: host.declaration.externals,
+    memory: record.externals,
+    context() {
+      const { signal, log, client, get, list, settings } = context();
+      const { owner } = options.children;
+      return { owner, signal, log, client, get, list, settings } as ExternalContext;
+    },
+    onCall(call) {
+      addExternalCall(note, call);
+      const endSpan = trace?.({ verb: call.operation, target: call.type, name: call.key });
+      return callAll([host.measureCall(call), endSpan ?? ignore]);
+    },
+  });
+}
