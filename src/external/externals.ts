@@ -79,8 +79,8 @@ export class Externals {
     desired: unknown,
     options: ManageOptions = {},
   ): Promise<Identified> {
-    const definition = this.#declared(type);
     const { key = "", adopt, keep } = checked(options);
+    const definition = this.#tapped(this.#declared(type), key);
     const name = nameOf({ type: definition.name, key });
     this.hidden.add(desired, key);
     const desiredDigest = digest(desired);
@@ -171,6 +171,16 @@ export class Externals {
     );
   }
 
+  #tapped(definition: Definition, key: string): Definition {
+    const { host, children } = this.#options;
+    const isKept = (): boolean =>
+      this.#entries.some((each) => each.keep && each.type === definition.name && each.key === key);
+    return (
+      host.tap?.wrap(definition, { owner: children.inventory!.data.owner, key, isKept }) ??
+      definition
+    );
+  }
+
   /** One that fails does not keep the others from being deleted. */
   async #remove(entries: readonly ExternalEntry[]): Promise<void> {
     const errors: unknown[] = [];
@@ -178,7 +188,7 @@ export class Externals {
       try {
         const ending = await this.#drive(
           { type: "absent" },
-          { definition: this.#options.types.get(type)!, key },
+          { definition: this.#tapped(this.#options.types.get(type)!, key), key },
         );
         if (ending.type === "wait") this.#runAgainIn(ending.ms);
       } catch (error) {

@@ -8,11 +8,16 @@ import type { Definition } from "./define.ts";
 import { Gate } from "./gate.ts";
 import { sealOf, vouchFor } from "./proof.ts";
 
-/** The checker's way to strike at the calls for one child. It gives the handlers to use. */
-export type ExternalTap = (
-  definition: Definition,
-  child: { owner: string; key: string },
-) => Definition;
+/** The checker's way to strike at external calls. */
+export interface ExternalTap {
+  /** In place of the one in the cluster, which would differ from case to case. */
+  readonly secret: Buffer;
+  /** Gives the definition to use for one child. */
+  wrap(
+    definition: Definition,
+    child: { owner: string; key: string; isKept: () => boolean },
+  ): Definition;
+}
 
 interface Options {
   readonly client: ApiClient;
@@ -82,7 +87,8 @@ export class ExternalHost implements Sealer {
   }
 
   async #loadSecret(): Promise<Buffer | undefined> {
-    const { client, name, labels } = this.#options;
+    const { client, name, labels, tap } = this.#options;
+    if (tap) return tap.secret;
     const key = { namespace: client.namespace, name: keySecretName(name) };
     const fresh = {
       metadata: { ...key, labels },

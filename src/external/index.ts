@@ -12,5 +12,6 @@ export {
   type Identified,
 } from "./define.ts";
 export { Externals, phaseOf, type ManageOptions } from "./externals.ts";
+export { Gate } from "./gate.ts";
 export { ExternalHost, identityNamespace, keySecretName, type ExternalTap } from "./host.ts";
 export type { ExternalMemory } from "./port.ts";

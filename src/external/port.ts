@@ -46,15 +46,13 @@ export function differingFields(found: object, desired: unknown): string[] {
 }
 
 export function portFor(options: PortOptions): Port {
-  const { host, children, key, memory, clock, desired } = options;
+  const { host, children, definition, key, memory, clock, desired } = options;
   const inventory = children.inventory!;
   const { owner } = inventory.data;
-  const definition = host.tap?.(options.definition, { owner, key }) ?? options.definition;
   const { name: type, recover, visibleWithinMs } = definition;
   const { secret, cluster } = host;
   const caller = new Caller({
     ...options,
-    definition,
     gate: host.gateOf(definition, clock.now()),
     ticket: memory,
   });
@@ -75,7 +73,7 @@ export function portFor(options: PortOptions): Port {
     admit: (operation) => caller.admit(operation),
     ask: (entry, about) => answerAbout(entry, { about, options: children }),
     onLetGo: (entry, why) => reportLetGo(entry, { why, children }),
-    ...handlersOf({ ...options, definition }, caller),
+    ...handlersOf(options, caller),
   };
 }
 

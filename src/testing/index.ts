@@ -30,3 +30,4 @@ export {
 } from "./workloads/objects.ts";
 export { progressOf, quietNeededMs } from "./workloads/progress.ts";
 export { StandInNode, type Workloads } from "./workloads/workloads.ts";
+export { asidePath } from "./relay.ts";

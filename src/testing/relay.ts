@@ -1,7 +1,7 @@
 // One request's way through the fault proxy.
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { Readable } from "node:stream";
-import { text } from "node:stream/consumers";
+import { json, text } from "node:stream/consumers";
 import { setImmediate as nextTurn, setTimeout as wait } from "node:timers/promises";
 import { ignore } from "../base/index.ts";
 import type { ProxiedRequest } from "./proxied-request.ts";
@@ -35,12 +35,14 @@ export interface Tap {
   onRequest(request: ProxiedRequest, body: { readonly contentType: string | undefined }): void;
   /** Called before a write is passed on. With `fail` it never is, and the client gets a 500. */
   onWrite(request: ProxiedRequest): Promise<AfterWrite | "fail">;
+  /** Responds, in the server's place, to JSON that is posted to `asidePath`. */
+  onAside(body: unknown): Promise<object>;
   /** Called with a 403 to any request. */
   onForbidden(body: string): void;
   /** Called for each piece of the response to a read. */
   onData(request: ProxiedRequest): void;
   /** Changes the text of responses. It must keep their length. */
-  readonly rewrite: ((json: string) => string) | undefined;
+  readonly rewrite: ((text: string) => string) | undefined;
 }
 
 export interface Passage {
@@ -50,6 +52,8 @@ export interface Passage {
   readonly faults: readonly (Fault & { lifted: Promise<void> })[];
   isMidLine: boolean;
 }
+
+export const asidePath = "/keelson/aside";
 
 const binaryTypes = /application\/(vnd\.kubernetes\.protobuf|cbor(-seq)?)/g;
 
@@ -88,6 +92,11 @@ export async function relay(
     return void response
       .writeHead(answer.code, answer.headers)
       .end(answer.body ?? statusBody(answer.code));
+
+  if (tap && passage.request.url.pathname === asidePath) {
+    const reply = JSON.stringify(await tap.onAside(await json(incoming)));
+    return void response.writeHead(200, { "content-type": "application/json" }).end(reply);
+  }
 
   const afterWrite = incoming.method === "GET" ? undefined : await tap?.onWrite(passage.request);
   if (afterWrite === "fail")
@@ -154,7 +163,7 @@ export async function relay(
 /** Whole lines are rewritten, as a piece may end in the middle of a value. */
 async function* rewritten(
   reply: Readable,
-  rewrite: (json: string) => string,
+  rewrite: (text: string) => string,
 ): AsyncGenerator<Buffer> {
   let rest = "";
   for await (const piece of reply.setEncoding("latin1")) {

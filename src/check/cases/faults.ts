@@ -8,7 +8,7 @@ import type { Baseline } from "../runs/baselines.ts";
 import type { Playing, Run } from "../runs/play.ts";
 import type { Script } from "../runs/script.ts";
 import type { OperatorWrite } from "../trial/ledger.ts";
-import type { WriteFault } from "../trial/trial.ts";
+import type { WriteFault } from "../trial/striker.ts";
 import { isFirst, unlikely, type CaseSetting, type CheckCase } from "./case.ts";
 
 /** A baseline, and the steps of it that get faults. */
@@ -153,8 +153,8 @@ export function writeFaultCases(
   points: readonly Point[],
 ): CheckCase[] {
   // A crash just before a write differs from one after the last only by what lies in other systems.
-  const hasOutside = setting.baselines.setup.external !== undefined;
   return points.flatMap(({ step, number, write, nth, rank, isLast }) => {
+    const hasOutside = write.isExternal || setting.baselines.setup.external !== undefined;
     const after = `write ${number}, which ${write.text}`;
     const before = `write ${number}, which would have ${write.text}`;
     const killed = "The operator was killed, and started afresh,";
@@ -164,12 +164,12 @@ export function writeFaultCases(
         type: "failed-write",
         id: "failed-write",
         rank: hasOutside ? 1.5 : 2.5,
-        words: `The server failed ${before}`,
+        words: `The ${write.isExternal ? "other system" : "server"} failed ${before}`,
       },
       {
         type: "lost-reply",
         id: "lost-reply",
-        rank: write.type === "changed" ? 4.5 : 3,
+        rank: write.isExternal ? 1 : write.type === "changed" ? 4.5 : 3,
         words: `The response was lost after ${after}`,
       },
       {

@@ -8,6 +8,7 @@ import {
   type KubeObject,
   type UnknownObject,
 } from "../../resource/index.ts";
+import type { ExternalChildren } from "../trial/externals.ts";
 import { currentOf, kindAndKey, type Ledger, type Tracked } from "../trial/ledger.ts";
 import { contentOf, withoutHistory } from "./content.ts";
 import { outdatedInputs, type OutdatedInput } from "./started-with.ts";
@@ -25,6 +26,7 @@ export interface ObjectSnapshot {
   readonly creates: number | undefined;
   /** It holds data or runs once, and the operator has created it and never changed it. */
   readonly isMadeOnce: boolean;
+  readonly hidesValues: boolean;
   /** The states that the present object has gone through. */
   readonly states: () => readonly unknown[];
   readonly outdated: readonly OutdatedInput[];
@@ -128,6 +130,7 @@ export function snapshotOf(ledger: Ledger, external: unknown): Snapshot {
       content: now && normalised(contentOf(now, { isOfCluster }), time),
       creates: isCounted ? new Set(seen.map((each) => each.metadata.uid)).size : undefined,
       isMadeOnce: isCreated && !isPatched && !followsSpec.test(kind),
+      hidesValues: kind === "Secret",
       states: () =>
         seen
           .filter((each) => each.metadata.uid === now?.metadata.uid)
@@ -137,4 +140,25 @@ export function snapshotOf(ledger: Ledger, external: unknown): Snapshot {
     };
   });
   return { objects, external: normalised(external, time) };
+}
+
+/** A child that is kept outlasts the spec that has made it, so it is not compared. */
+export function snapshotsOfExternals({ all }: ExternalChildren): ObjectSnapshot[] {
+  return all.flatMap(({ type, name, fields = {}, isGone, isKept }): ObjectSnapshot | [] =>
+    isKept
+      ? []
+      : {
+          name,
+          kind: type,
+          group: type,
+          madeBy: "operator",
+          content: isGone ? undefined : fields,
+          creates: 1,
+          isMadeOnce: false,
+          hidesValues: true,
+          states: () => [],
+          outdated: [],
+          wasDeletedByOperator: isGone,
+        },
+  );
 }

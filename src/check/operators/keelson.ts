@@ -4,6 +4,7 @@ import { isResource } from "../../crd/index.ts";
 import { internalsOf, type Operator, type OperatorOverrides } from "../../operator/index.ts";
 import { RetryableError } from "../../resource/index.ts";
 import {
+  asidePath,
   localOverrides,
   needsOf,
   startOperator,
@@ -11,6 +12,7 @@ import {
   type Started,
 } from "../../testing/index.ts";
 import { conversionProblems } from "../conversion.ts";
+import { externalTap, type CallReport, type Verdict } from "./external-tap.ts";
 import { kindAndGroup, type Failure, type OperatorUnderTest } from "./operator-under-test.ts";
 
 const settleMs = 60_000;
@@ -60,6 +62,11 @@ export function underTest(operator: Operator): OperatorUnderTest {
         return failureOf(error, { text: settling.describe(each, { locates }), where });
       });
   };
+  const report = async (body: CallReport): Promise<Verdict> => {
+    killing.signal.throwIfAborted();
+    const { client } = internalsOf(operator).running!.shared;
+    return client.request<Verdict>({ method: "POST", path: asidePath, body });
+  };
   return {
     locateFailures: () => failures({ locates: true }),
     describe: async () => ({
@@ -71,6 +78,7 @@ export function underTest(operator: Operator): OperatorUnderTest {
     async start({ kubeconfig, ...time }) {
       aheadMs = time.aheadMs;
       internalsOf(operator).skipPermissionCheck();
+      internalsOf(operator).tapExternalCalls(externalTap(report));
       await (starting = startOperator(operator, { kubeconfig, overrides, signal: killing.signal }));
     },
     async settle(changed) {

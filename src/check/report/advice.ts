@@ -16,6 +16,11 @@ export const advice = {
   leftBehind:
     'Give it an owner reference{, as ctx.apply does}. One in another namespace or without one needs {ownedBy: "label", or }a finalizer that deletes it',
   leftOutside: "Remove it in a finalizer that is stored before anything is created",
+  undeleted: "The type's delete must remove the child, and its get must then give undefined",
+  duplicate:
+    'With recover: "retry", create must give the same child for the same token. Otherwise store the token on the child, and let recover search for it',
+  "not-found":
+    "create must store its token where recover looks for it, and give the ID that get takes. If the other system shows a new child late, raise visibleWithinMs",
   deletedAtWork:
     "The clean-up must cope with work that is half done. Let it look for all that could exist, and not only for what the status lists",
   restart:

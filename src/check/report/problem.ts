@@ -91,7 +91,12 @@ export function leftoverProblem(
         : "is left behind";
     return { name, kind, madeBy: "operator", type: "extra", path: [], text };
   });
-  const usual = isHeld ? advice.held : found.length > 0 ? advice.leftBehind : advice.leftOutside;
+  const inCluster = isHeld
+    ? advice.held
+    : found.length > 0
+      ? advice.leftBehind
+      : advice.leftOutside;
+  const usual = leftovers.some(({ isExternal }) => isExternal) ? advice.undeleted : inCluster;
   const problem = problemOf([...found, ...outside], {
     property: "clean-up",
     advice: usual,
@@ -105,9 +110,13 @@ export function stuckProblem(
   { type, key, message }: Stuck,
   { property, heading }: Omit<Frame, "advice">,
 ): Problem {
-  const own = { forbidden: "permissions", invariant: "always", "lost-data": "always" } as const;
+  const own: Partial<Record<Stuck["type"], Property>> = {
+    forbidden: "permissions",
+    invariant: "always",
+    "lost-data": "always",
+  };
   return {
-    property: type === "loop" || type === "ended" ? property : own[type],
+    property: own[type] ?? property,
     heading: `${heading}. ${message}`,
     lines: [],
     advice: advice[type],

@@ -1,14 +1,27 @@
+import { quote } from "../../base/index.ts";
 import { kindAndKey, type Ledger } from "../trial/ledger.ts";
+import type { Trial } from "../trial/trial.ts";
 
 export interface Leftover {
   readonly name: string;
   readonly kind: string;
   /** None if nobody has deleted it. */
   readonly finalizers: readonly string[];
+  readonly isExternal?: boolean;
 }
 
 /** What is still there, now that the samples have been deleted. */
-export function leftoversIn({ alive, changes }: Ledger): Leftover[] {
+export function leftoversIn({ ledger, writes }: Trial): Leftover[] {
+  const outside = writes.externals.held.map(({ name, id, type }) => ({
+    name: `${name} with the ID ${quote(id)}`,
+    kind: type,
+    finalizers: [],
+    isExternal: true,
+  }));
+  return [...leftInCluster(ledger), ...outside];
+}
+
+function leftInCluster({ alive, changes }: Ledger): Leftover[] {
   return alive.flatMap(({ place, object }) => {
     const { deletionTimestamp, finalizers = [] } = object.metadata;
     const named = { name: kindAndKey(object), kind: object.kind };

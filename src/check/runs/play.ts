@@ -8,7 +8,8 @@ import { deleteNow } from "../trial/garbage.ts";
 import { currentOf, type OperatorWrite } from "../trial/ledger.ts";
 import { horizonMs } from "../trial/polling.ts";
 import { pluralOf, type Sample } from "../trial/setup.ts";
-import type { Trial, WriteFault } from "../trial/trial.ts";
+import type { WriteFault } from "../trial/striker.ts";
+import type { Trial } from "../trial/trial.ts";
 import { leftoversIn, type Leftover } from "./leftovers.ts";
 import { checkNothingLost, type IsRandom } from "./lost-data.ts";
 import { lastForms, samplesIn, type Script, type Step } from "./script.ts";
@@ -85,7 +86,7 @@ export async function play(trial: Trial, script: Script, playing: Playing): Prom
   }
   const watches = trial.proxy.requests({ verb: "watch" }).map(({ resource }) => resource);
   const watched = [...new Set(watches)].filter((plural) => plural !== "customresourcedefinitions");
-  const leftovers = trial.ledger.part === "deletion" ? leftoversIn(trial.ledger) : [];
+  const leftovers = trial.ledger.part === "deletion" ? leftoversIn(trial) : [];
   return { atStart, stages, watched: watched.toSorted(), leftovers };
 }
 

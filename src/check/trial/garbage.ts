@@ -1,8 +1,9 @@
 // The garbage collector and the namespace controller. Kubernetes' own would find a new CRD up to 30 s
 // late, and could not be held back.
+import { parseInventory } from "../../children/index.ts";
 import { isApiError } from "../../client/index.ts";
 import { Job } from "../../kinds/index.ts";
-import type { UnknownObject } from "../../resource/index.ts";
+import { inventoryPrefix, type UnknownObject } from "../../resource/index.ts";
 import { isOfKind } from "../../testing/index.ts";
 import { currentOf, kindAndKey, type Ledger, type Tracked } from "./ledger.ts";
 
@@ -10,10 +11,13 @@ import { currentOf, kindAndKey, type Ledger, type Tracked } from "./ledger.ts";
 const builtInFinalizer = /^((batch\.|service\.)?kubernetes\.io\/|foregroundDeletion$|orphan$)/;
 const maxWaves = 50;
 
-/** The finalizers for which the operator has a `cleanUp`: those that are neither Kubernetes' nor Keelson's. */
+/** The finalizers that may remove something from another system. Keelson's own do so only for external children. */
 export function addedFinalizers({ metadata }: UnknownObject): string[] {
+  const hasExternals = Object.entries(metadata.annotations ?? {}).some(
+    ([key, text]) => key.startsWith(inventoryPrefix) && parseInventory(text)?.externals?.length,
+  );
   return (metadata.finalizers ?? []).filter(
-    (name) => !builtInFinalizer.test(name) && !name.startsWith("keelson.dev/"),
+    (name) => !builtInFinalizer.test(name) && (hasExternals || !name.startsWith("keelson.dev/")),
   );
 }
 

@@ -35,6 +35,8 @@ export interface OperatorWrite {
   readonly action: string;
   /** How many requests with that action came before it in the step, whatever became of them. */
   readonly attempt: number;
+  /** It is a call of an external type's handler. */
+  readonly isExternal?: boolean;
 }
 
 export const pathForm =

@@ -51,7 +51,8 @@ export function pluralOf({ id }: { id: string }): string {
 
 /** The operator cannot finish the case. */
 export class Stuck extends Error {
-  readonly type: "loop" | "ended" | "forbidden" | "invariant" | "lost-data";
+  readonly type:
+    "loop" | "ended" | "forbidden" | "invariant" | "lost-data" | "duplicate" | "not-found";
   /** The same for all that have one cause. */
   readonly key: string;
 

@@ -1,7 +1,8 @@
 import { deferred, fitBytes, ignore, messageOf, quote, systemClock } from "../../base/index.ts";
 import { isApiError } from "../../client/index.ts";
-import type { FaultProxy, ProxiedRequest, Tap } from "../../testing/index.ts";
-import { snapshotOf, type Snapshot } from "../compare/snapshot.ts";
+import type { FaultProxy } from "../../testing/index.ts";
+import { snapshotOf, snapshotsOfExternals, type Snapshot } from "../compare/snapshot.ts";
+import type { CallReport } from "../operators/external-tap.ts";
 import type { Rest } from "../operators/operator-under-test.ts";
 import { SimulatedCluster } from "./cluster.ts";
 import { currentOf, kindAndKey, Ledger, type OperatorWrite } from "./ledger.ts";
@@ -9,18 +10,9 @@ import { Life } from "./life.ts";
 import { endlessWrites, writesNeverStop } from "./loops.ts";
 import { Polling } from "./polling.ts";
 import { pluralOf, Stuck, type CheckSetup, type Sample } from "./setup.ts";
+import { Striker, type WriteFault } from "./striker.ts";
 import { MovedTime } from "./time.ts";
 import { WriteRecorder } from "./writes.ts";
-
-/** Strikes at one of the operator's writes in a step. */
-export interface WriteFault {
-  /** A function is called while the response is held. */
-  readonly type:
-    "crash" | "crash-before" | "lost-reply" | "failed-write" | (() => Promise<unknown>);
-  readonly action: string;
-  /** Counted from 0: among the attempts for a fault that comes first, and otherwise among the changes. */
-  readonly nth: number;
-}
 
 export interface TrialOptions {
   readonly isPatient: boolean;
@@ -40,20 +32,17 @@ export class Trial {
   checksInvariants = true;
   /** A clean-up goes on after the check has been stopped. */
   isEnding = false;
-  hasStruck = false;
   /** It has not come to rest since it was last asked to. */
   isStuck = false;
   readonly #cluster: SimulatedCluster;
   readonly #polling: Polling;
   readonly #movesTime: boolean;
-  readonly #writing = new Set<Promise<unknown>>();
+  readonly #striker: Striker;
   /** The plurals whose changes the operator's caches may still lack. */
   readonly #changed = new Set<string>();
-  #fault: WriteFault | undefined;
   #life: Life | undefined;
   /** Fires when the present life must end: with `undefined` for a crash, and otherwise with what is wrong. */
   #interrupted = deferred<Error | undefined>();
-  #isCutOff = false;
   #stepBegan = 0;
 
   constructor(setup: CheckSetup, { isPatient, movesTime = false }: TrialOptions) {
@@ -65,6 +54,11 @@ export class Trial {
       onState: (place) => this.#onState(pluralOf(place)),
     });
     this.writes = new WriteRecorder(this.ledger, setup);
+    this.#striker = new Striker({
+      writes: this.writes,
+      onChange: (change) => this.#onChange(change),
+      interrupt: (error) => this.#interrupted.resolve(error),
+    });
     this.#cluster = new SimulatedCluster(this.ledger, { setup, isPatient });
     this.#polling = new Polling(this.ledger, { setup, isPatient });
     setup.workloads?.attach(this.ledger);
@@ -72,6 +66,10 @@ export class Trial {
 
   get proxy(): FaultProxy {
     return this.#life!.proxy;
+  }
+
+  get hasStruck(): boolean {
+    return this.#striker.hasStruck;
   }
 
   /** With more patience it might have gone another way. */
@@ -84,7 +82,7 @@ export class Trial {
   }
 
   beginStep(fault?: WriteFault): void {
-    this.#fault = fault;
+    this.#striker.fault = fault;
     this.#stepBegan = this.ledger.changes.length;
     this.writes.beginStep();
     this.#cluster.beginStep();
@@ -95,10 +93,11 @@ export class Trial {
     await this.kill();
     const interrupted = deferred<Error | undefined>();
     this.#interrupted = interrupted;
-    this.#isCutOff = false;
+    this.#striker.beginLife();
     this.#changed.clear();
     const life = await Life.create(this.setup, {
-      onWrite: (request) => this.#onWrite(request),
+      onWrite: (request) => this.#striker.onWrite(() => this.writes.begin(request)),
+      onAside: (report) => this.#striker.onExternalCall(report as CallReport),
       onForbidden(body) {
         const stuck = missingRight(body);
         if (stuck) interrupted.resolve(stuck);
@@ -165,13 +164,13 @@ export class Trial {
   }
 
   async snapshot(): Promise<Snapshot> {
-    return snapshotOf(this.ledger, await this.setup.external?.observe());
+    const { objects, external } = snapshotOf(this.ledger, await this.setup.external?.observe());
+    return { objects: [...objects, ...snapshotsOfExternals(this.writes.externals)], external };
   }
 
   /** From now on, no write of the present life reaches the server. */
-  async cutOff(): Promise<void> {
-    this.#isCutOff = true;
-    await Promise.allSettled(this.#writing);
+  cutOff(): Promise<void> {
+    return this.#striker.cutOff();
   }
 
   async kill(): Promise<void> {
@@ -224,62 +223,22 @@ export class Trial {
     const { hasAdmission, crds } = this.setup.description;
     const isNeeded = hasAdmission || crds.some(({ spec }) => spec.versions.length > 1);
     await this.kill();
-    for (let round = 0; this.#fault?.type === "crash" && !isNeeded && round < maxRounds; round++) {
+    for (
+      let round = 0;
+      this.#striker.fault?.type === "crash" && !isNeeded && round < maxRounds;
+      round++
+    ) {
       await this.#cluster.awaitControllers({ isLast: false });
       if (!(await this.#cluster.step({ deletesGarbage: true }))) break;
     }
     await this.start();
   }
 
-  async #onWrite(request: ProxiedRequest): ReturnType<Tap["onWrite"]> {
-    if (this.#isCutOff) return new Promise(ignore);
-    const { promise: written, resolve } = deferred();
-    // A request whose sender is killed halfway never gets a response.
-    const timer = setTimeout(resolve, 10_000).unref();
-    this.#writing.add(written);
-    void written.then(() => {
-      clearTimeout(timer);
-      return this.#writing.delete(written);
-    });
-    const fail = (error: unknown): never => {
-      resolve();
-      this.#interrupted.resolve(error as Error);
-      throw error;
-    };
-
-    const write = await this.writes.begin(request).catch(fail);
-    const { type, action, nth } = this.#fault ?? {};
-    const comesFirst = type === "crash-before" || type === "failed-write";
-    if (comesFirst && write.action === action && write.attempt === nth) {
-      resolve();
-      this.hasStruck = true;
-      return type === "failed-write" ? "fail" : this.#crash();
-    }
-    return async (response) => {
-      const change = await write.end(response).catch(fail);
-      resolve();
-      return change ? this.#afterChange(change).catch(fail) : "pass";
-    };
-  }
-
-  async #afterChange(change: OperatorWrite): Promise<"pass" | "lose"> {
+  async #onChange(change: OperatorWrite): Promise<number> {
     const changes = this.changesOfStep;
     if (endlessWrites(changes, this.ledger)) throw writesNeverStop(this.ledger);
-    const { type, action, nth } = this.#fault ?? {};
-    const isDue = changes.filter((each) => each.action === action)[nth ?? 0] === change;
     await this.#checkInvariants(`it had ${change.text}`);
-    if (!isDue || type === "crash-before" || type === "failed-write") return "pass";
-    this.hasStruck = true;
-    if (type === "crash") return this.#crash();
-    if (type === "lost-reply") return "lose";
-    await type?.();
-    return "pass";
-  }
-
-  #crash(): Promise<never> {
-    this.#isCutOff = true;
-    this.#interrupted.resolve(undefined);
-    return new Promise(ignore);
+    return changes.filter(({ action }) => action === change.action).indexOf(change);
   }
 
   async #checkInvariants(moment: string): Promise<void> {

@@ -1,8 +1,10 @@
 import { fitBytes, isRecord } from "../../base/index.ts";
 import { changedPaths, type UnknownObject } from "../../resource/index.ts";
 import { isOfKind, workloadKinds, type ProxiedRequest } from "../../testing/index.ts";
+import type { CallOutcome, TappedCall } from "../operators/external-tap.ts";
 import type { Failure } from "../operators/operator-under-test.ts";
 import { areIgnored, ignoredFor } from "../options.ts";
+import { ExternalChildren } from "./externals.ts";
 import {
   currentOf,
   kindAndKey,
@@ -21,9 +23,9 @@ const ofControllers = /^status\b|^metadata\.annotations\.deployment\.kubernetes\
 type Response = { readonly code: number; readonly body: string };
 
 /** One write of the operator's, between its request and its response. */
-export interface OpenWrite extends Pick<OperatorWrite, "action" | "attempt"> {
+export interface OpenWrite<R = Response> extends Pick<OperatorWrite, "action" | "attempt"> {
   /** Gives the change, if there was one. */
-  end(response: Response): Promise<OperatorWrite | undefined>;
+  end(response: R): Promise<OperatorWrite | undefined>;
 }
 
 /** Turns the operator's requests into entries of the ledger. */
@@ -34,6 +36,7 @@ export class WriteRecorder {
   readonly warnings = new Set<string>();
   /** The paths of the Leases by which a foreign operator elects its leader. */
   readonly leases = new Set<string>();
+  readonly externals: ExternalChildren;
   readonly #ledger: Ledger;
   readonly #setup: CheckSetup;
   readonly #attempts = new Map<string, number>();
@@ -41,6 +44,7 @@ export class WriteRecorder {
   constructor(ledger: Ledger, setup: CheckSetup) {
     this.#ledger = ledger;
     this.#setup = setup;
+    this.externals = new ExternalChildren(ledger);
   }
 
   beginStep(): void {
@@ -53,8 +57,7 @@ export class WriteRecorder {
     const { url, verb, resource, name } = request;
     const { crds, isForeign } = this.#setup.description;
     const action = `${verb} ${resource}`;
-    const attempt = this.#attempts.get(action) ?? 0;
-    this.#attempts.set(action, attempt + 1);
+    const attempt = this.#countAttempt(action);
     const [path] = pathForm.exec(url.pathname) ?? [];
     const isOwn = crds.some(({ metadata }) => metadata.name === name);
     const isElection = isForeign && resource === "leases";
@@ -67,13 +70,32 @@ export class WriteRecorder {
       if (response.code >= 300) return this.#noteRejection(request, response);
       this.rejections.delete(url.pathname);
       const change = await this.#changeOf(request, { path, named, before, response });
-      const ignore = ignoredFor(this.#setup.ignored, "settles");
-      if (change === undefined || areIgnored(change.paths, ignore)) return undefined;
-      const write = { ...change, part: this.#ledger.part, action, attempt };
-      this.#ledger.changes.push(write);
-      return write;
+      return change && this.#record({ ...change, action, attempt });
     };
     return { action, attempt, end };
+  }
+
+  async beginCall(call: TappedCall): Promise<OpenWrite<CallOutcome>> {
+    const action = `${call.operation} ${call.type}`;
+    const attempt = this.#countAttempt(action);
+    const end = async (outcome: CallOutcome): Promise<OperatorWrite | undefined> => {
+      const change = this.externals.note(call, outcome);
+      return change && this.#record({ ...change, action, attempt });
+    };
+    return { action, attempt, end };
+  }
+
+  #countAttempt(action: string): number {
+    const attempt = this.#attempts.get(action) ?? 0;
+    this.#attempts.set(action, attempt + 1);
+    return attempt;
+  }
+
+  #record(change: Omit<OperatorWrite, "part">): OperatorWrite | undefined {
+    if (areIgnored(change.paths, ignoredFor(this.#setup.ignored, "settles"))) return undefined;
+    const write = { ...change, part: this.#ledger.part };
+    this.#ledger.changes.push(write);
+    return write;
   }
 
   async #changeOf(
