@@ -9,10 +9,12 @@ import {
 } from "keelson/kinds";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import bundleOperator from "../../../examples/bundle/operator.ts";
+import dnsOperator, { Site } from "../../../examples/dns/operator.ts";
 import { ScheduledJob, ScheduledJobV1 } from "../../../examples/scheduled-job/api.ts";
 import scheduledJobOperator from "../../../examples/scheduled-job/operator.ts";
 import tenantOperator, { Tenant } from "../../../examples/tenant/operator.ts";
 import webAppOperator, { WebApp } from "../../../examples/webapp/operator.ts";
+import { dnsService } from "../../support/dns-service.ts";
 import { ownWorld } from "../../support/own-plane.ts";
 import { root } from "../../support/processes.ts";
 import { eventually } from "../../support/world.ts";
@@ -189,3 +191,24 @@ test.concurrent(
     await stop();
   },
 );
+
+test.concurrent("the DNS example keeps a record for each host, and removes them", async () => {
+  const service = await dnsService(w.defer);
+  process.env.DNS_URL = service.url;
+  const key = { namespace: await w.namespace(), name: "shop" };
+  const hasRecords = (expected) =>
+    eventually(async () => expect(await service.records()).toMatchObject(expected));
+  const { stop } = await run(dnsOperator);
+  await w.kubectl(["apply", "-n", key.namespace, "-f", `${root}examples/dns/samples`]);
+  await hasRecords([
+    { host: "shop.example.com" },
+    { host: "www.example.com", value: "192.0.2.10" },
+  ]);
+  await w.admin.patch(Site, key, {
+    merge: { spec: { hosts: ["www.example.com"], address: "192.0.2.11" } },
+  });
+  await hasRecords([{ host: "www.example.com", value: "192.0.2.11" }]);
+  await w.kubectl(["delete", "-n", key.namespace, "site/shop"]);
+  expect(await service.records()).toEqual([]);
+  await stop();
+});
