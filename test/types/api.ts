@@ -2,6 +2,7 @@
 import {
   createOperator,
   defineKind,
+  defineExternal,
   defineResource,
   monitor,
   type Client,
@@ -130,5 +131,29 @@ hooks.mutator(Pod, {
     pod.spec?.containers.push({ name: "proxy" });
     // @ts-expect-error A built-in kind is not cached for its own webhook.
     await ctx.list(Pod);
+  },
+});
+
+const handlers = { get: () => undefined, delete() {}, recover: "ask" } as const;
+const Bucket = defineExternal<{ region: string }, { id: string; url: string }>({
+  ...handlers,
+  name: "example.com/bucket",
+  create: () => ({ id: "1", url: "" }),
+});
+const User = defineExternal<{ login: string }, { id: string }>({
+  ...handlers,
+  name: "example.com/user",
+  create: () => ({ id: "1" }),
+});
+createOperator({ name: "a" }).controller(Shop, {
+  owns: [Bucket, Secret],
+  async reconcile(_, ctx) {
+    expectTypeOf((await ctx.manage(Bucket, { region: "eu" })).url).toEqualTypeOf<string>();
+    await ctx.prune(Bucket);
+    await ctx.prune(Secret);
+    // @ts-expect-error A bucket needs a region.
+    await ctx.manage(Bucket, {});
+    // @ts-expect-error User is not in owns.
+    await ctx.manage(User, { login: "a" });
   },
 });

@@ -81,5 +81,5 @@ test.for([
   [{ pollMS: 1 }, /pollMS/],
 ])("defineExternal refuses %o", ([change, message]) => {
   const whole = { name: child.type, create() {}, get() {}, delete() {}, recover: "ask" };
-  expect(() => defineExternal({ ...whole, ...change })).toThrow(message);
+  expect(() => defineExternal(Object.assign(whole, change))).toThrow(message);
 });

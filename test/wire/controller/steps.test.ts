@@ -59,7 +59,7 @@ test.concurrent(
     const { operator, runs, stored } = controlled(w, {
       manageReady: true,
       paused: ({ metadata }) => metadata.annotations?.paused === "true",
-      finalizer: { name: "example.com/f", cleanUp: () => void cleanUps++ },
+      finalizer: { name: "example.com/f", cleanUp: () => void (cleanUps += 1) },
     });
     const pause = async (paused) => {
       await w.edit(Widget, "a", { metadata: { annotations: { paused } } });

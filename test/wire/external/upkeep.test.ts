@@ -172,8 +172,9 @@ test.concurrent(
       recover: "retry",
       create: async (desired) => ({ ...system.add(desired), password: "hunter-found" }),
     });
-    const reconcile = async ({ spec }, ctx) =>
-      void (await ctx.manage(type, { value: `hunter-${spec.size}` }, { key: "www" }));
+    const reconcile = async ({ spec }, ctx) => {
+      await ctx.manage(type, { value: `hunter-${spec.size}` }, { key: "www" });
+    };
     const options = { owns: [type], manageReady: true, reconcile };
     const { operator } = controlled(w, options, { metrics: { registry }, debug: { port: 0 } });
     const shown = [];
