@@ -16,7 +16,8 @@ export interface Rewrite {
   readonly repeats: number;
   /** On the monotonic clock. */
   readonly at: number;
-  isReported: boolean;
+  /** `sought`: its rival was looked for once, and was not found. */
+  report: "due" | "sought" | "made";
 }
 
 /** By object, as a trigger's `source` has it. */
@@ -52,8 +53,8 @@ export function afterRun(
     const step = before?.bodyDigest === bodyDigest ? 1 : -1;
     // The slack keeps the brake on through a new spec or two.
     const repeats = Math.min(Math.max(0, (before?.repeats ?? 0) + step), repeatsOfFight + 2);
-    const isReported = before?.isReported ?? false;
-    next.set(objectOf(action), { action, paths, bodyDigest, repeats, at: now, isReported });
+    const report = before?.report ?? "due";
+    next.set(objectOf(action), { action, paths, bodyDigest, repeats, at: now, report });
   }
   return next.size > 0 ? next : undefined;
 }

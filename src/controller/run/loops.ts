@@ -55,8 +55,7 @@ export async function newFights(
 ): Promise<LoopWarning[]> {
   const warnings: LoopWarning[] = [];
   for (const [object, rewrite] of record.rewrites ?? []) {
-    if (!isFight(rewrite) || rewrite.isReported) continue;
-    rewrite.isReported = true;
+    if (!isFight(rewrite) || rewrite.report === "made") continue;
     const { target, namespace, name = "" } = rewrite.action;
     // The report is worth making without the rival's name too.
     const live =
@@ -65,6 +64,10 @@ export async function newFights(
         : await client.get(target, { namespace, name }, { metadataOnly: true }).catch(ignore);
     const { paths } = rewrite;
     const rivals = rivalsIn(live?.metadata.managedFields ?? [], { paths, manager });
+    // A run that our own write has caused can come before the rival's next write.
+    const isEarly = rivals.length === 0 && live !== undefined && rewrite.report === "due";
+    rewrite.report = isEarly ? "sought" : "made";
+    if (isEarly) continue;
     const cycle = history.cycleThrough(record.key);
     warnings.push({
       reason: "WriteFight",
