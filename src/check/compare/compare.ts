@@ -147,7 +147,10 @@ function differencesOfContent(
   object: ObjectSnapshot,
   { peers, name, twins, ignore, isSameHistory }: Setting & { peers: readonly ObjectSnapshot[] },
 ): Part[] {
-  const comparison = new Comparison({ isSecret: object.hidesValues, ignore });
+  const comparison = new Comparison({
+    isSecret: object.isExternal ?? object.kind === "Secret",
+    ignore,
+  });
   const expected = alignedTo(
     object.content,
     peers.map(({ content }) => content),

@@ -26,7 +26,7 @@ export interface ObjectSnapshot {
   readonly creates: number | undefined;
   /** It holds data or runs once, and the operator has created it and never changed it. */
   readonly isMadeOnce: boolean;
-  readonly hidesValues: boolean;
+  readonly isExternal?: boolean;
   /** The states that the present object has gone through. */
   readonly states: () => readonly unknown[];
   readonly outdated: readonly OutdatedInput[];
@@ -130,7 +130,6 @@ export function snapshotOf(ledger: Ledger, external: unknown): Snapshot {
       content: now && normalised(contentOf(now, { isOfCluster }), time),
       creates: isCounted ? new Set(seen.map((each) => each.metadata.uid)).size : undefined,
       isMadeOnce: isCreated && !isPatched && !followsSpec.test(kind),
-      hidesValues: kind === "Secret",
       states: () =>
         seen
           .filter((each) => each.metadata.uid === now?.metadata.uid)
@@ -155,7 +154,7 @@ export function snapshotsOfExternals({ all }: ExternalChildren): ObjectSnapshot[
           content: isGone ? undefined : fields,
           creates: 1,
           isMadeOnce: false,
-          hidesValues: true,
+          isExternal: true,
           states: () => [],
           outdated: [],
           wasDeletedByOperator: isGone,
