@@ -16,11 +16,12 @@ async function written(run, { seen, stored = seen, record = new KeyRecord(), alt
   const operations = [];
   const primary = {
     object: stored === seen ? given : objectWith(stored),
-    patch(operationsFor) {
+    async patch(operationsFor) {
       operations.push(...operationsFor(this.object));
-      if (operations.length === 0) return;
+      if (operations.length === 0) return true;
       this.object = jsonPatch.applyPatch(structuredClone(this.object), operations).newDocument;
       alter(this.object.status);
+      return true;
     },
   };
   const outcome = await update.write(primary, { record, seen: given, now: "now" });

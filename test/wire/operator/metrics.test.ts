@@ -7,6 +7,7 @@ import { parse } from "yaml";
 import { root } from "../../support/processes.ts";
 import { promtool } from "../../support/promtool.ts";
 import { shopsOf } from "../../support/webhooks.ts";
+import { recordSystem } from "../../support/records.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, test } from "../../support/world.ts";
 
@@ -32,6 +33,12 @@ test.concurrent(
     const { Shop, V1 } = shopsOf(w);
     await installCrds(w.admin, [Shop]);
     operator.controller(Shop, { reconcile() {} });
+    const type = recordSystem().type();
+    await w.map("owner");
+    operator.controller(ConfigMap, {
+      owns: [type],
+      reconcile: (_map, ctx) => ctx.manage(type, {}),
+    });
     operator.monitor(ConfigMap, { onUpdate() {} });
     w.run(operator, { webhooks: { local: true } });
     const text = await eventually(async () => {
@@ -41,6 +48,7 @@ test.concurrent(
       expect(scraped).toContain(
         'controller_runtime_reconcile_total{controller="widget",result="success"} 1',
       );
+      expect(scraped).toContain("keelson_external_calls_total");
       expect(scraped).toMatch(/^keelson_migration_pending.* 0$/m);
       await w.admin.create(V1, { metadata: w.key("a"), spec: { host: "a" } }, { dryRun: true });
       expect(scraped).toContain("controller_runtime_webhook_latency_seconds_bucket");
