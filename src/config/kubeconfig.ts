@@ -26,6 +26,15 @@ export function loadKubeconfig(search: KubeconfigSearch): ClusterConfig {
         "Set KUBECONFIG, or name a kubeconfig file",
     );
   }
+  return configIn(files, { ...search, shown });
+}
+
+/** `shown` names the files in errors. */
+export function configIn(
+  files: readonly Field[],
+  search: Pick<KubeconfigSearch, "context" | "env" | "clock"> & { readonly shown: string },
+): ClusterConfig {
+  const { shown } = search;
   const current = files.map((file) => file.get("current-context")).find((field) => field.text());
   const name = search.context ?? current?.text();
   const context = name === undefined ? undefined : entriesOf(files, "context").get(name);
