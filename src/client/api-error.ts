@@ -121,16 +121,25 @@ interface Status {
 /** The error for a failure response, whose body is a Status or plain text. */
 export function errorFromResponse(
   action: Action,
-  response: { code?: number; body: string; retryAfterMs?: number | undefined },
+  response: {
+    code?: number;
+    body: string;
+    retryAfterMs?: number | undefined;
+    maxRetryAfterMs?: number | undefined;
+  },
 ): ApiError {
   const status = parseStatus(response.body);
   const code = response.code ?? status.code ?? 500;
   // A missing object is named in the Status. A missing resource is not.
   const isUnserved = code === 404 && typeof action.target !== "string" && !status.details?.name;
-  const reason = isUnserved ? "KindNotServed" : status.reason || (reasonsByCode[code] ?? "Unknown");
+  // A reason ends up in Events and statuses, and the server may be anybody's.
+  const given =
+    typeof status.reason === "string" && /^[\w ]{1,128}$/.test(status.reason) && status.reason;
+  const reason = isUnserved ? "KindNotServed" : given || (reasonsByCode[code] ?? "Unknown");
   const causes = causesOf(status);
-  const retryAfterMs =
+  const askedMs =
     response.retryAfterMs ?? (Number(status.details?.retryAfterSeconds) * 1_000 || undefined);
+  const retryAfterMs = askedMs && Math.min(askedMs, response.maxRetryAfterMs ?? Infinity);
   if (!isAboutSecrets(action)) {
     const text = remedies[reason] ?? fitBytes(String(status.message ?? "").trim(), 4_096);
     return actionFailed(action, { code, reason, text, causes, retryAfterMs });

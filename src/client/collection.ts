@@ -1,7 +1,7 @@
-import type { Signal } from "../base/index.ts";
+import { Cancellation, onAbort, type Signal } from "../base/index.ts";
 import { ListReader, MalformedJson, WatchReader, type RawObject } from "../json/index.ts";
 import type { Kind } from "../resource/index.ts";
-import type { BodySink, TransportResponse } from "../transport/index.ts";
+import { TransportFailure, type BodySink, type TransportResponse } from "../transport/index.ts";
 import { errorFromResponse } from "./api-error.ts";
 import type { ApiRequest } from "./api-request.ts";
 import { badResponse, type Connection } from "./connection.ts";
@@ -126,21 +126,49 @@ export function openCollection(
           ? { sendInitialEvents: true, resourceVersionMatch: "NotOlderThan" }
           : { resourceVersion };
       const selectors = { labelSelector, fieldSelector };
+      const { ending, noteHeard, stop } = endingOnSilence(connection, signal);
       await send({
         action,
         query: { watch: true, allowWatchBookmarks: true, timeoutSeconds, ...start, ...selectors },
         accept: metadataOnly ? acceptMetadata("PartialObjectMetadata") : undefined,
         lane: "dedicated",
-        signal,
+        signal: ending,
         sink: {
           idleMs: connection.watchIdleMs,
-          onOpen,
+          onOpen(response) {
+            noteHeard();
+            onOpen(response);
+          },
           onChunk: (chunk) => {
+            noteHeard();
             reader.push(chunk);
             return afterChunk?.();
           },
         },
-      });
+      }).finally(stop);
+    },
+  };
+}
+
+/** A watch that has been as silent as the probe is probably on a dead connection too. */
+function endingOnSilence(
+  { clock, silenceListeners }: Connection,
+  signal: Signal | undefined,
+): { ending: Cancellation; noteHeard: () => void; stop: () => void } {
+  const ending = new Cancellation();
+  let heardAt = Infinity;
+  const onSilence = (since: number): void => {
+    if (heardAt < since)
+      ending.abort(new TransportFailure("timeout", new Error("the connection has gone silent")));
+  };
+  const stopListening = onAbort(signal, () => ending.abort(signal?.reason));
+  silenceListeners.add(onSilence);
+  return {
+    ending,
+    noteHeard: () => void (heardAt = clock.now()),
+    stop() {
+      stopListening();
+      silenceListeners.delete(onSilence);
     },
   };
 }

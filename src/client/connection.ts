@@ -36,6 +36,8 @@ export interface ConnectionOptions {
   readonly timeoutMs: number;
   readonly watchIdleMs: number;
   readonly userAgent: string;
+  /** For a server that must not be able to hold a key back for as long as it likes. */
+  readonly maxRetryAfterMs?: number | undefined;
 }
 
 /** Told of each HTTP request. The code is 0 if there was no response. */
@@ -66,12 +68,15 @@ export class Connection {
   readonly userAgent: string;
   readonly rounded = new RoundedIntegers();
   readonly observers = new Set<RequestObserver>();
+  /** Each open watch is told when the probe has had no response since some time. */
+  readonly silenceListeners = new Set<(since: number) => void>();
   /** The status of the last response, or 0 if the last request got none. */
   lastCode: number | undefined;
   /** The scope that all others are nested in. It ends their requests at the close. */
   readonly rootScope: ClientScope;
   readonly #transport: Transport;
   readonly #pathPrefix: string;
+  readonly #maxRetryAfterMs: number | undefined;
   readonly #closing = sharedAbortController();
   readonly #warnings = new RecentMap<string, true>(500);
 
@@ -86,6 +91,7 @@ export class Connection {
     this.userAgent = options.userAgent;
     this.rootScope = { signals: [this.closed], flow: new Flow() };
     this.#transport = options.transport;
+    this.#maxRetryAfterMs = options.maxRetryAfterMs;
     this.#pathPrefix = config.server.pathname.replace(/\/+$/, "");
   }
 
@@ -93,8 +99,9 @@ export class Connection {
     return this.#closing.signal;
   }
 
-  close(): void {
-    this.#closing.abort(new Error("The client is closed"));
+  /** Each request rejects with the reason, from now on. */
+  close(reason = new Error("The client is closed")): void {
+    this.#closing.abort(reason);
     this.closeIdleConnections();
     this.config.credentials.close();
   }
@@ -150,7 +157,12 @@ export class Connection {
       const delayMs = retryAfterMs(response, clock);
       budgetMs -= delayMs ?? 0;
       if (delayMs === undefined || request.isSentOnce || retries >= maxRetries || budgetMs <= 0) {
-        throw errorFromResponse(action, { code, body: body.toString(), retryAfterMs: delayMs });
+        throw errorFromResponse(action, {
+          code,
+          body: body.toString(),
+          retryAfterMs: delayMs,
+          maxRetryAfterMs: this.#maxRetryAfterMs,
+        });
       }
       await untilAborted(signals, (signal) => sleep(delayMs, { clock, signal }));
     }
@@ -234,7 +246,7 @@ export class Connection {
       return actionFailed(action, { code: 0, reason: "Timeout", text: error.message });
     }
     // When one connection has gone silent, the idle ones are suspect too.
-    if (error.type === "timeout") this.closeIdleConnections();
+    if (error.type === "timeout") this.#transport.closeIdleConnections({ except: "probe" });
     // The server may have a certificate from a CA that has just been rotated in.
     else this.config.credentials.rereadFiles();
     return actionFailed(action, {

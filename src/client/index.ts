@@ -1,5 +1,6 @@
 export { ApiClient, apiClientOf, type ClientHome } from "./api-client.ts";
 export {
+  actionFailed,
   ApiError,
   classOf,
   isApiError,

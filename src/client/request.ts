@@ -11,6 +11,8 @@ export interface Action {
   readonly namespace?: string | undefined;
   readonly name?: string | undefined;
   readonly subresource?: string | undefined;
+  /** For notes and spans: the name of the cluster, unless it is the controller's own. */
+  readonly cluster?: string | undefined;
   /** It is about a Secret, but sends and reads no data, so its error may quote the server. */
   readonly isWithoutData?: boolean | undefined;
 }

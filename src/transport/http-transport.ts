@@ -61,9 +61,13 @@ export class HttpTransport implements Transport {
     return this.#exchange(request, { isUpgrade: true });
   }
 
-  closeIdleConnections(): void {
-    for (const pool of this.#pools.values()) pool.retire();
-    this.#pools.clear();
+  closeIdleConnections({ except }: { readonly except?: Lane } = {}): void {
+    for (const [lane, pool] of this.#pools) {
+      if (lane === except) continue;
+      pool.retire();
+      this.#pools.delete(lane);
+    }
+    if (this.#pools.size > 0) return;
     clearInterval(this.#sweeping);
     this.#sweeping = undefined;
   }

@@ -10,3 +10,4 @@ export {
   type Transport,
   type TransportResponse,
 } from "./transport.ts";
+export type { Dial } from "./dial.ts";

@@ -17,7 +17,7 @@ interface Options {
 }
 
 type Limited = Pick<Exchange, "start" | "startTimeout" | "response" | "isOver">;
-type WaitingLane = Exclude<Lane, "urgent">;
+type WaitingLane = "shared" | "dedicated";
 
 const maxSharedRequests = 64;
 /** A flow that has no request in flight may go beyond the limit above, up to this one. */
@@ -55,7 +55,7 @@ export class RequestLimiter {
 
   /** A shared request's timeout covers its wait here. A dedicated one may wait for any time. */
   start(exchange: Limited, { lane, flow }: { lane: Lane; flow: Flow }): void {
-    if (lane === "urgent") return void exchange.start();
+    if (lane === "urgent" || lane === "probe") return void exchange.start();
     if (lane === "dedicated") this.#dedicated.push(exchange);
     else {
       exchange.startTimeout();

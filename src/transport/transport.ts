@@ -6,10 +6,11 @@ import type { Flow } from "./flow.ts";
 
 /**
  * Which connections a request uses. `shared` ones are kept alive, and limited in number. `urgent`
- * ones are kept apart from those, so that a request waits for no other. A `dedicated` one is made
+ * ones are kept apart from those, so that a request waits for no other. The `probe` has one that is
+ * as old as the watches', and so shows when theirs have died. A `dedicated` one is made
  * for a single long request, since a connection that was kept alive might be dead unnoticed.
  */
-export type Lane = "shared" | "urgent" | "dedicated";
+export type Lane = "shared" | "urgent" | "probe" | "dedicated";
 
 export interface TransportRequest {
   readonly method: string;
@@ -55,7 +56,7 @@ export interface Transport {
   /** For a request whose headers ask to switch protocols, as a WebSocket's do. */
   upgrade(request: TransportRequest): Promise<TransportResponse>;
   /** The next request opens a new connection. */
-  closeIdleConnections(): void;
+  closeIdleConnections(options?: { readonly except?: Lane }): void;
 }
 
 /** There was no usable response. */
