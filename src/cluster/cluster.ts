@@ -30,7 +30,7 @@ export class Cluster implements ClientHome {
     const { timeoutMs = 30_000, watchIdleMs = 70_000 } = options;
     const { userAgent = "keelson", logger = defaultLogger() } = options;
     const settings = { transport, clock, random, logger, timeoutMs, watchIdleMs, userAgent };
-    return new Cluster(new Connection(config, settings));
+    return new Cluster(new Connection(config, { ...options, ...settings }));
   }
 
   /** The server's host and port. */

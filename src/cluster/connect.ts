@@ -3,6 +3,7 @@ import {
   checkNumbers,
   checkOptionNames,
   systemClock,
+  ignore,
   type Clock,
   type Logger,
 } from "../base/index.ts";
@@ -11,6 +12,8 @@ import {
   findConfig,
   proxyFromEnvironment,
   serviceAccountFolder,
+  untrustedConfig,
+  type ClusterConfig,
   type KubeConfigLike,
   type ProcessEnvironment,
 } from "../config/index.ts";
@@ -18,14 +21,17 @@ import {
   HttpTransport,
   LeanPool,
   loadProxyDial,
+  type Dial,
   type SocketPoolClass,
 } from "../transport/index.ts";
-import { Cluster } from "./cluster.ts";
+import { Cluster, type ClusterOptions } from "./cluster.ts";
 
 /** The options of `connect`. */
 export interface ConnectOptions {
   /** A file, or a `KubeConfig`. Default: `KUBECONFIG`, the Pod's account, `~/.kube/config`. */
   readonly kubeconfig?: string | KubeConfigLike | undefined;
+  /** A kubeconfig's content, in place of `kubeconfig`. It is untrusted: commands, file paths, `http:` and unverified TLS are refused. */
+  readonly kubeconfigText?: string | undefined;
   /** Default: the kubeconfig's current context. */
   readonly context?: string | undefined;
   /** The longest wait for an answer, or for the next bytes of a list. Default: 30 s. */
@@ -51,6 +57,7 @@ export async function connectFrom(
 ): Promise<Client> {
   const known = [
     "kubeconfig",
+    "kubeconfigText",
     "context",
     "timeoutMs",
     "watchIdleMs",
@@ -60,21 +67,63 @@ export async function connectFrom(
     "clock",
   ];
   checkOptionNames(options, { of: "connect", known });
-  const { timeoutMs, watchIdleMs, userAgent, logger, rateLimit, clock = systemClock } = options;
+  const {
+    kubeconfigText,
+    context,
+    timeoutMs,
+    watchIdleMs,
+    rateLimit,
+    clock = systemClock,
+  } = options;
   checkNumbers({ timeoutMs, watchIdleMs });
   checkRateLimit(rateLimit);
 
-  const config = findConfig(where, { ...options, clock });
-  const proxyUrl = config.proxyUrl ?? proxyFromEnvironment(config.server, where.env);
-  const proxy = proxyUrl && (await loadProxyDial(proxyUrl));
-  const transport = new HttpTransport(config.server, {
+  const hasText = "kubeconfigText" in options && options.kubeconfig === undefined;
+  // A missing text must not lead to the process's own cluster.
+  if (hasText ? typeof kubeconfigText !== "string" : kubeconfigText !== undefined)
+    throw new TypeError(
+      "kubeconfigText must be a kubeconfig's content, and cannot be given beside kubeconfig",
+    );
+  const distrust = { shown: "kubeconfigText", context, commands: [], env: {}, clock };
+  const config = hasText
+    ? untrustedConfig(Buffer.from(kubeconfigText!), distrust)
+    : findConfig(where, { ...options, clock });
+  return clusterFor(config, { ...options, ...where, clock }).client;
+}
+
+export function clusterFor(
+  config: ClusterConfig,
+  options: ConnectOptions &
+    Pick<ProcessEnvironment, "env"> &
+    Pick<ClusterOptions, "maxRetryAfterMs"> & {
+      readonly clock: Clock;
+      readonly Pool?: SocketPoolClass | undefined;
+    },
+): Cluster {
+  const {
+    env,
     clock,
-    proxy,
+    logger,
+    timeoutMs,
+    watchIdleMs,
+    userAgent,
     rateLimit,
-    Pool: where.Pool ?? LeanPool,
+    Pool = LeanPool,
+  } = options;
+  const proxyUrl = config.proxyUrl ?? proxyFromEnvironment(config.server, env);
+  const loading = proxyUrl && loadProxyDial(proxyUrl);
+  loading?.catch(ignore);
+  const proxy: Dial | undefined = loading && (async (...given) => (await loading)(...given));
+  const transport = new HttpTransport(config.server, { clock, proxy, rateLimit, Pool });
+  return Cluster.over(transport, {
+    config,
+    clock,
+    logger,
+    timeoutMs,
+    watchIdleMs,
+    userAgent,
+    maxRetryAfterMs: options.maxRetryAfterMs,
   });
-  const settings = { config, clock, logger, timeoutMs, watchIdleMs, userAgent };
-  return Cluster.over(transport, settings).client;
 }
 
 export function checkRateLimit(rateLimit: ConnectOptions["rateLimit"]): void {

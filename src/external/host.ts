@@ -1,9 +1,9 @@
-import { hash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { messageOf, type Logger } from "../base/index.ts";
 import type { Sealer } from "../children/index.ts";
 import { isApiError, type ApiClient } from "../client/index.ts";
-import { Namespace, Secret } from "../kinds/index.ts";
-import { RetryableError } from "../resource/index.ts";
+import { ownClusterId } from "../cluster/index.ts";
+import { Secret } from "../kinds/index.ts";
 import type { Definition } from "./define.ts";
 import { Gate } from "./gate.ts";
 import { sealOf, vouchFor } from "./proof.ts";
@@ -27,9 +27,6 @@ interface Options {
   readonly logger: Logger;
   readonly tap: ExternalTap | undefined;
 }
-
-/** No backup tool can restore its UID, and no cluster is without it. */
-export const identityNamespace = "kube-system";
 
 export function keySecretName(install: string): string {
   return `${install}-inventory-key`;
@@ -69,14 +66,7 @@ export class ExternalHost implements Sealer {
 
   async #prepare(): Promise<void> {
     const { client, logger } = this.#options;
-    const namespace = await client
-      .get(Namespace, { name: identityNamespace }, { metadataOnly: true })
-      .catch((cause: unknown) => {
-        if (!isApiError(cause, "Forbidden")) throw cause;
-        const message = `The operator may not get the namespace ${identityNamespace}, by which it tells this cluster from a copy. Apply the RBAC of keelson manifests`;
-        throw new RetryableError(message, { reason: "ClusterUnknown", cause });
-      });
-    this.cluster = hash("sha256", namespace?.metadata.uid ?? "").slice(0, 12);
+    this.cluster = await ownClusterId(client);
     this.secret = await this.#loadSecret().catch((error: unknown) => {
       if (!isApiError(error, "Forbidden", "NotFound")) throw error;
       logger.warn(

@@ -13,5 +13,5 @@ export {
 } from "./define.ts";
 export { Externals, phaseOf, type ManageOptions } from "./externals.ts";
 export { Gate } from "./gate.ts";
-export { ExternalHost, identityNamespace, keySecretName, type ExternalTap } from "./host.ts";
+export { ExternalHost, keySecretName, type ExternalTap } from "./host.ts";
 export type { ExternalMemory } from "./port.ts";

@@ -6,6 +6,7 @@ import { debugPageService, endpointsService } from "./services/endpoints.ts";
 import { eventsService } from "./services/events.ts";
 import { elected, unelected } from "./services/leadership.ts";
 import { metricsService } from "./services/metrics.ts";
+import { probeService } from "./services/probe.ts";
 import { logLevelService } from "./services/settings.ts";
 import { sharded } from "./services/sharding.ts";
 import { statusReportService } from "./services/status-report.ts";
@@ -32,6 +33,7 @@ export function assemble(
     eventsService,
     ...(checksPermissions ? [permissionService(() => services)] : []),
     cacheHealthService,
+    probeService,
     ...(options.logLevelMap ? [logLevelService(options.logLevelMap)] : []),
     ...(options.debug ? [debugPageService] : []),
     ...own.filter((service) => !ofLeader.includes(service)),
