@@ -7,6 +7,7 @@ import {
   type Deferred,
   type Timer,
 } from "../base/index.ts";
+import type { Workers } from "./workers.ts";
 
 /** `high` goes first, but `low` gets one turn in five, so it is never starved. */
 export type Priority = "high" | "low";
@@ -14,6 +15,8 @@ export type Priority = "high" | "low";
 export interface WorkQueueOptions<K> {
   readonly clock: Clock;
   readonly concurrency: number;
+  /** A run then also needs one of these to start. */
+  readonly workers?: Workers | undefined;
   /**
    * Resolves to the delay after which the key is to run again, if it is to. `waitedMs` is how long
    * the key was ready before it got a worker.
@@ -52,6 +55,8 @@ export class WorkQueue<K> {
   readonly #options: WorkQueueOptions<K>;
   readonly #items = new Map<K, Item<K>>();
   readonly #running = new Set<Item<K>>();
+  /** The running keys that have given their shared worker back. */
+  readonly #unattended = new Set<Item<K>>();
   /** A ticket that was replaced stays in its lane, and is passed over. */
   readonly #lanes = { high: new Fifo<Ticket<K>>(), low: new Fifo<Ticket<K>>() };
   readonly #depth = { high: 0, low: 0 };
@@ -103,6 +108,14 @@ export class WorkQueue<K> {
     if (item === undefined) return;
     this.#withdraw(item);
     if (item.startedAt === undefined) this.#items.delete(key);
+  }
+
+  /** The key's run goes on, and its shared worker is free for another. */
+  releaseWorker(key: K): void {
+    const item = this.#items.get(key);
+    if (item?.startedAt === undefined || this.#unattended.has(item)) return;
+    this.#unattended.add(item);
+    this.#options.workers?.release();
   }
 
   /** While paused, keys collect and none starts. */
@@ -173,8 +186,17 @@ export class WorkQueue<K> {
    * left. Runs that never wait for I/O would otherwise starve watches, Lease renewals and probes.
    */
   #dispatchSoon(): void {
-    for (; this.#startsDue < this.#startable(); this.#startsDue++) setImmediate(this.#dispatch);
+    const { workers } = this.#options;
+    if (workers === undefined)
+      for (; this.#startsDue < this.#startable(); this.#startsDue++) setImmediate(this.#dispatch);
+    else if (this.#startsDue < this.#startable()) workers.request(this.#onGranted);
   }
+
+  readonly #onGranted = (): void => {
+    this.#startsDue += 1;
+    setImmediate(this.#dispatch);
+    this.#dispatchSoon();
+  };
 
   readonly #dispatch = (): void => {
     if (this.#startable() > 0 && isTurnSpent()) void laterTurn().then(this.#start);
@@ -184,6 +206,7 @@ export class WorkQueue<K> {
   readonly #start = (): void => {
     this.#startsDue -= 1;
     if (this.#startable() > 0) void this.#run(this.#take());
+    else this.#options.workers?.release();
   };
 
   #startable(): number {
@@ -214,6 +237,7 @@ export class WorkQueue<K> {
     }
     item.startedAt = undefined;
     this.#running.delete(item);
+    if (!this.#unattended.delete(item)) this.#options.workers?.release();
 
     if (delayMs !== undefined && this.#stopped === undefined) {
       this.#request(item, delayMs, priority);
