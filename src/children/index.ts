@@ -9,12 +9,15 @@ export {
   formatInventory,
   isEmpty,
   parseInventory,
+  withCluster,
   type InventoryData,
 } from "./inventory/format.ts";
 export type { KnownInventory, Sealer } from "./inventory/access.ts";
 export { releaseChildren, withMissingRights } from "./inventory/clean-up.ts";
 export { Inventory } from "./inventory/inventory.ts";
 export { labelSources, listPlace, type Found } from "./inventory/places.ts";
+export { RemoteInventory } from "./inventory/remote-inventory.ts";
+export type { RemoteEntries, RemoteEntry } from "./inventory/stored-places.ts";
 export { UnlistedChildren } from "./inventory/unlisted.ts";
 export { addCachedPlaces, tidyPlaces, watchPlaces } from "./inventory/upkeep.ts";
 export { applyListed, askIfTaken, previewListed, type Listed } from "./listed.ts";
@@ -42,6 +45,7 @@ export {
   deletionMarkerKind,
   ensureDependent,
   propagationOf,
+  type Propagation,
 } from "./owning/deletion-markers.ts";
 export { handOver, successorOf, withdrawRequest } from "./owning/successor.ts";
 export { takeBackChildren } from "./owning/take-back.ts";

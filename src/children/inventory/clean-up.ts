@@ -16,19 +16,23 @@ import {
   linkTo,
   type ChildrenOptions,
 } from "../options.ts";
-import { deleteMarkers, isNamespaceDeleted, propagationOf } from "../owning/deletion-markers.ts";
+import { isNamespaceDeleted, propagationOf, type Propagation } from "../owning/deletion-markers.ts";
 import { isNotOursAs, likelyCopies, ownershipOf } from "../owning/ownership.ts";
 import { withdrawRequest } from "../owning/successor.ts";
 import { removeInOrder } from "../removal/in-order.ts";
-import { orphanChild, reportKept, tooLate } from "../removal/remove.ts";
-import { parseInventory, type Place } from "./format.ts";
+import { inherited, orphanChild, reportKept, tooLate } from "../removal/remove.ts";
+import { parseInventory } from "./format.ts";
 import { listPlace, type Found } from "./places.ts";
+import type { Place } from "./stored-places.ts";
 
 /**
  * Deletes the children of a deleted owner, or after an orphaning delete lets them go. It goes by the
  * inventory and not by what the controller declares. Resolves to what it still waits for, if anything.
  */
-export async function releaseChildren(given: ChildrenOptions): Promise<string | undefined> {
+export async function releaseChildren(
+  given: ChildrenOptions,
+  known?: Propagation,
+): Promise<string | undefined> {
   const options: ChildrenOptions = { ...given, tiesByLabel: true };
   const { places } = options.inventory!.data;
   const found = await mapInParallel(places, {
@@ -38,8 +42,8 @@ export async function releaseChildren(given: ChildrenOptions): Promise<string | 
   const hasOrigins = found
     .flat()
     .some(({ object }) => object.metadata.annotations?.[originAnnotation]);
-  const propagation = await propagationOf(options, { hasOrigins });
-  const { ours, mayBeCopies, restored } = sortOut(found, options);
+  const propagation = known ?? (await propagationOf(options, { hasOrigins }));
+  const { ours, mayBeCopies, restored, ofOriginal } = sortOut(found, options);
 
   if (propagation === "orphan") {
     const work = ({ kind, object }: Found): Promise<void> =>
@@ -53,12 +57,12 @@ export async function releaseChildren(given: ChildrenOptions): Promise<string | 
       ? "they may be copies"
       : "nothing shows whether the delete was meant to orphan them";
     reportKept([...(isCertain ? [] : ours), ...mayBeCopies].map(nameOf), { why, options });
+    reportKept(ofOriginal.map(nameOf), { why: inherited, options });
     reportKept([...new Set([...restored.map(nameOf), ...notTakenBack(given)])], {
       why: tooLate,
       options,
     });
   }
-  await deleteMarkers(options);
   return undefined;
 }
 
@@ -82,8 +86,13 @@ async function membersOf(place: Place, options: ChildrenOptions): Promise<Found[
 function sortOut(
   byKind: readonly Found[][],
   options: ChildrenOptions,
-): Record<"ours" | "mayBeCopies" | "restored", Found[]> {
-  const sorted = { ours: [] as Found[], mayBeCopies: [] as Found[], restored: [] as Found[] };
+): Record<"ours" | "mayBeCopies" | "restored" | "ofOriginal", Found[]> {
+  const sorted = {
+    ours: [] as Found[],
+    mayBeCopies: [] as Found[],
+    restored: [] as Found[],
+    ofOriginal: [] as Found[],
+  };
   for (const found of byKind.filter(({ length }) => length > 0)) {
     const claimant = claimantFor(found[0]!.kind, options);
     const copies = likelyCopies(
@@ -96,6 +105,7 @@ function sortOut(
         sorted[copies.has(each.object.metadata.uid) ? "mayBeCopies" : "ours"].push(each);
       else if (isNotOursAs(ownership, "unproven")) sorted.mayBeCopies.push(each);
       else if (isNotOursAs(ownership, "too-late")) sorted.restored.push(each);
+      else if (isNotOursAs(ownership, "inherited")) sorted.ofOriginal.push(each);
     }
   }
   return sorted;

@@ -4,10 +4,7 @@ import { isRecord } from "../../base/index.ts";
 import {
   formatIdentity,
   identityOf,
-  isDnsLabel,
-  isKindName,
   isSameType,
-  isSubdomain,
   parseIdentity,
   TerminalError,
   type Kind,
@@ -15,17 +12,18 @@ import {
   type KubeObject,
 } from "../../resource/index.ts";
 import { entryInOrder, isExternalEntry, type ExternalEntry } from "./external-entry.ts";
-
-/** Where the children of one kind may be. */
-export interface Place extends KindName {
-  readonly plural: string;
-  /** Without any, the kind is cluster-scoped or its children may be in any namespace. */
-  readonly namespaces?: readonly string[] | undefined;
-  /** If `ctx.applyAll` has used it: the ServiceAccount of that call, or "" for the operator's own. */
-  readonly listedAs?: string | undefined;
-  /** The owner may be the successor of another owner's child here. */
-  readonly hasAsked?: true | undefined;
-}
+import {
+  formatRemote,
+  inOrder,
+  isLabel,
+  isListOfLabels,
+  parsePlaces,
+  parseRemote,
+  typeOf,
+  type Place,
+  type RemoteEntries,
+  type RemoteEntry,
+} from "./stored-places.ts";
 
 export interface InventoryData {
   /** The identity and the UID of the owner that it was written for. */
@@ -34,6 +32,8 @@ export interface InventoryData {
   /** The owner's UIDs before a restore, while children that no cache has may still bear one. */
   readonly earlierUids?: readonly string[] | undefined;
   readonly places: readonly Place[];
+  /** Children in other clusters. */
+  readonly clusters?: RemoteEntries | undefined;
   /** Children in other systems. */
   readonly externals?: readonly ExternalEntry[] | undefined;
   /** Shows that the operator has written `owner` and `externals`. */
@@ -62,8 +62,8 @@ export function emptyInventory(owner: KubeObject): InventoryData {
   };
 }
 
-export function isEmpty({ places, externals = [] }: InventoryData): boolean {
-  return places.length + externals.length === 0;
+export function isEmpty({ places, clusters, externals = [] }: InventoryData): boolean {
+  return places.length + externals.length === 0 && !clusters?.size;
 }
 
 export function formatInventory({
@@ -71,20 +71,25 @@ export function formatInventory({
   uid,
   earlierUids,
   places,
+  clusters,
   externals,
   seal,
 }: InventoryData): string {
   const others = externals?.length ? { externals: externals.map(entryInOrder), seal } : undefined;
-  const text = JSON.stringify({ owner, uid, earlierUids, places: places.map(inOrder), ...others });
+  const remote = clusters?.size ? formatRemote(clusters) : undefined;
+  const text = JSON.stringify({
+    owner,
+    uid,
+    earlierUids,
+    places: places.map(inOrder),
+    remote,
+    ...others,
+  });
   if (Buffer.byteLength(text) <= maxBytes) return text;
   throw new TerminalError(
     `The record of this object's children would exceed ${maxBytes / 1_024} KiB. Divide the children among several owners`,
     { reason: "InventoryTooLarge" },
   );
-}
-
-function inOrder({ apiVersion, kind, plural, namespaces, listedAs, hasAsked }: Place): Place {
-  return { apiVersion, kind, plural, namespaces, listedAs, hasAsked };
 }
 
 /** Whoever can edit the owner can write this text. One that is garbled counts as none, and so does a garbled place. */
@@ -99,43 +104,17 @@ export function parseInventory(text: string | undefined): InventoryData | undefi
   if (!isRecord(stored) || !Array.isArray(stored.places)) return undefined;
   const { owner, uid, earlierUids, externals, seal } = stored;
   if (parseIdentity(owner) === undefined || !isLabel(uid)) return undefined;
-  const places = new Map(
-    stored.places.filter(isPlace).map((place) => [typeOf(place), inOrder(place)]),
-  );
   return {
     owner: owner as string,
     uid,
     earlierUids: isListOfLabels(earlierUids) ? earlierUids.slice(-maxEarlierUids) : undefined,
-    places: [...places.values()],
+    places: parsePlaces(stored.places),
+    clusters: parseRemote(stored.remote),
     externals: Array.isArray(externals)
       ? externals.filter(isExternalEntry).map(entryInOrder)
       : undefined,
     seal: typeof seal === "string" ? seal : undefined,
   };
-}
-
-function isLabel(value: unknown): value is string {
-  return typeof value === "string" && isDnsLabel(value);
-}
-
-function isListOfLabels(value: unknown): value is string[] {
-  return Array.isArray(value) && value.length > 0 && value.every(isLabel);
-}
-
-function isPlace(value: unknown): value is Place {
-  if (!isRecord(value) || !isKindName(value)) return false;
-  const { plural, namespaces, listedAs = "", hasAsked = true } = value;
-  return (
-    isLabel(plural) &&
-    (namespaces === undefined || isListOfLabels(namespaces)) &&
-    typeof listedAs === "string" &&
-    (listedAs === "" || isSubdomain(listedAs)) &&
-    hasAsked === true
-  );
-}
-
-function typeOf(kind: KindName): string {
-  return identityOf(kind, { name: "" }).type;
 }
 
 /** A stored inventory as it holds for this owner, which may have been restored or moved. For a copy under another name it holds nothing. */
@@ -153,7 +132,10 @@ export function inventoryFor(stored: InventoryData, owner: KubeObject): Inventor
     namespaces: place.namespaces && [...new Set(place.namespaces.map(moved))].toSorted(),
   }));
   const earlierUids = [...(stored.earlierUids ?? []), stored.uid].slice(-maxEarlierUids);
-  return { ...fresh, earlierUids, places, externals: stored.externals };
+  const clusters =
+    stored.clusters &&
+    new Map([...stored.clusters].map(([name, entry]) => [name.replace(/^[^/]+/, moved), entry]));
+  return { ...fresh, earlierUids, places, clusters, externals: stored.externals };
 }
 
 export function placeOf({ places }: InventoryData, kind: KindName): Place | undefined {
@@ -198,4 +180,15 @@ export function withoutNamespaces(
   return namespaces.length > 0
     ? withPlace(data, { ...place, namespaces })
     : withoutKind(data, kind);
+}
+
+/** Replaces what it has of another cluster. An entry without places is dropped. */
+export function withCluster(
+  data: InventoryData,
+  { name, entry }: { name: string; entry: RemoteEntry | undefined },
+): InventoryData {
+  const clusters = new Map(data.clusters);
+  if (entry?.places.length) clusters.set(name, entry);
+  else clusters.delete(name);
+  return { ...data, clusters };
 }

@@ -7,12 +7,11 @@ import { formatKey, type KubeObject } from "../../resource/index.ts";
 import { OwnerDeletedError } from "../errors.ts";
 import { inventoryAnnotation } from "../options.ts";
 import { deleteMarkers, readAnchor, writeAnchor } from "../owning/deletion-markers.ts";
-import type { InventoryAccess, KnownInventory } from "./access.ts";
+import { addPlaces, type InventoryAccess, type KnownInventory } from "./access.ts";
 import {
   formatInventory,
   inventoryFor,
   parseInventory,
-  withNewPlace,
   type InventoryData,
   type NewPlace,
 } from "./format.ts";
@@ -64,10 +63,7 @@ export class Inventory implements InventoryAccess {
   }
 
   add(places: readonly NewPlace[]): Promise<void> {
-    for (const { kind, namespace = "" } of places)
-      this.used.add(`${kind.apiVersion} ${kind.kind} ${namespace}`);
-    const change: Change = (data) => places.reduce(withNewPlace, data);
-    return change(this.data) === this.data ? Promise.resolve() : this.update(change);
+    return addPlaces(this, places);
   }
 
   update(change: Change): Promise<void> {

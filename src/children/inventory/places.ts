@@ -11,7 +11,7 @@ import {
   type KubeObject,
 } from "../../resource/index.ts";
 import type { OwnerOptions } from "../options.ts";
-import type { Place } from "./format.ts";
+import type { Place } from "./stored-places.ts";
 
 /** A child, or an object that may be one. */
 export interface Found {
@@ -30,7 +30,7 @@ export async function servedKind(place: Place, options: OwnerOptions): Promise<K
   if (versions.length > 0)
     return versions.find(({ apiVersion }) => apiVersion === place.apiVersion) ?? versions[0];
   const name = `${place.plural}.${groupOf(place)}`;
-  const crd = await options.ownerClient
+  const crd = await options.operatorClient
     .get(CustomResourceDefinition, { name }, { metadataOnly: true })
     .catch(unlessForbidden);
   if (crd === undefined) return undefined;
@@ -65,7 +65,7 @@ async function listKind(
   kind: Kind,
   options: OwnerOptions & { readonly selector: string; readonly place: Place },
 ): Promise<Found[]> {
-  const { ownerClient: client, selector: labels, place } = options;
+  const { operatorClient: client, selector: labels, place } = options;
   const found: Found[][] = [];
   for (const namespace of (kind.scope === "Namespaced" && place.namespaces) || [undefined]) {
     const objects = await client
@@ -80,9 +80,9 @@ async function listKind(
   return found.flat();
 }
 
-function isDeleted(name: string | undefined, { ownerClient }: OwnerOptions): Promise<boolean> {
+function isDeleted(name: string | undefined, { operatorClient }: OwnerOptions): Promise<boolean> {
   if (name === undefined) return Promise.resolve(false);
-  return ownerClient.get(Namespace, { name }, { metadataOnly: true }).then(
+  return operatorClient.get(Namespace, { name }, { metadataOnly: true }).then(
     (found) => found === undefined || found.metadata.deletionTimestamp !== undefined,
     (error: unknown) => unlessForbidden(error) ?? false,
   );

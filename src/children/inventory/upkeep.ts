@@ -12,14 +12,9 @@ import {
 import { linkTo, newPlace, type ChildrenOptions } from "../options.ts";
 import { isCopy } from "../owning/ownership.ts";
 import { takeBackIfCertain } from "../owning/take-back.ts";
-import {
-  withoutKind,
-  withoutNamespaces,
-  withPlace,
-  type InventoryData,
-  type Place,
-} from "./format.ts";
+import { withoutKind, withoutNamespaces, withPlace, type InventoryData } from "./format.ts";
 import { labelSources, listPlace, servedKind } from "./places.ts";
+import type { Place } from "./stored-places.ts";
 
 /** Starts the caches of all places, for a controller with `anyKind`. Resolves to the errors of those that cannot be had. */
 export async function watchPlaces(options: ChildrenOptions): Promise<unknown[]> {
@@ -93,7 +88,8 @@ export async function tidyPlaces(
       isComplete = false;
     }
   }
-  if (isComplete && inventory.data.earlierUids)
+  // A child in another cluster may bear an earlier UID for as long as it exists.
+  if (isComplete && inventory.data.earlierUids && !inventory.data.clusters?.size)
     changes.push((data) => ({ ...data, earlierUids: undefined }));
   await Promise.all(changes.map((change) => inventory.update(change)));
 }
