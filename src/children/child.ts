@@ -5,7 +5,10 @@ import { findIn } from "../reads/index.ts";
 import {
   formatKey,
   controllerOf,
+  originAnnotation,
   ownerLabel,
+  parseOrigin,
+  PostponedError,
   resourceName,
   type Kind,
   type KubeObject,
@@ -15,7 +18,7 @@ import {
 import { OwnershipError } from "./errors.ts";
 import { claimantFor, linkTo, ownedViews, type ChildrenOptions } from "./options.ts";
 import type { Link } from "./owning/link.ts";
-import { isChild, ownershipOf, type Ownership } from "./owning/ownership.ts";
+import { isChild, isNotOursAs, ownershipOf, type Ownership } from "./owning/ownership.ts";
 import { markChild, whileOwnerLives } from "./owning/take-back.ts";
 
 /** A child on the server. Its `managedFields` are not known if it was read from a cache without them. */
@@ -33,6 +36,7 @@ export class Child {
   /** Its kind and key, in whichever API version. */
   readonly id: string;
   readonly link: Link;
+  readonly #isInherited: boolean;
   readonly #views: readonly View[];
   readonly #options: ChildrenOptions;
 
@@ -43,9 +47,12 @@ export class Child {
     this.#options = options;
     this.#views = ownedViews(kind, options);
     this.kind = kind;
-    this.link = linkTo(kind, options);
-    this.key = this.link.keyOf(key);
+    const link = linkTo(kind, options);
+    this.key = link.keyOf(key);
     this.id = `${resourceName(kind)} ${formatKey(this.key)}`;
+    const inherited = options.hub === undefined ? undefined : this.#inheritedLink();
+    this.#isInherited = inherited !== undefined;
+    this.link = inherited ?? link;
   }
 
   /** What the caches have at its key. */
@@ -100,6 +107,8 @@ export class Child {
     const { owner, observer } = this.#options;
     const ownership = ownershipOf(existing, claimantFor(this.kind, this.#options, existing));
     if (ownership.verdict === "take-back") return "take-back";
+    if (isNotOursAs(ownership, "inherited") !== this.#isInherited)
+      throw new PostponedError(`${this.id} has changed hands`, { retryAfterMs: 100 });
     if (isChild(ownership) || ownership.verdict === "ours") return "child";
     if (adopt && ownership.why !== "rival") return "adopt";
     // Tracking the object that is in the way runs the owner as soon as it goes, without the backoff.
@@ -119,13 +128,33 @@ export class Child {
   /** For a child that an earlier release or another controller made. It works without the marks, so a refusal fails no run. */
   async completeMarks(child: KubeObject, made: string): Promise<KubeObject> {
     const { annotation, report } = this.#options;
-    if (this.link.isMarked(child) && child.metadata.annotations?.[annotation] === made)
+    if (
+      this.#isInherited ||
+      (this.link.isMarked(child) && child.metadata.annotations?.[annotation] === made)
+    )
       return child;
     return markChild(this.kind, { ...this.#options, child, made }).catch((error: unknown) => {
       if (!mayBeDenial(error)) throw error;
       const message = `${this.kind.kind} ${formatKey(child.metadata)} cannot be given Keelson's annotations (${error.reason}), so it would not be recognised after a restore`;
       report({ reason: "ChildNotMarked", message });
       return child;
+    });
+  }
+
+  /** An inherited child keeps the original owner's marks, so that this one never deletes it and that one still has it. */
+  #inheritedLink(): Link | undefined {
+    const { owner, inventory } = this.#options;
+    const cached = inventory?.data.earlierUids && this.entry?.read();
+    if (
+      !cached ||
+      !isNotOursAs(ownershipOf(cached, claimantFor(this.kind, this.#options)), "inherited")
+    )
+      return undefined;
+    const { uid, hub } = parseOrigin(cached.metadata.annotations?.[originAnnotation])!;
+    return linkTo(this.kind, {
+      ...this.#options,
+      hub,
+      owner: { ...owner, metadata: { ...owner.metadata, uid } },
     });
   }
 }

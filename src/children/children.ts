@@ -20,7 +20,7 @@ import { watchPlaces } from "./inventory/upkeep.ts";
 import { claimantFor, newPlace, type ChildrenOptions } from "./options.ts";
 import { isChild, isNotOursAs, ownershipOf } from "./owning/ownership.ts";
 import { prune } from "./removal/prune.ts";
-import { reportKept, tooLate } from "./removal/remove.ts";
+import { inherited, reportKept, tooLate } from "./removal/remove.ts";
 
 /** The children that one run applies. */
 export class Children {
@@ -75,8 +75,8 @@ export class Children {
     return createChild(kind, { ...this.#options, draft });
   }
 
-  async prune(kind: Kind): Promise<void> {
-    const options = { ...this.#options, wanted: this.wanted };
+  async prune(kind: Kind, wanted: ReadonlySet<string> = this.wanted): Promise<void> {
+    const options = { ...this.#options, wanted };
     if (!isAnyKind(kind)) {
       await this.#watch(kind);
       return prune(kind, options);
@@ -98,12 +98,13 @@ export class Children {
       const { object } = existing ?? (await child.readLive()) ?? {};
       if (object === undefined) return false;
       const ownership = ownershipOf(object, claimantFor(kind, this.#options, object));
-      if (isChild(ownership)) return deleteChecked(kind, { client, object });
+      const isInherited = isNotOursAs(ownership, "inherited");
+      if (isChild(ownership) && !isInherited) return deleteChecked(kind, { client, object });
       if (ownership.verdict === "take-back")
         return deleteChecked(kind, { client, object: await child.takeBack(object) });
       // To throw would hold the owner's deletion for ever.
-      if (isNotOursAs(ownership, "too-late")) {
-        reportKept([name], { why: tooLate, options: this.#options });
+      if (isInherited || isNotOursAs(ownership, "too-late")) {
+        reportKept([name], { why: isInherited ? inherited : tooLate, options: this.#options });
         return false;
       }
       throw new OwnershipError(

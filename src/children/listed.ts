@@ -8,6 +8,8 @@ import {
   isKept,
   isListed,
   keptAnnotation,
+  originAnnotation,
+  parseOrigin,
   type Draft,
   type KubeObject,
 } from "../resource/index.ts";
@@ -124,6 +126,7 @@ export async function askIfTaken(listed: Listed, options: ChildrenOptions): Prom
     isListed(object.metadata) &&
     object.metadata.deletionTimestamp === undefined &&
     successorOf(object) === undefined &&
+    parseOrigin(object.metadata.annotations?.[originAnnotation])?.hub === options.hub &&
     isNotOursAs(ownershipFor(object, { listed, options }), "rival");
   if (child.pointsAtOwner || !isOpen(child.entry?.read())) return;
   const attempt = async (): Promise<void> => {

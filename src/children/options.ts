@@ -21,8 +21,9 @@ export interface OwnerOptions extends Omit<Target, "client"> {
   /** The owner's kind. */
   readonly kind: Kind;
   readonly owner: KubeObject;
-  /** It acts as the operator, whoever writes the children. */
+  /** These two act as the operator, whoever writes the children: in the owner's cluster, and in theirs. */
   readonly ownerClient: ApiClient;
+  readonly operatorClient: ApiClient;
   readonly fieldManager: string;
   /** The key of this field manager's annotation on a child. */
   readonly annotation: string;
@@ -37,6 +38,8 @@ export interface ChildrenOptions extends Target, OwnerOptions {
   readonly inventory: InventoryAccess | undefined;
   /** The account in the owner's namespace as which `client` acts. */
   readonly serviceAccount?: string | undefined;
+  /** For children in another cluster: the ID of the owner's. */
+  readonly hub?: string | undefined;
   /** For work that goes by the inventory, whatever the controller now declares of a kind. */
   readonly tiesByLabel?: boolean | undefined;
   /** The field sets of the controller's recent applies, so that children with equal ones share them. */
@@ -49,7 +52,7 @@ export interface ChildrenOptions extends Target, OwnerOptions {
   readonly mustAwaitOtherOwners: () => boolean;
 }
 
-type Owning = Pick<ChildrenOptions, "owner" | "sources" | "tiesByLabel">;
+type Owning = Pick<ChildrenOptions, "owner" | "sources" | "tiesByLabel" | "hub">;
 
 function ownedSources(kind: Kind, { sources }: Owning): LiveSource[] {
   return sources.ofKind(kind).filter(({ role }) => role === "owns");
@@ -63,13 +66,14 @@ export function ownedViews(kind: Kind, options: Owning): View[] {
 }
 
 export function linkTo(kind: Kind, options: Owning): Link {
+  const { owner, hub } = options;
   if (options.tiesByLabel)
-    return new Link({ owner: options.owner, kind, byLabel: { namespaces: undefined } });
+    return new Link({ owner, hub, kind, byLabel: { namespaces: undefined } });
   const owned = ownedSources(kind, options);
   const labelled = owned.filter(({ isOwnedByLabel }) => isOwnedByLabel).map(({ view }) => view);
   const byLabel = labelled.length > 0 ? { namespaces: namespacesOf(labelled) } : undefined;
   const selectors = owned.map(({ view }) => view.selection.labels);
-  return new Link({ owner: options.owner, kind, byLabel, selectors });
+  return new Link({ owner, hub, kind, byLabel, selectors });
 }
 
 /** The owner's children of a kind, as a cached read finds them. */
@@ -80,10 +84,11 @@ export function ownedSubset(kind: Kind, options: Owning): Subset {
 
 /** Without `child`, it holds for those children that are tied as their kind is declared. */
 export function claimantFor(kind: Kind, options: ChildrenOptions, child?: KubeObject): Claimant {
-  const { owner, fieldManager, annotation } = options;
+  const { owner, fieldManager, annotation, hub } = options;
   const isByLabel =
     (child !== undefined && isLoose(child.metadata)) || linkTo(kind, options).isByLabel;
-  return { owner, fieldManager, annotation, isByLabel };
+  const earlierUids = hub === undefined ? undefined : options.inventory?.data.earlierUids;
+  return { owner, fieldManager, annotation, isByLabel, hub, earlierUids };
 }
 
 export function newPlace(

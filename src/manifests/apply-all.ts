@@ -120,12 +120,12 @@ async function established(
   applied: KubeObject,
   { item, options }: { item: Item; options: Planning },
 ): Promise<KubeObject> {
-  const { ownerClient, cluster } = options;
+  const { operatorClient, cluster } = options;
   let object = applied;
   for (const pauseMs of establishingPausesMs) {
     if (readiness(object).state !== "progressing" || object.metadata.deletionTimestamp) break;
     await sleep(pauseMs, { clock: cluster.clock });
-    object = asCached((await ownerClient.refresh(item.listed!.child.kind, item.key)) ?? object);
+    object = asCached((await operatorClient.refresh(item.listed!.child.kind, item.key)) ?? object);
   }
   return object;
 }

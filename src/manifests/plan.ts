@@ -47,9 +47,9 @@ export async function planList(
 ): Promise<Item[]> {
   const { rights, owner, sources } = options;
   const manifests = checkManifests(list, rights.serviceAccount ?? "");
-  const undeclared = sources.onDemand?.ownsAny
-    ? undefined
-    : manifests.find((each) => !declaredChildKind(sources, each));
+  const undeclared = manifests.find(
+    (each) => !(sources.onDemand?.mayOwn(each) ?? declaredChildKind(sources, each)),
+  );
   if (undeclared)
     throw invalidItem(
       undeclared.index,

@@ -66,6 +66,8 @@ export interface Origin {
   /** The owner's. */
   readonly uid: string;
   readonly child: Identity;
+  /** For a child in another cluster than its owner: the ID of the owner's. */
+  readonly hub?: string | undefined;
 }
 
 export function identityOf(
@@ -87,8 +89,8 @@ export function parseIdentity(text: unknown): Identity | undefined {
   return type && key ? { type, ...parseKey(key) } : undefined;
 }
 
-export function formatOrigin({ owner, uid, child }: Origin): string {
-  return JSON.stringify({ owner: formatIdentity(owner), uid, child: formatIdentity(child) });
+export function formatOrigin({ owner, uid, child, hub }: Origin): string {
+  return JSON.stringify({ owner: formatIdentity(owner), uid, child: formatIdentity(child), hub });
 }
 
 /** Anybody who can write the child can write this text, so one that is garbled counts as none. */
@@ -99,7 +101,8 @@ export function parseOrigin(text: string | undefined): Origin | undefined {
     const owner = parseIdentity(stored.owner);
     const child = parseIdentity(stored.child);
     const { uid } = stored;
-    return owner && child && typeof uid === "string" ? { owner, uid, child } : undefined;
+    const hub = typeof stored.hub === "string" ? stored.hub : undefined;
+    return owner && child && typeof uid === "string" ? { owner, uid, child, hub } : undefined;
   } catch {
     return undefined;
   }

@@ -30,6 +30,7 @@ export interface LinkOptions {
   readonly kind: Kind;
   /** For children that are owned by label: the namespaces in which they are looked for. */
   readonly byLabel: { readonly namespaces: readonly string[] | undefined } | undefined;
+  readonly hub?: string | undefined;
   /** The label selector of each item of `owns` for this kind. */
   readonly selectors?: readonly (readonly LabelRequirement[])[];
 }
@@ -141,8 +142,9 @@ export class Link {
   }
 
   #originAt(key: ObjectKey): string {
-    const { owner, kind } = this.#options;
+    const { owner, kind, hub } = this.#options;
     return formatOrigin({
+      hub,
       owner: identityOf(owner, owner.metadata),
       uid: owner.metadata.uid,
       child: identityOf(kind, key),

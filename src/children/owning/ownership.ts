@@ -24,6 +24,9 @@ export interface Claimant {
   readonly fieldManager: string;
   /** The key of this field manager's annotation on a child. */
   readonly annotation: string;
+  /** For children in another cluster: the ID of the owner's cluster, and the owner's UIDs before a restore. */
+  readonly hub?: string | undefined;
+  readonly earlierUids?: readonly string[] | undefined;
 }
 
 type Reason =
@@ -35,6 +38,8 @@ type Reason =
   | "too-late"
   /** It is not where we put it. */
   | "copy"
+  /** It was made for this owner in another cluster, of which ours is a restored copy. That one may still need it. */
+  | "inherited"
   /** Another owner has it. */
   | "rival"
   | "stranger";
@@ -62,7 +67,10 @@ const admissionMs = 120_000;
 /** `child` needs its `managedFields` only to tell "ours" from "unproven" when it has no origin. */
 export function ownershipOf(child: KubeObject, claimant: Claimant): Ownership {
   const origin = parseOrigin(child.metadata.annotations?.[originAnnotation]);
-  if (!pointsAtOwner(child, claimant)) return withoutOwner(child, { claimant, origin });
+  const isPointing = pointsAtOwner(child, claimant);
+  if (origin?.hub !== claimant.hub && (origin !== undefined || !isPointing))
+    return ofOtherHub(child, { claimant, origin });
+  if (!isPointing) return withoutOwner(child, { claimant, origin });
   if (origin === undefined) return withoutOrigin(child, claimant);
 
   const place = placeOf(child, { owner: claimant.owner, origin });
@@ -77,7 +85,7 @@ export function ownershipOf(child: KubeObject, claimant: Claimant): Ownership {
 /** Whether it is the owner's child at present, whoever made it. A reconciler may then write it by name. */
 export function isChild(ownership: Ownership): boolean {
   if (ownership.verdict !== "not-ours") return ownership.verdict === "ours";
-  return ownership.why === "sibling" || ownership.why === "unproven";
+  return ["sibling", "unproven", "inherited"].includes(ownership.why);
 }
 
 export function isNotOursAs(ownership: Ownership, why: Reason): boolean {
@@ -130,6 +138,25 @@ function pointsAtOwner({ metadata }: KubeObject, { owner, isByLabel }: Claimant)
   if (!isByLabel || metadata.labels?.[ownerLabel] !== uid) return false;
   const named = metadata.annotations?.[ownerAnnotation];
   return named === undefined || named === formatIdentity(identityOf(owner, owner.metadata));
+}
+
+/** Owners in two clusters can have the same name, and the same operator. */
+function ofOtherHub(
+  child: KubeObject,
+  { claimant, origin }: { claimant: Claimant; origin: Origin | undefined },
+): Ownership {
+  const { owner, hub, earlierUids } = claimant;
+  const { labels, ownerReferences } = child.metadata;
+  const isInherited =
+    hub !== undefined &&
+    origin?.hub !== undefined &&
+    labels?.[ownerLabel] === origin.uid &&
+    earlierUids?.includes(origin.uid) &&
+    placeOf(child, { owner, origin }) === "in-place";
+  if (isInherited) return { verdict: "not-ours", why: "inherited" };
+  return labels?.[ownerLabel] || controllerOf(ownerReferences)
+    ? { verdict: "not-ours", why: "rival", rival: "an owner in another cluster" }
+    : { verdict: "not-ours", why: "stranger" };
 }
 
 function withoutOwner(

@@ -112,7 +112,12 @@ export async function handOver({ kind, object }: Found, options: ChildrenOptions
     [options.annotation]: null,
     [annotation]: "outdated",
     [ownerAnnotation]: formatIdentity(owner),
-    [originAnnotation]: formatOrigin({ owner, uid, child: identityOf(kind, metadata) }),
+    [originAnnotation]: formatOrigin({
+      owner,
+      uid,
+      child: identityOf(kind, metadata),
+      hub: options.hub,
+    }),
     [listedAnnotation]: listedAs,
     [successorAnnotation]: null,
     [keptAnnotation]: isContainer(kind) ? "adopted" : undefined,

@@ -107,6 +107,8 @@ export async function orphanChild(
   );
 }
 
+export const inherited =
+  "they were made from another cluster, of which this object is a restored copy";
 export const tooLate = "they had no owner when this one was deleted";
 
 /** Tells of children that would have been deleted, were it not for a doubt. */
