@@ -311,6 +311,8 @@ export interface UsedView {
   readonly isOptional: boolean;
   /** It was started while the operator ran, for some keys or one controller, and does not count for readiness. */
   readonly isOnDemand?: boolean;
+  /** Unless it is the operator's own. */
+  readonly cluster?: string;
   /** Whether its user has yet to act on a change that the cache has. */
   readonly isBusy?: () => boolean;
 }

@@ -6,6 +6,7 @@ export type {
   CachedListOptions,
   ChangeAspect,
   Declared,
+  Fleet,
   KindOf,
   KindSelection,
   KindSource,
@@ -17,6 +18,7 @@ export { Reads, type Subset } from "./reads.ts";
 export { declaredChildKind, RunSources } from "./run-sources.ts";
 export { SourceSet, type LiveSource } from "./source-set.ts";
 export {
+  checkFleet,
   checkTriggerOn,
   declareSource,
   hasOwnNamespaces,

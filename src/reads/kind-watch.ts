@@ -2,6 +2,7 @@ import { deferred, ignore, onAbort, settlesWithin, type Signal } from "../base/i
 import { classOf, isApiError, isTransient } from "../client/index.ts";
 import type { Cluster } from "../cluster/index.ts";
 import {
+  isAnyKind,
   PostponedError,
   resourceName,
   RetryableError,
@@ -12,7 +13,7 @@ import type { LiveSource, SourceSet } from "./source-set.ts";
 import type { DeclaredSource } from "./source.ts";
 
 interface Options {
-  /** The item `anyKind`, whose filter applies. */
+  /** The item of `owns` or `reads` whose filter applies. */
   readonly declared: DeclaredSource;
   readonly sources: SourceSet;
   readonly cluster: Cluster;
@@ -54,7 +55,8 @@ export class KindWatch {
   get isUsable(): boolean {
     const view = this.source?.view;
     const isForbidden = isApiError(view?.problem?.error, "Forbidden");
-    return view !== undefined && view.isSynced && !view.isHandingOver && !isForbidden;
+    const isServed = view?.isServed || this.#options.declared.isOptional;
+    return view !== undefined && view.isSynced && !view.isHandingOver && !isForbidden && isServed;
   }
 
   get isUnresolved(): boolean {
@@ -94,7 +96,8 @@ export class KindWatch {
     const { view } = this.source ?? {};
     if (view === undefined) return;
     // A CRD can come back with another plural or scope, so the kind is looked for anew.
-    if (!view.isServed) return this.#lose(view.problem?.error);
+    if (!view.isServed && isAnyKind(this.#options.declared.kind))
+      return this.#lose(view.problem?.error);
     if (!this.isLoading) this.#tell();
     if (!this.isUsable) return;
     this.#unresolved = undefined;
@@ -106,7 +109,9 @@ export class KindWatch {
   /** Waits a moment at most. After a rejection, the key runs again when the cache is usable. */
   async ready(key: string, signal: Signal): Promise<LiveSource> {
     const { clock } = this.#options.cluster;
-    const timeoutMs = this.#startedAt + waitInRunMs - clock.now();
+    // A run that waits for another cluster gives its worker back, so it can wait longer.
+    const waitMs = this.#options.declared.fleet ? slowAfterMs : waitInRunMs;
+    const timeoutMs = this.#startedAt + waitMs - clock.now();
     if (this.isLoading && timeoutMs > 0) {
       const waiting = deferred();
       const stopListening = onAbort(signal, waiting.resolve);
@@ -144,7 +149,10 @@ export class KindWatch {
     const cause = source ? source.view.problem?.error : this.#unresolved;
     const fail = (reason: string, message: string): RetryableError =>
       new RetryableError(message, { reason, cause });
-    if (cause instanceof TypeError || (!source && isApiError(cause, "KindNotServed")))
+    if (
+      cause instanceof TypeError ||
+      (!source?.view.isServed && isApiError(cause, "KindNotServed"))
+    )
       return fail(
         "KindNotServed",
         `The server does not serve ${this.#text}. Check its apiVersion and kind, or install its CRD`,

@@ -14,7 +14,7 @@ const searchBackoff = { initialMs: 500, maxMs: 10_000, factor: 1.5 };
 const maxCatchUpMs = 5_000;
 
 /**
- * The caches of a controller with `anyKind`. Each starts when a key first needs it, and ends when no
+ * The caches of a controller for `anyKind`, or in another cluster. Each starts when a key first needs it, and ends when no
  * key does. They are apart from the declared caches, so that trouble with one holds up no other key.
  */
 export class KindWatches {
@@ -48,12 +48,12 @@ export class KindWatches {
     return [...this.#watches.values()].some(({ isLoading }) => isLoading);
   }
 
-  /** Without a plural, the kind is looked for through discovery. */
+  /** Without a plural, the kind is looked for through discovery. `index` tells several items for one kind apart. */
   hold(
     key: string,
-    { kind, declared }: { kind: KindName | Kind; declared: DeclaredSource },
+    { kind, declared, index }: { kind: KindName | Kind; declared: DeclaredSource; index: number },
   ): KindWatch {
-    const id = `${declared.role} ${kind.apiVersion} ${kind.kind}`;
+    const id = `${declared.role} ${kind.apiVersion} ${kind.kind} ${index}`;
     const known = this.#watches.get(id);
     const watch = known ?? this.#create(kind, declared);
     this.#watches.set(id, watch);

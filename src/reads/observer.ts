@@ -3,8 +3,11 @@ import type { WriteObserver } from "../client/index.ts";
 import type { Kind } from "../resource/index.ts";
 
 /** Something that a run has read: one object, present or not, or the result of a query. */
-export type Read =
-  { readonly kind: Kind; readonly key: string } | { readonly kind: Kind; readonly query: Query };
+export type Read = ({ readonly key: string } | { readonly query: Query }) & {
+  readonly kind: Kind;
+  /** Unless it is the controller's own. */
+  readonly cluster?: string | undefined;
+};
 
 /**
  * Is told of each cached read and each write of one run. A write brings its origin with it, so

@@ -10,6 +10,11 @@ export type ChangeAspect = "generation" | "labels" | "annotations";
 export type TriggerOn<T> =
   readonly ChangeAspect[] | ((previous: Frozen<T>, current: Frozen<T>) => boolean);
 
+/** Other clusters, as `operator.clusters` gives them. */
+export interface Fleet {
+  readonly "~fleet": object;
+}
+
 /** A kind with the part of it to cache. Namespaces default to the controller's. */
 export interface KindSelection<K extends Kind = Kind> extends SelectionOptions {
   readonly kind: K;
@@ -27,6 +32,8 @@ export interface KindSelection<K extends Kind = Kind> extends SelectionOptions {
    * in another namespace. A finalizer that Keelson adds deletes them. Default: `reference`.
    */
   readonly ownedBy?: "reference" | "label" | undefined;
+  /** In a controller's `owns` or `reads`: the kind is in these clusters, and not in the operator's. Its namespaces default to all. */
+  readonly in?: Fleet | undefined;
 }
 
 /** An item of `owns` or `reads`. */

@@ -1,5 +1,13 @@
 import type { Signal } from "../base/index.ts";
-import { checkKind, kindId, type Kind, type KindName, type ObjectKey } from "../resource/index.ts";
+import {
+  checkKind,
+  isAnyKind,
+  kindId,
+  ownerLabel,
+  type Kind,
+  type KindName,
+  type ObjectKey,
+} from "../resource/index.ts";
 import type { KindWatch } from "./kind-watch.ts";
 import type { KindWatches } from "./kind-watches.ts";
 import type { LiveSource } from "./source-set.ts";
@@ -8,10 +16,12 @@ import type { OnDemand, Sources } from "./target.ts";
 
 interface Options {
   readonly watches: KindWatches;
-  /** The items `anyKind` of the controller's `owns` and `reads`. */
-  readonly anyKinds: readonly DeclaredSource[];
+  /** The items of `owns` and `reads` that are cached only while a key uses them: `anyKind`, and all in another cluster. */
+  readonly items: readonly DeclaredSource[];
   readonly key: string;
   readonly signal: Signal;
+  /** Stands around each wait for a cache. */
+  readonly waitFor?: <T>(loading: Promise<T>) => Promise<T>;
 }
 
 /** The declared kind of child that has this name. */
@@ -22,7 +32,7 @@ export function declaredChildKind({ all }: Sources, name: KindName): Kind | unde
   )?.kind;
 }
 
-/** The caches of one run of a controller with `anyKind`: the declared ones, and those that it has asked for. */
+/** The caches of one run in one cluster: the declared ones, and those that it has asked for. */
 export class RunSources implements Sources, OnDemand {
   readonly onDemand: OnDemand = this;
   readonly #declared: Sources;
@@ -41,25 +51,35 @@ export class RunSources implements Sources, OnDemand {
   }
 
   get ownsAny(): boolean {
-    return this.#anyKindIn("owns") !== undefined;
+    return this.#options.items.some(({ role, kind }) => role === "owns" && isAnyKind(kind));
   }
 
   ofKind(kind: Kind): LiveSource[] {
     return this.#declared.ofKind(kind).concat(this.#added.get(kindId(kind)) ?? []);
   }
 
+  mayOwn(name: KindName): boolean {
+    return (
+      declaredChildKind(this.#declared, name) !== undefined ||
+      this.#itemsFor(name, "owns").length > 0
+    );
+  }
+
   async own(name: KindName | Kind): Promise<Kind | undefined> {
-    const declared = this.#anyKindIn("owns");
     const known = declaredChildKind(this.#declared, name);
-    return known ?? (declared && (await this.#add(name, declared)).kind);
+    return known ?? (await this.#addAll(name, this.#itemsFor(name, "owns")))[0]?.kind;
   }
 
   /** The children's cache cannot say that some other object is absent, so such a read needs a cache of all. */
   async read(kind: Kind, key?: ObjectKey): Promise<void> {
     checkKind(kind);
     if (this.#declared.ofKind(kind).length > 0) return;
+    const owns = this.#itemsFor(kind, "owns");
+    const named = owns.filter((item) => !isAnyKind(item.kind));
+    if (named.length > 0) await this.#addAll(kind, named);
     if (key !== undefined && this.ofKind(kind).some(({ view }) => view.get(key))) return;
-    await this.#add(kind, this.#anyKindIn("reads") ?? this.#readsLikeOwns());
+    const reads = this.#itemsFor(kind, "reads");
+    await this.#addAll(kind, reads.length > 0 ? reads : owns.map(withAllObjects));
   }
 
   /** After a run that has succeeded, the key holds only what it has used, and not for the `emptied` kinds of children. */
@@ -77,28 +97,40 @@ export class RunSources implements Sources, OnDemand {
     watches.release(key, (watch) => this.#used.has(watch) || watch.isUsable);
   }
 
-  async #add(kind: KindName | Kind, declared: DeclaredSource): Promise<LiveSource> {
-    const { watches, key, signal } = this.#options;
+  #addAll(kind: KindName | Kind, items: readonly DeclaredSource[]): Promise<LiveSource[]> {
+    return Promise.all(
+      items.map((item, index) =>
+        this.#add(isAnyKind(item.kind) ? kind : item.kind, { declared: item, index }),
+      ),
+    );
+  }
+
+  async #add(
+    kind: KindName | Kind,
+    item: { declared: DeclaredSource; index: number },
+  ): Promise<LiveSource> {
+    const { watches, key, signal, waitFor } = this.#options;
     signal.throwIfAborted();
-    const watch = watches.hold(key, { kind, declared });
+    const watch = watches.hold(key, { kind, ...item });
     this.#used.add(watch);
-    const source = await watch.ready(key, signal);
+    const loading = watch.ready(key, signal);
+    const source = await (waitFor && watch.isLoading ? waitFor(loading) : loading);
     const others = this.#added.get(kindId(source.kind)) ?? [];
     if (!others.includes(source)) this.#added.set(kindId(source.kind), [...others, source]);
     return source;
   }
 
-  #anyKindIn(role: DeclaredSource["role"]): DeclaredSource | undefined {
-    return this.#options.anyKinds.find((each) => each.role === role);
+  /** Those that name the kind, or else `anyKind`. */
+  #itemsFor(name: KindName, role: DeclaredSource["role"]): DeclaredSource[] {
+    const items = this.#options.items.filter((item) => item.role === role);
+    const named = items.filter(
+      ({ kind }) => kind.kind === name.kind && kind.apiVersion === name.apiVersion,
+    );
+    return named.length > 0 ? named : items.filter(({ kind }) => isAnyKind(kind)).slice(0, 1);
   }
+}
 
-  #readsLikeOwns(): DeclaredSource {
-    const owns = this.#anyKindIn("owns")!;
-    return {
-      ...owns,
-      role: "reads",
-      isOwnedByLabel: false,
-      filter: { ...owns.filter, labels: [] },
-    };
-  }
+function withAllObjects(owns: DeclaredSource): DeclaredSource {
+  const labels = owns.filter.labels.filter(({ key }) => key !== ownerLabel);
+  return { ...owns, role: "reads", isOwnedByLabel: false, filter: { ...owns.filter, labels } };
 }

@@ -1,4 +1,4 @@
-import { checkOptionNames } from "../base/index.ts";
+import { checkOptionNames, isRecord } from "../base/index.ts";
 import {
   parseFilter,
   selectionOf,
@@ -6,8 +6,14 @@ import {
   type Filter,
   type Selection,
 } from "../cache/index.ts";
-import { checkKind, isAnyKind, ownerLabel, type Kind } from "../resource/index.ts";
-import type { KindSelection, KindSource, WatchedKind } from "./options.ts";
+import {
+  checkKind,
+  isAnyKind,
+  ownerLabel,
+  parseLabelSelector,
+  type Kind,
+} from "../resource/index.ts";
+import type { Fleet, KindSelection, KindSource, WatchedKind } from "./options.ts";
 
 /** One of the caches that a controller or a webhook needs. */
 export interface DeclaredSource {
@@ -18,6 +24,8 @@ export interface DeclaredSource {
   readonly isOwnedByLabel?: boolean;
   readonly triggerOn?: KindSelection["triggerOn"];
   readonly keys?: WatchedKind["keys"] | undefined;
+  /** For a kind in other clusters. */
+  readonly fleet?: Fleet | undefined;
 }
 
 interface Declaring {
@@ -33,6 +41,8 @@ export function declareSource(
 ): DeclaredSource {
   const selection = (typeof item?.kind === "object" ? item : { kind: item }) as KindSelection &
     Partial<WatchedKind>;
+  if ("in" in selection && role !== "watches" && takesAnyKind)
+    return declareRemote(selection, role);
   if (isAnyKind(selection.kind) && role !== "watches" && takesAnyKind)
     return declareAnyKind(selection, { role, parent });
   checkKind(selection.kind);
@@ -56,6 +66,27 @@ export function declareSource(
     keys: selection.keys,
     triggerOn: selection.triggerOn,
   };
+}
+
+export function checkFleet(fleet: unknown, name: string): Fleet {
+  if (isRecord(fleet) && "~fleet" in fleet) return fleet as unknown as Fleet;
+  throw new TypeError(`${name} must be the result of operator.clusters`);
+}
+
+/** No owner reference reaches into another cluster, so those children are owned by label, and their watches leave out all else. */
+function declareRemote(
+  { in: given, ...selection }: KindSelection,
+  role: Declaring["role"],
+): DeclaredSource {
+  const fleet = checkFleet(given, "in");
+  if (selection.ownedBy === "reference")
+    throw new TypeError(
+      "A child in another cluster cannot be owned by reference. Leave ownedBy out",
+    );
+  const source = declareSource(selection, { role, parent: parseFilter({}), takesAnyKind: true });
+  if (role !== "owns" || isAnyKind(source.kind)) return { ...source, fleet };
+  const labels = [...source.filter.labels, ...parseLabelSelector(ownerLabel)];
+  return { ...source, fleet, isOwnedByLabel: true, filter: { ...source.filter, labels } };
 }
 
 /** Children of any kind are owned by label, so their watches can leave out all other objects. */

@@ -23,6 +23,7 @@ export interface Sources {
 export interface OnDemand {
   /** Whether `anyKind` is in `owns`. */
   readonly ownsAny: boolean;
+  mayOwn(kind: KindName): boolean;
   /** For work on children of the kind. Resolves to `undefined` if nothing lets them be owned. */
   own(kind: KindName | Kind): Promise<Kind | undefined>;
   /** For a read of one object, or without a key of any. */
