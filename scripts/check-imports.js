@@ -14,6 +14,7 @@ const tiers = [
   ["reads", "election", "monitor", "status-map", "lifecycle"],
   ["children", "settings", "sharding", "webhook", "migration"],
   ["external", "manifests"],
+  ["fleet"],
   ["controller"],
   ["diagnostics"],
   ["operator"],
