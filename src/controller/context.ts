@@ -2,14 +2,16 @@ import type { Logger } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
 import type { ObjectRecorder } from "../events/index.ts";
 import type { AnyExternal, External, ManageOptions } from "../external/index.ts";
+import type { ClustersOptions } from "../fleet/index.ts";
 import type { ApplyAllOptions, Preview } from "../manifests/index.ts";
-import type { Cached, CachedListOptions, Declared, Undeclared } from "../reads/index.ts";
+import type { Cached, CachedListOptions, Declared, Fleet, Undeclared } from "../reads/index.ts";
 import type {
   ConditionUpdate,
   Draft,
   Frozen,
   Kind,
   KubeObject,
+  Labels,
   ObjectKey,
   ObjectOf,
   Readiness,
@@ -36,6 +38,7 @@ export interface Trigger {
     | "owned"
     | "read"
     | "watched"
+    | "cluster"
     | "settings"
     | "enqueued"
     | "resync"
@@ -120,7 +123,15 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
     options?: ManageOptions,
   ) => Promise<Found>;
 
-  /** Deletes the children of the kind that this controller made for the object, and this run has not applied or managed. */
+  /** The clusters whose Secrets are in the object's namespace, sorted by name. A change of that list, or of the state of one that the run has used, runs this again. */
+  readonly clusters: (
+    fleet: Fleet,
+    options?: ClustersOptions,
+  ) => Promise<RemoteCluster<Owned, Read>[]>;
+  /** For a controller with `in`, the object's cluster. Otherwise its name is empty. */
+  readonly cluster: { readonly name: string; readonly labels: Labels };
+
+  /** Deletes the children of the kind that this controller made for the object, and this run has not applied or managed. It does so in other clusters too. */
   readonly prune: (
     kind:
       Declared<"add the kind to owns, as reads is not enough", Owned> | Extract<Owned, AnyExternal>,
@@ -155,4 +166,17 @@ export interface Context<T extends KubeObject = KubeObject, Owned = never, Read 
   /** Fires on the timeout, on lost leadership, at the shutdown deadline, and when the run ends. */
   readonly signal: AbortSignal;
   readonly triggers: readonly Trigger[];
+}
+
+/** Another cluster, within one run. Its members for reads and children take the kinds that are declared with `in`. */
+export interface RemoteCluster<Owned = never, Read = never> extends Pick<
+  Context<never, Exclude<Owned, AnyExternal>, Read>,
+  "get" | "list" | "apply" | "ensure" | "create" | "delete" | "applyAll" | "prune" | "client"
+> {
+  /** Its Secret's `namespace/name`. */
+  readonly name: string;
+  /** Its Secret's. */
+  readonly labels: Labels;
+  /** Today one of `connecting`, `connected`, `unreachable` and `invalid`. More may come. To read it connects the cluster. */
+  readonly state: string;
 }

@@ -7,18 +7,12 @@ import {
   RecentMap,
   retryAfterOf,
   unlessAborted,
-  type Clock,
-  type Logger,
-  type Metrics,
   type Timer,
 } from "../base/index.ts";
-import type { Change, UsedView, View } from "../cache/index.ts";
+import type { Change, View } from "../cache/index.ts";
 import { UnlistedChildren, type ExternalEntry } from "../children/index.ts";
-import type { ApiClient } from "../client/index.ts";
-import type { Cluster } from "../cluster/index.ts";
-import type { EventRecorder } from "../events/index.ts";
-import type { ExternalHost } from "../external/index.ts";
-import type { KeyOwnership, KeySet, Priority } from "../queue/index.ts";
+import type { Sites } from "../fleet/index.ts";
+import { Workers, type KeySet, type Priority } from "../queue/index.ts";
 import { KindWatches, SourceSet, type DeclaredSource, type Sources } from "../reads/index.ts";
 import { appliedAnnotation, kindId } from "../resource/index.ts";
 import { Flow } from "../transport/index.ts";
@@ -27,6 +21,7 @@ import type { Trigger } from "./context.ts";
 import type { Declaration } from "./declaration.ts";
 import { finalizersOf } from "./finalizing/finalizer.ts";
 import { Subjects, type Subject } from "./finalizing/subjects.ts";
+import type { ControllerHost, ControllerInspection } from "./host.ts";
 import type { KeyFailure, KeyRecord } from "./keys/key-record.ts";
 import { KeyStates } from "./keys/key-states.ts";
 import { Router } from "./keys/router.ts";
@@ -34,49 +29,13 @@ import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
 import { startDelayOf } from "./keys/spread.ts";
 import { Takeovers } from "./keys/takeover.ts";
 import { Tracker } from "./keys/tracker.ts";
-import type { RunHistory } from "./notes.ts";
-import { Runner, type RunTracer } from "./run/runner.ts";
-import { ControllerMetrics, type Stat, type StatsReporter } from "./stats.ts";
+import { inCluster } from "./notes.ts";
+import { Runner } from "./run/runner.ts";
+import { sitesFor } from "./sites.ts";
+import { ControllerMetrics, type Stat } from "./stats.ts";
 
-/** What the operator provides. */
-export interface ControllerHost {
-  readonly cluster: Cluster;
-  /** The operator's client, whose scope each run adds to. */
-  readonly client: ApiClient;
-  readonly ownership: KeyOwnership;
-  readonly fieldManager: string;
-  /** Of the objects that the operator makes for itself. */
-  readonly labels: Readonly<Record<string, string>>;
-  readonly namespaces: readonly string[] | undefined;
-  readonly clock: Clock;
-  readonly logger: Logger;
-  readonly recorder: EventRecorder;
-  readonly metrics: Metrics;
-  readonly stats: StatsReporter | undefined;
-  readonly tracer: RunTracer;
-  readonly caches: { add(cache: UsedView): () => void };
-  readonly history: RunHistory;
-  readonly externalHost: ExternalHost;
-  /** Fires when no more runs are to start. */
-  readonly stopping: AbortSignal;
-  /** Fires when the runs in progress are to be aborted. */
-  readonly halted: AbortSignal;
-}
-
-/** One controller, in `operator.inspect()`. */
-export interface ControllerInspection {
-  readonly name: string;
-  /** `waiting` for a cache or a CRD; on `standby` until this replica leads. */
-  readonly state: "waiting" | "standby" | "running" | "stopped";
-  /** Keys that wait for a worker. */
-  readonly queueDepth: number;
-  readonly running: readonly { readonly key: string; readonly forMs: number }[];
-  /** Keys whose last run failed. `error` is its class, never its text. */
-  readonly failing: readonly (KeyFailure & { readonly key: string })[];
-  readonly lastError: string | undefined;
-  /** Entries in its bookkeeping: keys, delays and tracked reads. It is 0 when no object is left. */
-  readonly stateSize: number;
-}
+/** Runs that wait for a slow cluster without a worker, beyond those that have one. */
+const maxUnattended = 256;
 
 /**
  * A controller at work. A change in one of its caches goes to the `Router`, which names the keys
@@ -84,7 +43,10 @@ export interface ControllerInspection {
  */
 export class Controller {
   readonly declaration: Declaration;
+  /** Its name, and for one with `in` also its cluster's. */
+  readonly id: string;
   readonly sources: SourceSet;
+  readonly sites: Sites;
   readonly keys: KeyStates;
   readonly #host: ControllerHost;
   readonly #primary: View;
@@ -106,8 +68,9 @@ export class Controller {
 
   constructor(declaration: Declaration, host: ControllerHost) {
     const { name: controller, concurrency, backoff, resyncMs } = declaration;
-    const { cluster, ownership, clock, logger, fieldManager } = host;
+    const { cluster, ownership, clock, logger, fieldManager, instance } = host;
     this.declaration = declaration;
+    this.id = inCluster(controller, instance?.member.name);
     this.#host = host;
     this.#limiter = new LogLimiter(clock);
     const onChange = (source: DeclaredSource, change: Change): void => {
@@ -133,15 +96,18 @@ export class Controller {
     this.#subjects = new Subjects(this.#primary, { ...host, finalizers, signal: host.stopping });
     const tracker = new Tracker({ clock, leaseMs: 3 * resyncMs || Infinity });
     this.#tracker = tracker;
-    this.#takeovers = new Takeovers(ownership, () =>
-      Promise.all([
+    this.#takeovers = new Takeovers(ownership, () => {
+      this.sites.catchUp(host.stopping);
+      return Promise.all([
         kindWatches?.catchUp(host.stopping),
         ...this.sources.all.map(({ view }) => view.catchUp(host.stopping)),
-      ]),
-    );
+      ]);
+    });
+    const reachesOut = instance === undefined && host.fleets.all().length > 0;
     const scheduler = new Scheduler({
       clock,
-      concurrency,
+      concurrency: concurrency + (reachesOut ? maxUnattended : 0),
+      workers: reachesOut ? new Workers(concurrency) : instance?.workers,
       backoff: { ...backoff, random: cluster.random },
       ownership: this.#takeovers,
       tracker,
@@ -151,13 +117,17 @@ export class Controller {
       onDrop: (key) => {
         host.history.forget(key);
         kindWatches?.release(key);
+        this.sites.release(key);
       },
     });
     this.#scheduler = scheduler;
     const { queue } = scheduler;
-    this.keys = new KeyStates(scheduler, { declaration, ownership });
-    this.#metrics = new ControllerMetrics(host.metrics, { controller, concurrency, queue });
+    this.keys = new KeyStates(scheduler, { id: this.id, ownership });
+    this.#metrics =
+      instance?.metrics ?? new ControllerMetrics(host.metrics, { controller, concurrency, queue });
     this.#router = new Router({ declaration, finalizer, scheduler, tracker, logger, clock });
+    const isFollowing = (): boolean => this.#isFollowing && ownership.ownsAny;
+    this.sites = sitesFor(host, { declaration, router: this.#router, scheduler, isFollowing });
     const annotation = appliedAnnotation(fieldManager);
     const client = host.client.with({
       fieldManager,
@@ -169,6 +139,9 @@ export class Controller {
       declaration,
       finalizers,
       kindWatches,
+      sites: this.sites,
+      member: instance?.member,
+      releaseWorker: (key) => queue.releaseWorker(key),
       tracker,
       annotation,
       unlisted: new UnlistedChildren({ cluster, client, sources: this.sources, annotation }),
@@ -216,7 +189,22 @@ export class Controller {
     this.#unsubscribe();
     this.sources.stop();
     this.#kindWatches?.stop();
-    this.#metrics.stop();
+    this.sites.stop();
+    if (this.#host.instance === undefined) this.#metrics.stop();
+  }
+
+  /** Once `stopping` has fired, it resolves when all runs have ended, however long that takes. */
+  drained(): Promise<void> {
+    return this.#scheduler.queue.stop();
+  }
+
+  get queue(): Pick<Scheduler["queue"], "depth" | "running"> {
+    return this.#scheduler.queue;
+  }
+
+  /** For a change that any key may depend on. */
+  runAll(): void {
+    if (this.#isFollowing) this.#runAll("resync");
   }
 
   /** Before the start there is nothing to do: every object is reconciled then. */
@@ -256,7 +244,11 @@ export class Controller {
       running: this.#scheduler.queue.running(),
       failing,
       lastError: this.#runner.lastError,
-      stateSize: this.#scheduler.size + this.#tracker.size + (this.#kindWatches?.size ?? 0),
+      stateSize:
+        this.#scheduler.size +
+        this.#tracker.size +
+        this.sites.size +
+        (this.#kindWatches?.size ?? 0),
     };
   }
 
@@ -264,11 +256,14 @@ export class Controller {
   get isPreparing(): boolean {
     const { ownsAny } = this.#host.ownership;
     const isSearching = this.#subjects.outOfScope?.isSearching ?? false;
+    // Such a cluster may lack the CRD or the rights for good.
+    if (this.#host.instance && this.sources.all.some(({ view }) => view.problem)) return false;
     return (
       !this.sources.isUsable ||
       this.#takeovers.isPending ||
       this.#router.backlog > 0 ||
       isSearching ||
+      this.sites.isLoading ||
       (this.#kindWatches?.isLoading ?? false) ||
       (ownsAny && !this.#isFollowing)
     );

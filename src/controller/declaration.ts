@@ -1,12 +1,15 @@
-import { checkNumbers, checkOptionNames, type Backoff } from "../base/index.ts";
+import { checkNumbers, checkOptionNames, isRecord, type Backoff } from "../base/index.ts";
 import { parseFilter, selectionOptionNames } from "../cache/index.ts";
 import { declaresObservedGeneration, isResource } from "../crd/index.ts";
 import { definitionOf, isExternal, type AnyExternal, type Definition } from "../external/index.ts";
 import {
+  checkFleet,
   checkTriggerOn,
   declareSource,
   hasOwnNamespaces,
   type DeclaredSource,
+  type Fleet,
+  type KindSelection,
   type KindSource,
 } from "../reads/index.ts";
 import {
@@ -36,6 +39,10 @@ export interface Declaration {
   readonly sources: readonly [DeclaredSource, ...DeclaredSource[]];
   /** The items `anyKind` of `owns` and `reads`. */
   readonly anyKinds: readonly DeclaredSource[];
+  /** The items of `owns` and `reads` that are in other clusters than the primary. */
+  readonly remote: readonly DeclaredSource[];
+  /** The clusters that it runs in, unless that is the operator's own. */
+  readonly fleet: Fleet | undefined;
   /** The external types of `owns`, by name. */
   readonly externals: ReadonlyMap<string, Definition>;
   /** Whether it can have children that the garbage collector does not reach. */
@@ -51,7 +58,7 @@ export interface Declaration {
 
 const known = [
   ...selectionOptionNames,
-  ..."name owns reads watches triggerOn concurrency resyncMs timeoutMs backoff".split(" "),
+  ..."name in owns reads watches triggerOn concurrency resyncMs timeoutMs backoff".split(" "),
   ..."when paused sharded metadataOnly manageReady abortOnChange finalizer logger recorder stats reconcile".split(
     " ",
   ),
@@ -90,10 +97,21 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
       `owns has two external types named ${twice.name}. Give one of them another name`,
     );
 
+  const fleet = "in" in options ? checkFleet(options.in, "in") : undefined;
+  if (fleet && externals.size > 0)
+    throw new TypeError(
+      "A controller with in cannot own an external type, as whoever runs one of those clusters could forge its record of the children",
+    );
   const filter = parseFilter(options);
   const declare = (role: DeclaredSource["role"], items: readonly KindSource[]): DeclaredSource[] =>
-    items.map((item) => declareSource(item, { role, parent: filter, takesAnyKind: true }));
-  const others = [
+    items.map((item) =>
+      declareSource(fleet ? withoutFleet(item, fleet) : item, {
+        role,
+        parent: filter,
+        takesAnyKind: true,
+      }),
+    );
+  const items = [
     ...declare(
       "owns",
       owns.filter((item): item is KindSource => !isExternal(item)),
@@ -101,16 +119,19 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
     ...declare("reads", reads),
     ...declare("watches", watches),
   ];
+  const others = items.filter((item) => item.fleet === undefined);
   return {
     name,
     kind,
+    fleet,
+    remote: items.filter((item) => item.fleet !== undefined),
     sources: [
       { role: "primary", kind, filter, isOptional: false },
       ...others.filter((source) => !isAnyKind(source.kind)),
     ],
     anyKinds: others.filter((source) => isAnyKind(source.kind)),
     externals,
-    hasInventory: externals.size > 0 || others.some((source) => source.isOwnedByLabel),
+    hasInventory: externals.size > 0 || items.some((source) => source.isOwnedByLabel),
     concurrency,
     resyncMs,
     timeoutMs,
@@ -125,6 +146,15 @@ export function declareController(kind: Kind, options: AnyControllerOptions): De
 export function isUnselective({ sources: [{ filter }], options }: Declaration): boolean {
   const hasSelector = filter.labels.length + filter.fields.length > 0 || hasOwnNamespaces(filter);
   return !hasSelector && options.when === undefined;
+}
+
+function withoutFleet(item: KindSource, own: Fleet): KindSource {
+  if (!isRecord(item) || !("in" in item)) return item;
+  const { in: fleet, ...selection } = item as KindSelection;
+  if (fleet === own) return selection;
+  throw new TypeError(
+    "A controller with in works within each of its clusters, so its items cannot be in other ones",
+  );
 }
 
 function checkFunction(holder: object, name: string): void {

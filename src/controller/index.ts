@@ -1,5 +1,6 @@
-export type { Context, StatusFields, Trigger } from "./context.ts";
-export { Controller, type ControllerInspection } from "./controller.ts";
+export type { Context, RemoteCluster, StatusFields, Trigger } from "./context.ts";
+export { Controller } from "./controller.ts";
+export type { ControllerHost, ControllerInspection } from "./host.ts";
 export {
   declareController,
   isUnselective,
@@ -10,7 +11,7 @@ export { fightPauseMs } from "./keys/fights.ts";
 export type { KeyFailure } from "./keys/key-record.ts";
 export type { PendingKey } from "./keys/key-states.ts";
 export { keyFor } from "./keys/router.ts";
-export { objectOf, type RunHistory, type RunNote, type WriteNote } from "./notes.ts";
+export { inCluster, objectOf, type RunHistory, type RunNote, type WriteNote } from "./notes.ts";
 export type { ControllerOptions, ReconcileResult } from "./options.ts";
 export type { RunTracer } from "./run/runner.ts";
-export type { RunResult, Stat, StatsReporter } from "./stats.ts";
+export { ControllerMetrics, type RunResult, type Stat, type StatsReporter } from "./stats.ts";

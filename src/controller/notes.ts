@@ -108,8 +108,14 @@ function pathsSetBy({ action, body }: ApiRequest): string[] {
 }
 
 /** As a trigger's `source` has it: `ConfigMap shop/plan`. */
-export function objectOf({ target, namespace, name = "" }: Action): string {
-  return typeof target === "string"
-    ? target.split("?")[0]!
-    : `${target.kind} ${formatKey({ namespace, name })}`;
+export function objectOf({ target, namespace, name = "", cluster }: Action): string {
+  const object =
+    typeof target === "string"
+      ? target.split("?")[0]!
+      : `${target.kind} ${formatKey({ namespace, name })}`;
+  return inCluster(object, cluster);
+}
+
+export function inCluster(text: string, cluster: string | undefined): string {
+  return cluster === undefined ? text : `${text} in ${cluster}`;
 }

@@ -2,7 +2,7 @@ import type { Logger } from "../base/index.ts";
 import type { SelectionOptions } from "../cache/index.ts";
 import type { EventRecorder } from "../events/index.ts";
 import type { AnyExternal } from "../external/index.ts";
-import type { KindSource, TriggerOn, WatchedKind } from "../reads/index.ts";
+import type { Fleet, KindSource, TriggerOn, WatchedKind } from "../reads/index.ts";
 import type { Frozen, Kind, KubeObject } from "../resource/index.ts";
 import type { Context } from "./context.ts";
 import type { StatsReporter } from "./stats.ts";
@@ -19,6 +19,8 @@ export interface ControllerOptions<
 > extends SelectionOptions {
   /** Part of the field manager and of metrics. Default: the kind in lowercase. */
   readonly name?: string | undefined;
+  /** Runs for the objects in each of these clusters, and not for those in the operator's. Its context is then that cluster's. */
+  readonly in?: Fleet | undefined;
   /** Kinds of children, and external types. A change to a child runs its owner. */
   readonly owns?: readonly Owned[] | undefined;
   /** Further kinds that `ctx.get` and `ctx.list` may read. */

@@ -5,7 +5,12 @@ import type { Trigger } from "./context.ts";
 export type RunResult = "success" | "requeue_after" | "requeue" | "error";
 
 /** One measurement, as a `StatsReporter` gets it. */
-export type Stat = { readonly controller: string; readonly key: string } & (
+export type Stat = {
+  readonly controller: string;
+  readonly key: string;
+  /** For a controller with `in`. */
+  readonly cluster?: string;
+} & (
   | {
       readonly type: "reconcile";
       readonly result: RunResult;

@@ -1,4 +1,10 @@
-import { objectOf, type Controller, type RunNote, type Trigger } from "../controller/index.ts";
+import {
+  inCluster,
+  objectOf,
+  type Controller,
+  type RunNote,
+  type Trigger,
+} from "../controller/index.ts";
 import type { Read } from "../reads/index.ts";
 import { formatLabelSelector } from "../resource/index.ts";
 import type { RunLog } from "./run-log.ts";
@@ -45,9 +51,9 @@ export function explain(
   key: string,
   { controller, runLog }: { controller: Controller; runLog: RunLog },
 ): Explanation {
-  const { keys, declaration } = controller;
+  const { keys, id } = controller;
   const holder = keys.holderOf(key);
-  const runs = explainRuns(runLog.runsOf({ controller: declaration.name, key }));
+  const runs = explainRuns(runLog.runsOf({ controller: id, key }));
   return { state: keys.stateOf(key), runs, ...(holder && { holder }) };
 }
 
@@ -65,7 +71,12 @@ function explainRuns(notes: readonly RunNote[]): Explanation["runs"] {
     }) => ({
       startedAt: new Date(startedAt),
       triggers,
-      reads: [...new Set([...reads.map(describeRead), ...externalReads])],
+      reads: [
+        ...new Set([
+          ...reads.map((read) => inCluster(describeRead(read), read.cluster)),
+          ...externalReads,
+        ]),
+      ],
       writes: writes.map(({ action, paths }) => ({
         verb: action.verb,
         object: objectOf(action),

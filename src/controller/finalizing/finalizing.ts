@@ -129,7 +129,9 @@ export class Finalizing {
       return "a request that may yet create a child";
     try {
       await addCachedPlaces(children);
-      return await releaseChildren(children);
+      const waitingFor = await releaseChildren(children);
+      if (waitingFor === undefined) await deleteMarkers(children);
+      return waitingFor;
     } catch (error) {
       throw withMissingRights(error, children);
     }

@@ -8,6 +8,7 @@ import type {
   UnsureCreate,
 } from "../../children/index.ts";
 import type { ExternalMemory } from "../../external/index.ts";
+import type { RemoteMemory } from "../../fleet/index.ts";
 import type { Priority } from "../../queue/index.ts";
 import type { Trigger } from "../context.ts";
 import type { Rewrites } from "./fights.ts";
@@ -104,6 +105,7 @@ export class KeyRecord implements ChildMemory {
   inventory: KnownInventory | undefined;
   /** By type and key. */
   externals: Map<string, ExternalMemory> | undefined;
+  remote: RemoteMemory | undefined;
   /** Since when it has wanted to delete children that another owner may list, on the monotonic clock. */
   droppingSince: number | undefined;
   unsureCreates: UnsureCreate[] | undefined;
@@ -149,6 +151,7 @@ export class KeyRecord implements ChildMemory {
     this.inventory = undefined;
     this.droppingSince = undefined;
     this.externals = undefined;
+    this.remote = undefined;
   }
 
   /**
@@ -172,6 +175,8 @@ export class KeyRecord implements ChildMemory {
       if (ids.has(id)) uids.add(uid);
       else this.children?.delete(id);
     }
+    for (const { children } of this.remote?.clusters.values() ?? [])
+      for (const { uid } of children?.values() ?? []) uids.add(uid);
     for (const uid of this.#ownWrites?.keys() ?? []) {
       if (!uids.has(uid)) this.#ownWrites?.delete(uid);
     }

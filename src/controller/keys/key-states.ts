@@ -1,5 +1,4 @@
 import type { KeyOwnership } from "../../queue/index.ts";
-import type { Declaration } from "../declaration.ts";
 import { isFight } from "./fights.ts";
 import type { Scheduler } from "./scheduler.ts";
 
@@ -19,15 +18,12 @@ export interface PendingKey {
 /** What one controller's keys are doing, for `explain`, the debug page and the test kit. */
 export class KeyStates {
   readonly #scheduler: Scheduler;
-  readonly #declaration: Declaration;
+  readonly #id: string;
   readonly #ownership: KeyOwnership;
 
-  constructor(
-    scheduler: Scheduler,
-    { declaration, ownership }: { declaration: Declaration; ownership: KeyOwnership },
-  ) {
+  constructor(scheduler: Scheduler, { id, ownership }: { id: string; ownership: KeyOwnership }) {
     this.#scheduler = scheduler;
-    this.#declaration = declaration;
+    this.#id = id;
     this.#ownership = ownership;
   }
 
@@ -52,7 +48,7 @@ export class KeyStates {
       const dueInMs = run ? 0 : this.#scheduler.queue.dueInMs(key);
       if (dueInMs === undefined) return [];
       return {
-        controller: this.#declaration.name,
+        controller: this.#id,
         key,
         state: this.stateOf(key),
         dueInMs,

@@ -14,6 +14,7 @@ import type { Trigger } from "../context.ts";
 import type { Declaration } from "../declaration.ts";
 import { deletionIn, noteDeparture } from "../finalizing/deletions.ts";
 import type { Finalizer } from "../finalizing/finalizer.ts";
+import { inCluster } from "../notes.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { Tracker } from "./tracker.ts";
 import { claimantKeyOf, isNews, isRelevant, ownerKeyOf, transitionOf } from "./triggers.ts";
@@ -54,10 +55,10 @@ export class Router {
   }
 
   /** A relist brings all its changes at once, and routing may parse each, so the rest can wait a turn. */
-  route(source: DeclaredSource, change: Change): void {
+  route(source: DeclaredSource, change: Change, cluster?: string): void {
     const mustWait = this.#backlog.size > 0 || (change.origin !== "watch" && isTurnSpent());
-    if (!mustWait) return this.#route(source, change);
-    this.#backlog.push(() => this.#route(source, change));
+    if (!mustWait) return this.#route(source, change, cluster);
+    this.#backlog.push(() => this.#route(source, change, cluster));
     if (this.#backlog.size === 1) void this.#workOffBacklog();
   }
 
@@ -69,7 +70,7 @@ export class Router {
     }
   }
 
-  #route(source: DeclaredSource, change: Change): void {
+  #route(source: DeclaredSource, change: Change, cluster: string | undefined): void {
     const { declaration, tracker } = this.#options;
     const { previous, current } = change;
     const entries = previous && current ? [previous, current] : [(previous ?? current)!];
@@ -85,31 +86,38 @@ export class Router {
     } else if (source.role === "owns") {
       const owners = entries.flatMap(
         (entry) =>
-          ownerKeyOf(entry, declaration.kind) ?? claimantKeyOf(entry, declaration.kind) ?? [],
+          (cluster ? undefined : ownerKeyOf(entry, declaration.kind)) ??
+          claimantKeyOf(entry, declaration.kind) ??
+          [],
       );
-      this.#request(new Set(owners), { type: "owned", change });
+      this.#request(new Set(owners), { type: "owned", change, cluster });
     } else if (source.role === "watches") {
       const mapped = entries.flatMap((entry) => this.#mappedKeys(source, entry));
       this.#request(new Set(mapped), { type: "watched", change });
     }
-    this.#request(tracker.readersOf(entries), { type: "read", change });
+    this.#request(tracker.readersOf(entries, cluster), { type: "read", change, cluster });
   }
 
   #request(
     keys: Iterable<string>,
-    { type, change }: { type: Trigger["type"]; change: Change },
+    {
+      type,
+      change,
+      cluster,
+    }: { type: Trigger["type"]; change: Change; cluster?: string | undefined },
   ): void {
     const { declaration, scheduler } = this.#options;
     const { kind, key: changedKey } = (change.previous ?? change.current)!;
     const priority = change.origin === "scope" ? "low" : "high";
     for (const key of keys) {
-      const isItself = key === changedKey && kindId(kind) === kindId(declaration.kind);
-      const trigger = isItself ? { type } : { type, source: `${kind.kind} ${changedKey}` };
+      const isItself = !cluster && key === changedKey && kindId(kind) === kindId(declaration.kind);
+      const changed = (): string => inCluster(`${kind.kind} ${changedKey}`, cluster);
+      const trigger = isItself ? { type } : { type, source: changed() };
       // A key's own write to a child does not run it as the owner. But if the run had read that
       // child first, it acted on a value that no longer holds, and so runs again as a reader.
       const transition = isItself || type === "owned" ? transitionOf(change) : undefined;
       const contested = (): string | undefined =>
-        isItself && isNews(change) ? undefined : `${kind.kind} ${changedKey}`;
+        isItself && isNews(change) ? undefined : changed();
       scheduler.request(key, { trigger, priority, transition, contested });
     }
   }

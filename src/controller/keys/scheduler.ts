@@ -5,7 +5,7 @@ import {
   type Backoff,
   type Clock,
 } from "../../base/index.ts";
-import { WorkQueue, type KeyOwnership, type KeySet } from "../../queue/index.ts";
+import { WorkQueue, type KeyOwnership, type KeySet, type Workers } from "../../queue/index.ts";
 import { pausedUntil } from "./fights.ts";
 import { KeyRecord, type RunRequest } from "./key-record.ts";
 import type { Tracker } from "./tracker.ts";
@@ -29,6 +29,7 @@ export interface Attempt {
 interface Options {
   readonly clock: Clock;
   readonly concurrency: number;
+  readonly workers?: Workers | undefined;
   readonly backoff: Backoff;
   readonly ownership: Pick<KeyOwnership, "owns">;
   readonly tracker: Tracker;

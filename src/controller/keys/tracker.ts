@@ -8,6 +8,7 @@ import {
   valuesAt,
   type Kind,
 } from "../../resource/index.ts";
+import { inCluster } from "../notes.ts";
 import { PathIndex } from "./path-index.ts";
 
 /**
@@ -59,7 +60,9 @@ export class Tracker {
 
   /** Call at the moment of the read, so that no change can fall between the two. */
   track(reader: Reader, read: Read): Dependency {
-    const id = "key" in read ? `${kindId(read.kind)} :${read.key}` : queryId(read.kind, read.query);
+    const what =
+      "key" in read ? `${kindId(read.kind)} :${read.key}` : queryId(read.kind, read.query);
+    const id = inCluster(what, read.cluster);
     let dependency = this.#dependencies.get(id);
     if (dependency === undefined) {
       const query = "query" in read ? read.query : undefined;
@@ -82,7 +85,7 @@ export class Tracker {
   }
 
   /** The keys that have read an object, before or after its change, or would have. */
-  readersOf(entries: readonly Entry[]): Set<string> {
+  readersOf(entries: readonly Entry[], cluster?: string): Set<string> {
     const readers = new Set<string>();
     if (this.#dependencies.size === 0) return readers;
     const now = this.#clock.now();
@@ -90,7 +93,7 @@ export class Tracker {
     for (const entry of entries) {
       if (this.#fieldQueries === 0 && last?.hasSameIndexFields(entry)) continue;
       last = entry;
-      for (const dependency of this.#dependenciesNear(entry)) {
+      for (const dependency of this.#dependenciesNear(entry, cluster)) {
         if (dependency.query !== undefined && !matchesQuery(entry, dependency.query)) continue;
         for (const [reader, expiresAt] of dependency.readers) {
           if (now < expiresAt) readers.add(reader.key);
@@ -102,13 +105,13 @@ export class Tracker {
   }
 
   /** The reads that may match the object, found by its key, namespace, owners and labels. */
-  #dependenciesNear(entry: Entry): Dependency[] {
+  #dependenciesNear(entry: Entry, cluster: string | undefined): Dependency[] {
     const { kind, key, namespace, labels, owners } = entry;
     const found: Dependency[] = [];
     const take = (tree: PathIndex<Dependency> | undefined): void => {
       if (tree?.values !== undefined) for (const dependency of tree.values) found.push(dependency);
     };
-    const ofKind = this.#index.branch(kind.apiVersion)?.branch(kind.plural);
+    const ofKind = this.#index.branch(inCluster(kind.apiVersion, cluster))?.branch(kind.plural);
     take(ofKind?.branch(byKey)?.branch(key));
     for (const name of namespace === undefined ? [everywhere] : [everywhere, namespace]) {
       const place = ofKind?.branch(name);
@@ -139,7 +142,8 @@ export class Tracker {
 
   /** A query is indexed under one of the labels that it requires: the one with the fewest others. */
   #pathsFor(read: Read): IndexPath[] {
-    const { apiVersion, plural } = read.kind;
+    const { plural } = read.kind;
+    const apiVersion = inCluster(read.kind.apiVersion, read.cluster);
     if ("key" in read) return [[apiVersion, plural, byKey, read.key]];
     const { namespace = everywhere, labels = [], fields = [], ownerUid } = read.query;
     const place = [apiVersion, plural, namespace];

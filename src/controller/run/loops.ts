@@ -56,10 +56,10 @@ export async function newFights(
   const warnings: LoopWarning[] = [];
   for (const [object, rewrite] of record.rewrites ?? []) {
     if (!isFight(rewrite) || rewrite.report === "made") continue;
-    const { target, namespace, name = "" } = rewrite.action;
+    const { target, namespace, name = "", cluster } = rewrite.action;
     // The report is worth making without the rival's name too.
     const live =
-      typeof target === "string"
+      typeof target === "string" || cluster !== undefined
         ? undefined
         : await client.get(target, { namespace, name }, { metadataOnly: true }).catch(ignore);
     const { paths } = rewrite;

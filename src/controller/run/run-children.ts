@@ -43,7 +43,8 @@ export class RunChildren {
     this.#host = host;
     this.#input = input;
     this.#anyKinds =
-      watches && new RunSources(host.sources, { watches, anyKinds, key: record.key, signal });
+      watches &&
+      new RunSources(host.sources, { watches, items: anyKinds, key: record.key, signal });
     this.finalizing = new Finalizing(primary, {
       host,
       record,
@@ -58,6 +59,7 @@ export class RunChildren {
         fieldSets,
         client,
         ownerClient: client,
+        operatorClient: client,
         cluster,
         sources: this.#anyKinds ?? host.sources,
         memory: record,

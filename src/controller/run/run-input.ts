@@ -5,6 +5,7 @@ import type { ApiClient, Trace } from "../../client/index.ts";
 import type { Cluster } from "../../cluster/index.ts";
 import type { EventRecorder } from "../../events/index.ts";
 import type { ExternalCall, ExternalHost } from "../../external/index.ts";
+import type { Member, Sites } from "../../fleet/index.ts";
 import type { KeyOwnership } from "../../queue/index.ts";
 import type { KindWatches, SourceSet } from "../../reads/index.ts";
 import type { Flow } from "../../transport/index.ts";
@@ -24,6 +25,10 @@ export interface RunHost {
   readonly sources: SourceSet;
   /** With `anyKind`. */
   readonly kindWatches: KindWatches | undefined;
+  readonly sites: Sites;
+  /** For a controller with `in`, its cluster. */
+  readonly member: Member | undefined;
+  readonly releaseWorker: (key: string) => void;
   readonly finalizers: Finalizers;
   readonly externalHost: ExternalHost;
   /** Called before a call to another system. What it returns is called after it, with any error. */

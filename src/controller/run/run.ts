@@ -3,8 +3,9 @@ import { ownedSubset, settleCreates, type ChildrenOptions } from "../../children
 import type { ApiClient, ObservedWrite, WriteOutcome } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
 import { isExternal, type AnyExternal, type Externals } from "../../external/index.ts";
+import { ownsIn, type FleetRun } from "../../fleet/index.ts";
 import { Reads, type Read, type RunObserver, type KindSource } from "../../reads/index.ts";
-import type { KubeObject } from "../../resource/index.ts";
+import type { Kind, KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
 import type { Context } from "../context.ts";
 import { InvalidSpecError } from "../errors.ts";
@@ -14,6 +15,7 @@ import type { Dependency } from "../keys/tracker.ts";
 import { addRead, addWrite } from "../notes.ts";
 import { Primary } from "./primary.ts";
 import { RunChildren } from "./run-children.ts";
+import { fleetRunOf, remoteCluster, withWaits } from "./run-clusters.ts";
 import { externalsOf } from "./run-externals.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
 import { minRequeueMs, RunStatus } from "./run-status.ts";
@@ -31,6 +33,7 @@ export class Run {
   readonly #finalizing: Finalizing;
   readonly #tracked = new Set<Dependency>();
   #externals: Externals | undefined;
+  #fleets: FleetRun | undefined;
   #log: Logger | undefined;
   #events: Context["events"] | undefined;
 
@@ -40,7 +43,7 @@ export class Run {
       onRead: (read) => this.#onRead(read),
       onWrite: (write) => this.#onWrite(write),
     };
-    const guarded = host.client.with({
+    const guarded = withWaits(host, record.key).with({
       guard: () => host.ownership.assertMayWrite(record.key),
       onWrite: observer.onWrite,
       trace,
@@ -97,17 +100,20 @@ export class Run {
 
   /** Resolves to the delay that the user's code asked for, if it did. */
   async execute(): Promise<number | undefined> {
-    let hasFailed = true;
-    try {
-      const againAfterMs = await this.#takeStep();
-      hasFailed = false;
-      const ofChildren = earliest(this.#children.againAfterMs, this.#externals?.againAfterMs);
-      return this.#input.record.hasReleasedFinalizer
-        ? againAfterMs
-        : earliest(againAfterMs, ofChildren);
-    } finally {
-      this.#children.finish({ hasFailed });
-    }
+    const { record } = this.#input;
+    const againAfterMs = await this.#takeStep().catch((error: unknown) => {
+      this.#fleets?.finish({ hasFailed: true });
+      this.#children.finish({ hasFailed: true });
+      throw error;
+    });
+    const ofClusters = this.#fleets?.finish({ hasFailed: false });
+    if (this.#fleets === undefined) this.#host.sites.release(record.key);
+    this.#children.finish({ hasFailed: false });
+    if (record.hasReleasedFinalizer) return againAfterMs;
+    return [this.#children.againAfterMs, this.#externals?.againAfterMs, ofClusters].reduce(
+      earliest,
+      againAfterMs,
+    );
   }
 
   async #takeStep(): Promise<number | undefined> {
@@ -169,7 +175,8 @@ export class Run {
     return (outcome) => {
       if (!outcome.isAccepted || outcome.object === undefined) return;
       noteStored(outcome.object);
-      if (origin?.type === "reconciler") this.#primary.noteWrite(request, outcome.object);
+      if (origin?.type === "reconciler" && !request.action.cluster)
+        this.#primary.noteWrite(request, outcome.object);
     };
   }
 
@@ -189,10 +196,32 @@ export class Run {
     return this.#externals;
   }
 
+  get #fleet(): FleetRun {
+    this.#fleets ??= fleetRunOf(this.#host, {
+      input: this.#input,
+      home: this.#children.options,
+      run: this,
+    });
+    return this.#fleets;
+  }
+
+  get #hasRemoteChildren(): boolean {
+    return Boolean(this.#children.options.inventory?.data.clusters?.size);
+  }
+
+  async #prune(kind: Kind | AnyExternal): Promise<void> {
+    if (isExternal(kind)) return this.#external.prune(kind);
+    const { remote, sources, anyKinds } = this.#host.declaration;
+    if (!ownsIn(remote, kind)) return this.#children.children.prune(kind);
+    if (ownsIn([...sources, ...anyKinds], kind)) await this.#children.children.prune(kind);
+    await this.#fleet.prune(kind);
+  }
+
   async #reconcile(object: KubeObject): Promise<number | undefined> {
     const { options } = this.#host.declaration;
     await this.#children.gather();
     const result = await options.reconcile(await this.#validated(object), this.#context());
+    if (this.#hasRemoteChildren) await this.#fleet.tidy();
     await this.#finalizing.tidy();
     return this.#delayOf(result);
   }
@@ -212,6 +241,7 @@ export class Run {
     const hasExternals = this.#children.options.inventory?.data.externals?.length;
     this.#status.waitingFor =
       (hasExternals ? await this.#external.release() : undefined) ??
+      (this.#hasRemoteChildren ? await this.#fleet.release() : undefined) ??
       (await this.#finalizing.releaseChildren());
     if (this.#status.waitingFor === undefined) return undefined;
     // No cache need hold the children that are left, and one that is stuck should not cost much.
@@ -247,7 +277,7 @@ export class Run {
   }
 
   #context(): Context<KubeObject, KindSource | AnyExternal, KindSource> {
-    const { report, declaration, clock } = this.#host;
+    const { report, declaration, clock, member } = this.#host;
     const { record, triggers } = this.#input;
     const { key } = record;
     const { children } = this.#children;
@@ -264,7 +294,12 @@ export class Run {
       now: () => new Date(clock.wallTime()),
       applyAll: (manifests, options) => this.#children.applyAll(manifests, options) as never,
       manage: (type, desired, options) => this.#external.manage(type, desired, options) as never,
-      prune: (kind) => (isExternal(kind) ? this.#external.prune(kind) : children.prune(kind)),
+      prune: (kind) => this.#prune(kind),
+      clusters: async (fleet, options) =>
+        (await this.#fleet.select(fleet, options)).map((visit) =>
+          remoteCluster(visit, this.#fleet),
+        ),
+      cluster: member ? { name: member.name, labels: member.labels } : ownCluster,
       setStatus: this.#status.whileRunning("setStatus", this.#status.update.setStatus),
       setCondition: this.#status.whileRunning("setCondition", this.#status.update.setCondition),
       saveStatus: this.#status.save,
@@ -285,6 +320,8 @@ export class Run {
     return withCostlyMembers(context, this);
   }
 }
+
+const ownCluster = deepFreeze({ name: "", labels: {} });
 
 function earliest(a: number | undefined, b: number | undefined): number | undefined {
   return a === undefined || b === undefined ? (a ?? b) : Math.min(a, b);

@@ -30,7 +30,7 @@ import { Run } from "./run.ts";
 
 /** Wraps each run in a span. `fail` takes the class of an error, never its text. */
 export type RunTracer = <T>(
-  attributes: { controller: string; key: string },
+  attributes: { controller: string; key: string; cluster: string | undefined },
   work: (span: { trace: Trace | undefined; fail: (errorClass: string) => void }) => Promise<T>,
 ) => Promise<T>;
 
@@ -87,7 +87,7 @@ export class Runner {
     }
 
     const { result, outcome } = await tracer(
-      { controller, key },
+      { controller, key, cluster: this.#host.member?.name },
       async ({ trace, fail }): Promise<Ending> => {
         const run = new Run(this.#host, { id, aborting, trace, note, ...job });
         try {

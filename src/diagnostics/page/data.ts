@@ -1,11 +1,19 @@
 import { isRecord, RecentMap, type Clock } from "../../base/index.ts";
 import { compareEntries, type Entry } from "../../cache/index.ts";
 import { linkTo } from "../../children/index.ts";
-import type { Controller } from "../../controller/index.ts";
+import { inCluster, type Controller } from "../../controller/index.ts";
 import type { EventPipeline, RecordedEvent } from "../../events/index.ts";
 import { externalNameOf } from "../../external/index.ts";
 import type { Registry } from "../../lifecycle/index.ts";
-import { formatKey, parseKey, readiness, statusOf, type Condition } from "../../resource/index.ts";
+import {
+  formatKey,
+  ownerLabel,
+  parseKey,
+  parseLabelSelector,
+  readiness,
+  statusOf,
+  type Condition,
+} from "../../resource/index.ts";
 import { explain } from "../explain.ts";
 import type { RunLog } from "../run-log.ts";
 
@@ -32,6 +40,25 @@ function conditionsOf(entry: Entry): Pick<Condition, "type" | "status" | "reason
   );
 }
 
+/** A cluster that is not connected stands in for its children, and comes first. */
+function remoteChildren({ sites }: Controller, owner: Entry): { object: string; state: string }[] {
+  const held = sites.heldBy(owner.key);
+  const labels = parseLabelSelector({ [ownerLabel]: owner.uid });
+  const cutOff = held
+    .filter(({ site }) => !site.watches)
+    .map(({ member }) => ({ object: `cluster ${member.name}`, state: member.state }));
+  const children = held.flatMap(({ member, site }) =>
+    (site.watches?.sourcesOf(owner.key) ?? [])
+      .filter(({ role }) => role === "owns")
+      .flatMap(({ view }) => view.find({ labels }))
+      .map((child) => ({
+        object: inCluster(`${child.kind.kind} ${child.key}`, member.name),
+        state: readiness(child.read()).state,
+      })),
+  );
+  return [...cutOff, ...children];
+}
+
 /** What the debug page shows. Of an object, that is its name and its conditions, and nothing else. */
 export class DebugData {
   readonly stop: () => void;
@@ -52,7 +79,7 @@ export class DebugData {
     const words = filter.toLowerCase().split(/\s+/);
     const rows = this.#host.controllers
       .all()
-      .flatMap(({ declaration: { name: controller, kind }, sources, keys }) =>
+      .flatMap(({ id: controller, declaration: { kind }, sources, keys }) =>
         sources.all[0]!.view.watched().map((entry) => ({
           entry,
           controller,
@@ -82,9 +109,7 @@ export class DebugData {
   }
 
   object({ controller: name, key }: { controller: string; key: string }): object | undefined {
-    const controller = this.#host.controllers
-      .all()
-      .find(({ declaration }) => declaration.name === name);
+    const controller = this.#host.controllers.all().find(({ id }) => id === name);
     const entry = controller?.sources.all[0]!.view.get(parseKey(key));
     if (controller === undefined || entry === undefined) return undefined;
 
@@ -92,6 +117,7 @@ export class DebugData {
     const children = sources.all
       .filter(({ role }) => role === "owns")
       .flatMap(({ kind, view }) => view.find(linkTo(kind, { owner: entry.read(), sources }).query));
+    const remote = remoteChildren(controller, entry);
     const externals = controller.externalsOf(key).map((each) => ({
       object: externalNameOf(each),
       state: each.state === "created" && !each.unproven ? "ready" : "progressing",
@@ -101,9 +127,10 @@ export class DebugData {
       kind: entry.kind.kind,
       key,
       conditions: conditionsOf(entry),
-      childCount: externals.length + children.length,
+      childCount: externals.length + remote.length + children.length,
       children: [
         ...externals,
+        ...remote,
         ...children.slice(0, maxChildren).map((child) => ({
           object: `${child.kind.kind} ${child.key}`,
           state: readiness(child.read()).state,
