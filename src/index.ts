@@ -32,6 +32,7 @@ export type {
   ControllerOptions,
   KeyFailure,
   ReconcileResult,
+  RemoteCluster,
   RunResult,
   Stat,
   StatsReporter,
@@ -85,6 +86,7 @@ export {
   type ExternalDefinition,
   type ManageOptions,
 } from "./external/index.ts";
+export type { ClustersOptions, FleetSelection } from "./fleet/index.ts";
 export type { HealthCheck } from "./lifecycle/index.ts";
 export type { ApplyAllOptions, Preview } from "./manifests/index.ts";
 export {
@@ -101,7 +103,9 @@ export {
   createOperator,
   shutdownSignal,
   type CacheInspection,
+  type ClusterInspection,
   type ControllerHandle,
+  type FleetOptions,
   type Inspection,
   type KindPermission,
   type Operator,
@@ -120,6 +124,7 @@ export type {
   CachedListOptions,
   ChangeAspect,
   Declared,
+  Fleet,
   KindOf,
   KindSelection,
   KindSource,

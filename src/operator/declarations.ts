@@ -2,6 +2,7 @@ import { checkOptionNames } from "../base/index.ts";
 import { declareController, type AnyControllerOptions } from "../controller/index.ts";
 import { isResource, otherVersionsOf, type Resource } from "../crd/index.ts";
 import { checkMonitorOptions } from "../monitor/index.ts";
+import type { Fleet } from "../reads/index.ts";
 import { checkKind, resourceName, type Kind } from "../resource/index.ts";
 import { LiveSettings, type Settings, type SettingsOptions } from "../settings/index.ts";
 import {
@@ -12,6 +13,12 @@ import {
 } from "../webhook/index.ts";
 import type { OperatorService } from "./service.ts";
 import { controllerService, type ControllerService } from "./services/controllers.ts";
+import {
+  checkedFleet,
+  fleetsService,
+  type DeclaredFleet,
+  type FleetOptions,
+} from "./services/fleets.ts";
 import { settingsService } from "./services/settings.ts";
 import {
   monitorService,
@@ -24,6 +31,7 @@ import { migrationService, webhookService } from "./services/webhooks.ts";
 /** All that a user has declared on an operator. */
 export class Declarations {
   readonly jqFilters: { filter: string; user: string }[] = [];
+  readonly fleets: DeclaredFleet[] = [];
   readonly #operator: string;
   readonly #controllers = new Map<string, ControllerService>();
   readonly #admitted: Kind[] = [];
@@ -64,6 +72,7 @@ export class Declarations {
     const hasWebhooks = this.#admission.length + this.#versioned.size > 0;
     return [
       ...(hasWebhooks ? [webhookService(this.webhooks)] : []),
+      ...(this.fleets.length > 0 ? [fleetsService(this.fleets)] : []),
       ...this.#controllers.values(),
       ...this.#others,
       ...[...this.#versioned.values()].map(migrationService),
@@ -80,6 +89,12 @@ export class Declarations {
     if (this.#controllers.has(name))
       throw new TypeError(
         `There is already a controller named ${name}. Give one of them another name`,
+      );
+    const isForeign = ({ fleet }: { fleet?: Fleet | undefined }): boolean =>
+      fleet !== undefined && !this.fleets.some((each) => each.fleet === fleet);
+    if ([declaration, ...declaration.remote].some(isForeign))
+      throw new TypeError(
+        `The clusters of the controller ${name} were declared on another operator`,
       );
     if (this.#operator.length + name.length >= 128)
       throw new TypeError(`The controller's name is too long: ${name}`);
@@ -112,6 +127,12 @@ export class Declarations {
     this.#others.push(settingsService(live as LiveSettings<unknown>));
     this.#settings.push(live as LiveSettings<unknown>);
     return live;
+  }
+
+  addFleet(options: FleetOptions): Fleet {
+    const declared = checkedFleet(options);
+    this.fleets.push(declared);
+    return declared.fleet;
   }
 
   addTask(options: TaskOptions): void {

@@ -1,4 +1,4 @@
-export type { CacheInspection, Inspection } from "./inspection.ts";
+export type { CacheInspection, ClusterInspection, Inspection } from "./inspection.ts";
 export {
   internalsOf,
   type ControllerHandle,
@@ -16,6 +16,7 @@ export type {
 export type { Grant } from "./rbac/grants.ts";
 export { defaultNamespace, rbacObjects, type RbacObject } from "./rbac/objects.ts";
 export type { OperatorService, ServiceHost } from "./service.ts";
+export type { FleetOptions } from "./services/fleets.ts";
 export type { OperatorMonitorOptions, TaskContext, TaskOptions } from "./services/tasks.ts";
 export { webhookService } from "./services/webhooks.ts";
 export type { SharedResources } from "./shared-resources.ts";

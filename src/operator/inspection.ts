@@ -7,10 +7,21 @@ export interface CacheInspection {
   /** The controller, monitor or settings that it serves. */
   readonly user: string;
   readonly resource: string;
+  /** Unless it is the operator's own. */
+  readonly cluster?: string;
   readonly state: "syncing" | "synced" | "stale" | "not-served";
   readonly objects: number;
   /** The class of the error that the watch is retrying after. */
   readonly error: string | undefined;
+}
+
+/** One other cluster, in `operator.inspect()`. */
+export interface ClusterInspection {
+  readonly name: string;
+  /** As in `ctx.clusters`, or `idle` while nothing uses it. */
+  readonly state: string;
+  /** Why it is unreachable or invalid. */
+  readonly problem: string | undefined;
 }
 
 /** An operator's state as plain data. Errors appear by their class, never their text. */
@@ -29,6 +40,7 @@ export interface Inspection {
   readonly shard?: { readonly buckets: number; readonly members: number };
   readonly controllers: readonly ControllerInspection[];
   readonly caches: readonly CacheInspection[];
+  readonly clusters: readonly ClusterInspection[];
   readonly missingPermissions: readonly string[];
   readonly events: EventStats | undefined;
   /** Where the endpoints listen, which tells what port 0 became. */
@@ -59,6 +71,7 @@ export function joinInspections(
     leader: { isLeader: phase === "running" },
     controllers: [],
     caches: [],
+    clusters: [],
     missingPermissions: [],
     events: undefined,
     ports: {},

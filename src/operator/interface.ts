@@ -3,7 +3,7 @@ import type { ControllerOptions } from "../controller/index.ts";
 import type { Crd, Resource } from "../crd/index.ts";
 import type { Explanation } from "../diagnostics/index.ts";
 import type { AnyExternal, ExternalTap } from "../external/index.ts";
-import type { KindSource } from "../reads/index.ts";
+import type { Fleet, KindSource } from "../reads/index.ts";
 import type { Draft, Kind, KubeObject, ObjectKey } from "../resource/index.ts";
 import type { Settings, SettingsOptions } from "../settings/index.ts";
 import type {
@@ -17,11 +17,12 @@ import type { Inspection } from "./inspection.ts";
 import type { Manager } from "./manager.ts";
 import type { OperatorOverrides } from "./options.ts";
 import type { RbacObject } from "./rbac/objects.ts";
+import type { FleetOptions } from "./services/fleets.ts";
 import type { OperatorMonitorOptions, TaskOptions } from "./services/tasks.ts";
 
 /** What `operator.controller` returns. */
 export interface ControllerHandle {
-  /** Runs the key soon. On a standby it does nothing, as a new leader runs every key. Nor does it for another shard's key. */
+  /** Runs the key soon, with `in` in each cluster. On a standby it does nothing, as a new leader runs every key. Nor does it for another shard's key. */
   enqueue(key: ObjectKey): void;
   /**
    * Stops the controller, and resolves when its runs have finished and its name is free. Its objects
@@ -36,6 +37,8 @@ export interface Requirements {
   readonly resources: readonly Resource[];
   /** Roles and bindings with the least privilege, for the ServiceAccount. */
   readonly rbac: readonly RbacObject[];
+  /** What each other cluster must grant, to a ServiceAccount of the same name and namespace there. */
+  readonly remoteRbac: readonly RbacObject[];
   readonly warnings: readonly string[];
   /** The ports that the operator's own options name. */
   readonly ports: { readonly health?: number | undefined; readonly metrics?: number | undefined };
@@ -104,6 +107,9 @@ export interface Operator {
   /** A value that follows a ConfigMap. It is loaded before any controller starts. */
   settings<T>(options: SettingsOptions<T>): Settings<T>;
 
+  /** Other clusters, each of which is a Secret with a kubeconfig. The result is for `in` and `ctx.clusters`. */
+  clusters(options: FleetOptions): Fleet;
+
   /** Background work that starts and stops with the operator. */
   task(options: TaskOptions): void;
 
@@ -120,10 +126,10 @@ export interface Operator {
   run(options?: OperatorOverrides & { readonly signal?: AbortSignal | undefined }): Promise<void>;
 
   inspect(): Inspection;
-  /** Why a key has run lately, and what it did. With several controllers that know the key, name one. */
+  /** Why a key has run lately, and what it did. With several controllers or clusters that know the key, name one. */
   explain(
     key: ObjectKey | string,
-    options?: { readonly controller?: string | undefined },
+    options?: { readonly controller?: string | undefined; readonly cluster?: string | undefined },
   ): Explanation;
 
   /** For a deployment in `namespace`. The ServiceAccount's name defaults to the operator's. */
@@ -141,6 +147,7 @@ export interface OperatorInternals {
   readonly running: Manager | undefined;
   /** The kinds that it controls, admits or converts. */
   readonly served: readonly Kind[];
+  readonly fleets: readonly Fleet[];
   /** For a run whose role was made from the operator's own requirements. */
   skipPermissionCheck(): void;
   tapExternalCalls(tap: ExternalTap): void;

@@ -1,7 +1,7 @@
 import { quote } from "../base/index.ts";
 import { apiClientOf, type ApiClient } from "../client/index.ts";
 import { connect } from "../cluster/index.ts";
-import { keyFor, type AnyControllerOptions } from "../controller/index.ts";
+import { inCluster, keyFor, type AnyControllerOptions } from "../controller/index.ts";
 import { explain } from "../diagnostics/index.ts";
 import type { ExternalTap } from "../external/index.ts";
 import { checkJqFilters } from "../jq/index.ts";
@@ -67,6 +67,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
     mutator: (kind, given: object) =>
       beforeRun().addAdmission(kind, { type: "mutate", options: given }),
     settings: (given) => beforeRun().addSettings(given),
+    clusters: (given) => beforeRun().addFleet(given),
     task: (given) => beforeRun().addTask(given),
     monitor: (kind, given) => beforeRun().addMonitor(kind, given as OperatorMonitorOptions),
 
@@ -100,7 +101,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
       return manager?.inspect() ?? joinInspections(phase, [{ readiness: [startedCheck(phase)] }]);
     },
 
-    explain(key, { controller } = {}) {
+    explain(key, { controller, cluster } = {}) {
       const names = declarations.controllerNames;
       if (controller !== undefined && !names.includes(controller))
         throw new TypeError(
@@ -111,6 +112,10 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
       const found = running
         .all()
         .filter(({ declaration }) => controller === undefined || declaration.name === controller)
+        .filter(
+          ({ id, declaration }) =>
+            cluster === undefined || id === inCluster(declaration.name, cluster),
+        )
         .map((each) => {
           const text =
             typeof key === "string"
@@ -138,6 +143,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
     [internals]: (): OperatorInternals => ({
       running: manager,
       served: declarations.served,
+      fleets: declarations.fleets.map(({ fleet }) => fleet),
       skipPermissionCheck: () => void (checksPermissions = false),
       tapExternalCalls: (given) => void (tap = given),
     }),

@@ -186,7 +186,7 @@ export function checkOperatorOptions(options: OperatorOptions): void {
   statusMapOf(options, "default");
 }
 
-function checkPermission(permission: Permission): void {
+export function checkPermission(permission: Permission): void {
   checkNamespaces(permission.namespaces);
   const isList = (list: unknown): boolean =>
     Array.isArray(list) && list.length > 0 && list.every((each) => typeof each === "string");

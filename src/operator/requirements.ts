@@ -8,7 +8,7 @@ import {
 } from "../webhook/index.ts";
 import type { Requirements } from "./interface.ts";
 import { defaultShutdownTimeoutMs, type OperatorOptions } from "./options.ts";
-import { grantsOf } from "./rbac/grants.ts";
+import { grantsOf, remoteGrantsOf } from "./rbac/grants.ts";
 import { rbacName, rbacObjects } from "./rbac/objects.ts";
 import { warningsOf } from "./rbac/permission-check.ts";
 import type { OperatorService } from "./service.ts";
@@ -23,6 +23,7 @@ export function requirementsOf(
   }: { options: OperatorOptions; namespace: string; serviceAccount: string },
 ): Requirements {
   const subject = { kind: "ServiceAccount", name: serviceAccount, namespace };
+  const name = rbacName(options.installName ?? options.name, namespace);
   const resources = [...new Set(services.flatMap(({ kinds = [] }) => kinds))].filter(isResource);
   const placement = placementFor(options, namespace);
   const { port, service } = placement;
@@ -44,10 +45,9 @@ export function requirementsOf(
           : crd;
       });
     },
-    rbac: rbacObjects(grantsOf(services, { options, namespace }), {
-      name: rbacName(options.installName ?? options.name, namespace),
-      subject,
-    }),
+    rbac: rbacObjects(grantsOf(services, { options, namespace }), { name, subject }),
+    // A cluster may have the operator installed too.
+    remoteRbac: rbacObjects(remoteGrantsOf(services), { name: `${name}:remote`, subject }),
     warnings: warningsOf(services),
     ports: { health: options.health?.port, metrics: options.metrics?.port },
     shutdownTimeoutMs: options.shutdownTimeoutMs ?? defaultShutdownTimeoutMs,

@@ -19,6 +19,8 @@ export type ServiceHost = OperatorResources & ServiceHandle<OperatorResources, P
 export interface OperatorService extends Service<OperatorResources, Partial<Inspection>> {
   /** What it needs of RBAC, for an operator with these options that is deployed in `namespace`. */
   permissions?(deployment: { options: OperatorOptions; namespace: string }): Permission[];
+  /** What it needs in each other cluster. */
+  readonly remotePermissions?: readonly Permission[];
   /** The kinds that it watches, whose CRDs must be installed. */
   readonly kinds?: readonly Kind[];
   /** The kinds on each of whose objects it writes `status.observedGeneration`. */

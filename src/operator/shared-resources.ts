@@ -13,6 +13,7 @@ import type { Controller } from "../controller/index.ts";
 import { RunLog } from "../diagnostics/index.ts";
 import { createEventPipeline, type EventPipeline, type EventRecorder } from "../events/index.ts";
 import { ExternalHost, type ExternalTap } from "../external/index.ts";
+import type { LiveFleet } from "../fleet/index.ts";
 import { Registry, type Deadline, type Page } from "../lifecycle/index.ts";
 import type { KeyOwnership } from "../queue/index.ts";
 import type { Loggers } from "./loggers.ts";
@@ -36,6 +37,7 @@ interface Registries {
   /** A cache that is here counts for readiness, metrics and `inspect()`. */
   readonly caches: Registry<UsedView>;
   readonly controllers: Registry<Controller>;
+  readonly fleets: Registry<LiveFleet>;
   readonly pages: Registry<Page>;
   /** The resources whose conversion this operator serves. */
   readonly conversions: Registry<string>;
@@ -91,6 +93,7 @@ export function sharedResources(
     }),
     caches: new Registry(),
     controllers: new Registry(),
+    fleets: new Registry(),
     pages: new Registry(),
     conversions: new Registry(),
   };

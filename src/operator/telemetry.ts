@@ -35,8 +35,12 @@ function runTracer(api: typeof Otel): RunTracer {
   const fail = (span: Otel.Span, errorClass: string): void => {
     span.setAttribute("error.type", errorClass).setStatus({ code: api.SpanStatusCode.ERROR });
   };
-  return ({ controller, key }, work) => {
-    const attributes = { "keelson.controller": controller, "keelson.key": key };
+  return ({ controller, key, cluster }, work) => {
+    const attributes = {
+      "keelson.controller": controller,
+      "keelson.key": key,
+      "keelson.cluster": cluster,
+    };
     const run = tracer.startSpan(`reconcile ${controller}`, { root: true, attributes });
     const runContext = api.trace.setSpan(api.ROOT_CONTEXT, run);
     const trace: Trace = (action) => {
@@ -45,7 +49,11 @@ function runTracer(api: typeof Otel): RunTracer {
       const parent = api.trace.getActiveSpan() ? api.context.active() : runContext;
       const options = {
         kind: api.SpanKind.CLIENT,
-        attributes: { "k8s.namespace.name": namespace, "keelson.name": name },
+        attributes: {
+          "k8s.namespace.name": namespace,
+          "keelson.name": name,
+          "keelson.cluster": action.cluster,
+        },
       };
       const span = tracer.startSpan(`${verb} ${resourceOf(action)}`, options, parent);
       return (error?: unknown): void => {

@@ -23,6 +23,12 @@ export function grantsOf(
   return withoutRedundant(needs.flatMap(expand));
 }
 
+export function remoteGrantsOf(services: readonly OperatorService[]): Grant[] {
+  return withoutRedundant(
+    services.flatMap(({ remotePermissions = [] }) => remotePermissions.flatMap(expand)),
+  );
+}
+
 /** For one object that Keelson itself keeps or follows, and the Events about it. */
 export function singleObjectNeeds(
   kind: Kind,

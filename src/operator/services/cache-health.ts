@@ -29,7 +29,7 @@ export const cacheHealthService: OperatorService = {
 };
 
 function inspectCache(
-  { user, view }: UsedView,
+  { user, view, cluster }: UsedView,
   { now, staleAfterMs }: { now: number; staleAfterMs: number },
 ): CacheInspection {
   const { problem, selection, isServed } = view;
@@ -42,6 +42,7 @@ function inspectCache(
   const isLive = view.isSynced && (view.hasOpenedWatches || problem !== undefined);
   return {
     user,
+    ...(cluster !== undefined && { cluster }),
     resource: resourceName(selection.kind),
     state: !isServed ? "not-served" : isLive ? synced : "syncing",
     objects: informers.reduce((sum, { store }) => sum + store.size, 0),

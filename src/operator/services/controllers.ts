@@ -1,21 +1,37 @@
-import * as builtIn from "../../kinds/index.ts";
-import { callAll, metricsUntil, sharedAbortController } from "../../base/index.ts";
-import { deletionMarkerKind } from "../../children/index.ts";
-import { Controller, isUnselective, type Declaration } from "../../controller/index.ts";
-import { identityNamespace, keySecretName } from "../../external/index.ts";
+import { metricsUntil, sharedAbortController } from "../../base/index.ts";
+import {
+  Controller,
+  isUnselective,
+  type ControllerHost,
+  type ControllerInspection,
+  type Declaration,
+} from "../../controller/index.ts";
 import type { HealthCheck } from "../../lifecycle/index.ts";
-import { selectionFor } from "../../reads/index.ts";
-import { groupOf, kindId, type Kind } from "../../resource/index.ts";
+import { isAnyKind, type Kind } from "../../resource/index.ts";
 import type { LiveSettings } from "../../settings/index.ts";
-import { labelsOf, type OperatorOptions, type Permission } from "../options.ts";
-import { eventNeeds, watchNeeds } from "../rbac/grants.ts";
+import { labelsOf } from "../options.ts";
+import {
+  controllerNeeds,
+  escalationWarnings,
+  externalNeeds,
+  remoteNeeds,
+} from "../rbac/controller-needs.ts";
 import type { OperatorService, ServiceHost } from "../service.ts";
+import { Instances } from "./instances.ts";
 
 export interface ControllerService extends OperatorService {
   readonly name: string;
   readonly kind: Kind;
   /** Does nothing unless the operator is running. */
   enqueue(key: string): void;
+}
+
+/** One controller, or one in each of its clusters. */
+interface Running {
+  readonly all: readonly Controller[];
+  start(): void | Promise<void>;
+  stop(): Promise<void>;
+  inspect(): ControllerInspection;
 }
 
 export function controllerService(
@@ -25,60 +41,82 @@ export function controllerService(
     isLate,
   }: { settings: readonly LiveSettings<unknown>[]; isLate: boolean },
 ): ControllerService {
-  let current: Controller | undefined;
+  const { name, kind, sources, remote, fleet, externals } = declaration;
+  let current: Running | undefined;
   return {
     stage: "caches",
-    name: declaration.name,
-    kind: declaration.kind,
-    kinds: declaration.sources.map(({ kind }) => kind),
-    observed:
-      declaration.observesGeneration && isUnselective(declaration) ? [declaration.kind] : [],
+    name,
+    kind,
+    kinds: [...sources, ...remote].map((source) => source.kind).filter((each) => !isAnyKind(each)),
+    observed: declaration.observesGeneration && isUnselective(declaration) ? [kind] : [],
     warnings: escalationWarnings(declaration),
     permissions: (deployment) => [
-      ...controllerNeeds(declaration, deployment.options.namespaces),
-      ...(declaration.externals.size > 0 ? externalNeeds(deployment) : []),
+      ...(fleet ? [] : controllerNeeds(declaration, deployment.options.namespaces)),
+      ...(externals.size > 0 ? externalNeeds(deployment) : []),
     ],
-    enqueue: (key) => current?.enqueue(key, "enqueued"),
+    remotePermissions: remoteNeeds(declaration),
+    enqueue(key) {
+      for (const controller of current?.all ?? []) controller.enqueue(key, "enqueued");
+    },
     create(host) {
       const removal = sharedAbortController();
-      const controller = createController(declaration, {
+      const base = hostFor(declaration, {
         ...host,
         metrics: metricsUntil(host.metrics, removal.signal),
         isLate,
       });
-      current = controller;
-      host.untilStop(host.controllers.add(controller));
+      const running = fleet ? new Instances(declaration, base) : single(declaration, base);
+      current = running;
       const { stuckAfterMs = 120_000 } = host.options.health ?? {};
-      for (const settings of allSettings)
-        host.untilStop(settings.subscribe(() => controller.settingsChanged(settings)));
+      for (const settings of allSettings) {
+        const onChange = (): void => {
+          for (const controller of running.all) controller.settingsChanged(settings);
+        };
+        host.untilStop(settings.subscribe(onChange));
+      }
       return {
-        start: () => controller.start(),
+        start: () => running.start(),
         async stop({ isRemoved }) {
           current = undefined;
-          await controller.stop();
+          await running.stop();
           if (isRemoved) removal.abort();
         },
-        checks: (probe) => (probe === "liveness" ? [workerCheck(controller, stuckAfterMs)] : []),
-        inspect: () => ({ controllers: [controller.inspect()] }),
+        checks: (probe) =>
+          probe === "liveness"
+            ? [workerCheck(running.inspect(), { declaration, stuckAfterMs })]
+            : [],
+        inspect: () => ({ controllers: [running.inspect()] }),
       };
     },
   };
 }
 
-function createController(
-  declaration: Declaration,
+type Base = Omit<ServiceHost, "caches"> & Omit<ControllerHost, "history">;
+
+function single(declaration: Declaration, host: Base): Running {
+  const history = host.runLog.open(declaration.name, declaration.kind.kind);
+  host.untilStop(history.close);
+  const controller = new Controller(declaration, { ...host, history });
+  host.untilStop(host.controllers.add(controller));
+  return {
+    all: [controller],
+    start: () => controller.start(),
+    stop: () => controller.stop(),
+    inspect: () => controller.inspect(),
+  };
+}
+
+function hostFor(
+  { name, options: own }: Declaration,
   host: ServiceHost & { isLate: boolean },
-): Controller {
-  const { name, options: own } = declaration;
+): Base {
   const { options, ownerships } = host;
-  const history = host.runLog.open(name, declaration.kind.kind);
   const { logger, remove } = host.loggers.addController(name, own.logger);
-  host.untilStop(callAll([history.close, remove]));
-  return new Controller(declaration, {
+  host.untilStop(remove);
+  return {
     ...host,
     ownership: own.sharded === false ? ownerships.asLeader : ownerships.asReplica,
     namespaces: options.namespaces,
-    history,
     // Such a controller often stands for one user's definition, whose trouble must not make the operator unready.
     caches: host.isLate
       ? { add: (cache) => host.caches.add({ ...cache, isOnDemand: true }) }
@@ -89,84 +127,20 @@ function createController(
     logger,
     recorder: own.recorder ?? host.recorder,
     stats: own.stats ?? options.stats,
-  });
+  };
 }
 
 /** Only what a restart would mend fails liveness. An outage of the API server is not that. */
-function workerCheck(controller: Controller, stuckAfterMs: number): HealthCheck {
-  const { name, timeoutMs } = controller.declaration;
+function workerCheck(
+  { running }: ControllerInspection,
+  {
+    declaration: { name, timeoutMs },
+    stuckAfterMs,
+  }: { declaration: Declaration; stuckAfterMs: number },
+): HealthCheck {
   const limitMs = timeoutMs === 0 ? Infinity : timeoutMs + stuckAfterMs;
-  const stuck = controller.inspect().running.find(({ forMs }) => forMs > limitMs);
+  const stuck = running.find(({ forMs }) => forMs > limitMs);
   const problem =
     stuck && `${stuck.key} has run for ${Math.round(stuck.forMs / 1_000)} s, ignoring its timeout`;
   return { name: `workers/${name}`, problem };
-}
-
-function controllerNeeds(
-  controller: Declaration,
-  operatorNamespaces: readonly string[] | undefined,
-): Permission[] {
-  const { kind, sources, options, hasInventory } = controller;
-  const { namespaces } = selectionFor(sources[0], operatorNamespaces);
-  const home = kind.scope === "Cluster" ? ["default"] : namespaces;
-  const needs: Permission[] = [
-    {
-      kind,
-      namespaces,
-      verbs: options.finalizer || hasInventory ? ["get", "patch"] : ["get"],
-    },
-    eventNeeds(home),
-  ];
-  if (hasInventory)
-    needs.push({
-      kind: deletionMarkerKind,
-      namespaces: home,
-      verbs: ["create", "delete", "get", "patch"],
-    });
-  // The status of a built-in kind belongs to Kubernetes' own controllers.
-  if (!Object.values(builtIn).some((each) => kindId(each) === kindId(kind))) {
-    needs.push({ kind, namespaces, subresource: "status", verbs: ["patch"] });
-  }
-  for (const source of sources) {
-    const selection = selectionFor(source, operatorNamespaces);
-    needs.push(...watchNeeds(selection));
-    if (source.role !== "owns") continue;
-    needs.push({
-      kind: source.kind,
-      namespaces: selection.namespaces,
-      verbs: ["create", "delete", "get", "patch"],
-    });
-    // Some clusters demand this of whoever sets blockOwnerDeletion.
-    if (!source.isOwnedByLabel)
-      needs.push({ kind, namespaces, subresource: "finalizers", verbs: ["update"] });
-  }
-  return needs;
-}
-
-function externalNeeds({
-  options,
-  namespace,
-}: {
-  options: OperatorOptions;
-  namespace: string;
-}): Permission[] {
-  const name = keySecretName(options.installName ?? options.name);
-  const namespaces = [namespace];
-  return [
-    { kind: builtIn.Namespace, names: [identityNamespace], verbs: ["get"] },
-    { kind: builtIn.Secret, namespaces, names: [name], verbs: ["get"] },
-    // RBAC cannot tie a creation to a name.
-    { kind: builtIn.Secret, namespaces, verbs: ["create"] },
-  ];
-}
-
-/** What owned RBAC kinds need besides, and which is too powerful to grant unasked. */
-function escalationWarnings({ sources }: Declaration): string[] {
-  return sources
-    .filter(({ role, kind }) => role === "owns" && groupOf(kind) === "rbac.authorization.k8s.io")
-    .map(
-      ({ kind: { kind } }) =>
-        `To apply a ${kind}, the operator must hold every permission that it grants, or the verb ` +
-        `"${kind.endsWith("Binding") ? "bind" : "escalate"}" on the role. Neither is derived: declare it in permissions`,
-    );
 }

@@ -59,9 +59,11 @@ export class Settling {
   constructor(operator: Operator, shared: SharedResources) {
     this.#operator = operator;
     this.#shared = shared;
-    shared.cluster.connection.observers.add(({ method }) => {
+    const countWrite = ({ method }: { method: string }): void => {
       if (method !== "GET") this.#writes += 1;
-    });
+    };
+    shared.cluster.connection.observers.add(countWrite);
+    for (const { observers } of shared.fleets.all()) observers.add(countWrite);
     shared.runLog.failureListeners.add(({ controller, key, error }) =>
       this.#errors.set(`${controller} ${key}`, error),
     );
