@@ -62,6 +62,26 @@ export function manifestsOf(operator: Operator, choices: Choices): Required<Mani
   };
 }
 
+/** For each other cluster: an account with the rights that the operator needs there. A token of it goes into that cluster's Secret. */
+export function remoteManifestsOf(operator: Operator, choices: Choices): Manifests {
+  const { name } = operator;
+  const { namespace = defaultNamespace(name) } = choices;
+  const { remoteRbac } = operator.requirements({ namespace });
+  if (remoteRbac.length === 0)
+    throw new Error(`${name} uses no other clusters, as it does not call operator.clusters`);
+  return {
+    namespace: when(choices.namespace === undefined, {
+      apiVersion: "v1",
+      kind: "Namespace",
+      metadata: { name: namespace },
+    }),
+    rbac: [
+      { apiVersion: "v1", kind: "ServiceAccount", metadata: { name, namespace } },
+      ...remoteRbac,
+    ],
+  };
+}
+
 export function toStream(manifests: Manifests): string {
   return parts
     .flatMap((part) => manifests[part] ?? [])

@@ -2,6 +2,7 @@ import {
   chartOf,
   earlierFiles,
   manifestsOf,
+  remoteManifestsOf,
   toFiles,
   toStream,
   writeGenerated,
@@ -15,7 +16,7 @@ import { UsageError } from "../usage-error.ts";
 interface Flags extends Partial<Choices> {
   readonly format: "yaml" | "kustomize" | "helm";
   readonly out?: string;
-  readonly only?: "crds" | "rbac";
+  readonly only?: "crds" | "rbac" | "remote-rbac";
 }
 
 function checkFlags({ image, shards, format, out, only }: Flags): void {
@@ -43,7 +44,12 @@ export async function manifests(file: string, flags: Flags): Promise<void> {
   const operator = await loadOperator(file);
   const choices = { ...flags, image, namespaces: namespaces?.length ? namespaces : undefined };
   const all = manifestsOf(operator, choices);
-  const chosen = only ? { [only]: all[only] } : all;
+  const isRemote = only === "remote-rbac";
+  const chosen = isRemote
+    ? remoteManifestsOf(operator, choices)
+    : only
+      ? { [only]: all[only] }
+      : all;
 
   const warnings = [...operator.requirements({ namespace: "default" }).warnings];
   if (format === "helm" && flags.namespace)

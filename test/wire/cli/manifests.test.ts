@@ -252,3 +252,42 @@ test.concurrent(
     });
   },
 );
+
+test.concurrent(
+  "--only remote-rbac prints what each other cluster must grant, which the hub's role lacks",
+  async ({ w }) => {
+    const printed = (example, part) =>
+      keelson(w, ["manifests", `${root}examples/${example}/operator.ts`, "--only", part]).ended;
+    const [remote, own, none] = await Promise.all([
+      printed("fleet", "remote-rbac"),
+      printed("fleet", "rbac"),
+      printed("webapp", "remote-rbac"),
+    ]);
+    const objects = parseAllDocuments(remote.stdout).map((each) => each.toJS());
+    expect(objects.map(({ kind }) => kind)).toEqual([
+      "Namespace",
+      "ServiceAccount",
+      "ClusterRole",
+      "ClusterRoleBinding",
+    ]);
+    expect(objects[2].rules).toEqual([
+      {
+        apiGroups: [""],
+        resources: ["configmaps"],
+        verbs: ["create", "delete", "get", "list", "patch", "watch"],
+      },
+      {
+        apiGroups: [""],
+        resources: ["namespaces"],
+        resourceNames: ["kube-system"],
+        verbs: ["get"],
+      },
+    ]);
+    expect(own.stdout).toContain("secrets");
+    expect(own.stdout).not.toContain("configmaps");
+    expect(none).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("uses no other clusters"),
+    });
+  },
+);
