@@ -2,12 +2,12 @@
 import { createLogger, messageOf } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
 import { connect } from "../cluster/index.ts";
-import type { Stat } from "../controller/index.ts";
+import { inCluster, type Stat } from "../controller/index.ts";
 import { createEventPipeline, type RecordedEvent } from "../events/index.ts";
 import { internalsOf, shutdownSignal, type Operator } from "../operator/index.ts";
 import { formatKey, type Draft, type UnknownObject } from "../resource/index.ts";
 import { hooksOperator, hooksSettings } from "../shell/index.ts";
-import { awaitAdmission, installCrds, localOverrides } from "../testing/index.ts";
+import { awaitAdmission, installCrds, localOverrides, putClusterSecret } from "../testing/index.ts";
 import type { Field } from "../yaml/index.ts";
 import type { DevJob } from "./commands/dev.ts";
 import { readObjects, sampleFiles } from "./files.ts";
@@ -23,7 +23,7 @@ function showRun(stat: Stat): void {
     .map(({ type, source }) => (source ? `${type} ${source}` : type))
     .join(", ");
   show(
-    `${stat.controller} ${stat.key}  ${stat.result} in ${Math.round(stat.durationMs)} ms  (${why})`,
+    `${stat.controller} ${inCluster(stat.key, stat.cluster)}  ${stat.result} in ${Math.round(stat.durationMs)} ms  (${why})`,
   );
 }
 
@@ -33,14 +33,15 @@ function showEvent({ type, reason, regarding, message }: RecordedEvent): void {
 
 /** A file that is refused does not hold back the others. */
 async function applySamples(
-  client: Client,
+  clientsFor: (sample: Field) => readonly Client[],
   { files, isDue }: { files: Set<string>; isDue: (sample: Field) => boolean },
 ): Promise<void> {
   for (const file of files) {
     try {
       const samples = await readObjects(file);
       if (!samples.every(isDue)) continue;
-      for (const sample of samples) await applySample(client, sample);
+      for (const sample of samples)
+        for (const client of clientsFor(sample)) await applySample(client, sample);
       process.send?.(file);
       files.delete(file);
     } catch (error) {
@@ -68,6 +69,29 @@ async function applySample(client: Client, sample: Field): Promise<void> {
   }
 }
 
+/** Gives each further control plane the CRDs, and a Secret in the first. Resolves to their clients. */
+async function joinClusters(operator: Operator, client: Client): Promise<Client[]> {
+  const { fleets } = internalsOf(operator);
+  if (fleets.length === 0 && job.clusters.length > 0)
+    throw new Error("--clusters needs an operator that calls operator.clusters");
+  if (fleets.length > 0 && job.clusters.length === 0)
+    show("There are no other clusters. To start two, pass --clusters 2");
+  const { resources } = operator.requirements({ namespace: client.namespace });
+  return Promise.all(
+    job.clusters.map(async (kubeconfigPath, index) => {
+      const other = await connect({ kubeconfig: kubeconfigPath });
+      await installCrds(other, resources);
+      const name = await putClusterSecret(client, {
+        fleets,
+        kubeconfigPath,
+        metadata: { name: `cluster-${index + 1}` },
+      });
+      show(`The cluster ${name} is kubectl${index + 1}`);
+      return other;
+    }),
+  );
+}
+
 async function loadHooksFolder(folder: string): Promise<Operator> {
   const given = {
     SHELL_OPERATOR_HOOKS_DIR: folder,
@@ -85,10 +109,14 @@ try {
   const client = await connect();
   const { resources, webhooks } = operator.requirements({ namespace: client.namespace });
   await installCrds(client, resources);
+  const others = await joinClusters(operator, client);
+  const remoteKinds = internalsOf(operator).servedRemotely.map(({ kind }) => kind);
+  const clientsFor = (sample: Field): readonly Client[] =>
+    remoteKinds.includes(String(sample.get("kind").value)) ? others : [client];
   // Samples that a webhook concerns wait for it. The others come first, as the operator may need them to start.
   const hooked = webhooks ? internalsOf(operator).served.map(({ kind }) => kind) : [];
   const files = new Set(sampleFiles(job.samples).filter((file) => !job.applied?.includes(file)));
-  await applySamples(client, {
+  await applySamples(clientsFor, {
     files,
     isDue: (sample) => !job.isHooks && !hooked.includes(String(sample.get("kind").value)),
   });
@@ -98,7 +126,7 @@ try {
     operator.task({
       name: "samples",
       run: () =>
-        awaitAdmission(client).then(() => applySamples(client, { files, isDue: () => true })),
+        awaitAdmission(client).then(() => applySamples(clientsFor, { files, isDue: () => true })),
     });
   }
   await operator.run({

@@ -36,6 +36,11 @@ export function createProgram(): Command {
       "--samples <path>",
       "a YAML file, or a folder of them, to apply (default: samples, beside the operator)",
     )
+    .option(
+      "--clusters <count>",
+      "start further control planes, as the clusters of operator.clusters",
+      Number,
+    )
     .addOption(
       new Option(
         "--debug-port <port|off>",
@@ -111,7 +116,7 @@ export function createProgram(): Command {
       "--out <dir>",
       "write files here, and leave its other files alone (default: print one stream)",
     )
-    .addOption(new Option("--only <part>").choices(["crds", "rbac"]))
+    .addOption(new Option("--only <part>").choices(["crds", "rbac", "remote-rbac"]))
     .option(
       "-n, --namespace <name>",
       "an existing namespace to deploy to (default: a new one, <operator>-system)",

@@ -48,6 +48,13 @@ export class Declarations {
     return [...[...this.#controllers.values()].map(({ kind }) => kind), ...this.#admitted];
   }
 
+  /** The kinds of its controllers with `in`. */
+  get servedRemotely(): Kind[] {
+    return [...this.#controllers.values()]
+      .filter(({ isRemote }) => isRemote)
+      .map(({ kind }) => kind);
+  }
+
   /** The served resources that have several versions, by name. */
   get #versioned(): Map<string, Resource> {
     return new Map(this.served.filter(hasVersions).map((kind) => [resourceName(kind), kind]));

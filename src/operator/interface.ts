@@ -1,3 +1,4 @@
+import type { Filter } from "../cache/index.ts";
 import type { MetadataOf } from "../client/index.ts";
 import type { ControllerOptions } from "../controller/index.ts";
 import type { Crd, Resource } from "../crd/index.ts";
@@ -147,7 +148,10 @@ export interface OperatorInternals {
   readonly running: Manager | undefined;
   /** The kinds that it controls, admits or converts. */
   readonly served: readonly Kind[];
-  readonly fleets: readonly Fleet[];
+  /** Those of them that it controls in other clusters. */
+  readonly servedRemotely: readonly Kind[];
+  /** Which Secrets each of its fleets takes. */
+  readonly fleets: readonly Filter[];
   /** For a run whose role was made from the operator's own requirements. */
   skipPermissionCheck(): void;
   tapExternalCalls(tap: ExternalTap): void;

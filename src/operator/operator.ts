@@ -4,6 +4,7 @@ import { connect } from "../cluster/index.ts";
 import { inCluster, keyFor, type AnyControllerOptions } from "../controller/index.ts";
 import { explain } from "../diagnostics/index.ts";
 import type { ExternalTap } from "../external/index.ts";
+import { declarationOf } from "../fleet/index.ts";
 import { checkJqFilters } from "../jq/index.ts";
 import { checkDnsLabel, formatKey } from "../resource/index.ts";
 import { assemble } from "./built-in.ts";
@@ -143,7 +144,8 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
     [internals]: (): OperatorInternals => ({
       running: manager,
       served: declarations.served,
-      fleets: declarations.fleets.map(({ fleet }) => fleet),
+      servedRemotely: declarations.servedRemotely,
+      fleets: declarations.fleets.map(({ fleet }) => declarationOf(fleet).filter),
       skipPermissionCheck: () => void (checksPermissions = false),
       tapExternalCalls: (given) => void (tap = given),
     }),

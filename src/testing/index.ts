@@ -3,6 +3,7 @@ export { startControlPlane, type ControlPlane, type ControlPlaneOptions } from "
 export { startFaultProxy, type FaultProxy, type Upstream } from "./fault-proxy.ts";
 export { installCrds, type CrdSource } from "./install-crds.ts";
 export { awaitAdmission } from "./kit/await-admission.ts";
+export { putClusterSecret } from "./kit/cluster-secrets.ts";
 export {
   accessOf,
   installOperator,

@@ -9,6 +9,10 @@ import { WorkQueue } from "../../queue/index.ts";
 import { freePort, startControlPlane, type ControlPlane } from "../../testing/index.ts";
 import { samplesPath } from "../files.ts";
 import { packageFile } from "../package-file.ts";
+import { UsageError } from "../usage-error.ts";
+
+/** Each takes about 300 MiB. */
+const maxClusters = 10;
 
 /** What the operator's process is told. It sends back the path of each sample file that it applies. */
 export interface DevJob {
@@ -17,6 +21,8 @@ export interface DevJob {
   readonly isHooks: boolean;
   readonly debug: boolean;
   readonly debugPort: number;
+  /** The kubeconfigs of the further control planes. */
+  readonly clusters: readonly string[];
   readonly applied?: readonly string[];
 }
 
@@ -25,25 +31,39 @@ export async function dev(
   flags: {
     readonly samples?: string;
     readonly debug?: boolean;
+    readonly clusters?: number;
     readonly debugPort?: number | "off";
   },
 ): Promise<void> {
   const samples = samplesPath(file, flags.samples);
+  const { clusters: count = 0 } = flags;
+  if (!Number.isInteger(count) || count < 0 || count > maxClusters)
+    throw new UsageError(`--clusters must be a number from 0 to ${maxClusters}`);
   const signal = shutdownSignal();
   console.log("Starting etcd and kube-apiserver on this machine...");
-  const plane = await startPlane(signal).catch((error: unknown) => {
-    if (!signal.aborted) throw error;
-  });
-  if (plane === undefined) return;
-  const kubectl = `"${plane.kubectlPath ?? "kubectl"}" --kubeconfig "${plane.kubeconfigPath}"`;
-  console.log(`To explore, paste this into another terminal:\n  alias kubectl='${kubectl}'`);
+  const planes: ControlPlane[] = [];
+  const stopPlanes = (): Promise<unknown> => Promise.all(planes.map((each) => each.stop()));
+  try {
+    while (planes.length <= count) planes.push(await startPlane(signal));
+  } catch (error) {
+    await stopPlanes();
+    if (signal.aborted) return;
+    throw error;
+  }
+  const [plane, ...others] = planes as [ControlPlane, ...ControlPlane[]];
+  const clusters = others.map(({ kubeconfigPath }) => kubeconfigPath);
+  console.log("To explore, paste this into another terminal:");
+  for (const [index, { kubectlPath = "kubectl", kubeconfigPath }] of planes.entries())
+    console.log(
+      `  alias kubectl${index || ""}='"${kubectlPath}" --kubeconfig "${kubeconfigPath}"'`,
+    );
 
   const isHooks = statSync(file).isDirectory();
   const debugPort =
     flags.debugPort === "off" || isHooks ? 0 : flags.debugPort || (await freePort());
   if (debugPort) console.log(`Objects and runs: http://localhost:${debugPort}/`);
   const operator = new OperatorProcess(
-    { file, samples, isHooks, debug: flags.debug ?? false, debugPort },
+    { file, samples, isHooks, debug: flags.debug ?? false, debugPort, clusters },
     plane,
   );
   // One key: saves that come in a burst, or during a reload, cause one more reload.
@@ -75,7 +95,7 @@ export async function dev(
   await watcher.close();
   await reloads.stop();
   await operator.stop();
-  await plane.stop();
+  await stopPlanes();
 }
 
 async function startPlane(signal: AbortSignal): Promise<ControlPlane> {

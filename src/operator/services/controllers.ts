@@ -22,6 +22,7 @@ import { Instances } from "./instances.ts";
 export interface ControllerService extends OperatorService {
   readonly name: string;
   readonly kind: Kind;
+  readonly isRemote: boolean;
   /** Does nothing unless the operator is running. */
   enqueue(key: string): void;
 }
@@ -47,6 +48,7 @@ export function controllerService(
     stage: "caches",
     name,
     kind,
+    isRemote: fleet !== undefined,
     kinds: [...sources, ...remote].map((source) => source.kind).filter((each) => !isAnyKind(each)),
     observed: declaration.observesGeneration && isUnselective(declaration) ? [kind] : [],
     warnings: escalationWarnings(declaration),

@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { root } from "../../support/processes.ts";
 import { eventually, test } from "../../support/world.ts";
 import { keelson, project } from "../../support/cli.ts";
 
@@ -44,3 +45,29 @@ test.concurrent("dev serves a webhook, and its changes after a reload", async ({
   run.child.kill("SIGINT");
   expect((await run.ended).code).toBe(0);
 });
+
+test.concurrent(
+  "dev --clusters runs the fleet example against another control plane",
+  async ({ w }) => {
+    const run = keelson(w, ["dev", `${root}examples/fleet/operator.ts`, "--clusters", "1"], {
+      env: { KUBECONFIG: "/nonexistent" },
+    });
+    await eventually(
+      () => expect(run.stdout, run.stderr).toMatch(/addon default\/proxy {2}success/),
+      120_000,
+    );
+    const [hub, edge] = [...run.stdout.matchAll(/--kubeconfig "([^"]+)"/g)].map(([, config]) => ({
+      config,
+    }));
+    expect(
+      await w.kubectl(["get", "configmap", "default.proxy", "-o", "jsonpath={.data.url}"], edge),
+    ).toContain("proxy.example.com");
+    expect(await w.kubectl(["get", "addon", "proxy", "-o", "jsonpath={.status.ready}"], hub)).toBe(
+      "1",
+    );
+    await w.kubectl(["delete", "addon", "proxy"], hub);
+    expect(await w.kubectl(["get", "configmap"], edge)).not.toContain("proxy");
+    run.child.kill("SIGINT");
+    expect((await run.ended).code).toBe(0);
+  },
+);
