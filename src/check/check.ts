@@ -2,6 +2,7 @@ import { checkNumbers, checkOptionNames } from "../base/index.ts";
 import type { Operator, RbacObject } from "../operator/index.ts";
 import { accessOf, installOperator, overHttp2, type ControlPlane } from "../testing/index.ts";
 import { Selection } from "./agenda.ts";
+import { OtherClusters } from "./clusters/other-clusters.ts";
 import { examine, type Progress } from "./examine.ts";
 import { underTest } from "./operators/keelson.ts";
 import type { OperatorUnderTest } from "./operators/operator-under-test.ts";
@@ -18,7 +19,7 @@ import { Notes } from "./report/notes.ts";
 import type { Problem } from "./report/problem.ts";
 import { UsedRights } from "./report/rbac.ts";
 import { Baselines } from "./runs/baselines.ts";
-import type { CheckSetup } from "./trial/setup.ts";
+import type { CheckSetup, Sample } from "./trial/setup.ts";
 
 /** The options of `checkOperator`. */
 export interface CheckOptions extends CheckSettings {
@@ -100,8 +101,21 @@ export async function runCheck(job: CheckJob): Promise<CheckReport> {
     return { findings: findings.all, notes: [], cases: 0, lives: 0 };
 
   const token = await installOperator(client, description);
-  const samples = await placeSamples(objects, { client, description });
-  await external?.reset();
+  const clusters = new OtherClusters({ client, description, samples: objects, signal });
+  const prepare = async (): Promise<Sample[]> => {
+    await clusters.start();
+    const placed = await placeSamples(objects, {
+      client,
+      description,
+      cluster: clusters.all[0]?.name,
+    });
+    await external?.reset();
+    return placed;
+  };
+  const samples = await prepare().catch(async (error: unknown) => {
+    await clusters.stop();
+    throw error;
+  });
   const workloads = await prepareWorkloads(access, { description, notes, exec: job.exec });
   const rights = new UsedRights();
   const upstream = servers.asUpstream();
@@ -111,6 +125,7 @@ export async function runCheck(job: CheckJob): Promise<CheckReport> {
     servers,
     collectsGarbage,
     token,
+    clusters,
     description,
     newOperator,
     external,
@@ -150,7 +165,7 @@ export async function runCheck(job: CheckJob): Promise<CheckReport> {
     };
   } finally {
     close();
-    await workloads.stop();
+    await Promise.all([workloads.stop(), clusters.stop()]);
   }
 }
 

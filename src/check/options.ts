@@ -27,6 +27,7 @@ export const properties = [
   "lost-reply",
   "failed-write",
   "stale-read",
+  "cut-off",
   "drift",
   "history",
   "recovery",
@@ -36,8 +37,8 @@ export const properties = [
 ] as const;
 export type Property = (typeof properties)[number];
 
-/** As a finding names an object: `Secret shop/keys`. */
-const objectForm = /^[A-Z]\w* \S+$/;
+/** As a finding names an object: `Secret shop/keys`, or an external type and its child. */
+const objectForm = /^[A-Z]\w* \S+( in \S+)?$|^[\w.-]+\/[\w.-]+( .+)?$/;
 
 export type Ignored = Readonly<Partial<Record<Property | "all" | "edits", readonly string[]>>>;
 

@@ -11,6 +11,7 @@ import {
   type ExecHandler,
   type PlaneAccess,
 } from "../testing/index.ts";
+import { isClusterSecret, prefixOf } from "./clusters/other-clusters.ts";
 import { kindAndGroup, type Description } from "./operators/operator-under-test.ts";
 import type { Notes } from "./report/notes.ts";
 import { idOfPath } from "./trial/ledger.ts";
@@ -38,16 +39,22 @@ function rulesOf({ rbac }: Description): {
   return rbac.flatMap((role) => ("rules" in role && role.rules) || []);
 }
 
-/** Installs the CRDs among the samples, and the namespaces that they lack. */
+/** Installs the CRDs among the samples, and the namespaces that they lack. Those for a controller with `in` go to `cluster`. */
 export async function placeSamples(
   objects: readonly UnknownObject[],
-  { client, description }: { client: Client; description: Description },
+  {
+    client,
+    description,
+    cluster,
+  }: { client: Client; description: Description; cluster: string | undefined },
 ): Promise<Sample[]> {
   const isCrd = ({ kind }: KubeObject): boolean => kind === CustomResourceDefinition.kind;
   await installCrds(client, objects.filter(isCrd) as CrdSource[]);
   const named = rulesOf(description).flatMap(({ resourceNames }) => resourceNames ?? []);
   const samples: Sample[] = [];
-  for (const object of objects.filter((each) => !isCrd(each))) {
+  for (const object of objects.filter(
+    (each) => !isCrd(each) && !isClusterSecret(each, description),
+  )) {
     const target = await client.resolveKind(object.kind, object);
     const namespace =
       target.scope === "Namespaced" ? (object.metadata.namespace ?? "default") : undefined;
@@ -55,7 +62,10 @@ export async function placeSamples(
       kind === "Namespace" && metadata.name === namespace;
     if (namespace !== undefined && !objects.some(isSample))
       await client.apply(Namespace, { metadata: { name: namespace } });
-    const path = pathOf({ verb: "get", target, namespace, name: object.metadata.name });
+    const prefix = prefixOf(
+      description.remote?.served.includes(kindAndGroup(object)) ? cluster : undefined,
+    );
+    const path = prefix + pathOf({ verb: "get", target, namespace, name: object.metadata.name });
     const isServed = description.served.includes(kindAndGroup(object));
     samples.push({
       object: { ...object, metadata: { ...object.metadata, namespace } },

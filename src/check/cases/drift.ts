@@ -123,7 +123,7 @@ function childrenOf(
       !marks.includes(createdMark) &&
       !isOfRefused(object) &&
       (marks.length > 0 || isApplied || isLasting);
-    return counts ? [{ place, name: kindAndKey(object), isApplied }] : [];
+    return counts ? [{ place, name: kindAndKey(object, place), isApplied }] : [];
   });
 }
 

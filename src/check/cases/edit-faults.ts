@@ -7,7 +7,7 @@ import { containersOf, type Stage } from "../runs/play.ts";
 import { deletionAtWorkCases, editAtWorkCases } from "./at-work.ts";
 import { isFirst, unlikely, type CaseSetting, type CheckCase } from "./case.ts";
 import type { Plan } from "./edit-plan.ts";
-import { pointsOf, staleCases, writeFaultCases } from "./faults.ts";
+import { cutOffCases, pointsOf, staleCases, writeFaultCases } from "./faults.ts";
 import { arrivalProblem } from "./history.ts";
 
 export function faultsInEdit(
@@ -27,6 +27,7 @@ export function faultsInEdit(
   return [
     ...writeFaultCases(setting, story, points),
     ...staleCases(setting, story),
+    ...cutOffCases(setting, story),
     ...editAtWorkCases(setting, story, { points: inStep(0), alone: scripts.alone }),
     ...(goesBack
       ? editAtWorkCases(setting, story, { points: inStep(1), alone: scripts.origin })

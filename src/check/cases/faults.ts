@@ -233,3 +233,27 @@ export function staleCases(setting: CaseSetting, story: Story): CheckCase[] {
     }),
   );
 }
+
+/** Each cluster is unreachable in turn during the samples' own steps, and the first during an edit. */
+export function cutOffCases(setting: CaseSetting, story: Story): CheckCase[] {
+  const { baseline, steps, suffix } = story;
+  const clusters = setting.baselines.setup.clusters.all.slice(0, suffix === "" ? undefined : 1);
+  return steps.flatMap((step) => {
+    const { changes } = baseline.runs[0]!.stages[step]!;
+    const deeds = changes
+      .filter(({ place }) => place.cluster)
+      .map(({ action, type }) => action + type);
+    const isNew = isFirst(setting, `cut-off ${[...new Set(deeds)].toSorted().join()}`);
+    return clusters.map((cluster, index) =>
+      faultCase(setting, story, {
+        id: `cut-off:${cluster.name}:${step}`,
+        property: "cut-off",
+        rank: 1 + index + (isNew || suffix === "" ? 0 : unlikely),
+        step,
+        words: `The cluster ${cluster.name} was unreachable ${suffix === "" ? `during step ${step + 1} of the samples` : "meanwhile"}, and came back`,
+        advice: advice["cut-off"],
+        playing: { cutOffIn: (each) => (each === step ? cluster : undefined) },
+      }),
+    );
+  });
+}

@@ -13,7 +13,7 @@ import { deletionAtWorkCases, editAtWorkCases } from "./at-work.ts";
 import type { CaseSetting, CheckCase } from "./case.ts";
 import { driftCase } from "./drift.ts";
 import { editCases } from "./edits.ts";
-import { pointsOf, staleCases, writeFaultCases } from "./faults.ts";
+import { cutOffCases, pointsOf, staleCases, writeFaultCases } from "./faults.ts";
 import { arrivalProblem } from "./history.ts";
 import { timeCases } from "./time.ts";
 import {
@@ -34,6 +34,7 @@ export function firstCases(setting: CaseSetting): CheckCase[] {
     ...historyCases(setting),
     ...recreateCases(setting),
     ...writeFaultCases(setting, story, points),
+    ...cutOffCases(setting, story),
     ...timeCases(setting, reference, ""),
     ...ownEditCases(setting),
     driftCase(setting, withoutDeletion(reference.script)),
@@ -99,13 +100,13 @@ function restartCase({ reference, baselines }: CaseSetting): CheckCase {
     await trial.start();
     const { failing } = await trial.rest();
     const changes = trial.changesOfStep.filter(
-      ({ paths, object }) =>
+      ({ paths, object, place }) =>
         !areIgnored(paths, ignore) &&
-        !ignoresObject({ kind: object.kind, name: kindAndKey(object) }, ignore),
+        !ignoresObject({ kind: object.kind, name: kindAndKey(object, place) }, ignore),
     );
     const written = changes.flatMap(({ place, object, paths, text }) =>
       (paths.length > 0 ? paths : [""]).map((path): Difference => ({
-        name: kindAndKey(object),
+        name: kindAndKey(object, place),
         kind: object.kind,
         madeBy: place.madeBy,
         type: "past",

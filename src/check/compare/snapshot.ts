@@ -119,13 +119,13 @@ export function snapshotOf(ledger: Ledger, external: unknown): Snapshot {
       (kind === "Job" && place.madeBy === "operator" && marks.length === 0);
     const name = isMember(place, last)
       ? `Pod ${metadata.namespace}/${metadata.generateName}*`
-      : kindAndKey(last);
+      : kindAndKey(last, place);
     // How often a controller has replaced a Pod depends on how many templates it has seen.
     const isCounted = !isOfCluster || kind !== "Pod";
     return {
       name: withStandIns(name, { isName: true }).replace(time, timeMark),
       kind,
-      group: `${kind} ${formatKey({ namespace: metadata.namespace, name: "*" })}`,
+      group: `${kind} ${formatKey({ namespace: metadata.namespace, name: "*" })}${place.cluster ? ` in ${place.cluster}` : ""}`,
       madeBy: place.madeBy,
       content: now && normalised(contentOf(now, { isOfCluster }), time),
       creates: isCounted ? new Set(seen.map((each) => each.metadata.uid)).size : undefined,

@@ -49,7 +49,7 @@ export function underTest(operator: Operator): OperatorUnderTest {
     logLevel: "silent",
     clock: { ...systemClock, wallTime: () => systemClock.wallTime() + aheadMs },
   };
-  const { served } = internalsOf(operator);
+  const { served, servedRemotely, fleets } = internalsOf(operator);
   const killing = new AbortController();
   let starting: Promise<Started> | undefined;
   const failures = async ({ locates }: { locates: boolean }): Promise<Failure[]> => {
@@ -73,6 +73,14 @@ export function underTest(operator: Operator): OperatorUnderTest {
       ...needsOf(operator, overrides),
       served: served.map(kindAndGroup),
       configurationName: operator.name,
+      remote:
+        fleets.length === 0
+          ? undefined
+          : {
+              fleets,
+              rbac: operator.requirements({ namespace: "default" }).remoteRbac,
+              served: servedRemotely.map(kindAndGroup),
+            },
       isForeign: false,
     }),
     async start({ kubeconfig, ...time }) {

@@ -1,3 +1,4 @@
+import type { Filter } from "../../cache/index.ts";
 import { groupOf, type KubeObject } from "../../resource/index.ts";
 import type { Needs } from "../../testing/index.ts";
 
@@ -6,6 +7,14 @@ export interface Description extends Needs {
   /** The kinds that it controls, admits or converts, as `Kind.group`. */
   readonly served: readonly string[];
   readonly configurationName: string;
+  /** If it has `operator.clusters`: their Secrets, its rights in each, and the kinds that it controls there. */
+  readonly remote?:
+    | {
+        readonly fleets: readonly Filter[];
+        readonly rbac: Needs["rbac"];
+        readonly served: readonly string[];
+      }
+    | undefined;
   /** It is not built on Keelson, so its requests are all that the checker sees of it. */
   readonly isForeign: boolean;
 }

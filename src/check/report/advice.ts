@@ -35,6 +35,8 @@ export const advice = {
     "What is created in another system is lost if its ID is never stored. Name or tag it after the object's UID, and look for that before you create",
   stale:
     "A run sees only the newest state, and may see it late. Act on what exists now, and not {on ctx.triggers, }on a state that passes, or on a write being visible in another cache",
+  "cut-off":
+    "Ask each cluster in every run. Note nothing as done for one whose call has failed, and do not take one that is unreachable for one that has nothing",
   drift:
     "Watch the kind and apply the child in every run{, as owns and ctx.apply do}. Do not skip it because the child exists, or because the status says that it is done",
   recreated:

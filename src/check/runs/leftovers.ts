@@ -24,7 +24,7 @@ export function leftoversIn({ ledger, writes }: Trial): Leftover[] {
 function leftInCluster({ alive, changes }: Ledger): Leftover[] {
   return alive.flatMap(({ place, object }) => {
     const { deletionTimestamp, finalizers = [] } = object.metadata;
-    const named = { name: kindAndKey(object), kind: object.kind };
+    const named = { name: kindAndKey(object, place), kind: object.kind };
     if (deletionTimestamp !== undefined)
       return finalizers.length > 0 ? { ...named, finalizers } : [];
     // Several owners may share an object, of which each can only take its own part away.

@@ -37,7 +37,7 @@ export function checkNothingLost(trial: Trial, isRandom: IsRandom): void {
       const outcome = isBack
         ? "was then made anew, without its data"
         : "goes as soon as its Pod does";
-      throw new Stuck(`It ${text}. ${kindAndKey(now)} was still wanted, and ${outcome}`, {
+      throw new Stuck(`It ${text}. ${kindAndKey(now, place)} was still wanted, and ${outcome}`, {
         type: "lost-data",
         key: now.kind,
       });

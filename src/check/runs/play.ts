@@ -2,6 +2,7 @@ import { canonicalJson, deferred, ignore, sleep, systemClock } from "../../base/
 import type { Pod } from "../../kinds/index.ts";
 import type { UnknownObject } from "../../resource/index.ts";
 import { matches } from "../../testing/index.ts";
+import type { OtherCluster } from "../clusters/other-clusters.ts";
 import type { Snapshot } from "../compare/snapshot.ts";
 import type { Rest } from "../operators/operator-under-test.ts";
 import { deleteNow } from "../trial/garbage.ts";
@@ -49,6 +50,8 @@ export interface Playing {
   /** `applied` resolves when all the samples of the step are stored. */
   readonly faultIn?: (step: number, applied: Promise<void>) => WriteFault | undefined;
   readonly heldBackIn?: (step: number) => HeldBack | undefined;
+  /** The cluster that is unreachable during the step. */
+  readonly cutOffIn?: (step: number) => OtherCluster | undefined;
   /** A step has more than one spec, so a child may be deleted for one and made again for the next. */
   readonly mixesSpecs?: boolean;
   readonly isRandom: IsRandom;
@@ -124,7 +127,7 @@ async function playStep(trial: Trial, step: Step, setting: StepSetting): Promise
   const refused: Sample[] = [];
   trial.beginStep(fault);
 
-  let rest = await whileHeldBack(trial, setting.heldBackIn?.(index), async () => {
+  const act = async (): Promise<void> => {
     if (step.type === "delete")
       await deleteSamples(
         trial,
@@ -133,7 +136,11 @@ async function playStep(trial: Trial, step: Step, setting: StepSetting): Promise
     if (step.type === "time") await moveTime(trial, last!);
     for (const sample of todo) if (!(await trial.apply(sample))) refused.push(sample);
     applied.resolve();
-  });
+  };
+  const cluster = setting.cutOffIn?.(index);
+  let rest = await (cluster
+    ? whileCutOff(trial, cluster, act)
+    : whileHeldBack(trial, setting.heldBackIn?.(index), act));
   if (step.type === "delete" && known.some(({ isServed }) => !isServed)) {
     await deleteSamples(
       trial,
@@ -188,6 +195,22 @@ export async function deleteSamples(trial: Trial, samples: readonly Sample[]): P
     const place = await trial.ledger.open(sample.readPath);
     if (place.original === undefined && currentOf(place)) await deleteNow(trial.ledger, place);
   }
+}
+
+async function whileCutOff(
+  trial: Trial,
+  cluster: OtherCluster,
+  act: () => Promise<unknown>,
+): Promise<Rest> {
+  const bringBack = await trial.setup.clusters.cutOff(cluster);
+  trial.setup.used.waitedMs += 1_500;
+  try {
+    await act();
+    await trial.rest({ heldBack: cluster.name });
+  } finally {
+    await bringBack();
+  }
+  return trial.rest();
 }
 
 /**

@@ -65,7 +65,7 @@ export class SimulatedCluster {
     if (this.#setup.collectsGarbage) await ledger.refresh();
     // The Pods of a workload that is garbage are not started first.
     if (await collectGarbage(ledger, { deletes: deletesGarbage, hasNode })) return true;
-    const writes = [...this.#autoscale(), ...(hasNode ? [] : this.#pretend())];
+    const writes = [...this.#autoscale(), ...this.#pretend({ hasNode })];
     await Promise.all(writes);
     return writes.length > 0 || (hasNode && (await this.#runNode()));
   }
@@ -74,7 +74,7 @@ export class SimulatedCluster {
   async awaitControllers({ isLast }: { isLast: boolean }): Promise<void> {
     if (this.#setup.workloads === undefined) return;
     for (;;) {
-      const { objects } = this.#ledger;
+      const objects = this.#ledger.local.map(({ object }) => object);
       const progress = progressOf(objects);
       if (progress === "done" || (progress === "unfinished" && !isLast)) return;
       if (systemClock.now() - this.#changedAt >= this.#patience * quietNeededMs(objects)) break;
@@ -91,7 +91,7 @@ export class SimulatedCluster {
 
   async #runNode(): Promise<boolean> {
     const ledger = this.#ledger;
-    const places = new Map<unknown, Tracked>(ledger.alive.map((each) => [each.object, each.place]));
+    const places = new Map<unknown, Tracked>(ledger.local.map((each) => [each.object, each.place]));
     const steps = await this.#setup.workloads!.node.stepsFor([...places.keys()] as UnknownObject[]);
     // The Job controller looks at what has become of a Pod a second later.
     if (steps.some(({ object }) => controllerOf(object.metadata.ownerReferences)?.kind === "Job"))
@@ -112,9 +112,9 @@ export class SimulatedCluster {
     return steps.length > 0;
   }
 
-  #pretend(): Promise<void>[] {
+  #pretend({ hasNode }: { hasNode: boolean }): Promise<void>[] {
     return this.#ledger.alive.flatMap(({ place, object }) => {
-      const status = statusWhenUp(object);
+      const status = hasNode && place.cluster === undefined ? undefined : statusWhenUp(object);
       const write = { method: "PATCH", subresource: "/status", body: { status } } as const;
       return status ? [this.#ledger.write(place, write)] : [];
     });

@@ -27,6 +27,7 @@ export async function collectGarbage(
   { deletes, hasNode }: { deletes: boolean; hasNode: boolean },
 ): Promise<boolean> {
   const { alive } = ledger;
+  const onNode = new Set(hasNode ? ledger.local.map(({ object }) => object) : []);
   const isGarbage = garbageTest(ledger);
   const byUid = new Map(alive.map(({ object }) => [object.metadata.uid, object]));
   const patch = (place: Tracked, metadata: object): Promise<void> => {
@@ -44,7 +45,7 @@ export async function collectGarbage(
     if (finalizer === "orphan") return references.length > 0;
     if (finalizer === "foregroundDeletion")
       return references.some((each) => each.blockOwnerDeletion);
-    if (finalizer === "kubernetes.io/pvc-protection") return hasNode;
+    if (finalizer === "kubernetes.io/pvc-protection") return onNode.has(object);
     const job = owners
       .map((owner) => byUid.get(owner.uid))
       .find((each) => each && isOfKind(each, Job));
@@ -63,13 +64,15 @@ export async function collectGarbage(
     const kept = owners.filter(({ uid }) => !isEndingWith(byUid.get(uid), "orphan"));
     if (kept.length < owners.length) return patch(place, { ownerReferences: kept });
     if (deletionTimestamp === undefined)
-      return deletes && isGarbage(object) ? deleteNow(ledger, place) : undefined;
+      return deletes && isGarbage(object, place) ? deleteNow(ledger, place) : undefined;
     const holding = finalizers.filter((each) => isWaitingFor(object, each));
     if (holding.length < finalizers.length) return patch(place, { finalizers: holding });
     if (finalizers.length > 0) return undefined;
     if (object.kind !== "Namespace")
-      return object.kind === "Pod" && !hasNode ? deleteNow(ledger, place) : undefined;
-    return alive.some((each) => each.object.metadata.namespace === name)
+      return object.kind === "Pod" && !onNode.has(object) ? deleteNow(ledger, place) : undefined;
+    return alive.some(
+      (each) => each.object.metadata.namespace === name && each.place.cluster === place.cluster,
+    )
       ? undefined
       : finalizeNamespace(ledger, place);
   });
@@ -85,7 +88,11 @@ function isEndingWith(object: UnknownObject | undefined, finalizer: string): boo
   return deletionTimestamp !== undefined && finalizers.includes(finalizer);
 }
 
-function garbageTest({ objects, places }: Ledger): (object: UnknownObject) => boolean {
+function garbageTest({
+  objects,
+  alive,
+  places,
+}: Ledger): (object: UnknownObject, place: Tracked) => boolean {
   const uids = new Set(
     objects
       .filter((object) => !isEndingWith(object, "foregroundDeletion"))
@@ -103,12 +110,12 @@ function garbageTest({ objects, places }: Ledger): (object: UnknownObject) => bo
     return namespace !== "" && (home !== namespace || !uids.has(uid));
   };
   const ending = new Set(
-    objects
-      .filter(({ kind, metadata }) => kind === "Namespace" && metadata.deletionTimestamp)
-      .map(({ metadata }) => metadata.name),
+    alive
+      .filter(({ object }) => object.kind === "Namespace" && object.metadata.deletionTimestamp)
+      .map(({ object, place }) => `${place.cluster} ${object.metadata.name}`),
   );
-  return ({ metadata: { namespace = "", ownerReferences: owners = [] } }) =>
-    ending.has(namespace) ||
+  return ({ metadata: { namespace = "", ownerReferences: owners = [] } }, { cluster }) =>
+    ending.has(`${cluster} ${namespace}`) ||
     (owners.length > 0 && owners.every(({ uid }) => hasLost(uid, namespace)));
 }
 

@@ -1,16 +1,20 @@
 import { isApiError, type Client, type RawRequest } from "../../client/index.ts";
+import { inCluster } from "../../controller/index.ts";
 import {
   compareResourceVersions,
   formatKey,
   type KubeObject,
   type UnknownObject,
 } from "../../resource/index.ts";
+import { clusterIn, prefixOf } from "../clusters/other-clusters.ts";
 
 /** One object's place on the server, and all that has been seen there during a case. */
 export interface Tracked {
   /** Its path without the API version. */
   readonly id: string;
   readonly path: string;
+  /** Unless it is the operator's own. */
+  readonly cluster?: string | undefined;
   /** What was there before the case first wrote it. */
   readonly original: UnknownObject | undefined;
   /** Each state in turn, the present one last. */
@@ -40,7 +44,7 @@ export interface OperatorWrite {
 }
 
 export const pathForm =
-  /^(\/api|\/apis\/[^/]+)\/([^/]+)((?:\/namespaces\/[^/]+(?=\/(?!status$|finalize$)))?\/[^/]+)(\/[^/]+)?/;
+  /^((?:\/clusters\/[^/]+)?(?:\/api|\/apis\/[^/]+))\/([^/]+)((?:\/namespaces\/[^/]+(?=\/(?!status$|finalize$)))?\/[^/]+)(\/[^/]+)?/;
 
 export function idOfPath(path: string): string {
   return path.replace(pathForm, "$1$3$4");
@@ -50,8 +54,8 @@ export function currentOf(place: Tracked): UnknownObject | undefined {
   return place.states.at(-1);
 }
 
-export function kindAndKey(object: KubeObject): string {
-  return `${object.kind} ${formatKey(object.metadata)}`;
+export function kindAndKey(object: KubeObject, place?: Tracked): string {
+  return inCluster(`${object.kind} ${formatKey(object.metadata)}`, place?.cluster);
 }
 
 /** Every object that the operator, the checker or a workload controller has written during one case. */
@@ -59,13 +63,13 @@ export class Ledger {
   readonly places = new Map<string, Tracked>();
   readonly changes: OperatorWrite[] = [];
   part: Part = "start";
-  readonly #client: Client;
+  readonly #client: Pick<Client, "request">;
   readonly #emptyPlaces: Set<string>;
   readonly #onState: (place: Tracked) => void;
   readonly #goneUids = new Set<string>();
 
   constructor(
-    client: Client,
+    client: Pick<Client, "request">,
     options: { emptyPlaces: Set<string>; onState: (place: Tracked) => void },
   ) {
     this.#client = client;
@@ -78,6 +82,11 @@ export class Ledger {
       const object = currentOf(place);
       return object ? [{ place, object }] : [];
     });
+  }
+
+  /** Those in the operator's own cluster, which is the only one with workload controllers. */
+  get local(): Ledger["alive"] {
+    return this.alive.filter(({ place }) => place.cluster === undefined);
   }
 
   get objects(): UnknownObject[] {
@@ -95,7 +104,13 @@ export class Ledger {
 
   placeAt(path: string, original?: UnknownObject): Tracked {
     const id = idOfPath(path);
-    const place = this.places.get(id) ?? { id, path, original, states: [original] };
+    const place = this.places.get(id) ?? {
+      id,
+      path,
+      cluster: clusterIn(path),
+      original,
+      states: [original],
+    };
     this.places.set(id, place);
     return place;
   }
@@ -129,7 +144,9 @@ export class Ledger {
     const { apiVersion, metadata } = (response ?? {}) as Partial<UnknownObject>;
     const isWhole =
       metadata?.uid !== undefined &&
-      place.path.startsWith(apiVersion === "v1" ? "/api/v1/" : `/apis/${apiVersion}/`);
+      place.path.startsWith(
+        prefixOf(place.cluster) + (apiVersion === "v1" ? "/api/v1/" : `/apis/${apiVersion}/`),
+      );
     // The write that takes the last finalizer off also deletes the object.
     if (!isWhole || metadata.deletionTimestamp !== undefined) return this.read(place);
     this.note(place, response as UnknownObject);

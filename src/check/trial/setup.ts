@@ -1,6 +1,7 @@
 import type { JsonSchema } from "../../crd/index.ts";
 import type { UnknownObject } from "../../resource/index.ts";
 import type { PlaneAccess, Tap, Upstream } from "../../testing/index.ts";
+import type { OtherClusters } from "../clusters/other-clusters.ts";
 import type { Description, OperatorUnderTest } from "../operators/operator-under-test.ts";
 import type { CheckSettings, Ignored } from "../options.ts";
 import type { WorkloadFeed } from "./workload-feed.ts";
@@ -25,6 +26,7 @@ export interface Sample {
 /** What all the cases of one check share. */
 export interface CheckSetup extends Pick<PlaneAccess, "client" | "servers" | "collectsGarbage"> {
   readonly token: string;
+  readonly clusters: OtherClusters;
   /** The proxies of all lives share their connections to the API server. */
   readonly upstream: Upstream;
   readonly description: Description;

@@ -1,6 +1,6 @@
 import { deferred, fitBytes, ignore, messageOf, quote, systemClock } from "../../base/index.ts";
 import { isApiError } from "../../client/index.ts";
-import type { FaultProxy } from "../../testing/index.ts";
+import type { FaultProxy, ProxiedRequest } from "../../testing/index.ts";
 import { snapshotOf, snapshotsOfExternals, type Snapshot } from "../compare/snapshot.ts";
 import type { CallReport } from "../operators/external-tap.ts";
 import type { Rest } from "../operators/operator-under-test.ts";
@@ -49,7 +49,7 @@ export class Trial {
     this.setup = setup;
     this.isPatient = isPatient;
     this.#movesTime = movesTime;
-    this.ledger = new Ledger(setup.client, {
+    this.ledger = new Ledger(setup.clusters, {
       emptyPlaces: setup.emptyPlaces,
       onState: (place) => this.#onState(pluralOf(place)),
     });
@@ -95,13 +95,18 @@ export class Trial {
     this.#interrupted = interrupted;
     this.#striker.beginLife();
     this.#changed.clear();
-    const life = await Life.create(this.setup, {
-      onWrite: (request) => this.#striker.onWrite(() => this.writes.begin(request)),
-      onAside: (report) => this.#striker.onExternalCall(report as CallReport),
-      onForbidden(body) {
+    const tap = {
+      onWrite: (request: ProxiedRequest, cluster?: string) =>
+        this.#striker.onWrite(() => this.writes.begin(request, cluster)),
+      onForbidden(body: string) {
         const stuck = missingRight(body);
         if (stuck) interrupted.resolve(stuck);
       },
+    };
+    this.setup.clusters.tap = tap;
+    const life = await Life.create(this.setup, {
+      ...tap,
+      onAside: (report) => this.#striker.onExternalCall(report as CallReport),
       rewrite: this.#movesTime ? this.time.rewrite : undefined,
     });
     this.#life = life;
@@ -121,7 +126,7 @@ export class Trial {
     } as const;
     let response: unknown;
     try {
-      response = await this.setup.client.request({ ...request, path });
+      response = await this.setup.clusters.request({ ...request, path });
     } catch (cause) {
       // An apply that does not fit the schema, such as one with a key twice in a list, gets a 500.
       const isRefusal = isApiError(cause) && (isGenerated || [400, 403, 422].includes(cause.code));
@@ -178,6 +183,7 @@ export class Trial {
     this.#life = undefined;
     await this.cutOff();
     await life?.kill();
+    for (const { proxy } of this.setup.clusters.all) proxy.cut();
     // The next life would wait until the Lease of this one had expired.
     for (const path of this.writes.leases)
       await this.setup.client.request({ method: "DELETE", path }).catch(ignore);

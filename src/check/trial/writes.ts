@@ -1,6 +1,7 @@
 import { fitBytes, isRecord } from "../../base/index.ts";
 import { changedPaths, type UnknownObject } from "../../resource/index.ts";
 import { isOfKind, workloadKinds, type ProxiedRequest } from "../../testing/index.ts";
+import { prefixOf } from "../clusters/other-clusters.ts";
 import type { CallOutcome, TappedCall } from "../operators/external-tap.ts";
 import type { Failure } from "../operators/operator-under-test.ts";
 import { areIgnored, ignoredFor } from "../options.ts";
@@ -53,12 +54,12 @@ export class WriteRecorder {
     this.warnings.clear();
   }
 
-  async begin(request: ProxiedRequest): Promise<OpenWrite> {
+  async begin(request: ProxiedRequest, cluster?: string): Promise<OpenWrite> {
     const { url, verb, resource, name } = request;
     const { crds, isForeign } = this.#setup.description;
-    const action = `${verb} ${resource}`;
+    const action = [cluster, verb, resource].filter(Boolean).join(" ");
     const attempt = this.#countAttempt(action);
-    const [path] = pathForm.exec(url.pathname) ?? [];
+    const [path] = pathForm.exec(prefixOf(cluster) + url.pathname) ?? [];
     const isOwn = crds.some(({ metadata }) => metadata.name === name);
     const isElection = isForeign && resource === "leases";
     if (!path || untracked.test(resource) || url.searchParams.has("dryRun") || isOwn || isElection)
@@ -135,7 +136,7 @@ export class WriteRecorder {
     if (type !== "created" && isNoChange && after) return undefined;
     const what =
       type === "changed" ? `changed ${paths.slice(0, 3).join(", ") || "the metadata"} of` : type;
-    return { place, type, paths, object, text: `${what} ${kindAndKey(object)}` };
+    return { place, type, paths, object, text: `${what} ${kindAndKey(object, place)}` };
   }
 
   async #deletedCollection({
