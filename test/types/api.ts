@@ -157,3 +157,18 @@ createOperator({ name: "a" }).controller(Shop, {
     await ctx.manage(User, { login: "a" });
   },
 });
+
+const hub = createOperator({ name: "a" });
+const fleet = hub.clusters({ labels: { "example.com/cluster": "true" } });
+hub.controller(Shop, {
+  owns: [{ kind: Secret, in: fleet }],
+  async reconcile(_, ctx) {
+    const [cluster] = await ctx.clusters(fleet, { labels: undefined });
+    expectTypeOf(
+      (await cluster!.apply(Secret, { metadata: { name: "a" } })).kind,
+    ).toEqualTypeOf<"Secret">();
+    // @ts-expect-error Pod is not in owns.
+    await cluster!.apply(Pod, { metadata: { name: "a" } });
+  },
+});
+hub.controller(Pod, { in: fleet, reconcile: (_pod, ctx) => ctx.log.info(ctx.cluster.name) });
