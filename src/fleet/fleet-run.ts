@@ -3,7 +3,6 @@ import {
   checkOptionNames,
   ignore,
   isInstance,
-  messageOf,
   settlesWithin,
 } from "../base/index.ts";
 import { isOrphaning, tidyPlaces } from "../children/index.ts";
@@ -138,7 +137,7 @@ export class FleetRun {
   }
 
   #noteErrors(): number | undefined {
-    const { memory, log, home } = this.#run;
+    const { memory, warn, home } = this.#run;
     const failed = [...this.#visits.values()].filter(({ errors }) => errors.length > 0);
     memory.failures = failed.length > 0 ? memory.failures + 1 : 0;
     if (failed.length === 0) return undefined;
@@ -146,7 +145,7 @@ export class FleetRun {
     const { name: cluster } = failed[0]!.member;
     const where = `A call to the cluster ${cluster}${failed.length > 1 ? ` and ${failed.length - 1} more` : ""} has failed`;
     const isPublic = isInstance(error, RetryableError) || isInstance(error, TerminalError);
-    log().warn({ cluster }, `${where}. ${messageOf(error)}`);
+    warn(where, error);
     this.#run.record({
       reason: "ClusterCallFailed",
       message: `${where}: ${isPublic ? error.message : classOf(error)}`,

@@ -1,5 +1,5 @@
 // What a run brings to its work in other clusters, and what is remembered of that work.
-import type { Cancellation, Logger } from "../base/index.ts";
+import type { Cancellation } from "../base/index.ts";
 import type { ChildMemory, ChildrenOptions } from "../children/index.ts";
 import type { Trace } from "../client/index.ts";
 import type { DeclaredSource } from "../reads/index.ts";
@@ -31,7 +31,8 @@ export interface RunSetting extends Waiter {
   readonly memory: RemoteMemory;
   readonly aborting: Cancellation;
   readonly trace: Trace | undefined;
-  readonly log: () => Logger;
+  /** Logs each message at most once a minute. */
+  readonly warn: (message: string, error: unknown) => void;
   /** Records a Warning on the owner. */
   readonly record: (warning: { reason: string; message: string }) => void;
 }

@@ -1,4 +1,3 @@
-import type { Logger } from "../../base/index.ts";
 import type { ChildrenOptions } from "../../children/index.ts";
 import type { ApiClient } from "../../client/index.ts";
 import { FleetRun, type Visit } from "../../fleet/index.ts";
@@ -9,7 +8,7 @@ import type { RunHost, RunInput } from "./run-input.ts";
 interface Options {
   readonly input: RunInput;
   readonly home: ChildrenOptions;
-  readonly run: { readonly log: Logger; readonly events: Context["events"] };
+  readonly run: { readonly events: Context["events"] };
 }
 
 /** The controller's client. With `in`, a run whose cluster is slow gives its worker to the other clusters. */
@@ -31,7 +30,7 @@ export function fleetRunOf(host: RunHost, { input, home, run }: Options): FleetR
     sites: host.sites,
     items: host.declaration.remote,
     releaseWorker: () => host.releaseWorker(record.key),
-    log: () => run.log,
+    warn: host.warn,
     record: (warning) => run.events.record({ type: "Warning", ...warning }),
   });
 }
