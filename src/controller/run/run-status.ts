@@ -110,6 +110,19 @@ export class RunStatus {
       this.update.setCondition({ type: "Paused", status: "False", reason: "Resumed" });
   }
 
+  /** Another cluster can hold a deletion for days, so the status says which even if Ready is not Keelson's to write. */
+  noteHeldByCluster(waitingFor: string | undefined): void {
+    const { kind, options } = this.#host.declaration;
+    if (waitingFor === undefined || options.manageReady || !isResource(kind)) return;
+    const { message } = cleaningUp(waitingFor);
+    this.update.setCondition({
+      type: "Deleting",
+      status: "True",
+      reason: "WaitingForCluster",
+      message,
+    });
+  }
+
   /** The run has failed outside the user's code, or its own status cannot be written. Ready must still say so. */
   async failWith(error: unknown): Promise<never> {
     const { object } = this.#primary;

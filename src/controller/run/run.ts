@@ -241,12 +241,18 @@ export class Run {
     const hasExternals = this.#children.options.inventory?.data.externals?.length;
     this.#status.waitingFor =
       (hasExternals ? await this.#external.release() : undefined) ??
-      (this.#hasRemoteChildren ? await this.#fleet.release() : undefined) ??
+      (this.#hasRemoteChildren ? await this.#releaseClusters() : undefined) ??
       (await this.#finalizing.releaseChildren());
     if (this.#status.waitingFor === undefined) return undefined;
     // No cache need hold the children that are left, and one that is stuck should not cost much.
     const heldMs = clock.wallTime() - Date.parse(object.metadata.deletionTimestamp ?? "");
     return Math.min(30_000, Math.max(1_000, heldMs / 10 || 0));
+  }
+
+  async #releaseClusters(): Promise<string | undefined> {
+    const waitingFor = await this.#fleet.release();
+    this.#status.noteHeldByCluster(waitingFor);
+    return waitingFor;
   }
 
   #delayOf(result: unknown): number | undefined {

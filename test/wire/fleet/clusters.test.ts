@@ -281,3 +281,20 @@ test.concurrent(
     expect(await client.get(ConfigMap, w.key("a"))).toBeDefined();
   },
 );
+
+test.concurrent(
+  "without manageReady, a held deletion names its cluster in a condition of its own",
+  async ({ w, edge }) => {
+    const proxy = await edge.join();
+    await w.widget("a");
+    spreading(w, { controller: () => ({ manageReady: false }) });
+    await noteIs(w, "ok");
+    cutOff(proxy);
+    await w.admin.delete(Widget, w.key("a"));
+    await eventually(async () =>
+      expect((await w.admin.get(Widget, w.key("a"))).status.conditions).toMatchObject([
+        { type: "Deleting", message: expect.stringContaining(`${w.ns}/edge`) },
+      ]),
+    );
+  },
+);
