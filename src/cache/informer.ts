@@ -29,6 +29,7 @@ import { ListWatch, type Listing } from "./list-watch.ts";
 import { NamespaceFilter } from "./namespace-filter.ts";
 import { OwnWrites, type OwnWrite } from "./own-writes.ts";
 import type { Project } from "./projection-buffer.ts";
+import { SizeLimit } from "./size-limit.ts";
 import { Store } from "./store.ts";
 
 /** What one watch covers. */
@@ -78,6 +79,7 @@ interface Options {
   readonly watchIdleMs: number;
   readonly rounded?: RoundedIntegers | undefined;
   readonly project?: Project | undefined;
+  readonly maxCacheBytes?: number | undefined;
 }
 
 /** A live copy of some objects of one kind. */
@@ -105,6 +107,7 @@ export class Informer {
   /** Callers of `catchUp` that wait for the next list to begin, and then to be committed. */
   readonly #awaitingList = new Set<() => void>();
   #listWatch: ListWatch | undefined;
+  #sizeLimit: SizeLimit | undefined;
   /** The store already shows the outcome of the watch events up to this resourceVersion. */
   #skipThrough: string | undefined;
 
@@ -127,6 +130,7 @@ export class Informer {
         beginList: () => this.#beginList(),
         change: (key, entry, resourceVersion) => {
           if (this.#isSkipped(resourceVersion)) return;
+          this.#sizeLimit?.count(this.store.get(key), entry);
           this.latest.sawChange(key, resourceVersion);
           if (entry !== undefined && !this.#holds(entry)) return;
           const previous = this.store.put(key, entry);
@@ -285,9 +289,13 @@ export class Informer {
     const startTick = this.latest.now();
     const listed = new Map<string, Entry>();
     const waiting = [...this.#awaitingList];
+    const { maxCacheBytes } = this.#options;
+    const sizeLimit =
+      maxCacheBytes === undefined ? undefined : new SizeLimit(this.target.kind, maxCacheBytes);
     this.filter?.beginFullList();
     return {
       add: (entry) => {
+        sizeLimit?.count(undefined, entry);
         // An unchanged object keeps its entry, so a relist does not need room for two copies.
         const known = this.store.get(entry.key);
         const kept = known?.isSameAs(entry) ? known : entry;
@@ -295,6 +303,7 @@ export class Informer {
         this.#keep(listed.size);
       },
       commit: (resourceVersion) => {
+        this.#sizeLimit = sizeLimit;
         this.filter?.endFullList();
         this.#skipThrough = undefined;
         for (const resume of waiting) resume();

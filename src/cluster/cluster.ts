@@ -16,6 +16,8 @@ import { Flow, type Transport } from "../transport/index.ts";
 export interface ClusterOptions extends Partial<Omit<ConnectionOptions, "transport">> {
   /** Default: no credentials, for a transport that needs none. */
   readonly config?: ClusterConfig;
+  /** For each of its informers. Default: no limit. */
+  readonly maxCacheBytes?: number | undefined;
 }
 
 /** Whether the last request got a response, of any status. It is `unknown` before the first. */
@@ -30,7 +32,7 @@ export class Cluster implements ClientHome {
     const { timeoutMs = 30_000, watchIdleMs = 70_000 } = options;
     const { userAgent = "keelson", logger = defaultLogger() } = options;
     const settings = { transport, clock, random, logger, timeoutMs, watchIdleMs, userAgent };
-    return new Cluster(new Connection(config, { ...options, ...settings }));
+    return new Cluster(new Connection(config, { ...options, ...settings }), options.maxCacheBytes);
   }
 
   /** The server's host and port. */
@@ -46,7 +48,7 @@ export class Cluster implements ClientHome {
   readonly logger: Logger;
   readonly closed: AbortSignal;
 
-  private constructor(connection: Connection) {
+  private constructor(connection: Connection, maxCacheBytes: number | undefined) {
     this.name = connection.config.server.host;
     this.connection = connection;
     this.clock = connection.clock;
@@ -56,7 +58,7 @@ export class Cluster implements ClientHome {
     this.discovery = new Discovery(connection);
     this.client = new ApiClient(this);
     // An informer outlives its first user, and so must not have that user's scope.
-    this.informers = new InformerPool(this.client.with({ flow: new Flow() }));
+    this.informers = new InformerPool(this.client.with({ flow: new Flow() }), maxCacheBytes);
   }
 
   get health(): ClusterHealth {

@@ -95,7 +95,7 @@ export function clusterFor(
   config: ClusterConfig,
   options: ConnectOptions &
     Pick<ProcessEnvironment, "env"> &
-    Pick<ClusterOptions, "maxRetryAfterMs"> & {
+    Pick<ClusterOptions, "maxRetryAfterMs" | "maxCacheBytes"> & {
       readonly clock: Clock;
       readonly Pool?: SocketPoolClass | undefined;
     },
@@ -123,6 +123,7 @@ export function clusterFor(
     watchIdleMs,
     userAgent,
     maxRetryAfterMs: options.maxRetryAfterMs,
+    maxCacheBytes: options.maxCacheBytes,
   });
 }
 

@@ -1,4 +1,4 @@
-import { checkOptionNames } from "../base/index.ts";
+import { checkNumbers, checkOptionNames } from "../base/index.ts";
 import { checkNamespaces, parseFilter, type Filter } from "../cache/index.ts";
 import type { Fleet } from "../reads/index.ts";
 import type { LabelSelector } from "../resource/index.ts";
@@ -8,6 +8,8 @@ export interface FleetSelection {
   readonly labels: LabelSelector;
   /** Where those Secrets are. Default: the operator's namespaces. */
   readonly namespaces?: readonly string[] | undefined;
+  /** The most JSON that one kind may take in the cache of one cluster. Default: 128 MiB. */
+  readonly maxCacheBytes?: number | undefined;
   /** Lets the Secrets in these namespaces name these exec plugins. Their authors choose the arguments and the server, and get what the plugin prints. */
   readonly allowExec?:
     { readonly commands: readonly string[]; readonly namespaces: readonly string[] } | undefined;
@@ -15,10 +17,13 @@ export interface FleetSelection {
 
 export interface FleetDeclaration {
   readonly filter: Filter;
+  readonly maxCacheBytes: number;
   readonly allowExec: FleetSelection["allowExec"];
 }
 
-export function declareFleet({ labels, namespaces, allowExec }: FleetSelection): Fleet {
+export function declareFleet(options: FleetSelection): Fleet {
+  const { labels, namespaces, allowExec, maxCacheBytes = 128 * 2 ** 20 } = options;
+  checkNumbers({ maxCacheBytes });
   const filter = parseFilter({ labels, namespaces });
   if (filter.labels.length === 0)
     throw new TypeError(
@@ -37,7 +42,7 @@ export function declareFleet({ labels, namespaces, allowExec }: FleetSelection):
       );
     checkNamespaces(allowExec.namespaces);
   }
-  return Object.freeze({ "~fleet": { filter, allowExec } });
+  return Object.freeze({ "~fleet": { filter, allowExec, maxCacheBytes } });
 }
 
 export function declarationOf(fleet: Fleet): FleetDeclaration {

@@ -154,7 +154,7 @@ export class LiveFleet {
 
   #hostForMembers(): MemberHost {
     const { logger, recorder, isLeader, userAgent, rateLimit } = this.#options;
-    const { allowExec } = declarationOf(this.fleet);
+    const { allowExec, maxCacheBytes } = declarationOf(this.fleet);
     const clock = this.#clock;
     const { env } = process;
     return {
@@ -167,7 +167,14 @@ export class LiveFleet {
         return configOfSecret(data, { commands, env, clock });
       },
       open: (config, member) => {
-        const settings = { env, clock, userAgent, rateLimit, maxRetryAfterMs: 30_000 };
+        const settings = {
+          env,
+          clock,
+          userAgent,
+          rateLimit,
+          maxCacheBytes,
+          maxRetryAfterMs: 30_000,
+        };
         const cluster = clusterFor(config, {
           ...settings,
           logger: logger.child({ cluster: member.name }),

@@ -54,9 +54,9 @@ export class KindWatch {
 
   get isUsable(): boolean {
     const view = this.source?.view;
-    const isForbidden = isApiError(view?.problem?.error, "Forbidden");
+    const isRefused = isApiError(view?.problem?.error, "Forbidden", "BadResponse");
     const isServed = view?.isServed || this.#options.declared.isOptional;
-    return view !== undefined && view.isSynced && !view.isHandingOver && !isForbidden && isServed;
+    return view !== undefined && view.isSynced && !view.isHandingOver && !isRefused && isServed;
   }
 
   get isUnresolved(): boolean {
@@ -163,7 +163,9 @@ export class KindWatch {
         `The operator may not list and watch ${resourceName(source.kind)}. Declare that in its permissions`,
       );
     const isPassing =
-      cause === undefined || isTransient(cause) || isApiError(cause, "KindNotServed");
+      cause === undefined ||
+      (isTransient(cause) && !isApiError(cause, "BadResponse")) ||
+      isApiError(cause, "KindNotServed");
     const ageMs = this.#options.cluster.clock.now() - this.#startedAt;
     if (isPassing && ageMs < slowAfterMs) return undefined;
     const why = cause === undefined ? `it takes over ${slowAfterMs / 1_000} s` : classOf(cause);

@@ -28,7 +28,7 @@ export interface DeclaredFleet {
 export function checkedFleet(options: FleetOptions): DeclaredFleet {
   checkOptionNames(options, {
     of: "operator.clusters",
-    known: ["labels", "namespaces", "allowExec", "permissions"],
+    known: ["labels", "namespaces", "allowExec", "maxCacheBytes", "permissions"],
   });
   const { permissions = [] } = options;
   for (const permission of permissions) checkPermission(permission);
