@@ -7,6 +7,7 @@ import { parse } from "yaml";
 import { root } from "../../support/processes.ts";
 import { promtool } from "../../support/promtool.ts";
 import { shopsOf } from "../../support/webhooks.ts";
+import { labels, putSecret } from "../../support/fleet.ts";
 import { recordSystem } from "../../support/records.ts";
 import { Widget } from "../../support/widget.ts";
 import { eventually, test } from "../../support/world.ts";
@@ -35,6 +36,13 @@ test.concurrent(
     operator.controller(Shop, { reconcile() {} });
     const type = recordSystem().type();
     await w.map("owner");
+    await putSecret(w, { name: "edge" }, { kubeconfig: readFileSync(w.kubeconfig(), "utf8") });
+    operator.controller(ConfigMap, {
+      name: "remote",
+      in: operator.clusters({ labels }),
+      namespaces: [w.ns],
+      reconcile() {},
+    });
     operator.controller(ConfigMap, {
       owns: [type],
       reconcile: (_map, ctx) => ctx.manage(type, {}),
@@ -49,6 +57,7 @@ test.concurrent(
         'controller_runtime_reconcile_total{controller="widget",result="success"} 1',
       );
       expect(scraped).toContain("keelson_external_calls_total");
+      expect(scraped).toContain("keelson_cluster_requests_total");
       expect(scraped).toMatch(/^keelson_migration_pending.* 0$/m);
       await w.admin.create(V1, { metadata: w.key("a"), spec: { host: "a" } }, { dryRun: true });
       expect(scraped).toContain("controller_runtime_webhook_latency_seconds_bucket");
