@@ -11,6 +11,7 @@ import { monitor } from "../../src/monitor/standalone.ts";
 import { startServers } from "../../src/testing/control-plane.ts";
 import { startWebhook } from "../support/admission.ts";
 import { Widget } from "../support/widget.ts";
+import { startEdge } from "./clusters.ts";
 import { faultsOf } from "./faults.ts";
 import { backupTool, checkChildrenRest, startMirror } from "./other-software.ts";
 import { namespace } from "./until.ts";
@@ -79,7 +80,8 @@ async function change(client, random) {
   await actions[random(actions.length)]().catch(() => {});
 }
 
-async function checkSettled(client, { replicas, orphans, before }) {
+async function checkSettled(client, { replicas, orphans, before, edge }) {
+  await edge.check();
   const [widgets, maps] = await Promise.all(
     [Widget, ConfigMap].map((kind) => client.list(kind, { namespace })),
   );
@@ -193,6 +195,7 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
   let isOver = false;
   let stopWebhook;
   let stopMirror;
+  let edge;
   const backups = backupTool(plane.client);
   try {
     const probe = { namespace, name: "probe" };
@@ -212,9 +215,11 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
     noteEscapes(plane.client, escaped).catch((error) => {
       if (!isOver) writeFileSync(journal, `violation: ${error}\n`, { flag: "a" });
     });
-    const before = await untilSettled(plane.client, { replicas, orphans });
+    edge = await startEdge(plane.client, random);
+    const before = await untilSettled(plane.client, { replicas, orphans, edge });
     const changing = (async () => {
-      for (; !isOver; await sleep(40)) await change(plane.client, randomChange);
+      for (; !isOver; await sleep(40))
+        await (randomChange(8) ? change(plane.client, randomChange) : edge.change(randomChange));
     })();
     const faults = Object.entries(
       faultsOf({
@@ -229,7 +234,7 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
         journal: { count, add: (line) => writeFileSync(journal, `${line}\n`, { flag: "a" }) },
       }),
     );
-    faults.push(...Object.entries(backups.faults));
+    faults.push(...Object.entries({ ...backups.faults, ...edge.faults }));
     const resize = async () => {
       const noteLoss = () => writeFileSync(journal, `lost replica ${Date.now()}\n`, { flag: "a" });
       if (replicas.length === 3 || (replicas.length < 5 && random(2))) replicas.push(newReplica());
@@ -253,6 +258,7 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
       replicas,
       orphans,
       before,
+      edge,
     });
     const restoredOrCopied = await backups.check();
     await checkChildrenRest(plane.client, { proxy, runsOf: (uid) => count(`reconciled ${uid}`) });
@@ -319,7 +325,7 @@ export async function runChaos({ seed, durationMs, isSharded = false }) {
     await Promise.all(replicas.map((replica) => replica.stop()));
     await stopWebhook?.();
     await stopMirror?.();
-    await plane.stop();
+    await Promise.all([plane.stop(), edge?.stop()]);
     rmSync(folder, { recursive: true });
   }
 }

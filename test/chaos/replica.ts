@@ -118,6 +118,21 @@ operator.controller(Widget, {
   },
 });
 
+const fleet = operator.clusters({ labels: { cluster: "true" }, namespaces: ["fleet"] });
+operator.controller(Widget, {
+  name: "remote",
+  namespaces: ["fleet"],
+  owns: [{ kind: ConfigMap, in: fleet }],
+  backoff: { maxMs: 2_000 },
+  async reconcile({ metadata: { name }, spec: { size, text } }, ctx) {
+    const [cluster] = await ctx.clusters(fleet);
+    const apply = (_, index) =>
+      cluster.apply(ConfigMap, { metadata: { name: `${name}-${index}` }, data: { text } });
+    await Promise.allSettled(Array.from({ length: size }, apply));
+    await ctx.prune(ConfigMap);
+  },
+});
+
 const events = createEventPipeline({ client });
 const recorder = events.recorder({ component: leaderElection.identity });
 const caches = [Widget, ConfigMap].map((kind) =>

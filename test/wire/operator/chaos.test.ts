@@ -6,7 +6,7 @@ test(
   { timeout: 400_000 },
   async () => {
     expect(await runChaos({ seed: Number(process.env.SEED ?? 1), durationMs: 0 })).toMatchObject({
-      faults: 14,
+      faults: 17,
     });
   },
 );
