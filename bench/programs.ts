@@ -10,12 +10,25 @@ const goFolder = join(checkout, "bench/go");
 const rustFolder = join(checkout, "bench/rust");
 
 /** The programs in `contenders/` that export an operator. The others use the library without one. */
-const operators = ["bundles", "lister", "mutator", "namespaces", "operator", "pods", "shard"];
+const operators = [
+  "bundles",
+  "clusters",
+  "lister",
+  "mutator",
+  "namespaces",
+  "operator",
+  "pods",
+  "shard",
+];
 
-export function buildPeers(): void {
+export function buildPeers({ withRust }: { withRust: boolean }): void {
   const stdio = ["ignore", 2, 2] as const;
   execFileSync("go", ["build", "-o", "peer", "."], { cwd: goFolder, stdio: [...stdio] });
-  execFileSync("cargo", ["build", "--release", "--locked"], { cwd: rustFolder, stdio: [...stdio] });
+  if (withRust)
+    execFileSync("cargo", ["build", "--release", "--locked"], {
+      cwd: rustFolder,
+      stdio: [...stdio],
+    });
 }
 
 /** Bundles each operator of a built checkout with that checkout's own `keelson build`. */

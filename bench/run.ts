@@ -5,6 +5,7 @@ import { parseArgs } from "node:util";
 import { startControlPlane } from "keelson/testing";
 import { installParts, measureBundles } from "./bundle-workload.js";
 import { measureChecks } from "./check-workload.js";
+import { measureClusters, measureManyClusters } from "./cluster-workload.js";
 import { Widget } from "./contenders/widget.js";
 import { measureHooks } from "./hook-workloads.js";
 import { createTenants, measureNamespaces } from "./namespace-workload.js";
@@ -44,6 +45,7 @@ const sizes: Sizes = {
   widgets: scaled(3_000),
   bundles: scaled(100),
   namespaces: scaled(1_000),
+  clusters: scaled(200),
   events: scaled(5_000),
 };
 const rounds = Number(flags.rounds ?? (flags.quick ? 1 : 3));
@@ -72,6 +74,7 @@ const groups: { prepare?: Workload; workloads: Record<string, Workload> }[] = [
   { prepare: installParts, workloads: { bundles: measureBundles } },
   { workloads: { webhooks: measureMutators } },
   { workloads: { shards: measureShards } },
+  { workloads: { clusters: measureClusters, "many-clusters": measureManyClusters } },
   { workloads: { check: measureChecks } },
   { prepare: createTenants, workloads: { namespaces: measureNamespaces } },
 ];
@@ -81,7 +84,7 @@ if (!(rounds >= 1) || chosen.some((name) => !names.includes(name))) {
   throw new Error(`--rounds takes a number from 1, and --only takes any of ${names.join(",")}`);
 }
 if (process.platform !== "linux") throw new Error("The benchmark reads /proc, so it needs Linux");
-if (hasPeers) buildPeers();
+if (hasPeers) buildPeers({ withRust: chosen.some((name) => !name.endsWith("clusters")) });
 for (const folder of Object.values(builds)) buildBundles(folder);
 
 const samples: Record<string, Record<string, number[]>> = {};

@@ -12,6 +12,7 @@ export interface Sizes {
   /** Owners of fifty children each. */
   readonly bundles: number;
   readonly namespaces: number;
+  readonly clusters: number;
   readonly events: number;
 }
 

@@ -92,5 +92,6 @@ func main() {
 		"operator": runOperator,
 		"events":   runEvents,
 		"mutator":  runMutator,
+		"clusters": runClusters,
 	}[os.Args[1]]()
 }
