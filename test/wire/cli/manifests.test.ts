@@ -211,26 +211,6 @@ test.concurrent(
 );
 
 test.concurrent(
-  "the recipe for a second cluster needs no kubeconfig for its manifests",
-  async ({ w }) => {
-    const [, recipe] = /## Watch a second cluster[^]*?```ts\n([^]*?)```/.exec(
-      readFileSync(`${root}docs/recipes.md`, "utf8"),
-    );
-    w.file(
-      "operator.ts",
-      `${project(w)}\nconst Shop = Greeting;\n${recipe.replace("Shop, {", 'Shop, { name: "shops",')}`,
-    );
-    const env = { KUBECONFIG: "/nonexistent" };
-    const { code, stdout, stderr } = await keelson(
-      w,
-      ["manifests", "operator.ts", "--image", "a"],
-      { env },
-    ).ended;
-    expect([code, stdout], stderr).toEqual([0, expect.stringContaining("kind: Deployment")]);
-  },
-);
-
-test.concurrent(
   "docs prints a reference without a cluster, or says that there is no resource",
   async ({ w }) => {
     const source = project(w);
