@@ -4,4 +4,4 @@ export { findConfig, type ProcessEnvironment } from "./find-config.ts";
 export type { KubeConfigLike } from "./foreign-config.ts";
 export { serviceAccountFolder } from "./in-cluster.ts";
 export { hostOf, proxyFromEnvironment } from "./proxy.ts";
-export { untrustedConfig, type Distrust } from "./untrusted.ts";
+export { isFieldName, untrustedConfig, type Distrust } from "./untrusted.ts";

@@ -68,13 +68,19 @@ function allowOnly(entry: Field, type: keyof typeof allowed): Field {
   for (const name of entry.names().filter((each) => !known.includes(each))) {
     const field = entry.get(name);
     // Tools write such fields out although they are not used.
-    if (!field.isSet || field.value === "" || field.value === false) continue;
-    // A token that is pasted in the wrong place can end up as a field's name.
-    if (!/^[a-z][a-z-]{0,31}$/i.test(name))
+    if (!field.isSet || field.value === "") continue;
+    // In any other field, `no` could be the name of a file.
+    if (name === "insecure-skip-tls-verify" && field.value === false) continue;
+    if (!isFieldName(name))
       entry.fail(`has a field that is not allowed. Allowed here: ${known.join(", ")}`);
     field.fail(refusals.get(name) ?? `is not allowed. Allowed here: ${known.join(", ")}`);
   }
   return entry;
+}
+
+/** A token that is pasted in the wrong place can end up as a field's name, which must then not be quoted. */
+export function isFieldName(name: string): boolean {
+  return /^[a-z][a-z-]{0,31}$/i.test(name);
 }
 
 function checkServer(server: Field): void {

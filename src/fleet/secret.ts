@@ -1,5 +1,10 @@
 // The forms in which a Secret can hold the way to a cluster.
-import { untrustedConfig, type ClusterConfig, type Distrust } from "../config/index.ts";
+import {
+  isFieldName,
+  untrustedConfig,
+  type ClusterConfig,
+  type Distrust,
+} from "../config/index.ts";
 import { parseYamlFile, type Field } from "../yaml/index.ts";
 
 export type SecretData = Readonly<Record<string, string | undefined>>;
@@ -28,27 +33,35 @@ export function configOfSecret(data: SecretData, distrust: Omit<Distrust, "shown
   });
 }
 
+function allowOnly(entry: Field, names: string): Field {
+  const known = names.split(" ");
+  if (!entry.names().every(isFieldName))
+    entry.fail(`has a field that is not known. Known here: ${known.join(", ")}`);
+  return entry.allowOnly(known);
+}
+
 function fromArgo(
   config: Field,
   { server, commands }: { server: string; commands: readonly string[] },
 ): object {
-  config.allowOnly(
-    "username password bearerToken tlsClientConfig execProviderConfig awsAuthConfig proxyUrl disableCompression".split(
-      " ",
-    ),
+  allowOnly(
+    config,
+    "username password bearerToken tlsClientConfig execProviderConfig awsAuthConfig proxyUrl disableCompression",
   );
-  const tls = config
-    .get("tlsClientConfig")
-    .allowOnly(["insecure", "serverName", "caData", "certData", "keyData"]);
+  const tls = allowOnly(
+    config.get("tlsClientConfig"),
+    "insecure serverName caData certData keyData",
+  );
   if (tls.get("insecure").flag()) tls.get("insecure").fail("is not allowed. Use caData");
   const aws = config.get("awsAuthConfig");
   if (aws.isSet)
     aws.fail(
       "would use the operator's own credentials. Use bearerToken, or execProviderConfig with allowExec",
     );
-  const exec = config
-    .get("execProviderConfig")
-    .allowOnly(["command", "args", "env", "apiVersion", "installHint"]);
+  const exec = allowOnly(
+    config.get("execProviderConfig"),
+    "command args env apiVersion installHint",
+  );
   if (exec.isSet && commands.length === 0)
     exec.fail("would run a command. Use bearerToken, or see allowExec");
   const env = exec.get("env");

@@ -112,7 +112,7 @@ export class Field {
     if (typeof this.value === "string") return this.value;
     // Where text belongs, `no` is a name.
     const typed = typeof this.value === "boolean" && this.#position()?.value;
-    if (typeof typed === "string") return typed;
+    if (typeof typed === "string" && /^(y|yes|on|n|no|off)$/i.test(typed)) return typed;
     return this.fail(typeof this.value === "object" ? "must be text" : "must be text: quote it");
   }
 

@@ -60,6 +60,23 @@ test.for([
   expect(message).toEqual(text && expect.stringContaining(text));
 });
 
+test.for(["{tokenFile: no}", "{tokenFile: false, x, username: tokenFile, /hunter}"])(
+  "the user %s names a file, although YAML reads the field as false",
+  (user) => {
+    const text = toYaml(kubeconfig({ users: [{ name: "a", user: "USER" }] })).replace("USER", user);
+    expect(messageOf(() => untrustedConfig(Buffer.from(text), distrust))).toContain(
+      "tokenFile names a file",
+    );
+  },
+);
+
+test("a token that Argo CD's form has as a field's name is not quoted", () => {
+  const data = { server: btoa("https://edge.invalid"), config: btoa("{bearerToken:hunter}") };
+  const message = messageOf(() => configOfSecret(data, distrust));
+  expect(message).toContain("has a field that is not known");
+  expect(message).not.toContain("hunter");
+});
+
 test("a kubeconfig as tools and editors leave it loads", async () => {
   const unused = {
     cluster: { "insecure-skip-tls-verify": false, "certificate-authority": "" },
