@@ -14,14 +14,12 @@ export interface InformerHandle {
 /** Owns the informers. Each runs for as long as anybody holds it. */
 export class InformerPool implements WriteFollower {
   readonly #client: ApiClient;
-  readonly #maxCacheBytes: number | undefined;
   readonly #shared = new Map<string, Informer>();
   readonly #byKind = new SetMap<string, Informer>();
   /** Each with its hold on the namespaces that it follows, if it does. */
   readonly #all = new Map<Informer, InformerHandle | undefined>();
 
-  constructor(client: ApiClient, maxCacheBytes?: number) {
-    this.#maxCacheBytes = maxCacheBytes;
+  constructor(client: ApiClient) {
     this.#client = client;
     const { closed } = client.connection;
     onAbort(closed, () => {
@@ -92,7 +90,7 @@ export class InformerPool implements WriteFollower {
       collection: this.#client.collection(query),
       metadata: this.#client.collection({ ...query, metadataOnly: true }),
       project,
-      maxCacheBytes: this.#maxCacheBytes,
+      maxCacheBytes: this.#client.connection.maxCacheBytes,
     });
     const listener = {
       onChange: (change: Change) => informer.followNamespace(change),

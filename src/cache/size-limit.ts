@@ -1,9 +1,6 @@
-import { actionFailed } from "../client/index.ts";
+import { objectOverheadBytes, tooManyObjects } from "../client/index.ts";
 import type { Kind } from "../resource/index.ts";
 import type { Entry } from "./entry.ts";
-
-/** About what an entry takes beside its JSON. */
-const entryBytes = 512;
 
 /** Counts a list or a store, so that a server which sends objects without end cannot use up the process's memory. */
 export class SizeLimit {
@@ -19,17 +16,11 @@ export class SizeLimit {
   /** Call before one entry takes the place of another. It throws if that would pass the limit. */
   count(previous: Entry | undefined, current: Entry | undefined): void {
     const bytes = this.#bytes + sizeOf(current) - sizeOf(previous);
-    if (bytes > this.#maxBytes) {
-      const text = `the objects take more than the maxCacheBytes of ${this.#maxBytes}. Select fewer, or raise that`;
-      throw actionFailed(
-        { verb: "list", target: this.#kind },
-        { code: 0, reason: "BadResponse", text },
-      );
-    }
+    if (bytes > this.#maxBytes) throw tooManyObjects(this.#kind, this.#maxBytes);
     this.#bytes = bytes;
   }
 }
 
 function sizeOf(entry: Entry | undefined): number {
-  return entry === undefined ? 0 : entry.size + entryBytes;
+  return entry === undefined ? 0 : entry.size + objectOverheadBytes;
 }

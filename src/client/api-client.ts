@@ -37,7 +37,13 @@ import type {
   UpdateOptions,
   WriteOptions,
 } from "./client.ts";
-import { openCollection, type Collection, type CollectionQuery } from "./collection.ts";
+import {
+  objectOverheadBytes,
+  tooManyObjects,
+  openCollection,
+  type Collection,
+  type CollectionQuery,
+} from "./collection.ts";
 import { badResponse, untilAborted, type Connection } from "./connection.ts";
 import type { Discovery } from "./discovery.ts";
 import type { Action } from "./request.ts";
@@ -130,8 +136,13 @@ export class ApiClient implements Client {
     const collection = this.collection({ kind, namespace, metadataOnly, ...selectorsOf(options) });
     const readAll = async (): Promise<T[]> => {
       const items: T[] = [];
-      const onItem = (item: RawObject): void =>
-        void items.push(typed(kind, this.#sender.parse(item.text())));
+      const { maxCacheBytes = Infinity } = this.connection;
+      let bytes = 0;
+      const onItem = (item: RawObject): void => {
+        bytes += item.end - item.start + objectOverheadBytes;
+        if (bytes > maxCacheBytes) throw tooManyObjects(kind, maxCacheBytes);
+        items.push(typed(kind, this.#sender.parse(item.text())));
+      };
       await collection.list({ pageSize, signal, timeoutMs, onItem });
       return items;
     };

@@ -2,7 +2,7 @@ import { Cancellation, onAbort, type Signal } from "../base/index.ts";
 import { ListReader, MalformedJson, WatchReader, type RawObject } from "../json/index.ts";
 import type { Kind } from "../resource/index.ts";
 import { TransportFailure, type BodySink, type TransportResponse } from "../transport/index.ts";
-import { errorFromResponse } from "./api-error.ts";
+import { actionFailed, errorFromResponse } from "./api-error.ts";
 import type { ApiRequest } from "./api-request.ts";
 import { badResponse, type Connection } from "./connection.ts";
 import type { Action } from "./request.ts";
@@ -55,6 +55,14 @@ export function acceptMetadata(
   form: "PartialObjectMetadata" | "PartialObjectMetadataList",
 ): string {
   return `application/json;as=${form};g=meta.k8s.io;v=v1,application/json`;
+}
+
+/** About what an object takes in memory beside its JSON. */
+export const objectOverheadBytes = 512;
+
+export function tooManyObjects(target: Kind, maxCacheBytes: number): Error {
+  const text = `the objects take more than the maxCacheBytes of ${maxCacheBytes}. Select fewer, or raise that`;
+  return actionFailed({ verb: "list", target }, { code: 0, reason: "BadResponse", text });
 }
 
 type Send = (request: ApiRequest) => Promise<TransportResponse>;

@@ -38,6 +38,8 @@ export interface ConnectionOptions {
   readonly userAgent: string;
   /** For a server that must not be able to hold a key back for as long as it likes. */
   readonly maxRetryAfterMs?: number | undefined;
+  /** For a server that must not be able to use up the memory. It limits each cache and each live list. */
+  readonly maxCacheBytes?: number | undefined;
 }
 
 /** Told of each HTTP request. The code is 0 if there was no response. */
@@ -66,6 +68,7 @@ export class Connection {
   readonly timeoutMs: number;
   readonly watchIdleMs: number;
   readonly userAgent: string;
+  readonly maxCacheBytes: number | undefined;
   readonly rounded = new RoundedIntegers();
   readonly observers = new Set<RequestObserver>();
   /** Each open watch is told when the probe has had no response since some time. */
@@ -89,6 +92,7 @@ export class Connection {
     this.timeoutMs = options.timeoutMs;
     this.watchIdleMs = options.watchIdleMs;
     this.userAgent = options.userAgent;
+    this.maxCacheBytes = options.maxCacheBytes;
     this.rootScope = { signals: [this.closed], flow: new Flow() };
     this.#transport = options.transport;
     this.#maxRetryAfterMs = options.maxRetryAfterMs;

@@ -29,7 +29,7 @@ export type {
   UpdateOptions,
   WriteOptions,
 } from "./client.ts";
-export type { Collection } from "./collection.ts";
+export { objectOverheadBytes, tooManyObjects, type Collection } from "./collection.ts";
 export {
   deleteChecked,
   isOutdatedRead,

@@ -16,8 +16,6 @@ import { Flow, type Transport } from "../transport/index.ts";
 export interface ClusterOptions extends Partial<Omit<ConnectionOptions, "transport">> {
   /** Default: no credentials, for a transport that needs none. */
   readonly config?: ClusterConfig;
-  /** For each of its informers. Default: no limit. */
-  readonly maxCacheBytes?: number | undefined;
 }
 
 /** Whether the last request got a response, of any status. It is `unknown` before the first. */
@@ -32,7 +30,7 @@ export class Cluster implements ClientHome {
     const { timeoutMs = 30_000, watchIdleMs = 70_000 } = options;
     const { userAgent = "keelson", logger = defaultLogger() } = options;
     const settings = { transport, clock, random, logger, timeoutMs, watchIdleMs, userAgent };
-    return new Cluster(new Connection(config, { ...options, ...settings }), options.maxCacheBytes);
+    return new Cluster(new Connection(config, { ...options, ...settings }));
   }
 
   /** The server's host and port. */
@@ -48,7 +46,7 @@ export class Cluster implements ClientHome {
   readonly logger: Logger;
   readonly closed: AbortSignal;
 
-  private constructor(connection: Connection, maxCacheBytes: number | undefined) {
+  private constructor(connection: Connection) {
     this.name = connection.config.server.host;
     this.connection = connection;
     this.clock = connection.clock;
@@ -58,7 +56,7 @@ export class Cluster implements ClientHome {
     this.discovery = new Discovery(connection);
     this.client = new ApiClient(this);
     // An informer outlives its first user, and so must not have that user's scope.
-    this.informers = new InformerPool(this.client.with({ flow: new Flow() }), maxCacheBytes);
+    this.informers = new InformerPool(this.client.with({ flow: new Flow() }));
   }
 
   get health(): ClusterHealth {

@@ -8,7 +8,7 @@ export interface FleetSelection {
   readonly labels: LabelSelector;
   /** Where those Secrets are. Default: the operator's namespaces. */
   readonly namespaces?: readonly string[] | undefined;
-  /** The most JSON that one kind may take in the cache of one cluster. Default: 128 MiB. */
+  /** The most JSON that one kind may take in the cache of one cluster, or in a live list. Default: 128 MiB. */
   readonly maxCacheBytes?: number | undefined;
   /** Lets the Secrets in these namespaces name these exec plugins. Their authors choose the arguments and the server, and get what the plugin prints. */
   readonly allowExec?:

@@ -71,7 +71,9 @@ export function spreading(w, { run = w.run, fleetOptions, controller, ...options
 }
 
 export const noteIs = (w, note, name = "a") =>
-  eventually(async () => expect((await w.admin.get(Widget, w.key(name))).status?.note).toBe(note));
+  eventually(async () =>
+    expect((await w.admin.get(Widget, w.key(name))).status?.note).toEqual(note),
+  );
 
 export const eventSays = (w, reason, text) =>
   eventually(async () =>

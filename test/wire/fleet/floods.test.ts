@@ -3,9 +3,9 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:https";
 import { Readable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { ConfigMap } from "keelson/kinds";
+import { ConfigMap, Secret } from "keelson/kinds";
 import { expect } from "vitest";
-import { labels, putSecret } from "../../support/fleet.ts";
+import { labels, noteIs, putSecret, spreading } from "../../support/fleet.ts";
 import { eventually, test } from "../../support/world.ts";
 
 const frame = (type, name, version, annotations) =>
@@ -26,6 +26,8 @@ async function flooding(w, nameOf) {
   }
   const server = createServer(w.plane, (request, response) => {
     if (request.url.includes("watch=true")) Readable.from(frames(request)).pipe(response);
+    else if (request.url.includes("/secrets"))
+      response.end(JSON.stringify({ metadata: { continue: "more" }, items: Array(500).fill({}) }));
     else
       response.end(JSON.stringify({ metadata: { name: "kube-system", uid: "flood" }, items: [] }));
   });
@@ -79,4 +81,19 @@ test("a cluster that sends new objects without end gets no more than maxCacheByt
     operator.inspect().caches.find(({ cluster }) => cluster?.endsWith("flood")).objects,
   ).toBeLessThan(1_200);
   expect(operator.inspect().isReady).toBe(true);
+});
+
+test("a live list without end fails at maxCacheBytes", async ({ w }) => {
+  await flooding(w, (count) => `m${count}`);
+  await w.widget("a");
+  spreading(w, {
+    fleetOptions: { maxCacheBytes: 600_000 },
+    controller: (fleet) => ({
+      async reconcile(_, ctx) {
+        const [{ client }] = await ctx.clusters(fleet);
+        await client.list(Secret).catch(({ message }) => ctx.setStatus({ note: message }));
+      },
+    }),
+  });
+  await noteIs(w, expect.stringContaining("more than the maxCacheBytes"));
 });
