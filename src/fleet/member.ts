@@ -35,6 +35,7 @@ export interface MemberHost {
 }
 
 const reconnecting = { initialMs: 250, maxMs: 8_000, jitter: 0.25 };
+const steadyAfterMs = 30_000;
 /** A change of state runs the key at once, so this only keeps its Event from ageing out. */
 const remindAfterMs = 300_000;
 
@@ -218,8 +219,10 @@ export class Member {
         );
         if (signal.aborted) return;
         this.#noteConnected(id);
-        failures = 1;
+        const connectedAt = clock.now();
         error = await untilUnreachable(cluster, signal);
+        // A server may let us connect and then fail each probe. Each round relists its caches.
+        if (clock.now() - connectedAt >= steadyAfterMs) failures = 1;
       } catch (thrown) {
         error = thrown;
       }
