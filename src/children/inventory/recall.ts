@@ -44,7 +44,10 @@ export async function recallInventory(
   if (earlier?.owner === fresh.owner)
     return { data: inventoryFor(earlier, owner), staleUid: stored.uid };
 
-  const data = inventoryFor(stored, owner);
+  const recalled = inventoryFor(stored, owner);
+  // A deletion in the foreground takes the anchor first, and no run will select the clusters again.
+  const isEnding = stored.uid === fresh.uid && owner.metadata.deletionTimestamp !== undefined;
+  const data = isEnding ? recalled : withOwnClusters(recalled, owner.metadata.namespace);
   if (!data.externals?.length) return { data };
   if (stored.owner !== fresh.owner && (await mayStillExist(stored.owner, options)))
     return { data: { ...data, externals: undefined } };
@@ -54,6 +57,13 @@ export async function recallInventory(
       entry.id ? { ...entry, token: undefined, unproven: true as const } : [],
     );
   return { data: { ...data, externals } };
+}
+
+/** Only the reconciler may lead to the clusters of other namespaces. Those that it selects are recorded anew. */
+function withOwnClusters(data: InventoryData, namespace: string | undefined): InventoryData {
+  if (namespace === undefined || data.clusters === undefined) return data;
+  const own = [...data.clusters].filter(([name]) => name.startsWith(`${namespace}/`));
+  return { ...data, clusters: new Map(own) };
 }
 
 /** An owner in another namespace has moved only if the original has gone. Otherwise it is a copy. */
