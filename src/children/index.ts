@@ -19,7 +19,7 @@ export { labelSources, listPlace, type Found } from "./inventory/places.ts";
 export { RemoteInventory } from "./inventory/remote-inventory.ts";
 export type { RemoteEntries, RemoteEntry } from "./inventory/stored-places.ts";
 export { UnlistedChildren } from "./inventory/unlisted.ts";
-export { addCachedPlaces, tidyPlaces, watchPlaces } from "./inventory/upkeep.ts";
+export { addCachedPlaces, forgetIfGone, tidyPlaces, watchPlaces } from "./inventory/upkeep.ts";
 export { applyListed, askIfTaken, previewListed, type Listed } from "./listed.ts";
 export {
   isOrphaning,

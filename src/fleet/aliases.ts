@@ -1,7 +1,6 @@
 // Several Secrets can lead to one cluster, as during a rename. A child that is wanted through one of
 // them must not be pruned through another.
 import type { RemoteEntries } from "../children/index.ts";
-import type { Kind } from "../resource/index.ts";
 import type { Visit } from "./visit.ts";
 
 /** What a run has done in one cluster, through all its Secrets. */
@@ -14,7 +13,7 @@ interface Group {
 /** Clusters are told apart by their IDs. One whose ID is unknown may be any at its address. */
 export function sameClusters(
   visits: readonly Visit[],
-  { kind, recorded }: { kind: Kind; recorded: RemoteEntries | undefined },
+  recorded: RemoteEntries | undefined,
 ): (visit: Visit) => Group {
   const idOf = ({ member }: Visit): string | undefined =>
     member.id ?? recorded?.get(member.name)?.id;
@@ -40,12 +39,8 @@ export function sameClusters(
   };
   const empty = (): Group => ({ wanted: new Set(), isInDoubt: false, hasListed: false });
   for (const visit of visits) {
-    const { opened, hasListed, member } = visit;
-    const own = {
-      wanted: opened?.children.wanted ?? [],
-      isInDoubt: visit.isInDoubt(kind),
-      hasListed,
-    };
+    const { opened, hasListed, isInDoubt, member } = visit;
+    const own = { wanted: opened?.children.wanted ?? [], isInDoubt, hasListed };
     for (const name of [idOf(visit) ?? member.name, member.host ?? member.name])
       groups.set(name, add(groups.get(name) ?? empty(), own));
   }

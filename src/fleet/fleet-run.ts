@@ -95,11 +95,16 @@ export class FleetRun {
 
   /** After a reconcile that has succeeded. */
   async tidy(): Promise<void> {
+    const visits = [...this.#visits.values()];
+    const groupOf = sameClusters(visits, this.#run.home.inventory?.data.clusters);
     const work = async (visit: Visit): Promise<void> => {
-      if (visit.opened?.options.inventory && !visit.isInDoubt())
-        await visit.use(({ options }) => tidyPlaces(options, { isThorough: false })).catch(ignore);
+      const { isInDoubt, hasListed } = groupOf(visit);
+      if (visit.dropsUnusedList && !isInDoubt && !hasListed)
+        await visit.applyAll([], { anywhere: true });
+      if (visit.opened?.options.inventory && !visit.isInDoubt)
+        await visit.upkeep(({ options }) => tidyPlaces(options, { isThorough: false }));
     };
-    await Promise.all([...this.#visits.values()].map(work));
+    await Promise.allSettled(visits.map(work));
     await noteRemovals(this.#run);
   }
 
@@ -114,7 +119,7 @@ export class FleetRun {
     const recorded = home.inventory?.data.clusters;
     for (const visit of this.#visits.values()) {
       const { opened, member } = visit;
-      if (hasFailed || visit.isInDoubt()) opened?.sources.finishFailed();
+      if (hasFailed || visit.isInDoubt || visit.errors.length > 0) opened?.sources.finishFailed();
       else if (opened) {
         opened.sources.finish([]);
         const { children } = memory.clusters.get(member.name) ?? {};
@@ -162,15 +167,13 @@ export class FleetRun {
   #pruneIn(visits: readonly Visit[], kind: Kind): Promise<void>[] {
     const { home } = this.#run;
     if (isOrphaning(home.owner, home.memory)) return [];
-    const groupOf = sameClusters([...this.#visits.values()], {
-      kind,
-      recorded: home.inventory?.data.clusters,
-    });
+    const groupOf = sameClusters([...this.#visits.values()], home.inventory?.data.clusters);
     return visits.map(async (visit) => {
-      const { isInDoubt, wanted, hasListed } = groupOf(visit);
+      const { isInDoubt, wanted } = groupOf(visit);
       if (isInDoubt) return;
-      if (isAnyKind(kind) && !hasListed) await visit.applyAll([], { anywhere: true });
-      await visit.use(({ children }) => children.prune(kind, wanted), kind);
+      // The run may yet call applyAll, so its list is dropped only at the run's end.
+      visit.dropsUnusedList ||= isAnyKind(kind);
+      await visit.prune(kind, wanted);
     });
   }
 

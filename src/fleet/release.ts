@@ -91,7 +91,7 @@ export async function releaseClusters(
 async function releaseIn(visit: Visit, propagation: Propagation): Promise<string | undefined> {
   const { member } = visit;
   try {
-    const waitingFor = await visit.use(async ({ options }) =>
+    const waitingFor = await visit.upkeep(async ({ options }) =>
       options.memory.unsureCreates?.length
         ? "a request that may yet create a child"
         : releaseChildren(options, propagation),

@@ -2,6 +2,7 @@ import { ignore, isInstance, onAbort, deferred } from "../base/index.ts";
 import {
   addCachedPlaces,
   Children,
+  forgetIfGone,
   ownedSubset,
   settleCreates,
   takeBackChildren,
@@ -15,7 +16,6 @@ import {
   checkKind,
   isAnyKind,
   kindId,
-  resourceName,
   RetryableError,
   type Kind,
   type Readiness,
@@ -43,6 +43,8 @@ export class Visit {
   /** The reconciler has used the cluster, and not only `ctx.prune`. */
   isWanted = false;
   hasListed = false;
+  /** `prune(anyKind)` has been called, so a list that the run does not apply again is to go. */
+  dropsUnusedList = false;
   /** Of calls that have failed although the cluster was connected. */
   readonly errors: unknown[] = [];
   readonly #live: LiveFleet;
@@ -54,6 +56,7 @@ export class Visit {
   #state: string | undefined;
   #pending = 0;
   #wasUnavailable = false;
+  #hasFailedCall = false;
   #isListing = false;
 
   constructor(member: Member, { live, run }: { live: LiveFleet; run: RunSetting }) {
@@ -89,26 +92,26 @@ export class Visit {
     return (this.#site ??= this.#run.sites.hold(this.#run.key, this.member));
   }
 
-  /**
-   * Whether the run may want children of the kind that it has not got to. A CRD may be missing for
-   * good, so that alone leaves no doubt about another kind of which the run has applied some.
-   */
-  isInDoubt(kind?: Kind): boolean {
-    if (this.#wasUnavailable || this.#pending > 0) return true;
-    if (this.errors.length === 0) return false;
-    const isMissingCrd = (error: unknown): boolean =>
-      isInstance(error, RetryableError) && error.reason === "KindNotServed";
-    const wanted = [...(this.opened?.children.wanted ?? [])];
-    return (
-      !this.errors.every(isMissingCrd) ||
-      !kind ||
-      !wanted.some((id) => id.startsWith(`${resourceName(kind)} `))
-    );
+  /** Whether the run may want children here that it has not got to. */
+  get isInDoubt(): boolean {
+    return this.#wasUnavailable || this.#pending > 0 || this.#hasFailedCall;
   }
 
-  /** With a kind of child, its cache is loaded first, and what a restore has left of it is taken back. */
+  /** For a call of the reconciler's. With a kind of child, its cache is loaded first, and what a restore has left of it is taken back. */
   async use<T>(act: (opened: Opened) => Promise<T>, ownedKind?: Kind): Promise<T> {
     this.#pending += 1;
+    try {
+      return await this.upkeep(act, ownedKind);
+    } catch (error) {
+      this.#hasFailedCall = true;
+      throw error;
+    } finally {
+      this.#pending -= 1;
+    }
+  }
+
+  /** The same for pruning and tidying, whose failure leaves no doubt about what the run wants. */
+  async upkeep<T>(act: (opened: Opened) => Promise<T>, ownedKind?: Kind): Promise<T> {
     let opened: Opened | undefined;
     try {
       opened = this.opened ?? (await (this.#opening ??= this.#open()));
@@ -119,9 +122,21 @@ export class Visit {
       if (opened) this.#assertConnected(opened);
       if (opened || !this.#wasUnavailable) this.errors.push(error);
       throw error;
-    } finally {
-      this.#pending -= 1;
     }
+  }
+
+  /** Where the kind's CRD has been deleted, its objects have gone with it. */
+  prune(kind: Kind, wanted: ReadonlySet<string>): Promise<void> {
+    return this.upkeep(async (opened) => {
+      try {
+        await this.#gather(kind, opened);
+      } catch (error) {
+        const isUnserved = isInstance(error, RetryableError) && error.reason === "KindNotServed";
+        if (isUnserved && (await forgetIfGone(kind, opened.options))) return;
+        throw error;
+      }
+      await opened.children.prune(kind, wanted);
+    });
   }
 
   /** Two calls at once would each prune what the other applies. */

@@ -8,11 +8,18 @@ import {
   PostponedError,
   RetryableError,
   successorLabel,
+  type KindName,
 } from "../../resource/index.ts";
 import { linkTo, newPlace, type ChildrenOptions } from "../options.ts";
 import { isCopy } from "../owning/ownership.ts";
 import { takeBackIfCertain } from "../owning/take-back.ts";
-import { withoutKind, withoutNamespaces, withPlace, type InventoryData } from "./format.ts";
+import {
+  placeOf,
+  withoutKind,
+  withoutNamespaces,
+  withPlace,
+  type InventoryData,
+} from "./format.ts";
 import { labelSources, listPlace, servedKind } from "./places.ts";
 import type { Place } from "./stored-places.ts";
 
@@ -46,6 +53,15 @@ async function watchPlace(place: Place, options: ChildrenOptions): Promise<void>
         : withoutKind(data, place),
     );
   }
+}
+
+/** For a kind that is not served. Resolves to whether it has gone for good, and its place with it. */
+export async function forgetIfGone(kind: KindName, options: ChildrenOptions): Promise<boolean> {
+  const inventory = options.inventory!;
+  const place = placeOf(inventory.data, kind);
+  if (place !== undefined && (await servedKind(place, options)) !== undefined) return false;
+  await inventory.update((data) => withoutKind(data, kind));
+  return true;
 }
 
 /** Adds the places of cached children that it lacks, such as those that an earlier release made after a rollback. */
