@@ -6,7 +6,7 @@ import {
   type ExternalEntry,
   type InventoryData,
 } from "../children/index.ts";
-import { TerminalError } from "../resource/index.ts";
+import { PostponedError, TerminalError } from "../resource/index.ts";
 import { answerAbout } from "./answers.ts";
 import { Caller, nameOf, type Calling } from "./caller.ts";
 import type { Definition, Identified } from "./define.ts";
@@ -32,8 +32,9 @@ export interface PortOptions extends Calling {
 }
 
 const maxIdLength = 1_024;
-/** A create begins only below this, so that its ID will fit into the inventory's 128 KiB. */
+/** A create begins only below these, so that its ID will fit into the inventory's 128 KiB. */
 const maxBytesAtCreate = 96 * 1_024;
+const maxBytesWithIds = 120 * 1_024;
 
 /** The desired fields that the found child does not have. */
 export function differingFields(found: object, desired: unknown): string[] {
@@ -139,14 +140,22 @@ function handlersOf(
         paths,
         handler: (context) => definition.update!(found, desired, context),
       });
-      return isRecord(result) && typeof result.id === "string"
-        ? checked(result, "update")
-        : undefined;
+      return isChild(result, { found, desired }) ? checked(result, "update") : undefined;
     },
     async delete(id) {
       await caller.call("delete", { handler: (context) => definition.delete(id, context) });
     },
   };
+}
+
+/** Many systems respond to an update with an operation, which has an ID of its own and none of the child's values. */
+function isChild(
+  result: unknown,
+  { found, desired }: { found: Identified; desired: unknown },
+): boolean {
+  if (!isRecord(result) || typeof result.id !== "string") return false;
+  const fields = differingFields({}, desired);
+  return result.id === found.id || differingFields(result, desired).length < fields.length;
 }
 
 function entryIn(
@@ -174,18 +183,26 @@ export async function store(storing: Storing, { inventory }: ChildrenOptions): P
   let outcome = "";
   await inventory!.update((data) => {
     if (canonicalJson(entryIn(data, storing)) !== canonicalJson(expected)) outcome = "outdated";
-    else
-      outcome =
-        entry && !expected && Buffer.byteLength(formatInventory(changed(data))) > maxBytesAtCreate
-          ? "full"
-          : "stored";
+    else outcome = entry && !expected ? roomIn(changed(data)) : "stored";
     return outcome === "stored" ? changed(data) : data;
   });
+  if (outcome === "crowded")
+    throw new PostponedError("The children that are being created come first", {
+      retryAfterMs: 250,
+    });
   if (outcome !== "full") return outcome === "stored";
   throw new TerminalError(
     "This object has as many external children as can be recorded, which is about 500. Divide them among several owners",
     { reason: "InventoryTooLarge" },
   );
+}
+
+/** Each create in progress may yet bring an ID of the greatest length. */
+function roomIn(data: InventoryData): "stored" | "crowded" | "full" {
+  const bytes = Buffer.byteLength(formatInventory(data));
+  if (bytes > maxBytesAtCreate) return "full";
+  const pending = data.externals!.filter(({ state }) => state === "creating").length;
+  return bytes + pending * (maxIdLength + 64) > maxBytesWithIds ? "crowded" : "stored";
 }
 
 const reasonsToKeep = {
