@@ -92,6 +92,11 @@ export class Externals {
 
     const matches = (found: Identified): boolean =>
       definition.matches?.(found, desired) ?? differingFields(found, desired).length === 0;
+    const schedulePoll = (): void => {
+      if (definition.pollMs > 0) this.#runAgainIn(this.#untilPoll(definition.pollMs));
+    };
+    // An edit outside can end the run with a TerminalError, and no Event tells when it is undone.
+    if (this.#entries.some((entry) => entry.id && nameOf(entry) === name)) schedulePoll();
     const ending = await this.#drive(
       { type: "present", matches, keep, adopt },
       { definition, key, desired, desiredDigest },
@@ -104,7 +109,7 @@ export class Externals {
         retryAfterMs: ending.ms,
       });
     }
-    if (definition.pollMs > 0) this.#runAgainIn(this.#untilPoll(definition.pollMs));
+    schedulePoll();
     return ending.found!;
   }
 

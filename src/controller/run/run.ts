@@ -80,6 +80,11 @@ export class Run {
     return this.#status.needsRetry;
   }
 
+  /** When its external children are to be looked at, which holds after a `TerminalError` too. */
+  get pollAfterMs(): number | undefined {
+    return this.#externals?.againAfterMs;
+  }
+
   /** An error of a run that has had external values, in a form that may be logged. */
   forLog(error: unknown): unknown {
     return this.#externals ? this.#externals.hidden.forLog(error) : error;

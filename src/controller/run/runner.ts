@@ -115,7 +115,7 @@ export class Runner {
           fail(classOf(error));
           note.error = fitBytes(describeFailure(error).message, 1_000);
           history.noteFailure(key, error);
-          const ending = this.#afterError(error, { id, err: run.forLog(error), ...job });
+          const ending = this.#afterError(error, { id, run, ...job });
           return { result: "error", outcome: run.needsStatusRetry ? { type: "retry" } : ending };
         }
       },
@@ -181,9 +181,9 @@ export class Runner {
     return { otherLinesSuppressed, ...allowed };
   }
 
-  #afterError(error: unknown, run: Job & { id: string; err: unknown }): RunOutcome {
+  #afterError(error: unknown, job: Job & { id: string; run: Run }): RunOutcome {
     const { logger, recorder, metrics } = this.#host;
-    const { record, id, triggers, object } = run;
+    const { record, id, triggers, object, run } = job;
     const key = record.key;
     const failures = record.retries + 1;
     const isTerminal = isInstance(error, TerminalError);
@@ -198,11 +198,11 @@ export class Runner {
     else if (allowed)
       logError(
         logger,
-        { key, run: id, triggers, failures, err: run.err, ...allowed },
+        { key, run: id, triggers, failures, err: run.forLog(error), ...allowed },
         `The run failed, and ${next}`,
       );
     recorder.about(object).record({ type: "Warning", ...describeFailure(error) });
-    if (isTerminal) return { type: "done" };
+    if (isTerminal) return { type: "done", againAfterMs: run.pollAfterMs };
     return {
       type: "retry",
       afterMs: isInstance(error, RetryableError) ? error.retryAfterMs : undefined,
