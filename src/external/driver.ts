@@ -184,6 +184,11 @@ async function create(
       await port.store({ ...entry!, state: "refused", requests: undefined }, entry);
     // That would stop the object until its next change, although the present spec may be good.
     if (isRepeat && isInstance(error, TerminalError)) return;
+    const followsUnclearRepeat = !isRepeat && known.hasUnclearRepeat;
+    if (!isThrottled) known.hasUnclearRepeat = isRepeat;
+    // The other system may object only to the token's reuse, so the earlier request is tried again.
+    if (followsUnclearRepeat && isInstance(error, TerminalError))
+      throw new RetryableError(error.message, { reason: error.reason, cause: error });
     throw error;
   }
 }

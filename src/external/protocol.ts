@@ -37,6 +37,8 @@ export interface Known {
   isRefused?: boolean;
   /** How many of the earlier requests have been sent again, and have failed, since the present one was. */
   failedRepeats?: number;
+  /** One of those has failed without a refusal, and so may have made the child. */
+  hasUnclearRepeat?: boolean;
   /** `get` has shown the child, so that its absence means that it has gone. */
   isSeen?: boolean;
   deletedAt?: number | undefined;
@@ -104,9 +106,10 @@ export function nextStep(situation: Situation): Step {
   if (goal.type === "present") {
     const { adopt } = goal;
     const isOther = adopt !== undefined && adopt !== entry.id && adopt !== entry.adopted;
-    if (isOther)
+    if (isOther && entry.state !== "refused")
       return entry.keep || isForeign || entry.unproven ? drop : { type: "stop", why: "key-taken" };
-    const isAdopted = entry.id !== undefined && entry.id === entry.adopted;
+    // An update may have replaced it since. One that was deleted and made again has a token.
+    const isAdopted = entry.adopted !== undefined && entry.token === undefined;
     const keep = (goal.keep ?? isAdopted) || undefined;
     if (keep !== entry.keep && entry.state !== "deleting")
       return { type: "store", entry: { ...entry, keep } };
@@ -157,7 +160,8 @@ function withoutId(situation: Situation, entry: ExternalEntry): Step {
     return { type: "store", entry: { ...entry, state: "refused", requests: undefined } };
   // A refusal is only the handler's word, and a search costs little.
   if (recover === "search" && known.recovered === undefined) return { type: "recover" };
-  if (entry.state === "refused") return isWanted ? { type: "rearm" } : drop;
+  const isToBeMade = isWanted && (goal.adopt === undefined || goal.adopt === entry.adopted);
+  if (entry.state === "refused") return isToBeMade ? { type: "rearm" } : drop;
 
   if (recover === "search") {
     const leftMs = known.since + situation.visibleWithinMs - known.recovered!.at;

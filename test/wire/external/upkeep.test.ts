@@ -267,3 +267,105 @@ test.concurrent("a call is a span within its run", async ({ w }) => {
   );
   expect(stdout + stderr).not.toContain("hunter");
 });
+
+test.concurrent("the operation that an update gives is not taken for the child", async ({ w }) => {
+  const system = recordSystem();
+  const update = ({ id }, desired) => {
+    Object.assign(system.records.get(id), desired);
+    return { id: "operation-1", state: "done" };
+  };
+  await w.widget("a");
+  runRecords(w, system.type({ update }));
+  await isReady(w);
+  await w.edit(Widget, "a", { spec: { text: "second" } });
+  await isReady(w);
+  await deleted(w);
+  expect(system.ids()).toEqual([]);
+});
+
+test.concurrent("an adopted child that an update replaces is still kept", async ({ w }) => {
+  const system = recordSystem();
+  const update = ({ id }, desired) => system.records.delete(id) && system.add(desired);
+  await w.widget("a");
+  runRecords(w, system.type({ update }), { adopt: system.add({ value: "old" }).id });
+  await isReady(w);
+  await deleted(w);
+  expect(system.ids()).toEqual(["id-2"]);
+});
+
+test.concurrent("polls go on after a TerminalError, and see the edit undone", async ({ w }) => {
+  const system = recordSystem();
+  await w.widget("a");
+  runRecords(w, system.type({ update: undefined, pollMs: 200 }));
+  await isReady(w);
+  system.records.get("id-1").value = "edited";
+  await readyIs(w, { reason: "ChildImmutable" });
+  const looks = system.calls("get").length;
+  await eventually(() => expect(system.calls("get").length).toBeGreaterThan(looks + 2));
+  system.records.get("id-1").value = "first";
+  await isReady(w);
+});
+
+test.concurrent("a child can be adopted after its create was turned down", async ({ w }) => {
+  const system = recordSystem();
+  system.before.create = () => Promise.reject(new TerminalError("It exists", { reason: "Taken" }));
+  const type = system.type();
+  await w.widget("a");
+  controlled(w, {
+    ...withRecords(type),
+    async reconcile({ spec }, ctx) {
+      await ctx.manage(type, { value: "first" }, { adopt: spec.text });
+    },
+  });
+  await readyIs(w, { reason: "Taken" });
+  await w.edit(Widget, "a", { spec: { text: system.add({ value: "old" }).id } });
+  await isReady(w);
+  expect(system.values()).toEqual(["first"]);
+});
+
+test.concurrent("creates side by side leave room for their IDs, however long", async ({ w }) => {
+  const made = new Set();
+  const type = recordSystem().type({
+    create(desired, { token }) {
+      const id = token.repeat(32);
+      made.add(id);
+      return { ...desired, id };
+    },
+    get: (id) => (made.has(id) ? { id } : undefined),
+    delete: (id) => made.delete(id),
+    recover: "ask",
+  });
+  await w.widget("a");
+  controlled(w, {
+    ...withRecords(type),
+    async reconcile(_, ctx) {
+      const keys = Array.from({ length: 150 }, (__, index) => `r${index}`);
+      await Promise.all(keys.map((key) => ctx.manage(type, {}, { key })));
+    },
+  });
+  await readyIs(w, { reason: "InventoryTooLarge" });
+  const { annotations } = (await w.admin.get(Widget, w.key("a"))).metadata;
+  const stored = JSON.stringify(annotations);
+  expect(made.size).toBeGreaterThan(50);
+  expect([...made].filter((id) => !stored.includes(id))).toEqual([]);
+});
+
+test.concurrent(
+  '"retry" comes back to the first request if the system objects to the second',
+  async ({ w }) => {
+    const system = recordSystem();
+    const sent = [];
+    const create = async (desired) => {
+      sent.push(desired.value);
+      if (desired.value === "second") throw new TerminalError("The key was used for other values");
+      if (sent.includes("second")) return system.add(desired);
+      throw new Error("socket hang up");
+    };
+    await w.widget("a");
+    runRecords(w, system.type({ create, recover: "retry" }));
+    await eventually(() => expect(sent).toContain("first"));
+    await w.edit(Widget, "a", { spec: { text: "second" } });
+    await isReady(w);
+    expect(system.values()).toEqual(["second"]);
+  },
+);
