@@ -138,8 +138,8 @@ export async function askIfTaken(listed: Listed, options: ChildrenOptions): Prom
     await askFor({ kind, object }, options);
   };
   await retryOnConflict(attempt, { isConflict: isOutdatedRead }).catch((error: unknown) => {
-    // The apply that follows fails too, and says why.
-    if (!mayBeDenial(error)) throw error;
+    // The apply that follows fails too, and says why. But a Namespace or CRD may be shared without one.
+    if (!mayBeDenial(error) || isContainer(kind)) throw error;
   });
 }
 

@@ -8,6 +8,7 @@ import {
   stages,
   type ChildrenOptions,
 } from "../children/index.ts";
+import { mayBeDenial } from "../client/index.ts";
 import { asCached } from "../reads/index.ts";
 import { readiness, type KubeObject, type Readiness } from "../resource/index.ts";
 import { Dropped } from "./dropped.ts";
@@ -73,8 +74,13 @@ async function prepare(items: readonly Item[], { options, wanted }: Applying): P
         listedAs,
       })),
     );
-  const taken = all.filter(({ child }) => child.entry !== undefined && !child.pointsAtOwner);
-  await mapInParallel(taken, { limit: atATime, work: (listed) => askIfTaken(listed, options) });
+  const ask = (item: Item): Promise<void> =>
+    askIfTaken(item.listed!, options).catch((error: unknown) => {
+      if (!mayBeDenial(error)) throw error;
+      item.error = error;
+    });
+  const taken = items.filter(({ listed }) => listed?.child.entry && !listed.child.pointsAtOwner);
+  await mapInParallel(taken, { limit: atATime, work: ask });
 }
 
 /** An item that fails holds back only what rests on it, and the webhooks, whose backend it may be. */
@@ -101,7 +107,7 @@ async function applyInOrder(
       }
     };
     await mapInParallel(
-      ofStage.filter((item) => item.listed && !isHeldBack(item)),
+      ofStage.filter((item) => item.listed && !item.error && !isHeldBack(item)),
       { limit: atATime, work },
     );
     if (stage !== "foundations" || ofStage.length === 0) continue;
