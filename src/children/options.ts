@@ -122,7 +122,9 @@ export function actingFor<T extends ChildrenOptions>(
 ): T {
   if (options.serviceAccount !== undefined) return options;
   const marked = object.metadata.annotations?.[listedAnnotation];
-  const recorded = options.inventory && placeOf(options.inventory.data, kind)?.listedAs;
+  const place = options.inventory && placeOf(options.inventory.data, kind);
+  const mayBeListed = place?.listedIn?.includes(object.metadata.namespace ?? "") ?? true;
+  const recorded = mayBeListed ? place?.listedAs : undefined;
   return actingAs(marked && isSubdomain(marked) ? marked : recorded, options);
 }
 

@@ -130,6 +130,7 @@ export function inventoryFor(stored: InventoryData, owner: KubeObject): Inventor
   const places = stored.places.map((place) => ({
     ...place,
     namespaces: place.namespaces && [...new Set(place.namespaces.map(moved))].toSorted(),
+    listedIn: place.listedIn && [...new Set(place.listedIn.map(moved))].toSorted(),
   }));
   const earlierUids = [...(stored.earlierUids ?? []), stored.uid].slice(-maxEarlierUids);
   const clusters =
@@ -148,14 +149,24 @@ export function withNewPlace(data: InventoryData, added: NewPlace): InventoryDat
   const known = placeOf(data, kind);
   const { listedAs = known?.listedAs, hasAsked = known?.hasAsked } = added;
   const isCovered = known !== undefined && (known.namespaces?.includes(namespace ?? "") ?? true);
-  if (isCovered && listedAs === known.listedAs && hasAsked === known.hasAsked) return data;
+  const listedIn = added.listedAs ? listedNamespaces(known, namespace) : known?.listedIn;
+  const isAsKnown = listedAs === known?.listedAs && listedIn === known?.listedIn;
+  if (isCovered && isAsKnown && hasAsked === known.hasAsked) return data;
 
   const named =
     namespace === undefined ? undefined : [...(known?.namespaces ?? []), namespace].toSorted();
   const widened = isClusterWide && named && named.length > maxNamespaces ? undefined : named;
   const namespaces = isCovered ? known.namespaces : widened;
   const { apiVersion, plural } = known ?? kind;
-  return withPlace(data, { apiVersion, kind: kind.kind, plural, namespaces, listedAs, hasAsked });
+  const marks = { listedAs, listedIn, hasAsked };
+  return withPlace(data, { apiVersion, kind: kind.kind, plural, namespaces, ...marks });
+}
+
+function listedNamespaces(known: Place | undefined, added: string | undefined): Place["listedIn"] {
+  const before = known?.listedAs ? known.listedIn : (known?.listedIn ?? []);
+  if (before === undefined || added === undefined) return undefined;
+  if (before.includes(added)) return before;
+  return before.length < maxNamespaces ? [...before, added].toSorted() : undefined;
 }
 
 /** Replaces the place of that kind. */

@@ -15,6 +15,8 @@ export interface Place extends KindName {
   readonly namespaces?: readonly string[] | undefined;
   /** If `ctx.applyAll` has used it: the ServiceAccount of that call, or "" for the operator's own. */
   readonly listedAs?: string | undefined;
+  /** The namespaces in which an account has applied them. Without any, it may have done so anywhere. */
+  readonly listedIn?: readonly string[] | undefined;
   /** The owner may be the successor of another owner's child here. */
   readonly hasAsked?: true | undefined;
 }
@@ -31,15 +33,9 @@ export interface RemoteEntry {
 /** By the name of the cluster. */
 export type RemoteEntries = ReadonlyMap<string, RemoteEntry>;
 
-export function inOrder({
-  apiVersion,
-  kind,
-  plural,
-  namespaces,
-  listedAs,
-  hasAsked,
-}: Place): Place {
-  return { apiVersion, kind, plural, namespaces, listedAs, hasAsked };
+export function inOrder(place: Place): Place {
+  const { apiVersion, kind, plural, namespaces, listedAs, listedIn, hasAsked } = place;
+  return { apiVersion, kind, plural, namespaces, listedAs, listedIn, hasAsked };
 }
 
 /** A garbled place is left out. */
@@ -93,12 +89,13 @@ export function isListOfLabels(value: unknown): value is string[] {
 
 function isPlace(value: unknown): value is Place {
   if (!isRecord(value) || !isKindName(value)) return false;
-  const { plural, namespaces, listedAs = "", hasAsked = true } = value;
+  const { plural, namespaces, listedAs = "", listedIn, hasAsked = true } = value;
   return (
     isLabel(plural) &&
     (namespaces === undefined || isListOfLabels(namespaces)) &&
     typeof listedAs === "string" &&
     (listedAs === "" || isSubdomain(listedAs)) &&
+    (listedIn === undefined || isListOfLabels(listedIn)) &&
     hasAsked === true
   );
 }

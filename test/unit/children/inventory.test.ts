@@ -37,7 +37,7 @@ test("the inventory, which lives on in clusters, keeps its form", () => {
   const text =
     '{"owner":"Shop.example.com/shop/a","uid":"u1","places":[' +
     '{"apiVersion":"rbac.authorization.k8s.io/v1","kind":"ClusterRole","plural":"clusterroles"},' +
-    '{"apiVersion":"v1","kind":"ConfigMap","plural":"configmaps","namespaces":["shop"],"listedAs":"deployer","hasAsked":true}]}';
+    '{"apiVersion":"v1","kind":"ConfigMap","plural":"configmaps","namespaces":["shop"],"listedAs":"deployer","listedIn":["shop"],"hasAsked":true}]}';
   expect(formatInventory(places.reduce(withNewPlace, empty))).toBe(text);
   expect(formatInventory(parseInventory(text))).toBe(text);
 });

@@ -166,3 +166,35 @@ test.concurrent(
     );
   },
 );
+
+test.concurrent(
+  "the operator's own child in another namespace is not deleted as the account",
+  async ({ w }) => {
+    const b = bundlesOf(w);
+    const namespace = await w.namespace();
+    await grant(w, "tenant", { resources: ["configmaps"], verbs });
+    b.start({
+      owns: [{ kind: anyKind, namespaces: [w.ns, namespace] }],
+      async reconcile(widget, ctx) {
+        await ctx.apply(ConfigMap, { metadata: { namespace, name: "report" } });
+        await bundleController().reconcile(widget, ctx);
+      },
+    });
+    await b.apply("a", [mapOf("m")], asTenant);
+    expect(await w.admin.list(ConfigMap, { namespace })).toHaveLength(1);
+    await b.remove("a");
+    expect(await w.admin.list(ConfigMap, { namespace })).toEqual([]);
+  },
+);
+
+test.concurrent(
+  "an account that cannot mark another owner's Namespace as needed is told so",
+  async ({ w }) => {
+    const b = bundlesOf(w);
+    b.start();
+    const list = [{ apiVersion: "v1", kind: "Namespace", metadata: { name: `${w.ns}-shared` } }];
+    await b.apply("first", list, { anywhere: true });
+    await b.set("second", list, asTenant);
+    await b.says("second", "False", /tenant was forbidden to get namespaces/);
+  },
+);
