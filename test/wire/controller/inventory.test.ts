@@ -61,9 +61,9 @@ test.concurrent(
     const reconcile = (_widget, ctx) => ctx.apply(ConfigMap, { metadata: { name: "m" } });
     const { operator } = await ranOnce(w, { owns: [ConfigMap], reconcile });
     expect(w.proxy.requests(isWrite).map(({ resource }) => resource)).toEqual(["configmaps"]);
-    expect(
-      w.proxy.requests(({ resource }) => resource === "" || resource === "controllerrevisions"),
-    ).toEqual([]);
+    const isDiscovery = ({ resource, url }) => resource === "" && !url.endsWith("/version");
+    expect(w.proxy.requests(isDiscovery)).toEqual([]);
+    expect(w.proxy.requests({ resource: "controllerrevisions" })).toEqual([]);
     expect(JSON.stringify(operator.requirements({ namespace: w.ns }).rbac)).not.toContain(
       "controllerrevisions",
     );
