@@ -64,10 +64,10 @@ export default defineConfig({
         // Whole checks keep both cores busy for minutes, so they are no part of `npm test`.
         extends: true,
         test: {
+          ...onRealServer,
           name: "checker",
           include: ["test/checker/*.test.ts"],
           testTimeout: 600_000,
-          hookTimeout: 180_000,
         },
       },
       {

@@ -2,10 +2,8 @@ import { BaseSequencer } from "vitest/node";
 
 /** These mostly wait, for a Lease to expire or for the server. One that started last would run alone. */
 const slow = [
-  "check/check",
   "operator/chaos",
   "deploy/chart",
-  "cli/check",
   "sharding/sharding",
   "election/election",
   "webhook/api-life",

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { keelson, project } from "../../support/cli.ts";
-import { test } from "../../support/world.ts";
+import { keelson, project } from "../support/cli.ts";
+import { test } from "../support/world.ts";
 
 test.concurrent(
   "check passes the template, and says that calls to other systems are real",

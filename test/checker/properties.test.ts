@@ -2,8 +2,8 @@ import { createOperator, TerminalError } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import { checkOperator } from "keelson/testing";
 import { expect, vi } from "vitest";
-import { testOnFreePlane } from "../../support/free-plane.ts";
-import { planted } from "../../support/corpus/planted.ts";
+import { testOnFreePlane } from "../support/free-plane.ts";
+import { planted } from "../support/corpus/planted.ts";
 
 vi.setConfig({ maxConcurrency: 3 });
 const test = testOnFreePlane();
