@@ -61,7 +61,7 @@ test.concurrent(
     const reconcile = (_widget, ctx) => ctx.apply(ConfigMap, { metadata: { name: "m" } });
     const { operator } = await ranOnce(w, { owns: [ConfigMap], reconcile });
     expect(w.proxy.requests(isWrite).map(({ resource }) => resource)).toEqual(["configmaps"]);
-    const isDiscovery = ({ resource, url }) => resource === "" && !url.endsWith("/version");
+    const isDiscovery = ({ resource, url }) => resource === "" && url.pathname !== "/version";
     expect(w.proxy.requests(isDiscovery)).toEqual([]);
     expect(w.proxy.requests({ resource: "controllerrevisions" })).toEqual([]);
     expect(JSON.stringify(operator.requirements({ namespace: w.ns }).rbac)).not.toContain(
