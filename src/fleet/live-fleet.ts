@@ -82,7 +82,9 @@ export class LiveFleet {
   get isBusy(): boolean {
     return (
       this.#checks.size > 0 ||
-      [...this.members.values()].some(({ state }) => state === "connecting")
+      [...this.members.values()].some(
+        ({ state, attempts }) => state === "connecting" || attempts > 0,
+      )
     );
   }
 

@@ -54,6 +54,8 @@ export class Member {
   host: string | undefined;
   /** When the present state of `connecting` began. */
   connectingSince = 0;
+  /** Attempts to connect that await their response, also while the cluster is `unreachable`. */
+  attempts = 0;
   readonly #host: MemberHost;
   readonly #holders = new Set<() => void>();
   #dataDigest: string | undefined;
@@ -208,15 +210,12 @@ export class Member {
   }
 
   async #run(signal: AbortSignal): Promise<void> {
-    const { clock, inTurn } = this.#host;
+    const { clock } = this.#host;
     for (let failures = 1; !signal.aborted; failures++) {
       const cluster = this.#cluster!;
       let error: unknown;
       try {
-        const id = await unlessAborted(
-          inTurn(() => identify(cluster, signal)),
-          signal,
-        );
+        const id = await this.#attempt(cluster, signal);
         if (signal.aborted) return;
         this.#noteConnected(id);
         const connectedAt = clock.now();
@@ -231,6 +230,16 @@ export class Member {
       if (signal.aborted) return;
       this.#noteUnreachable(error);
       await sleep(backoffDelay(failures, reconnecting), { clock, signal });
+    }
+  }
+
+  async #attempt(cluster: Cluster, signal: AbortSignal): Promise<string | undefined> {
+    this.attempts += 1;
+    try {
+      const identifying = this.#host.inTurn(() => identify(cluster, signal));
+      return await unlessAborted(identifying, signal);
+    } finally {
+      this.attempts -= 1;
     }
   }
 

@@ -298,3 +298,19 @@ test.concurrent(
     );
   },
 );
+
+test.concurrent("an operator is not settled while it connects again", async ({ w, edge }) => {
+  const proxy = await edge.join();
+  await w.widget("a");
+  const { operator } = spreading(w);
+  await noteIs(w, "ok");
+  const lift = cutOff(proxy);
+  await noteIs(w, "ClusterUnreachable");
+  proxy.inject({ name: "kube-system" }, { type: "delay", delayMs: 1_000 });
+  const attempts = () => proxy.requests({ name: "kube-system" }).length;
+  lift();
+  const before = attempts();
+  await eventually(() => expect(attempts()).toBeGreaterThan(before));
+  await w.settled(operator);
+  expect(operator.inspect().clusters).toMatchObject([{ state: "connected" }]);
+});
