@@ -8,6 +8,7 @@ import (
 	"log"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -46,15 +47,24 @@ func (r reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 		return ctrl.Result{}, err
 	}
 	if !r.hasBug || outcome == controllerutil.OperationResultCreated {
-		secret := &corev1.Secret{ObjectMeta: meta}
-		if _, err := controllerutil.CreateOrUpdate(ctx, r, secret, func() error {
-			return ctrl.SetControllerReference(site, secret, r.Scheme())
-		}); err != nil {
+		if err := r.ensureSecret(ctx, site); err != nil {
 			return ctrl.Result{}, err
 		}
 	}
 	site.Object["status"] = map[string]any{"colour": colour}
 	return ctrl.Result{}, r.Status().Update(ctx, site)
+}
+
+// ensureSecret never updates. The cache may still have the Secret of an earlier Site of this name.
+func (r reconciler) ensureSecret(ctx context.Context, site client.Object) error {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: site.GetNamespace(), Name: site.GetName()}}
+	if err := r.Get(ctx, client.ObjectKeyFromObject(site), secret); !apierrors.IsNotFound(err) {
+		return err
+	}
+	if err := ctrl.SetControllerReference(site, secret, r.Scheme()); err != nil {
+		return err
+	}
+	return r.Create(ctx, secret)
 }
 
 func main() {
