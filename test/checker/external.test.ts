@@ -1,8 +1,6 @@
 import { createOperator } from "keelson";
 import { checkOperator } from "keelson/testing";
 import { expect } from "vitest";
-import { cli, launch } from "../support/processes.ts";
-import { dnsService } from "../support/dns-service.ts";
 import { testOnFreePlane } from "../support/free-plane.ts";
 import { recordSystem, withRecords } from "../support/records.ts";
 import { Widget } from "../support/widget.ts";
@@ -58,16 +56,4 @@ test.for([
 ])("%s finds the broken handler %o", async ([only, handlers, text], { plane }) => {
   const { findings } = await checked(plane, { handlers, only });
   expect(findings.map(({ message }) => message)).toContainEqual(expect.stringMatching(text));
-});
-
-test("the command has no finding for the DNS example, and leaves no record", async ({
-  onTestFinished,
-}) => {
-  const service = await dnsService(onTestFinished);
-  const env = { DNS_URL: service.url };
-  const { code, stdout, stderr } = await launch([...cli, "check", "examples/dns/operator.ts"], {
-    env,
-  }).ended;
-  expect(code, stdout + stderr).toBe(0);
-  expect(await service.records()).toEqual([]);
 });

@@ -2,6 +2,8 @@ import { BaseSequencer } from "vitest/node";
 
 /** These mostly wait, for a Lease to expire or for the server. One that started last would run alone. */
 const slow = [
+  "checker/external",
+  "checker/dns",
   "operator/chaos",
   "deploy/chart",
   "sharding/sharding",
@@ -14,7 +16,7 @@ const slow = [
 export class SlowFirst extends BaseSequencer {
   async sort(files) {
     const rank = ({ moduleId }) => {
-      const index = slow.findIndex((name) => moduleId.endsWith(`wire/${name}.test.ts`));
+      const index = slow.findIndex((name) => moduleId.endsWith(`/${name}.test.ts`));
       return index < 0 ? slow.length : index;
     };
     // A worker is kept only from one file to the next of the same project.
