@@ -80,6 +80,12 @@ test("a cluster that sends new objects without end gets no more than maxCacheByt
   expect(
     operator.inspect().caches.find(({ cluster }) => cluster?.endsWith("flood")).objects,
   ).toBeLessThan(1_200);
+  // The limit can be reached before the operator has checked its own permissions.
+  await eventually(() =>
+    expect(operator.inspect().readiness.map(({ problem }) => problem)).not.toContain(
+      "not checked yet",
+    ),
+  );
   expect(operator.inspect().isReady).toBe(true);
 });
 
