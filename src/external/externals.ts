@@ -30,7 +30,14 @@ import {
 import { drive, forgetLooks } from "./driver.ts";
 import { HiddenValues } from "./hidden-values.ts";
 import type { ExternalHost } from "./host.ts";
-import { differingFields, portFor, reportLetGo, store, type ExternalMemory } from "./port.ts";
+import {
+  differingFields,
+  entryIn,
+  portFor,
+  reportLetGo,
+  store,
+  type ExternalMemory,
+} from "./port.ts";
 import type { Ending, Goal } from "./protocol.ts";
 
 /** The options of `ctx.manage`. */
@@ -96,7 +103,8 @@ export class Externals {
       if (definition.pollMs > 0) this.#runAgainIn(this.#untilPoll(definition.pollMs));
     };
     // An edit outside can end the run with a TerminalError, and no Event tells when it is undone.
-    if (this.#entries.some((entry) => entry.id && nameOf(entry) === name)) schedulePoll();
+    if (entryIn(this.#options.children.inventory!.data, { type: definition.name, key })?.id)
+      schedulePoll();
     const ending = await this.#drive(
       { type: "present", matches, keep, adopt },
       { definition, key, desired, desiredDigest },

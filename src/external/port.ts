@@ -158,7 +158,7 @@ function isChild(
   return result.id === found.id || differingFields(result, desired).length < fields.length;
 }
 
-function entryIn(
+export function entryIn(
   { externals }: InventoryData,
   { type, key }: Pick<ExternalEntry, "type" | "key">,
 ): ExternalEntry | undefined {
