@@ -13,6 +13,10 @@ const maxValuesFromAliases = 1_000_000;
 const trueWords = /^(y|Y|yes|Yes|YES|on|On|ON)$/;
 const falseWords = /^(n|N|no|No|NO|off|Off|OFF)$/;
 
+export function isBooleanWord(typed: unknown): typed is string {
+  return typeof typed === "string" && (trueWords.test(typed) || falseWords.test(typed));
+}
+
 /**
  * Reads documents as Kubernetes' tools do: `yes` and `0644` are YAML 1.1's, a date is text, and
  * of a repeated key the last one counts. Throws js-yaml's errors, which quote the text.

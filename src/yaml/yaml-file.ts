@@ -1,5 +1,5 @@
 import { decodeText, formatTreePath, isRecord, messageOf, type TreePath } from "../base/index.ts";
-import { locateDocuments, parseDocuments, type Position } from "./parse.ts";
+import { isBooleanWord, locateDocuments, parseDocuments, type Position } from "./parse.ts";
 
 interface Origin {
   readonly file: string;
@@ -112,7 +112,7 @@ export class Field {
     if (typeof this.value === "string") return this.value;
     // Where text belongs, `no` is a name.
     const typed = typeof this.value === "boolean" && this.#position()?.value;
-    if (typeof typed === "string" && /^(y|yes|on|n|no|off)$/i.test(typed)) return typed;
+    if (isBooleanWord(typed)) return typed;
     return this.fail(typeof this.value === "object" ? "must be text" : "must be text: quote it");
   }
 
