@@ -96,11 +96,9 @@ export class FleetRun {
   /** After a reconcile that has succeeded. */
   async tidy(): Promise<void> {
     const visits = [...this.#visits.values()];
-    const groupOf = sameClusters(visits, this.#run.home.inventory?.data.clusters);
+    const unused = this.#withUnusedLists(visits);
     const work = async (visit: Visit): Promise<void> => {
-      const { isInDoubt, hasListed } = groupOf(visit);
-      if (visit.dropsUnusedList && !isInDoubt && !hasListed)
-        await visit.applyAll([], { anywhere: true });
+      if (unused.has(visit)) await visit.applyAll([], { anywhere: true });
       if (visit.opened?.options.inventory && !visit.isInDoubt)
         await visit.upkeep(({ options }) => tidyPlaces(options, { isThorough: false }));
     };
@@ -139,6 +137,18 @@ export class FleetRun {
       );
     });
     return this.#noteErrors();
+  }
+
+  #withUnusedLists(visits: readonly Visit[]): Set<Visit> {
+    const dropping = visits.filter(({ dropsUnusedList }) => dropsUnusedList);
+    if (dropping.length === 0) return new Set();
+    const groupOf = sameClusters(visits, this.#run.home.inventory?.data.clusters);
+    return new Set(
+      dropping.filter((visit) => {
+        const { isInDoubt, hasListed } = groupOf(visit);
+        return !isInDoubt && !hasListed;
+      }),
+    );
   }
 
   #noteErrors(): number | undefined {
