@@ -127,10 +127,12 @@ export function inventoryFor(stored: InventoryData, owner: KubeObject): Inventor
 
   const moved = (namespace: string): string =>
     namespace === before.namespace ? (now.namespace ?? namespace) : namespace;
+  const allMoved = (namespaces: readonly string[] | undefined): string[] | undefined =>
+    namespaces && [...new Set(namespaces.map(moved))].toSorted();
   const places = stored.places.map((place) => ({
     ...place,
-    namespaces: place.namespaces && [...new Set(place.namespaces.map(moved))].toSorted(),
-    listedIn: place.listedIn && [...new Set(place.listedIn.map(moved))].toSorted(),
+    namespaces: allMoved(place.namespaces),
+    listedIn: allMoved(place.listedIn),
   }));
   const earlierUids = [...(stored.earlierUids ?? []), stored.uid].slice(-maxEarlierUids);
   const clusters =
