@@ -9,6 +9,8 @@ export interface ListWatchState {
   /** Failures since a watch last worked, and the time of the first of them. */
   readonly failures: number;
   readonly failingSince: number;
+  /** Those of them that may have cost the server a list. */
+  readonly costlyFailures: number;
   /** Watches in a row that got their 200 and then sent nothing until we gave up on them. */
   readonly silences: number;
   /** False once the server has shown that it cannot stream a list. */
@@ -21,6 +23,7 @@ export const initialState: ListWatchState = {
   resourceVersion: undefined,
   failures: 0,
   failingSince: 0,
+  costlyFailures: 0,
   silences: 0,
   canStream: true,
   needsRestoreCheck: false,
@@ -77,6 +80,8 @@ export interface FailedRequest {
 export interface Recovery {
   readonly state: ListWatchState;
   readonly backoff: Backoff;
+  /** How many failures the backoff is to count. */
+  readonly attempts: number;
   /** Whether it counts against the cache's health. `maybe-idle`: perhaps no object changed. */
   readonly report: "ignore" | "maybe-idle" | "unhealthy";
 }
@@ -119,9 +124,15 @@ export function afterFailure(before: ListWatchState, failed: FailedRequest): Rec
   // Load balancers cut connections that seem idle. That is a fault only if we cannot reconnect.
   const isRoutineCut = hadOpened && failures === 1 && isApiError(error, "Unreachable");
   const report = isSilence && silences === 1 ? "maybe-idle" : "unhealthy";
+  // A server that has just restarted may well refuse one list, or the watch after it. If the
+  // failures of its outage counted, that would keep the cache stale for up to a minute more.
+  const isCheap = isTurnedAway || resourceVersion !== undefined;
+  const costlyFailures = before.costlyFailures + Number(!isCheap);
+  const counts = { failures, failingSince, costlyFailures, silences };
   return {
-    state: { ...before, resourceVersion, failures, failingSince, silences, needsRestoreCheck },
-    backoff: isTurnedAway || resourceVersion !== undefined ? cheapRetry : costlyRetry,
+    state: { ...before, ...counts, resourceVersion, needsRestoreCheck },
+    backoff: isCheap ? cheapRetry : costlyRetry,
+    attempts: isCheap ? failures : costlyFailures,
     report: (code === 410 && failures <= 2) || isRoutineCut ? "ignore" : report,
   };
 }

@@ -96,7 +96,7 @@ export class ListWatch {
       const next = afterFailure(this.#state, { error, hadOpened, now: clock.now() });
       this.#state = next.state;
       if (next.report !== "ignore") sink.health(error, { mayBeIdle: next.report === "maybe-idle" });
-      return backoffDelay(next.state.failures, { ...next.backoff, random });
+      return backoffDelay(next.attempts, { ...next.backoff, random });
     };
     await retry(follow, { clock, signal, delayAfter }).catch(unlessStopped(signal));
   }
@@ -229,7 +229,7 @@ export class ListWatch {
     const markHealthy = (): void => {
       if (isHealthy) return;
       isHealthy = true;
-      this.#update({ failures: 0 });
+      this.#update({ failures: 0, costlyFailures: 0 });
       sink.health(undefined);
     };
     const onOpen = (): void => {

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { backoffDelay } from "../../../src/base/index.ts";
 import {
   afterFailure,
   afterRestoreCheck,
@@ -68,6 +69,26 @@ test.for([
       "check-for-restore",
       expected,
     ]);
+  },
+);
+
+test.for([
+  [410, "Expired"],
+  [429, "TooManyRequests"],
+  [504, "Timeout"],
+])(
+  "after an outage, the delay for a %i starts at its shortest, and then grows",
+  ([code, reason]) => {
+    let state = watching;
+    const fail = (error, now) => {
+      const next = afterFailure(state, { error, hadOpened: false, now });
+      state = next.state;
+      return backoffDelay(next.attempts, { ...next.backoff, random: () => 0 });
+    };
+    for (let now = 0; now < 20_000;) now += fail(apiError(0, "Unreachable"), now);
+
+    const delays = [1, 2, 3].map(() => fail(apiError(code, reason), 30_000));
+    expect(delays).toEqual([200, 400, 800]);
   },
 );
 
