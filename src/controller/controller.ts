@@ -27,6 +27,7 @@ import { KeyStates } from "./keys/key-states.ts";
 import { Router } from "./keys/router.ts";
 import { Scheduler, type Attempt, type RunOutcome } from "./keys/scheduler.ts";
 import { startDelayOf } from "./keys/spread.ts";
+import { Sweeps } from "./keys/sweeps.ts";
 import { Takeovers } from "./keys/takeover.ts";
 import { Tracker } from "./keys/tracker.ts";
 import { inCluster } from "./notes.ts";
@@ -53,6 +54,7 @@ export class Controller {
   readonly #kindWatches: KindWatches | undefined;
   readonly #scheduler: Scheduler;
   readonly #takeovers: Takeovers;
+  readonly #sweeps: Sweeps;
   readonly #tracker: Tracker;
   readonly #router: Router;
   readonly #runner: Runner;
@@ -73,6 +75,7 @@ export class Controller {
     this.id = inCluster(controller, instance?.member.name);
     this.#host = host;
     this.#limiter = new LogLimiter(clock);
+    this.#sweeps = new Sweeps(host.stopping);
     const onChange = (source: DeclaredSource, change: Change): void => {
       if (this.#isFollowing && ownership.ownsAny) this.#router.route(source, change);
     };
@@ -146,7 +149,7 @@ export class Controller {
       annotation,
       unlisted: new UnlistedChildren({ cluster, client, sources: this.sources, annotation }),
       measureCall: callMetrics(host.metrics, { controller, clock }),
-      hasUnseenChange: (since) => scheduler.hasUnseenChange(since),
+      hasUnseenChange: (since) => this.#sweeps.isStarting || scheduler.hasUnseenChange(since),
       fieldSets: new RecentMap(64),
       flow: new Flow(),
       warn: (message, error) => this.#warn(message, error),
@@ -261,7 +264,7 @@ export class Controller {
     return (
       !this.sources.isUsable ||
       this.#takeovers.isPending ||
-      this.#router.backlog > 0 ||
+      this.#router.backlog + this.#sweeps.backlog > 0 ||
       isSearching ||
       this.sites.isLoading ||
       (this.#kindWatches?.isLoading ?? false) ||
@@ -271,7 +274,7 @@ export class Controller {
 
   get #queueDepth(): number {
     const { high, low } = this.#scheduler.queue.depth;
-    return high + low;
+    return high + low + this.#sweeps.backlog;
   }
 
   #onState(): void {
@@ -289,14 +292,15 @@ export class Controller {
   }
 
   #runAll(type: "start" | "resync", keys: KeySet = () => true): void {
-    const entries = this.#primary.watched().filter(({ key }) => keys(key));
-    const spread = { declaration: this.declaration, keys: entries.length };
-    for (const entry of entries)
-      this.#scheduler.request(entry.key, {
-        trigger: { type },
-        priority: "low",
-        delayMs: startDelayOf(entry, spread),
-      });
+    const { declaration } = this;
+    const trigger = Object.freeze({ type });
+    void this.#sweeps[type]({
+      entries: () => this.#primary.watched().filter(({ key }) => keys(key)),
+      queue: (entry, count) => {
+        const delayMs = startDelayOf(entry, { declaration, keys: count });
+        this.#scheduler.request(entry.key, { trigger, priority: "low", delayMs });
+      },
+    });
     this.#subjects.outOfScope?.search((key) => {
       const record = this.#scheduler.record(key);
       if (record !== undefined) record.mayBeOutOfScope = true;
