@@ -9,7 +9,7 @@ import {
   type ExternalEntry,
 } from "../children/index.ts";
 import { ExpectedWaitError, resourceName } from "../resource/index.ts";
-import { nameOf } from "./caller.ts";
+import { nameOf } from "./naming.ts";
 
 const lookAgainMs = 10_000;
 

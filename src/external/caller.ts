@@ -11,6 +11,7 @@ import {
 import type { Definition, ExternalContext } from "./define.ts";
 import type { Gate, Ticket } from "./gate.ts";
 import type { HiddenValues } from "./hidden-values.ts";
+import { nameOf } from "./naming.ts";
 
 export type Operation = "create" | "update" | "delete" | "get" | "recover";
 
@@ -38,10 +39,6 @@ interface Options extends Calling {
   readonly gate: Gate;
   readonly ticket: Ticket;
   readonly hidden: HiddenValues;
-}
-
-export function nameOf({ type, key }: { type: string; key: string }): string {
-  return key === "" ? type : `${type} ${key}`;
 }
 
 /** Makes the calls for one child in one run. */

@@ -1,4 +1,3 @@
-import { hash } from "node:crypto";
 import {
   checkOptionNames,
   digest,
@@ -19,7 +18,8 @@ import {
   RetryableError,
   TerminalError,
 } from "../resource/index.ts";
-import { nameOf, type Calling } from "./caller.ts";
+import type { Calling } from "./caller.ts";
+import { nameOf, phaseOf } from "./naming.ts";
 import {
   definitionOf,
   isExternal,
@@ -255,11 +255,6 @@ export class Externals {
     const delayMs = pollMs - ((clock.wallTime() + offsetMs) % pollMs);
     return delayMs < pollMs / 10 ? delayMs + pollMs : delayMs;
   }
-}
-
-/** From 0 up to 1, evenly spread. */
-export function phaseOf(uid: string): number {
-  return Number.parseInt(hash("sha256", uid).slice(0, 8), 16) / 2 ** 32;
 }
 
 function checked(options: ManageOptions): ManageOptions {

@@ -1,4 +1,4 @@
-export { nameOf as externalNameOf, type ExternalCall } from "./caller.ts";
+export type { ExternalCall } from "./caller.ts";
 export {
   defineExternal,
   definitionOf,
@@ -11,7 +11,8 @@ export {
   type ExternalDefinition,
   type Identified,
 } from "./define.ts";
-export { Externals, phaseOf, type ManageOptions } from "./externals.ts";
+export { Externals, type ManageOptions } from "./externals.ts";
 export { Gate } from "./gate.ts";
 export { ExternalHost, keySecretName, type ExternalTap } from "./host.ts";
+export { nameOf as externalNameOf, phaseOf } from "./naming.ts";
 export type { ExternalMemory } from "./port.ts";

@@ -8,7 +8,8 @@ import {
 } from "../children/index.ts";
 import { PostponedError, TerminalError } from "../resource/index.ts";
 import { answerAbout } from "./answers.ts";
-import { Caller, nameOf, type Calling } from "./caller.ts";
+import { Caller, type Calling } from "./caller.ts";
+import { nameOf } from "./naming.ts";
 import type { Definition, Identified } from "./define.ts";
 import type { Port } from "./driver.ts";
 import type { Ticket } from "./gate.ts";

@@ -13,13 +13,13 @@ import {
   checkDnsLabel,
   isAnyKind,
   isSameType,
-  kindId,
   parseLabelSelector,
   RetryableError,
   TerminalError,
   type Kind,
   type LabelSelector,
 } from "../resource/index.ts";
+import { ownsIn } from "./owns-in.ts";
 import { sameClusters } from "./aliases.ts";
 import type { LiveFleet } from "./live-fleet.ts";
 import type { Member } from "./member.ts";
@@ -215,13 +215,4 @@ export class FleetRun {
     this.#visits.set(member, visit);
     return visit;
   }
-}
-
-/** Whether any of the items lets the controller have children of the kind. */
-export function ownsIn(items: RunSetting["items"], kind: Kind): boolean {
-  return items.some(
-    (item) =>
-      item.role === "owns" &&
-      (isAnyKind(item.kind) || isAnyKind(kind) || kindId(item.kind) === kindId(kind)),
-  );
 }

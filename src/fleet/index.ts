@@ -1,8 +1,9 @@
 export { declarationOf, declareFleet, type FleetSelection } from "./declare.ts";
-export { FleetRun, ownsIn, type ClustersOptions } from "./fleet-run.ts";
-export { LiveFleet } from "./live-fleet.ts";
+export { FleetRun, type ClustersOptions } from "./fleet-run.ts";
+export { loadFleetCode, type FleetCode } from "./lazy.ts";
+export type { LiveFleet } from "./live-fleet.ts";
 export type { Member } from "./member.ts";
-export { collectFleetMetrics } from "./metrics.ts";
+export { ownsIn } from "./owns-in.ts";
 export type { RemoteMemory } from "./run-setting.ts";
 export { Sites } from "./sites.ts";
 export type { Visit } from "./visit.ts";

@@ -1,2 +1,2 @@
-export { applyAll } from "./apply-all.ts";
+export { applyAll } from "./lazy.ts";
 export type { ApplyAllOptions, Preview } from "./options.ts";

@@ -1,6 +1,7 @@
 import { checkOptionNames } from "../base/index.ts";
 import { declareController, type AnyControllerOptions } from "../controller/index.ts";
 import { isResource, otherVersionsOf, type Resource } from "../crd/index.ts";
+import { loadFleetCode, type FleetCode } from "../fleet/index.ts";
 import { checkMonitorOptions } from "../monitor/index.ts";
 import type { Fleet } from "../reads/index.ts";
 import { checkKind, resourceName, type Kind } from "../resource/index.ts";
@@ -38,9 +39,15 @@ export class Declarations {
   readonly #others: OperatorService[] = [];
   readonly #settings: LiveSettings<unknown>[] = [];
   readonly #admission: AdmissionWebhook[] = [];
+  #fleetCode: FleetCode | undefined;
 
   constructor(operator: string) {
     this.#operator = operator;
+  }
+
+  /** Loads the code that only these declarations need. Call it before their services are run. */
+  async loadCode(): Promise<void> {
+    if (this.fleets.length > 0) this.#fleetCode ??= await loadFleetCode();
   }
 
   /** The kinds that it controls, admits or converts. */
@@ -79,7 +86,7 @@ export class Declarations {
     const hasWebhooks = this.#admission.length + this.#versioned.size > 0;
     return [
       ...(hasWebhooks ? [webhookService(this.webhooks)] : []),
-      ...(this.fleets.length > 0 ? [fleetsService(this.fleets)] : []),
+      ...(this.fleets.length > 0 ? [fleetsService(this.fleets, this.#fleetCode)] : []),
       ...this.#controllers.values(),
       ...this.#others,
       ...[...this.#versioned.values()].map(migrationService),

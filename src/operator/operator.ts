@@ -80,6 +80,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
         const { jqFilters } = declarations;
         // Here and not in the monitors, so that a standby fails too.
         if (jqFilters.length > 0) await checkJqFilters(jqFilters);
+        await declarations.loadCode();
         await withClient(merged, (client, loggers) => {
           const { services, ownerships } = assemble(merged, declared(), { checksPermissions });
           manager = new Manager(

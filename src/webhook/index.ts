@@ -36,5 +36,5 @@ export {
   type WebhookConfiguration,
 } from "./registration/objects.ts";
 export { privatePathsAnnotation } from "./registration/path-policy.ts";
-export { WebhookRuntime } from "./serving/runtime.ts";
+export type { WebhookRuntime } from "./serving/runtime.ts";
 export { versionWebhooks } from "./versions/declare.ts";

@@ -1,5 +1,4 @@
 import type { ChildrenOptions } from "../../children/index.ts";
-import type { ApiClient } from "../../client/index.ts";
 import { FleetRun, type Visit } from "../../fleet/index.ts";
 import type { KindSource } from "../../reads/index.ts";
 import type { Context, RemoteCluster } from "../context.ts";
@@ -9,13 +8,6 @@ interface Options {
   readonly input: RunInput;
   readonly home: ChildrenOptions;
   readonly run: { readonly events: Context["events"] };
-}
-
-/** The controller's client. With `in`, a run whose cluster is slow gives its worker to the other clusters. */
-export function withWaits({ client, member, releaseWorker }: RunHost, key: string): ApiClient {
-  if (member === undefined) return client;
-  const waiter = { releaseWorker: () => releaseWorker(key) };
-  return client.with({ trace: () => member.waits.begin(waiter) });
 }
 
 export function fleetRunOf(host: RunHost, { input, home, run }: Options): FleetRun {

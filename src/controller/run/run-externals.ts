@@ -16,17 +16,18 @@ interface Options {
 }
 
 /** A run's children in other systems, with each call noted, measured and traced. */
-export function externalsOf(host: RunHost, { input, context, ...options }: Options): Externals {
-  const { record, note, trace } = input;
+export function externalsOf(host: RunHost, options: Options): Externals {
+  const { record, note, trace } = options.input;
   record.externals ??= new Map();
   return new Externals({
-    ...options,
+    children: options.children,
+    client: options.client,
     host: host.externalHost,
     clock: host.clock,
     types: host.declaration.externals,
     memory: record.externals,
     context() {
-      const { signal, log, client, get, list, settings } = context();
+      const { signal, log, client, get, list, settings } = options.context();
       const { owner } = options.children;
       return { owner, signal, log, client, get, list, settings } as ExternalContext;
     },

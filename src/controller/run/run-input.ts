@@ -62,3 +62,10 @@ export interface RunInput extends Subject {
   readonly trace: Trace | undefined;
   readonly note: RunNote;
 }
+
+/** The controller's client. With `in`, a run whose cluster is slow gives its worker to the other clusters. */
+export function withWaits({ client, member, releaseWorker }: RunHost, key: string): ApiClient {
+  if (member === undefined) return client;
+  const waiter = { releaseWorker: () => releaseWorker(key) };
+  return client.with({ trace: () => member.waits.begin(waiter) });
+}

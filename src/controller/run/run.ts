@@ -2,8 +2,8 @@ import { checkNumbers, deepFreeze, isRecord, onDemand, type Logger } from "../..
 import { ownedSubset, settleCreates, type ChildrenOptions } from "../../children/index.ts";
 import type { ApiClient, ObservedWrite, WriteOutcome } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
-import { isExternal, type AnyExternal, type Externals } from "../../external/index.ts";
-import { ownsIn, type FleetRun } from "../../fleet/index.ts";
+import { isExternal, type AnyExternal } from "../../external/index.ts";
+import { ownsIn } from "../../fleet/index.ts";
 import { Reads, type Read, type RunObserver, type KindSource } from "../../reads/index.ts";
 import type { Kind, KubeObject } from "../../resource/index.ts";
 import { Flow } from "../../transport/index.ts";
@@ -14,10 +14,9 @@ import { rewriteDigest } from "../keys/fights.ts";
 import type { Dependency } from "../keys/tracker.ts";
 import { addRead, addWrite } from "../notes.ts";
 import { Primary } from "./primary.ts";
+import { RunBeyond } from "./run-beyond.ts";
 import { RunChildren } from "./run-children.ts";
-import { fleetRunOf, remoteCluster, withWaits } from "./run-clusters.ts";
-import { externalsOf } from "./run-externals.ts";
-import type { RunHost, RunInput } from "./run-input.ts";
+import { withWaits, type RunHost, type RunInput } from "./run-input.ts";
 import { minRequeueMs, RunStatus } from "./run-status.ts";
 import { isReady } from "./status.ts";
 
@@ -32,8 +31,7 @@ export class Run {
   readonly #children: RunChildren;
   readonly #finalizing: Finalizing;
   readonly #tracked = new Set<Dependency>();
-  #externals: Externals | undefined;
-  #fleets: FleetRun | undefined;
+  #usedBeyond: RunBeyond | undefined;
   #log: Logger | undefined;
   #events: Context["events"] | undefined;
 
@@ -82,12 +80,13 @@ export class Run {
 
   /** When its external children are to be looked at, which holds after a `TerminalError` too. */
   get pollAfterMs(): number | undefined {
-    return this.#externals?.againAfterMs;
+    return this.#usedBeyond?.externals?.againAfterMs;
   }
 
   /** An error of a run that has had external values, in a form that may be logged. */
   forLog(error: unknown): unknown {
-    return this.#externals ? this.#externals.hidden.forLog(error) : error;
+    const externals = this.#usedBeyond?.externals;
+    return externals ? externals.hidden.forLog(error) : error;
   }
 
   get log(): Logger {
@@ -107,18 +106,19 @@ export class Run {
   async execute(): Promise<number | undefined> {
     const { record } = this.#input;
     const againAfterMs = await this.#takeStep().catch((error: unknown) => {
-      this.#fleets?.finish({ hasFailed: true });
+      this.#usedBeyond?.fleets?.finish({ hasFailed: true });
       this.#children.finish({ hasFailed: true });
       throw error;
     });
-    const ofClusters = this.#fleets?.finish({ hasFailed: false });
-    if (this.#fleets === undefined) this.#host.sites.release(record.key);
+    const ofClusters = this.#usedBeyond?.fleets?.finish({ hasFailed: false });
+    if (this.#usedBeyond?.fleets === undefined) this.#host.sites.release(record.key);
     this.#children.finish({ hasFailed: false });
     if (record.hasReleasedFinalizer) return againAfterMs;
-    return [this.#children.againAfterMs, this.#externals?.againAfterMs, ofClusters].reduce(
-      earliest,
-      againAfterMs,
-    );
+    return [
+      this.#children.againAfterMs,
+      this.#usedBeyond?.externals?.againAfterMs,
+      ofClusters,
+    ].reduce(earliest, againAfterMs);
   }
 
   async #takeStep(): Promise<number | undefined> {
@@ -187,27 +187,21 @@ export class Run {
 
   #callUser(act: (object: KubeObject) => Promise<number | undefined>): Promise<number | undefined> {
     if (this.#children.options.inventory === undefined) return this.#status.around(act);
-    return this.#status.around((object) => act(object).finally(() => this.#externals?.finish()));
+    return this.#status.around((object) =>
+      act(object).finally(() => this.#usedBeyond?.finishExternals()),
+    );
   }
 
-  /** Made on first use, as most runs have none. */
-  get #external(): Externals {
-    this.#externals ??= externalsOf(this.#host, {
+  /** Made on first use, as most runs have no use for it. */
+  get #beyond(): RunBeyond {
+    this.#usedBeyond ??= new RunBeyond(this.#host, {
       input: this.#input,
       children: this.#children.options,
       client: this.#client,
       context: () => this.#context(),
-    });
-    return this.#externals;
-  }
-
-  get #fleet(): FleetRun {
-    this.#fleets ??= fleetRunOf(this.#host, {
-      input: this.#input,
-      home: this.#children.options,
       run: this,
     });
-    return this.#fleets;
+    return this.#usedBeyond;
   }
 
   get #hasRemoteChildren(): boolean {
@@ -215,18 +209,18 @@ export class Run {
   }
 
   async #prune(kind: Kind | AnyExternal): Promise<void> {
-    if (isExternal(kind)) return this.#external.prune(kind);
+    if (isExternal(kind)) return (await this.#beyond.loadExternals()).prune(kind);
     const { remote, sources, anyKinds } = this.#host.declaration;
     if (!ownsIn(remote, kind)) return this.#children.children.prune(kind);
     if (ownsIn([...sources, ...anyKinds], kind)) await this.#children.children.prune(kind);
-    await this.#fleet.prune(kind);
+    await (await this.#beyond.loadFleets()).prune(kind);
   }
 
   async #reconcile(object: KubeObject): Promise<number | undefined> {
     const { options } = this.#host.declaration;
     await this.#children.gather();
     const result = await options.reconcile(await this.#validated(object), this.#context());
-    if (this.#hasRemoteChildren) await this.#fleet.tidy();
+    if (this.#hasRemoteChildren) await (await this.#beyond.loadFleets()).tidy();
     await this.#finalizing.tidy();
     return this.#delayOf(result);
   }
@@ -245,7 +239,7 @@ export class Run {
     // Those come first, as their credentials may be a child in the cluster.
     const hasExternals = this.#children.options.inventory?.data.externals?.length;
     this.#status.waitingFor =
-      (hasExternals ? await this.#external.release() : undefined) ??
+      (hasExternals ? await (await this.#beyond.loadExternals()).release() : undefined) ??
       (this.#hasRemoteChildren ? await this.#releaseClusters() : undefined) ??
       (await this.#finalizing.releaseChildren());
     if (this.#status.waitingFor === undefined) return undefined;
@@ -255,7 +249,7 @@ export class Run {
   }
 
   async #releaseClusters(): Promise<string | undefined> {
-    const waitingFor = await this.#fleet.release();
+    const waitingFor = await (await this.#beyond.loadFleets()).release();
     this.#status.noteHeldByCluster(waitingFor);
     return waitingFor;
   }
@@ -304,12 +298,10 @@ export class Run {
       delete: (kind, objectKey) => children.delete(kind, objectKey),
       now: () => new Date(clock.wallTime()),
       applyAll: (manifests, options) => this.#children.applyAll(manifests, options) as never,
-      manage: (type, desired, options) => this.#external.manage(type, desired, options) as never,
+      manage: (type, desired, options) =>
+        this.#beyond.loadExternals().then((each) => each.manage(type, desired, options)) as never,
       prune: (kind) => this.#prune(kind),
-      clusters: async (fleet, options) =>
-        (await this.#fleet.select(fleet, options)).map((visit) =>
-          remoteCluster(visit, this.#fleet),
-        ),
+      clusters: (fleet, options) => this.#beyond.clusters(fleet, options),
       cluster: member ? { name: member.name, labels: member.labels } : ownCluster,
       setStatus: this.#status.whileRunning("setStatus", this.#status.update.setStatus),
       setCondition: this.#status.whileRunning("setCondition", this.#status.update.setCondition),

@@ -1,10 +1,9 @@
 import { checkOptionNames, ignore, unlessAborted } from "../../base/index.ts";
 import { selectionOf } from "../../cache/index.ts";
 import {
-  collectFleetMetrics,
   declarationOf,
   declareFleet,
-  LiveFleet,
+  type FleetCode,
   type FleetSelection,
 } from "../../fleet/index.ts";
 import { Secret } from "../../kinds/index.ts";
@@ -35,8 +34,14 @@ export function checkedFleet(options: FleetOptions): DeclaredFleet {
   return { fleet: declareFleet(options), permissions };
 }
 
-/** The Secrets are listed before any controller starts. No cluster counts for readiness. */
-export function fleetsService(declared: readonly DeclaredFleet[]): OperatorService {
+/**
+ * The Secrets are listed before any controller starts. No cluster counts for readiness.
+ * Its needs are known without `code`, and only to run it needs that.
+ */
+export function fleetsService(
+  declared: readonly DeclaredFleet[],
+  code: FleetCode | undefined,
+): OperatorService {
   return {
     stage: "settings",
     permissions: ({ options }) =>
@@ -51,6 +56,7 @@ export function fleetsService(declared: readonly DeclaredFleet[]): OperatorServi
       }),
     remotePermissions: [identityNeeds, ...declared.flatMap(({ permissions }) => permissions)],
     create(host) {
+      const { LiveFleet, collectFleetMetrics } = code!;
       const {
         options,
         ownerships: { asLeader },
