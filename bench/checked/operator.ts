@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { createOperator, defineResource } from "keelson";
 import { ConfigMap, NetworkPolicy, Secret, Service, ServiceAccount } from "keelson/kinds";
-import { z } from "zod";
+import * as z from "zod";
 
 const Shop = defineResource({
   apiVersion: "bench.example.com/v1",

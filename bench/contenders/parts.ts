@@ -1,5 +1,5 @@
 import { defineResource, type Resource } from "keelson";
-import { z } from "zod";
+import * as z from "zod";
 
 /** Twenty kinds of children. */
 export const partKinds: Resource[] = Array.from({ length: 20 }, (_, index) =>

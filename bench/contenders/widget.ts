@@ -1,5 +1,5 @@
 import { defineResource } from "keelson";
-import { z } from "zod";
+import * as z from "zod";
 
 export const Widget = defineResource({
   apiVersion: "example.com/v1",

@@ -1,6 +1,6 @@
 import { anyKind, createOperator, defineResource } from "keelson";
 import { ServiceAccount } from "keelson/kinds";
-import { z } from "zod";
+import * as z from "zod";
 
 export const Bundle = defineResource({
   apiVersion: "example.com/v1",

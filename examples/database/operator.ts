@@ -17,7 +17,7 @@ import {
   type EnvVar,
 } from "keelson/kinds";
 import * as k8s from "keelson/zod";
-import { z } from "zod";
+import * as z from "zod";
 
 export const Database = defineResource({
   apiVersion: "example.com/v1",

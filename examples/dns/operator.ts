@@ -1,5 +1,5 @@
 import { createOperator, defineExternal, defineResource } from "keelson";
-import { z } from "zod";
+import * as z from "zod";
 import { dns, type StoredRecord } from "./client.ts";
 
 export const Site = defineResource({

@@ -1,6 +1,6 @@
 import { createOperator, defineResource } from "keelson";
 import { ConfigMap } from "keelson/kinds";
-import { z } from "zod";
+import * as z from "zod";
 
 const texts = z.record(z.string(), z.string());
 

@@ -1,5 +1,5 @@
 import { defineResource, withVersion } from "keelson";
-import { z } from "zod";
+import * as z from "zod";
 
 const names = { kind: "ScheduledJob", plural: "scheduledjobs", scope: "Namespaced" } as const;
 const status = z.object({ lastRun: z.string() });

@@ -1,6 +1,6 @@
 import { createOperator, defineResource } from "keelson";
 import { ConfigMap, Namespace, ResourceQuota } from "keelson/kinds";
-import { z } from "zod";
+import * as z from "zod";
 
 export const Tenant = defineResource({
   apiVersion: "example.com/v1",

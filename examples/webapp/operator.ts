@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { createOperator, defineResource } from "keelson";
 import { ConfigMap, Deployment, Service } from "keelson/kinds";
-import { z } from "zod";
+import * as z from "zod";
 
 export const WebApp = defineResource({
   apiVersion: "example.com/v1",
