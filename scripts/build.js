@@ -14,6 +14,7 @@ const entries = [
   "cli/main",
   // Each of these is started by its path.
   "cli/built",
+  "cli/tune-v8",
   "cli/dev-process",
   "cli/check/process",
   "cli/check/serve",
