@@ -5,6 +5,7 @@ exports.pinoPretty = () => require("pino-pretty");
 exports.promClient = () => require("prom-client");
 exports.yaml = () => require("js-yaml");
 exports.regexParser = () => require("@eslint-community/regexpp");
+exports.socks = () => require("socks");
 exports.webSocket = () => require("ws");
 exports.x509 = () => {
   require("reflect-metadata");

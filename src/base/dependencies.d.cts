@@ -3,6 +3,7 @@ export function pinoPretty(): typeof import("pino-pretty");
 export function promClient(): typeof import("prom-client");
 export function yaml(): typeof import("js-yaml");
 export function regexParser(): typeof import("@eslint-community/regexpp");
+export function socks(): typeof import("socks");
 export function webSocket(): unknown;
 export function x509(): typeof import("@peculiar/x509");
 export function debugPage(): Record<string, string>;

@@ -12,7 +12,7 @@ import { dirname, join } from "node:path";
 /** Each file says what made it, in its own syntax. That is how a later run knows which it may replace. */
 function withNotice(path: string, { text, notice }: { text: string; notice: string }): string {
   // On the same line, or the source map would be off by one.
-  if (path.endsWith(".js")) return `/* ${notice} */ ${text}`;
+  if (/\.c?js$/.test(path)) return `/* ${notice} */ ${text}`;
   if (path.startsWith("templates/")) return `{{- /* ${notice} */ -}}\n${text}`;
   if (path.endsWith(".yaml")) return `# ${notice}\n${text}`;
   return `${JSON.stringify({ $comment: notice, ...(JSON.parse(text) as object) }, undefined, path.endsWith(".map") ? 0 : 2)}\n`;

@@ -2,12 +2,13 @@ import { EventEmitter, once } from "node:events";
 import type { ClientRequest } from "node:http";
 import { connect as connectTcp } from "node:net";
 import { connect as connectTls } from "node:tls";
+import * as dependencies from "#dependencies";
 import { hostOf } from "../config/index.ts";
 import type { Dial } from "./dial.ts";
 
 /** Reaches the server through an HTTP or SOCKS proxy. */
-export function loadProxyDial(proxy: URL): Promise<Dial> {
-  return proxy.protocol.startsWith("socks") ? loadSocksDial(proxy) : loadHttpDial(proxy);
+export async function loadProxyDial(proxy: URL): Promise<Dial> {
+  return proxy.protocol.startsWith("socks") ? socksDial(proxy) : loadHttpDial(proxy);
 }
 
 async function loadHttpDial(proxy: URL): Promise<Dial> {
@@ -32,8 +33,8 @@ async function loadHttpDial(proxy: URL): Promise<Dial> {
 }
 
 /** As with kubectl, it is the proxy that resolves the server's name. */
-async function loadSocksDial(proxy: URL): Promise<Dial> {
-  const { SocksClient } = await import("socks");
+function socksDial(proxy: URL): Dial {
+  const { SocksClient } = dependencies.socks();
   const address = { host: hostOf(proxy), port: Number(proxy.port) || 1080 };
   return async ({ host, port, security }, { abandoned: signal }) => {
     const [userId, password] = [proxy.username, proxy.password].map(decodeURIComponent);

@@ -1,3 +1,4 @@
+import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../base/index.ts";
 import { bundle, writeGenerated } from "../../deploy/index.ts";
@@ -15,8 +16,9 @@ export async function build(file: string, { out }: { readonly out: string }): Pr
     );
   });
   for (const warning of warnings) console.error(warning);
-  writeGenerated(out, { files, madeBy: "keelson build" });
-  console.error(
-    `Wrote ${join(out, "main.js")} (${(Buffer.byteLength(files["main.js"]!) / 1e6).toFixed(1)} MB)`,
-  );
+  // The names of some files change with their content, and those of an earlier build would pile up.
+  const isFolder = statSync(out, { throwIfNoEntry: false })?.isDirectory();
+  const outdated = Object.fromEntries((isFolder ? readdirSync(out) : []).map((name) => [name, ""]));
+  writeGenerated(out, { files: { ...outdated, ...files }, madeBy: "keelson build" });
+  console.error(`Wrote ${join(out, "main.js")} and what it loads. Deploy the whole folder`);
 }

@@ -1,6 +1,6 @@
-import { readdirSync, rmSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { ConfigMap } from "keelson/kinds";
+import { ConfigMap, Secret } from "keelson/kinds";
 import { expect } from "vitest";
 import { keelson, project } from "../../support/cli.ts";
 import { httpProxy, socksProxy } from "../../support/tunnels.ts";
@@ -25,10 +25,6 @@ operator.monitor(ConfigMap, { jq: ".data.by", onUpdate: ({ item, items = [item] 
       code: 0,
       stderr: expect.stringMatching(/^Wrote out.main.js/),
     });
-    expect([
-      readdirSync(join(w.folder, "out")),
-      statSync(join(w.folder, "out/main.js")).size < 4e6,
-    ]).toEqual([["main.js", "main.js.map", "package.json"], true]);
     for (const name of ["node_modules", "operator.ts"])
       rmSync(join(w.folder, name), { recursive: true });
 
@@ -68,6 +64,94 @@ test.concurrent(
     expect(await Promise.all([build("other.ts", "out"), build("operator.ts", ".")])).toMatchObject([
       { code: 1, stderr: expect.stringContaining("export default operator") },
       { code: 1, stderr: expect.stringMatching(/Nothing was written.*package.json/) },
+    ]);
+  },
+);
+
+test.concurrent(
+  "an operator runs without the files of the features that it does not use",
+  async ({ w }) => {
+    project(w);
+    w.file(
+      "operator.ts",
+      `import { createOperator } from "keelson";
+import { ConfigMap, Secret } from "keelson/kinds";
+const operator = createOperator({ name: "${w.ns}" });
+operator.controller(ConfigMap, {
+  owns: [Secret],
+  reconcile: async ({ metadata: { name } }, ctx) => void (await ctx.apply(Secret, { metadata: { name } })),
+});
+export default operator;`,
+    );
+    await keelson(w, ["build", "operator.ts", "--out", "out"]).ended;
+    const out = join(w.folder, "out");
+    const features = [
+      "external/driver.ts",
+      "fleet/member.ts",
+      "fleet/visit.ts",
+      "manifests/plan.ts",
+      "webhook/serving/runtime.ts",
+      "jq/worker-source.cjs",
+      "@peculiar/x509",
+      "cel-js",
+      "socks",
+    ];
+    const maps = readdirSync(out).filter((name) => name.endsWith(".map"));
+    const holding = (feature) =>
+      maps.filter((name) =>
+        JSON.parse(readFileSync(join(out, name), "utf8")).sources.some((source) =>
+          source.includes(feature),
+        ),
+      );
+    expect(features.filter((feature) => holding(feature).length === 0)).toEqual([]);
+    for (const name of new Set(features.flatMap(holding))) rmSync(join(out, name.slice(0, -4)));
+
+    await w.map("a");
+    const flags = ["--namespaces", w.ns, "--health-port", "off", "--metrics-port", "off"];
+    const run = w.launch([process.execPath, join(out, "main.js"), ...flags], {
+      env: { KUBECONFIG: w.kubeconfig() },
+    });
+    await eventually(async () =>
+      expect(await w.admin.get(Secret, w.key("a")), run.stderr).toBeDefined(),
+    );
+  },
+);
+
+test.concurrent(
+  "a second build leaves no outdated file, keeps the order of imports, and sets V8 up on Node 24",
+  async ({ w }) => {
+    const source = project(w);
+    const build = () => keelson(w, ["build", "operator.ts", "--out", "out"]).ended;
+    await build();
+    const chunks = () => readdirSync(join(w.folder, "out")).filter((name) => /^chunk/.test(name));
+    expect(chunks()).not.toEqual([]);
+    w.file("out/notes.txt", "mine");
+    w.file("first.ts", 'process.env.GREETING = "set";');
+    w.file("second.ts", "export const greeting = process.env.GREETING;");
+    w.file("later.ts", 'export { greeting } from "./second.ts";');
+    w.file(
+      "operator.ts",
+      `import "./first.ts";
+import { greeting } from "./second.ts";
+${source}
+if (process.env.REPORT) {
+  const later = await import("./later.ts");
+  console.log(JSON.stringify([greeting, later.greeting, process.pid, process.execArgv]));
+  process.exit();
+}`,
+    );
+    await build();
+    expect([chunks(), readFileSync(join(w.folder, "out/notes.txt"), "utf8")]).toEqual([[], "mine"]);
+
+    const run = w.launch([process.execPath, join(w.folder, "out/main.js")], {
+      env: { REPORT: "1" },
+    });
+    const [greeting, later, pid, flags] = JSON.parse((await run.ended).stdout);
+    expect([greeting, later, pid, flags.includes("--max-semi-space-size=4")]).toEqual([
+      "set",
+      "set",
+      run.child.pid,
+      process.versions.node.startsWith("24."),
     ]);
   },
 );
