@@ -4,7 +4,8 @@ import { toCrd } from "keelson";
 import { CustomResourceDefinition } from "keelson/kinds";
 import { withContender } from "./contender.js";
 import { partKinds } from "./contenders/parts.js";
-import { countWrites, createWidgets } from "./operator-workload.js";
+import { createWidgets } from "./operator-workload.js";
+import { countWrites } from "./server-metrics.js";
 import { freshNamespace, inRoundOrder, inTurn, type Setting } from "./setting.js";
 
 export async function installParts({ client }: Setting): Promise<void> {

@@ -1,11 +1,10 @@
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
-import { promisify } from "node:util";
 import { ConfigMap, Event } from "keelson/kinds";
 import { withContender } from "./contender.js";
 import { Widget } from "./contenders/widget.js";
 import { bothPeers, goPeer } from "./programs.js";
+import { countWrites, serverCpuMs } from "./server-metrics.js";
 import { freshNamespace, inParallel, inTurn, type Setting } from "./setting.js";
 
 const operators = { contender: "operator", peers: bothPeers("operator") };
@@ -39,10 +38,16 @@ export async function measureOperators(setting: Setting): Promise<void> {
     const env = { KUBECONFIG: kubeconfig, NAMESPACE: namespace, COUNT: sizes.widgets };
     for (const work of ["First start", "Restart"]) {
       const writesBefore = await countWrites(setting);
+      const serverBefore = await serverCpuMs(setting);
       const startedAt = performance.now();
       await withContender({ program, env }, async (contender) => {
         await contender.until("converged");
         record(`${work}: time, ms`, name, performance.now() - startedAt);
+        record(
+          `${work}: the API server's CPU, ms`,
+          name,
+          (await serverCpuMs(setting)) - serverBefore,
+        );
         while (!(await hasSettled(setting, namespace)))
           assert(performance.now() - startedAt < 600_000, name);
         record(`${work}: CPU, ms`, name, contender.usage().cpuMs);
@@ -51,20 +56,6 @@ export async function measureOperators(setting: Setting): Promise<void> {
       record(`${work}: writes`, name, (await countWrites(setting)) - writesBefore);
     }
   }
-}
-
-/** The API server's own count of writes to the resources that the pattern matches, which is the same for every contender. */
-export async function countWrites(
-  { kubectl, kubeconfig }: Setting,
-  resources = "configmaps|events|widgets",
-): Promise<number> {
-  const args = ["--kubeconfig", kubeconfig, "get", "--raw", "/metrics"];
-  const { stdout } = await promisify(execFile)(kubectl, args, { maxBuffer: 2 ** 28 });
-  const writes = new RegExp(
-    String.raw`^apiserver_request_total\{.*resource="(?:${resources})".*verb="(?:APPLY|PATCH|POST|PUT)".* (\d+)$`,
-    "gm",
-  );
-  return [...stdout.matchAll(writes)].reduce((sum, [, count]) => sum + Number(count), 0);
 }
 
 /** Whether each Widget has the right child, the right status and an Event. */

@@ -4,6 +4,7 @@ import { Contender, withContender, type Message } from "./contender.js";
 import { Widget } from "./contenders/widget.js";
 import { namespaceCount, podAt, podKey, statusOf } from "./pods.js";
 import { bothPeers, checkout, goPeer, nodeProgram } from "./programs.js";
+import { serverCpuMs } from "./server-metrics.js";
 import { inParallel, inTurn, type Setting } from "./setting.js";
 
 export const listedNamespace = "team-0";
@@ -58,10 +59,16 @@ export async function measurePodControllers(setting: Setting): Promise<void> {
   const running = new Map<string, Contender>();
   try {
     for (const [name, program] of inTurn(setting, { contender: "pods", peers })) {
+      const serverBefore = await serverCpuMs(setting);
       const contender = new Contender(program, env);
       running.set(name, contender);
       const message = await recordStart(setting, { work: "Pod controller", name, contender });
       assert.equal(message.sum, sum, name);
+      record(
+        "Pod controller: the API server's CPU, ms",
+        name,
+        (await serverCpuMs(setting)) - serverBefore,
+      );
     }
     const before = [...running.values()].map((contender) => contender.usage().cpuMs);
     const merge = { metadata: { annotations: { value: String(value + 1) } } };

@@ -13,6 +13,7 @@ const rustFolder = join(checkout, "bench/rust");
 const operators = [
   "bundles",
   "clusters",
+  "events",
   "lister",
   "mutator",
   "namespaces",

@@ -10,7 +10,7 @@ export interface Replayed {
 }
 
 /** Sends changes on the open watch of a resource. */
-export type Modify = (resource: string, objects: Replayed) => Promise<void>;
+export type Modify = (resource: string, objects: Replayed & { type?: "DELETED" }) => Promise<void>;
 
 /** Serves a streaming list of each resource during the work, and writes a kubeconfig for that. */
 export async function withReplay(
@@ -24,9 +24,14 @@ export async function withReplay(
     if (objects === undefined) return void response.end('{"status":{"allowed":true}}');
     watches.set(resource, response);
     const metadata = { resourceVersion: "1", annotations: { "k8s.io/initial-events-end": "true" } };
-    void send(response, { type: "ADDED", ...objects }).then(() =>
-      response.write(`${JSON.stringify({ type: "BOOKMARK", object: { metadata } })}\n`),
-    );
+    const bookmark = (): boolean =>
+      response.write(`${JSON.stringify({ type: "BOOKMARK", object: { metadata } })}\n`);
+    void send(response, { type: "ADDED", ...objects }).then(() => {
+      bookmark();
+      // As the API server does. A client would otherwise take a quiet watch for a dead one.
+      const repeating = setInterval(bookmark, 60_000);
+      return response.on("close", () => clearInterval(repeating));
+    });
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const cluster = { server: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Pod } from "keelson/kinds";
 import { withContender } from "./contender.js";
 import { Widget } from "./contenders/widget.js";
@@ -13,6 +14,36 @@ export async function measureGrowth(setting: Setting): Promise<void> {
     await replayController(replay, { pods, factor });
     await replayLister(replay, { pods, factor });
   }
+}
+
+/** The Pod controller for an hour, while a fiftieth of its Pods change in each second. */
+export async function measureSteady(setting: Setting): Promise<void> {
+  const { client, sizes, record } = setting;
+  const pods = await client.list(Pod);
+  const kubeconfig = `${setting.kubeconfig}.replay`;
+  const env = { KUBECONFIG: kubeconfig, COUNT: pods.length, TARGET: -1 };
+  const resources = { pods: { count: pods.length, objectAt: copiesOf(pods, 1) } };
+  const count = Math.ceil(pods.length / 50);
+  await withReplay({ kubeconfig, resources }, async (modify) => {
+    for (const [name, program] of inTurn(setting, { contender: "pods" })) {
+      await withContender({ program, env }, async (contender) => {
+        await contender.until("converged");
+        let step = 0;
+        for (let sixth = 1; sixth <= 6; sixth++) {
+          const endsAt = performance.now() + sizes.steadyMs / 6;
+          let mostMiB = 0;
+          while (performance.now() < endsAt) {
+            const first = (step * count) % (pods.length - count);
+            const copyAt = copiesOf(pods, 2 + step++);
+            await modify("pods", { count, objectAt: (index) => copyAt(first + index) });
+            await sleep(1_000);
+            mostMiB = Math.max(mostMiB, contender.usage().rssMiB);
+          }
+          record(`Steady changes: highest RSS in sixth ${sixth}, MiB`, name, mostMiB);
+        }
+      });
+    }
+  });
 }
 
 interface Growth {
@@ -52,6 +83,12 @@ async function replayController(setting: Setting, { pods, factor }: Growth): Pro
         const { cpuMs, peakMiB } = contender.usage();
         record(`${work}: CPU for a change, us`, name, ((cpuMs - before) * 1_000) / count);
         record(`${work}: peak RSS with changes, MiB`, name, peakMiB);
+        if (factor <= 1) return;
+
+        const deleted = count - sizes.pods;
+        await modify("pods", { type: "DELETED", count: deleted, objectAt: copiesOf(pods, 3) });
+        await sleep(sizes.restMs);
+        record(`${work}: RSS after most are deleted, MiB`, name, contender.usage().rssMiB);
       });
     }
   });

@@ -17,7 +17,7 @@ import {
   measurePodControllers,
 } from "./pod-workloads.js";
 import { buildBundles, buildPeers, checkout } from "./programs.js";
-import { measureGrowth } from "./replay-workload.js";
+import { measureGrowth, measureSteady } from "./replay-workload.js";
 import type { Setting, Sizes } from "./setting.js";
 import { measureShards } from "./shard-workload.js";
 import { measureMutators } from "./webhook-workload.js";
@@ -43,6 +43,9 @@ const sizes: Sizes = {
   listings: scaled(200),
   updates: scaled(5_000),
   widgets: scaled(3_000),
+  shardedWidgets: scaled(30_000),
+  restMs: scaled(130_000),
+  steadyMs: flags.quick ? 3_000 : scaled(3_600_000),
   bundles: scaled(100),
   namespaces: scaled(1_000),
   clusters: scaled(200),
@@ -68,6 +71,7 @@ const groups: { prepare?: Workload; workloads: Record<string, Workload> }[] = [
       monitors: measureMonitors,
       hooks: measureHooks,
       growth: measureGrowth,
+      steady: measureSteady,
     },
   },
   { workloads: { idle: measureIdle, operator: measureOperators, events: measureEvents } },
@@ -79,7 +83,8 @@ const groups: { prepare?: Workload; workloads: Record<string, Workload> }[] = [
   { prepare: createTenants, workloads: { namespaces: measureNamespaces } },
 ];
 const names = groups.flatMap(({ workloads }) => Object.keys(workloads));
-const chosen = flags.only?.split(",") ?? names;
+// That one takes an hour.
+const chosen = flags.only?.split(",") ?? names.filter((name) => name !== "steady" || flags.quick);
 if (!(rounds >= 1) || chosen.some((name) => !names.includes(name))) {
   throw new Error(`--rounds takes a number from 1, and --only takes any of ${names.join(",")}`);
 }

@@ -9,6 +9,10 @@ export interface Sizes {
   readonly listings: number;
   readonly updates: number;
   readonly widgets: number;
+  readonly shardedWidgets: number;
+  /** How long a controller is left without changes, for its memory to come back. */
+  readonly restMs: number;
+  readonly steadyMs: number;
   /** Owners of fifty children each. */
   readonly bundles: number;
   readonly namespaces: number;

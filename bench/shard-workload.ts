@@ -50,7 +50,7 @@ async function work(
 /** Two cores cannot run five busy replicas at once, so throughput and CPU are measured apart. */
 export async function measureShards(setting: Setting): Promise<void> {
   const {
-    sizes: { widgets },
+    sizes: { widgets, shardedWidgets },
     record,
     round,
   } = setting;
@@ -62,17 +62,9 @@ export async function measureShards(setting: Setting): Promise<void> {
     });
     record("Shards: runs of 50 ms in a second", `${replicas} replicas`, perSecond);
   }
-  const cases = [
-    { name: "1 replicas", replicas: 1, widgets },
-    // No shard can take less than this, since it does the same runs and hears of no other changes.
-    {
-      name: "1 replicas, with a third of the objects",
-      replicas: 1,
-      widgets: Math.ceil(widgets / 3),
-    },
-    { name: "3 replicas", replicas: 3, widgets },
-  ];
-  for (const { name, ...size } of inRoundOrder(round, cases)) {
+  for (const replicas of inRoundOrder(round, [1, 3])) {
+    const name = `${replicas} replicas`;
+    const size = { replicas, widgets: shardedWidgets };
     const { mostCpuMs, resumeMs } = await work(setting, { ...size, waitMs: 0 });
     record("Shards: CPU of the busiest, ms", name, mostCpuMs);
     if (resumeMs) record("Shards: until a killed one's keys resume, ms", name, resumeMs);
