@@ -1,6 +1,4 @@
-import { maxDepth } from "./container-scan.ts";
 import {
-  closeBrace,
   closeBracket,
   JsonCursor,
   MalformedJson,
@@ -124,22 +122,13 @@ export class WatchReader {
   }
 
   readonly #step = (cursor: JsonCursor): void => {
-    const { bytes } = cursor;
-    const lineEnd = bytes.indexOf(newline, cursor.position);
-    if (lineEnd < 0) throw outOfBytes;
+    if (!cursor.bytes.includes(newline, cursor.position)) throw outOfBytes;
     let type = "";
     let object: RawObject | undefined;
-    // The API server writes a frame as one line that ends with its object, so most of the object
-    // need not be scanned to find its end. A line that could be nested too deeply is scanned whole.
-    const isOneLine =
-      lineEnd - cursor.position < 2 * maxDepth &&
-      bytes[lineEnd - 1] === closeBrace &&
-      bytes[lineEnd - 2] === closeBrace;
     cursor.expect(openBrace);
     while (cursor.nextMember()) {
       if (cursor.keyIs("type")) type = cursor.readString();
-      else if (cursor.keyIs("object"))
-        object = new RawObject(cursor, isOneLine && type !== "" ? lineEnd - 1 : undefined);
+      else if (cursor.keyIs("object")) object = new RawObject(cursor);
       else cursor.skipValue();
     }
     if (object === undefined) throw new MalformedJson("a watch frame has no object");

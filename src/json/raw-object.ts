@@ -28,15 +28,12 @@ export class RawObject {
   ownersJson: string | undefined = undefined;
   finalizersJson: string | undefined = undefined;
 
-  /**
-   * Reads the value at the cursor in one pass. One that is no object gets an empty name. If the
-   * caller knows where it ends, nothing after its metadata is looked at.
-   */
-  constructor(cursor: JsonCursor, knownEnd?: number) {
+  /** Reads the value at the cursor in one pass. One that is no object gets an empty name. */
+  constructor(cursor: JsonCursor) {
     cursor.peek();
     this.bytes = cursor.bytes;
     this.start = cursor.position;
-    if (cursor.accept(openBrace)) this.#scanMembers(cursor, knownEnd);
+    if (cursor.accept(openBrace)) this.#scanMembers(cursor);
     else cursor.skipValue();
     this.end = cursor.position;
   }
@@ -56,18 +53,13 @@ export class RawObject {
     return bytes.toString("utf8", start, managedStart) + bytes.toString("utf8", managedEnd, end);
   }
 
-  #scanMembers(cursor: JsonCursor, knownEnd: number | undefined): void {
+  #scanMembers(cursor: JsonCursor): void {
     let isLeading = true;
     this.contentStart = cursor.position;
     while (cursor.nextMember()) {
       isLeading &&= cursor.keyIs("kind") || cursor.keyIs("apiVersion");
-      if (cursor.keyIs("metadata") && cursor.accept(openBrace)) {
-        this.#scanMetadata(cursor);
-        if (knownEnd !== undefined) {
-          cursor.position = knownEnd;
-          return;
-        }
-      } else cursor.skipValue();
+      if (cursor.keyIs("metadata") && cursor.accept(openBrace)) this.#scanMetadata(cursor);
+      else cursor.skipValue();
       if (isLeading && cursor.acceptComma()) this.contentStart = cursor.position;
     }
   }
