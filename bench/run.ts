@@ -82,6 +82,10 @@ const groups: { prepare?: Workload; workloads: Record<string, Workload> }[] = [
   { workloads: { check: measureChecks } },
   { prepare: createTenants, workloads: { namespaces: measureNamespaces } },
 ];
+/** Each takes minutes, so they run in the first round alone, unless `--only` names them. */
+const slow = new Set<Workload>(
+  flags.only ? [] : [measureGrowth, measureShards, measureManyClusters, measureChecks],
+);
 const names = groups.flatMap(({ workloads }) => Object.keys(workloads));
 // That one takes an hour.
 const chosen = flags.only?.split(",") ?? names.filter((name) => name !== "steady" || flags.quick);
@@ -106,7 +110,8 @@ for (const { prepare, workloads } of groups) {
     const setting = { client, kubeconfig, kubectl, sizes, builds, hasPeers, record, round: 0 };
     await prepare?.(setting);
     for (let round = 0; round < rounds; round++) {
-      for (const measure of measures) await measure({ ...setting, round });
+      for (const measure of measures.filter((each) => round === 0 || !slow.has(each)))
+        await measure({ ...setting, round });
     }
   } finally {
     await plane.stop();
