@@ -42,6 +42,8 @@ test(`a controller of ${count} Pods stays within the chart's memory limit`, asyn
     const limit = await nodeIn(w, pod, "String(process.constrainedMemory())");
     console.log(`Peak RSS ${how}: ${Math.round(peakKib / 1024)} MiB`);
     expect([Number(limit), peakKib * 1024 < limit]).toEqual([512 * 1024 * 1024, true]);
+    const command = await nodeIn(w, pod, 'fs.readFileSync("/proc/1/cmdline", "utf8")');
+    expect(command).toContain("--max-old-space-size=384");
     return pod;
   }
 
