@@ -19,7 +19,8 @@ export async function selfSigned(ip: string): Promise<{ cert: string; key: strin
       keys,
       signingAlgorithm: algorithm,
       extensions: [
-        new x509.BasicConstraintsExtension(true, 0, true),
+        // Clients trust this very certificate. Those in Rust refuse a server that shows an authority's.
+        new x509.BasicConstraintsExtension(false, undefined, true),
         new x509.SubjectAlternativeNameExtension([
           { type: "ip", value: ip },
           ...names.map((value) => ({ type: "dns" as const, value })),
