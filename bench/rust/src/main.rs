@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::runtime::controller::{Action, Config, Controller};
@@ -38,6 +38,7 @@ where
 {
     let (store, writer) = reflector::store();
     let changes = watcher(api, watcher::Config::default().streaming_lists())
+        .inspect_err(|error| eprintln!("{error:?}"))
         .default_backoff()
         .modify(|object| object.meta_mut().managed_fields = None)
         .reflect(writer)
