@@ -103,7 +103,6 @@ function encodeStringData(
   secret.stringData = undefined;
 }
 
-/** Not by spreading: on Node 20, a spread that gains a key gets a hidden class of its own. */
 export function withMetadata(object: KubeObject, fields: object): KubeObject {
-  return Object.assign({}, object, { metadata: Object.assign({}, object.metadata, fields) });
+  return { ...object, metadata: { ...object.metadata, ...fields } };
 }
