@@ -8,7 +8,11 @@ interface Row {
 }
 
 const { rows } = (await json(process.stdin)) as { rows: Row[] };
-const bars = rows.filter(({ contender, ratio }) => contender === "keelson" && ratio !== undefined);
+// Many clusters have a table of their own, against another Go program.
+const bars = rows.filter(
+  ({ measure, contender, ratio }) =>
+    contender === "keelson" && ratio !== undefined && !/clusters/i.test(measure),
+);
 const left = 340;
 const rowHeight = 24;
 const top = 40;
