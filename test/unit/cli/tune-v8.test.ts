@@ -18,7 +18,7 @@ function restartOf(changes = {}) {
   return command;
 }
 
-const heapSizes = (changes) => restartOf(changes).filter((flag) => /^--max/.test(flag));
+const heapSizes = (changes) => restartOf(changes).filter((flag) => flag.startsWith("--max"));
 
 test("the process restarts once, with its own flags and arguments", () => {
   const command = restartOf({ execArgv: ["--enable-source-maps"] });

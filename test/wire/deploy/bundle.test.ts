@@ -123,7 +123,8 @@ test.concurrent(
     const source = project(w);
     const build = () => keelson(w, ["build", "operator.ts", "--out", "out"]).ended;
     await build();
-    const chunks = () => readdirSync(join(w.folder, "out")).filter((name) => /^chunk/.test(name));
+    const chunks = () =>
+      readdirSync(join(w.folder, "out")).filter((name) => name.startsWith("chunk"));
     expect(chunks()).not.toEqual([]);
     w.file("out/notes.txt", "mine");
     w.file("first.ts", 'process.env.GREETING = "set";');
