@@ -174,10 +174,11 @@ test.concurrent(
     b.start();
     const listOf = (name) => [mapOf(name), manifestOf(Thing, name, { spec: {} })];
     for (const name of ["stays", "drops", "goes"]) await b.apply(name, listOf(name));
+    // Kubernetes 1.30 lets an apply create an object while its CRD is being deleted, and then keeps it.
+    const resume = w.proxy.inject({ verb: "patch", resource: "things" }, { type: "hold" });
     await w.admin.delete(CustomResourceDefinition, crd.metadata);
-    await eventually(async () =>
-      expect(await w.admin.get(CustomResourceDefinition, crd.metadata)).toBeUndefined(),
-    );
+    await eventually(() => expect(b.names(Thing)).rejects.toMatchObject({ code: 404 }));
+    resume();
     await b.says("stays", "False", /does not serve Thing/);
     await b.apply("drops", []);
     await b.remove("goes");
