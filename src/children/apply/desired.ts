@@ -54,7 +54,7 @@ export function desiredChild(
   const whole = digest(given);
   const storedDigest = (isSecret ? digestOfKeys(given) : whole).slice(0, 22);
   const marks = link.marks(given.metadata, key, isLoose);
-  const annotations = Object.assign({}, marks.annotations, { [annotation]: storedDigest });
+  const annotations = { ...marks.annotations, [annotation]: storedDigest };
   const body = withMetadata(
     given,
     Object.assign({ namespace: key.namespace }, marks, { annotations }),

@@ -134,12 +134,13 @@ function ownedPart(
       ? ownerReferences.filter(({ uid }) => uid !== ownerUid)
       : undefined,
   };
-  return Object.assign({}, body, {
+  return {
+    ...body,
     apiVersion: undefined,
     kind: undefined,
     status: undefined,
     metadata: Object.values(metadata).some(Boolean) ? metadata : undefined,
-  });
+  };
 }
 
 function allBut(

@@ -72,14 +72,12 @@ export class Link {
   /** The given metadata's fields that change when it is marked as this owner's child at this key. */
   marks(given: GivenMarks, key: ObjectKey, loose = isLoose(given)): Draft<Marks> {
     const { uid } = this.#options.owner.metadata;
-    const annotations = Object.assign({}, given?.annotations, {
-      [originAnnotation]: this.#originAt(key),
-    });
+    const annotations = { ...given?.annotations, [originAnnotation]: this.#originAt(key) };
     const others = given?.ownerReferences?.filter((each) => each.uid !== uid);
     if (!this.isByLabel && !loose)
       return { annotations, ownerReferences: [...(others ?? []), this.#reference] };
     return {
-      labels: Object.assign({}, given?.labels, { [ownerLabel]: uid }),
+      labels: { ...given?.labels, [ownerLabel]: uid },
       annotations: Object.assign(annotations, { [ownerAnnotation]: this.identity }),
       ...(loose && { ownerReferences: others }),
     };

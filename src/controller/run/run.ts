@@ -278,7 +278,7 @@ export class Run {
       throw new InvalidSpecError(result.problem);
     }
     this.#status.update.acceptSpec(object);
-    return deepFreeze(Object.assign({}, object, { spec: result.value }));
+    return deepFreeze({ ...object, spec: result.value });
   }
 
   #context(): Context<KubeObject, KindSource | AnyExternal, KindSource> {

@@ -89,14 +89,15 @@ export class HookRunner {
     const [stdout, stderr] = ["stdout", "stderr"].map(
       (output) => new OutputLog(logger.child({ output }), this.#options),
     );
-    const env = Object.assign({}, this.#env, {
+    const env = {
+      ...this.#env,
       BINDING_CONTEXT_PATH: paths.context,
       KUBERNETES_PATCH_PATH: paths.patch,
       METRICS_PATH: paths.metrics,
       VALIDATING_RESPONSE_PATH: paths.admission,
       ADMISSION_RESPONSE_PATH: paths.admission,
       CONVERSION_RESPONSE_PATH: paths.conversion,
-    });
+    };
     let peakRss = 0;
     const onTick = (pid: number): void => {
       peakRss = Math.max(peakRss, peakRssOf(pid));

@@ -100,7 +100,7 @@ async function parsed(
 
   const parse = async (each: WithSpec, mustPass: boolean): Promise<WithSpec> => {
     const result = await schema["~standard"].validate(each.spec ?? {});
-    if (result.issues === undefined) return Object.assign({}, each, { spec: result.value });
+    if (result.issues === undefined) return { ...each, spec: result.value };
     if (mustPass)
       decision.problems.push(...problemsOf(result.issues.slice(0, maxProblems), "spec"));
     return each;
