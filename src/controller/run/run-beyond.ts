@@ -1,17 +1,11 @@
-import type { ChildrenOptions } from "../../children/index.ts";
-import type { ApiClient } from "../../client/index.ts";
-import type { AnyExternal, Externals } from "../../external/index.ts";
+import type { Externals } from "../../external/index.ts";
 import type { ClustersOptions, FleetRun } from "../../fleet/index.ts";
 import type { Fleet, KindSource } from "../../reads/index.ts";
-import type { KubeObject } from "../../resource/index.ts";
 import type { Context, RemoteCluster } from "../context.ts";
-import type { RunHost, RunInput } from "./run-input.ts";
+import type { ExternalsOptions } from "./run-externals.ts";
+import type { RunHost } from "./run-input.ts";
 
-interface Options {
-  readonly input: RunInput;
-  readonly children: ChildrenOptions;
-  readonly client: ApiClient;
-  readonly context: () => Context<KubeObject, KindSource | AnyExternal, KindSource>;
+interface Options extends ExternalsOptions {
   readonly run: { readonly events: Context["events"] };
 }
 

@@ -8,7 +8,7 @@ import type { Context } from "../context.ts";
 import { addExternalCall } from "../notes.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
 
-interface Options {
+export interface ExternalsOptions {
   readonly input: RunInput;
   readonly children: ChildrenOptions;
   readonly client: ApiClient;
@@ -16,7 +16,7 @@ interface Options {
 }
 
 /** A run's children in other systems, with each call noted, measured and traced. */
-export function externalsOf(host: RunHost, options: Options): Externals {
+export function externalsOf(host: RunHost, options: ExternalsOptions): Externals {
   const { record, note, trace } = options.input;
   record.externals ??= new Map();
   return new Externals({
