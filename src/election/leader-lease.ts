@@ -44,6 +44,7 @@ export class LeaderLease implements RequestLine<LeaderRequest, LeaderRecord | un
   /** A write that the last response calls for. */
   #write: LeaderRequest | undefined;
   #handover: "unasked" | "asked" | "reading" | "done" = "unasked";
+  #wasOvertaken = false;
 
   constructor(
     identity: string,
@@ -103,6 +104,11 @@ export class LeaderLease implements RequestLine<LeaderRequest, LeaderRecord | un
     const isHurried = now < this.leadsUntil || this.#handover === "reading";
     const isSoon = isHurried || this.#peers.needsRenewalBy(now + 2 * periodMs);
     this.dueAt = now + Math.max(isSoon ? periodMs / 4 : periodMs, isHurried ? 0 : retryAfterMs);
+    // A renewal that was abandoned at the stop can land between the handover's read and its write.
+    // Only one can, so a second lost race has another cause, and is not worth hurrying for.
+    if (this.#handover !== "reading" || !isLostRace || this.#wasOvertaken) return;
+    this.#wasOvertaken = true;
+    this.dueAt = now;
   }
 
   #afterWrite(over: LeaderRecord | undefined, { sentAt }: SentRequest<LeaderRequest>): void {

@@ -25,7 +25,8 @@ function election(initial) {
         const fault = member.script?.shift() ?? member.fault;
         if (fault === "refused") throw apiError(500, "InternalError");
         const result = fault === "blocked" ? undefined : act(...args);
-        if (fault === "none") return result;
+        if (fault === "overtaken") store({});
+        if (fault === "none" || fault === "overtaken") return result;
         const { timeoutMs, signal } = args.at(-1);
         await sleep(fault === "slow" ? timeoutMs - 1 : timeoutMs, { clock, signal });
         signal?.throwIfAborted();
@@ -90,6 +91,16 @@ test("a term ends at the renew deadline, and a released Lease is free at once", 
   const third = join("third");
   await clock.advance(0);
   expect([second.candidate.isLeader, third.candidate.isLeader]).toEqual([false, true]);
+});
+
+test("a release that is overtaken by the last renewal is tried again at once", async () => {
+  const { clock, cell, join } = election();
+  const leader = join("leader");
+  await clock.advance(0);
+  leader.script = ["overtaken"];
+  void leader.candidate.resign({ release: true });
+  await clock.advance(0);
+  expect(cell.lease.spec.holderIdentity).toBe("");
 });
 
 test("a leader outlasts a server that takes just under half the deadline for every answer", async () => {
