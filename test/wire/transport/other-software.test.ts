@@ -158,23 +158,37 @@ test.concurrent(
   },
 );
 
-test.concurrent("rateLimit spaces requests, but not the renewals of a Lease", async ({ w }) => {
+test.concurrent("rateLimit spaces requests", async ({ w }) => {
   const clock = new ManualClock();
   const client = await w.open({
     kubeconfig: w.proxy.kubeconfigPath,
     clock,
     rateLimit: { qps: 0.1, burst: 2 },
   });
-  const gets = [0, 1, 2].map(() => client.get(ConfigMap, w.key("a")));
-  await Promise.all(gets.slice(0, 2));
-  await runAsLeader({ client, name: "lock", logger: w.logs.logger }, async () => {
-    const before = w.proxy.requests({ resource: "leases" }).length;
-    await clock.advance(3_000);
-    await eventually(() =>
-      expect(w.proxy.requests({ resource: "leases" }).length).toBeGreaterThan(before),
-    );
+  let ended = 0;
+  const gets = [0, 1, 2].map(() => client.get(ConfigMap, w.key("a")).then(() => (ended += 1)));
+  await eventually(() => expect(ended).toBe(2));
+  await clock.advance(9_000);
+  await w.client.list(ConfigMap, { namespace: w.ns });
+  expect(w.proxy.requests({ resource: "configmaps", verb: "get" })).toHaveLength(2);
+  await clock.advance(1_000);
+  await Promise.all(gets);
+});
+
+// An election retries on its clock, so on a manual one a single lost race would hold it for good.
+test.concurrent("rateLimit does not hold up the renewals of a Lease", async ({ w }) => {
+  const client = await w.open({
+    kubeconfig: w.proxy.kubeconfigPath,
+    rateLimit: { qps: 0.001, burst: 1 },
   });
-  expect(w.proxy.requests({ resource: "configmaps" })).toHaveLength(2);
-  await clock.advance(8_000);
-  await gets[2];
+  await client.get(ConfigMap, w.key("a"));
+  const givingUp = new AbortController();
+  const held = client.get(ConfigMap, w.key("a"), { signal: givingUp.signal }).catch(() => "held");
+  await runAsLeader({ client, name: "lock", retryPeriodMs: 100, logger: w.logs.logger }, () =>
+    eventually(() =>
+      expect(w.proxy.requests({ resource: "leases", verb: "patch" }).length).toBeGreaterThan(3),
+    ),
+  );
+  givingUp.abort();
+  expect([await held, w.proxy.requests({ resource: "configmaps" }).length]).toEqual(["held", 1]);
 });
