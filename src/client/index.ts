@@ -3,6 +3,7 @@ export {
   actionFailed,
   ApiError,
   classOf,
+  isAboutSecrets,
   isApiError,
   isNamespaceTerminating,
   isTransient,

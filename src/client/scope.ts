@@ -26,7 +26,7 @@ export interface ObservedWrite {
 
 /** `object` is there if a create, an update or a patch has stored an object or its status. */
 export type WriteOutcome =
-  | { readonly isAccepted: true; readonly object?: KubeObject | undefined }
+  | { readonly isAccepted: true; readonly code: number; readonly object?: KubeObject | undefined }
   | { readonly isAccepted: false; readonly error: unknown };
 
 /** Called once before a write is sent, unless it is a dry run. What it returns is called after it. */

@@ -8,12 +8,18 @@ import { actionOn, unlessNotFound } from "./calls.ts";
 import type { RequestOptions, UpdateOptions } from "./client.ts";
 import { acceptMetadata } from "./collection.ts";
 import { badResponse, type Connection } from "./connection.ts";
-import type { ClientScope } from "./scope.ts";
+import type { ClientScope, WriteOutcome } from "./scope.ts";
 import { afterWrite, type Written } from "./written.ts";
 
 type Write = Pick<ApiRequest, "action" | "body" | "contentType"> & {
   readonly force?: boolean | undefined;
 };
+
+interface Reading<T> {
+  readonly read: (response: TransportResponse) => T;
+  readonly objectIn?: (result: T) => KubeObject;
+}
+
 /** Sends the requests of one scope, parses their responses, and tells the caches what each write has left. */
 export class Sender {
   readonly #connection: Connection;
@@ -69,7 +75,7 @@ export class Sender {
     }
     const isLean = this.#scope.dropsManagedFields;
     const needsScan = isLean || this.#scope.writes?.isCached(kind);
-    const read = (body: Buffer): { object: T; raw?: RawObject } => {
+    const read = ({ body }: TransportResponse): { object: T; raw?: RawObject } => {
       if (!needsScan) return { object: typed(kind, this.parse(body.toString())) };
       const raw = new RawObject(new JsonCursor(body));
       return {
@@ -80,11 +86,7 @@ export class Sender {
     const request = this.writing(write, options);
     const { object } = await this.write(kind, {
       isDryRun: options.dryRun,
-      send: () =>
-        this.#observed(request, {
-          send: () => this.#callReading(request, read),
-          objectIn: (stored) => stored.object,
-        }),
+      send: () => this.#exchange(request, { read, objectIn: (stored) => stored.object }),
       resultsOf: (stored) => [afterWrite(stored.object, stored.raw)],
     });
     return object;
@@ -127,8 +129,7 @@ export class Sender {
   }
 
   call(request: ApiRequest): Promise<unknown> {
-    const parse = (body: Buffer): unknown => this.parse(body.toString());
-    return this.#observed(request, { send: () => this.#callReading(request, parse) });
+    return this.#exchange(request, { read: ({ body }) => this.parse(body.toString()) });
   }
 
   parse(json: string): unknown {
@@ -136,37 +137,32 @@ export class Sender {
     return parseText(json);
   }
 
-  async #callReading<T>(request: ApiRequest, read: (body: Buffer) => T): Promise<T> {
-    if (request.timeoutMs !== undefined) checkNumbers({ timeoutMs: request.timeoutMs });
-    const { body } = await this.#connection.send(request, this.#scope);
-    try {
-      return read(body);
-    } catch (error) {
-      throw badResponse(request.action, error);
-    }
-  }
-
   send(request: ApiRequest): Promise<TransportResponse> {
-    return this.#observed(request, { send: () => this.#connection.send(request, this.#scope) });
+    return this.#exchange(request, { read: (response) => response });
   }
 
-  async #observed<T>(
-    request: ApiRequest,
-    { send, objectIn }: { send: () => Promise<T>; objectIn?: (response: T) => KubeObject },
-  ): Promise<T> {
-    const { onWrite, origin, guard } = this.#scope;
-    if (onWrite === undefined || !isWrite(request) || request.query?.dryRun) return send();
-    // A write that a guard refuses is never sent, so nobody is told of it.
-    guard?.(request);
-    const end = onWrite({ request, origin });
-    let response: T;
+  async #exchange<T>(request: ApiRequest, { read, objectIn }: Reading<T>): Promise<T> {
+    if (request.timeoutMs !== undefined) checkNumbers({ timeoutMs: request.timeoutMs });
+    const end = this.#announce(request);
+    let response: TransportResponse | undefined;
+    let result: T;
     try {
-      response = await send();
-    } catch (error) {
-      end({ isAccepted: false, error });
+      response = await this.#connection.send(request, this.#scope);
+      result = read(response);
+    } catch (thrown) {
+      const error = response === undefined ? thrown : badResponse(request.action, thrown);
+      end?.({ isAccepted: false, error });
       throw error;
     }
-    end({ isAccepted: true, object: objectIn?.(response) });
-    return response;
+    end?.({ isAccepted: true, code: response.code, object: objectIn?.(result) });
+    return result;
+  }
+
+  #announce(request: ApiRequest): ((outcome: WriteOutcome) => void) | undefined {
+    const { onWrite, origin, guard } = this.#scope;
+    if (onWrite === undefined || !isWrite(request) || request.query?.dryRun) return undefined;
+    // A write that a guard refuses is never sent, so nobody is told of it.
+    guard?.(request);
+    return onWrite({ request, origin });
   }
 }
