@@ -1,20 +1,16 @@
-// What a run has done, in a form that is cheap to keep and has no values.
-import { fitBytes, ignore, isRecord, parseJsonPointer } from "../base/index.ts";
-import type { Action, ApiRequest, JsonPatchOperation, ObservedWrite } from "../client/index.ts";
+// What a run has done, in a form that is cheap to keep.
+import { ignore } from "../base/index.ts";
+import type { Action, ObservedWrite, WriteOutcome } from "../client/index.ts";
 import { externalNameOf, type ExternalCall } from "../external/index.ts";
 import type { Read } from "../reads/index.ts";
-import { changedPaths, formatKey, maxChangedPaths, type KubeObject } from "../resource/index.ts";
+import { formatKey } from "../resource/index.ts";
 import type { Trigger } from "./context.ts";
-
-/** A write that a run has sent. It has paths and never values, which could be a Secret's. */
-export interface WriteNote {
-  readonly action: Action;
-  paths: readonly string[];
-  /** Keelson's own write of the status or a finalizer, which does not run its key again. */
-  readonly isOfPrimary: boolean;
-  /** Only of a write that could be part of a fight. It is never shown. */
-  readonly bodyDigest?: string | undefined;
-}
+import {
+  beginExternalWrite,
+  beginWrite,
+  type WriteNote,
+  type WriteSetting,
+} from "./write-notes.ts";
 
 /** What is remembered of one run. It is made into text only when somebody asks. */
 export interface RunNote {
@@ -32,6 +28,8 @@ export interface RunNote {
 
 /** Where a controller's runs are remembered. */
 export interface RunHistory {
+  /** Under `keelson dev`, notes have the texts of errors and the values that writes have changed. */
+  readonly keepsDetails: boolean;
   add(key: string, note: RunNote): void;
   /** The error is for the test kit alone, as its text can hold secrets. */
   noteFailure(key: string, error: unknown): void;
@@ -49,62 +47,32 @@ export function addRead(note: RunNote, read: Read): void {
   if (note.reads.length < maxNotesPerRun) note.reads.push(read);
 }
 
-export function addExternalCall(note: RunNote, { operation, paths, ...child }: ExternalCall): void {
-  const target = externalNameOf(child);
-  const { externalReads = [], writes = [] } = note;
+/** Returns what to call when the call has ended, with any error. */
+export function addExternalCall(note: RunNote, call: ExternalCall): (error?: unknown) => void {
+  const { operation } = call;
   if (operation === "get" || operation === "recover") {
-    if (externalReads.length < maxNotesPerRun)
-      note.externalReads = externalReads.concat(`${operation} ${target}`);
-  } else if (writes.length < maxNotesPerRun) {
-    note.writes = writes.concat({
-      action: { verb: operation, target },
-      paths: paths.slice(0, maxChangedPaths),
-      isOfPrimary: false,
-    });
+    note.externalReads = withNote(note.externalReads, `${operation} ${externalNameOf(call)}`);
+    return ignore;
   }
+  const { write, end } = beginExternalWrite({ ...call, operation });
+  note.writes = withNote(note.writes, write);
+  return end;
 }
 
-/** Returns what to call with the object that the write has stored. */
+/** Returns what to call when the write has ended. */
 export function addWrite(
   note: RunNote,
-  { request, origin, bodyDigest }: ObservedWrite & Pick<WriteNote, "bodyDigest">,
-): (stored: KubeObject) => void {
-  const earlier = note.writes ?? [];
-  if (earlier.length >= maxNotesPerRun) return ignore;
-  const write: WriteNote = {
-    action: request.action,
-    // The body of an apply has every field, so only its response shows what it has changed.
-    paths: origin?.type === "apply" ? [] : pathsSetBy(request),
-    isOfPrimary: origin?.type === "primary",
-    bodyDigest,
-  };
-  note.writes = earlier.concat(write);
-  if (origin?.type !== "apply" || origin.previous === undefined) return ignore;
-  return (stored) => {
-    write.paths = changedPaths(origin.previous, stored);
-  };
+  { observed, ...setting }: WriteSetting & { readonly observed: ObservedWrite },
+): (outcome: WriteOutcome) => void {
+  if (note.writes?.length === maxNotesPerRun) return ignore;
+  const { write, end } = beginWrite(observed, setting);
+  note.writes = withNote(note.writes, write);
+  return end;
 }
 
-/** What a patch sets. The stored object is not at hand, so some of it may not be a change. */
-function pathsSetBy({ action, body }: ApiRequest): string[] {
-  if (action.verb !== "patch" && action.verb !== "update") return [];
-  if (Array.isArray(body)) {
-    const pointers = (body as JsonPatchOperation[])
-      .filter(
-        (each) =>
-          each?.op !== "test" &&
-          each?.path !== "/metadata/resourceVersion" &&
-          each?.path !== "/status",
-      )
-      .slice(0, maxChangedPaths);
-    return pointers.map((each) => fitBytes(parseJsonPointer(String(each?.path)).join("."), 200));
-  }
-  if (!isRecord(body) || Buffer.isBuffer(body)) return [];
-  const { apiVersion, kind, metadata } = body as Partial<KubeObject>;
-  return changedPaths(
-    { apiVersion, kind, metadata: { namespace: metadata?.namespace, name: metadata?.name } },
-    { metadata: {}, ...body },
-  ).filter((path) => path !== "metadata");
+/** `push` would reserve room for sixteen more, in each run that is remembered. */
+function withNote<T>(earlier: T[] = [], added: T): T[] {
+  return earlier.length < maxNotesPerRun ? earlier.concat([added]) : earlier;
 }
 
 /** As a trigger's `source` has it: `ConfigMap shop/plan`. */

@@ -24,6 +24,8 @@ export interface Explanation {
       readonly verb: string;
       readonly object: string;
       readonly paths: readonly string[];
+      /** Today one of `created`, `updated`, `unchanged`, `deleted`, `absent`, `accepted`, `refused`, `failed` and `pending`. More may come. */
+      readonly outcome: string;
     }[];
     /** Today one of `success`, `requeue_after`, `requeue` and `error`. More may come. */
     readonly result: string;
@@ -77,10 +79,11 @@ function explainRuns(notes: readonly RunNote[]): Explanation["runs"] {
           ...externalReads,
         ]),
       ],
-      writes: writes.map(({ action, paths }) => ({
+      writes: writes.map(({ action, paths, outcome }) => ({
         verb: action.verb,
         object: objectOf(action),
         paths,
+        outcome,
       })),
       result,
       error,

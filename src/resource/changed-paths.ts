@@ -13,17 +13,27 @@ export const maxChangedPaths = 10;
 
 const keptByServer = /^metadata\.(resourceVersion|managedFields|generation)$/;
 
-/**
- * The first paths in which two states of an object differ, as `spec.ports[0].name`. What the server
- * and Keelson change with every write is left out.
- */
-export function changedPaths(before: unknown, after: unknown): string[] {
-  const paths: string[] = [];
-  for (const { path } of diffTrees([before, after], changedMembers)) {
-    paths.push(fitBytes(formatTreePath(path), 200));
-    if (paths.length === maxChangedPaths) break;
+/** One field in which two states of an object differ. A state that lacks the field has `undefined`. */
+export interface FieldChange {
+  /** Such as `spec.ports[0].name`. */
+  readonly path: string;
+  readonly before: unknown;
+  readonly after: unknown;
+}
+
+/** The first few. What the server and Keelson change with every write is left out. */
+export function changedFields(before: unknown, after: unknown): FieldChange[] {
+  const changes: FieldChange[] = [];
+  for (const { path, values } of diffTrees([before, after], changedMembers)) {
+    const text = fitBytes(formatTreePath(path), 200);
+    changes.push({ path: text, before: values[0], after: values[1] });
+    if (changes.length === maxChangedPaths) break;
   }
-  return paths;
+  return changes;
+}
+
+export function changedPaths(before: unknown, after: unknown): string[] {
+  return changedFields(before, after).map(({ path }) => path);
 }
 
 function changedMembers({ path, values }: TreeNode): TreePath | undefined {

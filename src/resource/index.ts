@@ -1,4 +1,4 @@
-export { changedPaths, maxChangedPaths } from "./changed-paths.ts";
+export { changedFields, changedPaths, maxChangedPaths, type FieldChange } from "./changed-paths.ts";
 export {
   appliedAnnotation,
   appliedPrefix,

@@ -32,9 +32,8 @@ export function externalsOf(host: RunHost, options: ExternalsOptions): Externals
       return { owner, signal, log, client, get, list, settings } as ExternalContext;
     },
     onCall(call) {
-      addExternalCall(note, call);
       const endSpan = trace?.({ verb: call.operation, target: call.type, name: call.key });
-      return callAll([host.measureCall(call), endSpan ?? ignore]);
+      return callAll([addExternalCall(note, call), host.measureCall(call), endSpan ?? ignore]);
     },
   });
 }

@@ -171,15 +171,21 @@ export class Run {
     addRead(note, read);
   }
 
-  #onWrite({ request, origin }: ObservedWrite): (outcome: WriteOutcome) => void {
+  #onWrite(observed: ObservedWrite): (outcome: WriteOutcome) => void {
+    const { request, origin } = observed;
     const { record, note } = this.#input;
-    const primary = `${this.#host.declaration.kind.kind} ${record.key}`;
-    const [before] = this.#host.history.runsOf(record.key);
-    const bodyDigest = rewriteDigest(request, { note, before, primary });
-    const noteStored = addWrite(note, { request, origin, bodyDigest });
+    const { declaration, history } = this.#host;
+    const [before] = history.runsOf(record.key);
+    const primary = `${declaration.kind.kind} ${record.key}`;
+    const noteEnd = addWrite(note, {
+      observed,
+      bodyDigest: rewriteDigest(request, { note, before, primary }),
+      primary: declaration.options.metadataOnly ? undefined : this.#primary.object,
+      keepsValues: history.keepsDetails,
+    });
     return (outcome) => {
+      noteEnd(outcome);
       if (!outcome.isAccepted || outcome.object === undefined) return;
-      noteStored(outcome.object);
       if (origin?.type === "reconciler" && !request.action.cluster)
         this.#primary.noteWrite(request, outcome.object);
     };

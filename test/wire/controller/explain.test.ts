@@ -54,6 +54,26 @@ test.concurrent(
   },
 );
 
+test.concurrent("explain says what became of each write", async ({ w }) => {
+  const { operator } = controlled(w, {
+    owns: [ConfigMap],
+    async reconcile({ spec }, ctx) {
+      await ctx.apply(ConfigMap, { metadata: { name: "child" }, data: { size: `${spec.size}` } });
+      await ctx.apply(ConfigMap, { metadata: { name: "bad" }, data: { "?": "" } }).catch(() => {});
+      await ctx.client.apply(ConfigMap, { metadata: w.key("direct") });
+      await ctx.client.delete(ConfigMap, w.key("direct"));
+      await ctx.client.delete(ConfigMap, w.key("direct"));
+    },
+  });
+  const outcomes = () => operator.explain(w.key("a")).runs[0].writes.map((each) => each.outcome);
+  await w.widget("a");
+  await w.settled(operator);
+  expect(outcomes()).toEqual(["created", "refused", "created", "deleted", "absent"]);
+  await w.edit(Widget, "a", { spec: { size: 2 } });
+  await w.settled(operator);
+  expect(outcomes()[0]).toBe("updated");
+});
+
 test.concurrent(
   "a key that keeps running itself gets one warning with the field, and one that others keep changing gets none",
   async ({ w }) => {
