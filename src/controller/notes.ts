@@ -1,6 +1,6 @@
 // What a run has done, in a form that is cheap to keep.
 import { ignore } from "../base/index.ts";
-import type { Action, ObservedWrite, WriteOutcome } from "../client/index.ts";
+import type { Action, ObservedWrite, Trace, WriteOutcome } from "../client/index.ts";
 import { externalNameOf, type ExternalCall } from "../external/index.ts";
 import type { Read } from "../reads/index.ts";
 import { formatKey } from "../resource/index.ts";
@@ -18,8 +18,8 @@ export interface RunNote {
   readonly triggers: readonly Trigger[];
   reads: Read[] | undefined;
   writes: WriteNote[] | undefined;
-  /** Its calls of `get` and `recover` in other systems, in words. */
-  externalReads?: string[];
+  /** In words: what it has read through a client, and its calls of `get` and `recover` in other systems. */
+  liveReads?: string[];
   result: string;
   /** As the owner's Event has it. */
   error: string | undefined;
@@ -47,11 +47,22 @@ export function addRead(note: RunNote, read: Read): void {
   if (note.reads.length < maxNotesPerRun) note.reads.push(read);
 }
 
+/** For a request of the user's own. A write is noted by `addWrite`. */
+export function addRequest(note: RunNote, action: Parameters<Trace>[0]): void {
+  const { verb, name = "*", subresource } = action;
+  if (verb !== "get" && verb !== "list") return;
+  const object = objectOf({ ...action, verb, name });
+  note.liveReads = withNote(
+    note.liveReads,
+    `${verb} ${subresource ? `${subresource} of ` : ""}${object}`,
+  );
+}
+
 /** Returns what to call when the call has ended, with any error. */
 export function addExternalCall(note: RunNote, call: ExternalCall): (error?: unknown) => void {
   const { operation } = call;
   if (operation === "get" || operation === "recover") {
-    note.externalReads = withNote(note.externalReads, `${operation} ${externalNameOf(call)}`);
+    note.liveReads = withNote(note.liveReads, `${operation} ${externalNameOf(call)}`);
     return ignore;
   }
   const { write, end } = beginExternalWrite({ ...call, operation });

@@ -17,7 +17,7 @@ export interface Explanation {
   readonly runs: readonly {
     readonly startedAt: Date;
     readonly triggers: readonly Trigger[];
-    /** Cached reads, such as `ConfigMap shop/plan`, and reads of other systems, such as `get example.com/dns-record www`. */
+    /** Cached reads, such as `ConfigMap shop/plan`, and live ones, such as `list Pod shop/*` and `get example.com/dns-record www`. */
     readonly reads: readonly string[];
     /** Those that were sent, with paths and never values. */
     readonly writes: readonly {
@@ -65,7 +65,7 @@ function explainRuns(notes: readonly RunNote[]): Explanation["runs"] {
       startedAt,
       triggers,
       reads = [],
-      externalReads = [],
+      liveReads = [],
       writes = [],
       result,
       error,
@@ -76,7 +76,7 @@ function explainRuns(notes: readonly RunNote[]): Explanation["runs"] {
       reads: [
         ...new Set([
           ...reads.map((read) => inCluster(describeRead(read), read.cluster)),
-          ...externalReads,
+          ...liveReads,
         ]),
       ],
       writes: writes.map(({ action, paths, outcome }) => ({

@@ -34,11 +34,18 @@ export function clientFor(member: Member, run: RunSetting): ApiClient {
   });
 }
 
+/** What the user's code gets as a cluster's `client`. */
+export function userClientFor(member: Member, run: RunSetting): ApiClient {
+  const trace = observerFor(member, run).onRequest;
+  return clientFor(member, run).with({ origin: { type: "reconciler" }, trace });
+}
+
 function observerFor({ name: cluster }: Member, { home: { observer } }: RunSetting): RunObserver {
   return {
     onRead: (read) => observer.onRead({ cluster, ...read }),
     onWrite: ({ request, origin }) =>
       observer.onWrite({ origin, request: { ...request, action: { cluster, ...request.action } } }),
+    onRequest: (action) => observer.onRequest({ cluster, ...action }),
   };
 }
 

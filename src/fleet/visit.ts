@@ -24,7 +24,7 @@ import type { LiveFleet } from "./live-fleet.ts";
 import type { Member } from "./member.ts";
 import type { RunSetting } from "./run-setting.ts";
 import type { Site } from "./sites.ts";
-import { clientFor, crowded, noteIdentity, optionsFor } from "./target.ts";
+import { crowded, noteIdentity, optionsFor, userClientFor } from "./target.ts";
 
 export interface Opened {
   readonly options: ChildrenOptions;
@@ -83,7 +83,7 @@ export class Visit {
     site.see(this.#run.key);
     this.#wasUnavailable ||=
       this.member.state !== "connected" && this.member.state !== "connecting";
-    return clientFor(this.member, this.#run).with({ origin: { type: "reconciler" } });
+    return userClientFor(this.member, this.#run);
   }
 
   hold(): Site {

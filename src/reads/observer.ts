@@ -1,5 +1,5 @@
 import type { Query } from "../cache/index.ts";
-import type { WriteObserver } from "../client/index.ts";
+import type { Trace, WriteObserver } from "../client/index.ts";
 import type { Kind } from "../resource/index.ts";
 
 /** Something that a run has read: one object, present or not, or the result of a query. */
@@ -17,4 +17,6 @@ export interface RunObserver {
   /** It is called at the moment of the read, so that no change can fall between the two. */
   readonly onRead: (read: Read) => void;
   readonly onWrite: WriteObserver;
+  /** Each request of a client that the user's code was given. */
+  readonly onRequest: Trace;
 }

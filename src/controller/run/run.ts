@@ -1,4 +1,11 @@
-import { checkNumbers, deepFreeze, isRecord, onDemand, type Logger } from "../../base/index.ts";
+import {
+  checkNumbers,
+  deepFreeze,
+  ignore,
+  isRecord,
+  onDemand,
+  type Logger,
+} from "../../base/index.ts";
 import { ownedSubset, settleCreates, type ChildrenOptions } from "../../children/index.ts";
 import type { ApiClient, ObservedWrite, WriteOutcome } from "../../client/index.ts";
 import { isResource, validate } from "../../crd/index.ts";
@@ -12,7 +19,7 @@ import { InvalidSpecError } from "../errors.ts";
 import type { Finalizing } from "../finalizing/finalizing.ts";
 import { rewriteDigest } from "../keys/fights.ts";
 import type { Dependency } from "../keys/tracker.ts";
-import { addRead, addWrite } from "../notes.ts";
+import { addRead, addRequest, addWrite } from "../notes.ts";
 import { Primary } from "./primary.ts";
 import { RunBeyond } from "./run-beyond.ts";
 import { RunChildren } from "./run-children.ts";
@@ -40,6 +47,10 @@ export class Run {
     const observer: RunObserver = {
       onRead: (read) => this.#onRead(read),
       onWrite: (write) => this.#onWrite(write),
+      onRequest: (action) => {
+        addRequest(input.note, action);
+        return ignore;
+      },
     };
     const guarded = withWaits(host, record.key).with({
       guard: () => host.ownership.assertMayWrite(record.key),
@@ -323,7 +334,10 @@ export class Run {
           report({ type: "count", controller: declaration.name, key, name, amount });
         },
       },
-      client: this.#client.with({ origin: { type: "reconciler" } }),
+      client: this.#client.with({
+        origin: { type: "reconciler" },
+        trace: this.#children.options.observer.onRequest,
+      }),
       triggers,
     };
     return withCostlyMembers(context, this);

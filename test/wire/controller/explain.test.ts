@@ -74,6 +74,21 @@ test.concurrent("explain says what became of each write", async ({ w }) => {
   expect(outcomes()[0]).toBe("updated");
 });
 
+test.concurrent("explain has the reads that went through ctx.client", async ({ w }) => {
+  const { operator } = controlled(w, {
+    async reconcile(_widget, { client }) {
+      await client.get(ConfigMap, w.key("plan"));
+      await client.list(Secret, { namespace: w.ns });
+    },
+  });
+  await w.widget("a");
+  await w.settled(operator);
+  expect(operator.explain(w.key("a")).runs[0].reads).toEqual([
+    `get ConfigMap ${w.ns}/plan`,
+    `list Secret ${w.ns}/*`,
+  ]);
+});
+
 test.concurrent(
   "a key that keeps running itself gets one warning with the field, and one that others keep changing gets none",
   async ({ w }) => {
