@@ -343,6 +343,7 @@ export class Controller {
     } catch (error) {
       failed = { error };
     }
+    if (record.uid !== object.metadata.uid) this.#host.history.forget(record.key);
     record.setObject(object.metadata.uid);
     const job = { object, presence, failed, record, triggers: record.takeTriggers() };
     const outcome = await this.#runner.run(job, attempt);

@@ -136,7 +136,12 @@ export class KeyRecord implements ChildMemory {
   /** An object can be deleted and created again under its name. Nothing is known of the new one. */
   setObject(uid: string): void {
     if (this.uid === uid) return;
+    if (this.uid !== undefined) {
+      this.failure = undefined;
+      this.retries = 0;
+    }
     this.uid = uid;
+    this.isPaused = false;
     this.finalizerAddedAt = undefined;
     this.foreignChildren = undefined;
     this.unsureCreates = undefined;

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { defineResource } from "keelson";
+import { defineResource, TerminalError } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { installCrds } from "keelson/testing";
 import { Registry } from "prom-client";
 import { expect } from "vitest";
 import { z } from "zod";
+import { deferred } from "../../../src/base/waiting.ts";
 import { ApiClient } from "../../../src/client/api-client.ts";
 import { Connection } from "../../../src/client/connection.ts";
 import { Sender } from "../../../src/client/sender.ts";
@@ -88,6 +89,32 @@ test.concurrent("explain has the reads that went through ctx.client", async ({ w
     `list Secret ${w.ns}/*`,
   ]);
 });
+
+test.concurrent(
+  "an object that is created again has none of the old one's failures",
+  async ({ w }) => {
+    const held = deferred();
+    const { operator, runs } = controlled(w, {
+      backoff: { initialMs: 1 },
+      async reconcile({ spec }) {
+        if (runs.length === 3) await held.promise;
+        throw spec.size === 2 ? new TerminalError("new") : new Error("old");
+      },
+    });
+    await w.widget("a");
+    await eventually(() => expect(runs).toHaveLength(3));
+    await w.admin.delete(Widget, w.key("a"));
+    await w.widget("a", { size: 2 });
+    await w.widget("b", { size: 2 });
+    await eventually(() => expect(operator.inspect().caches[0].objects).toBe(2));
+    held.resolve();
+    await w.settled(operator);
+    expect(operator.explain(w.key("a")).runs.map(({ error }) => error)).toEqual(["new"]);
+    expect(operator.inspect().controllers[0].failing.map(({ failures }) => failures)).toEqual([
+      1, 1,
+    ]);
+  },
+);
 
 test.concurrent(
   "a key that keeps running itself gets one warning with the field, and one that others keep changing gets none",
