@@ -9,6 +9,7 @@ export {
 export {
   createRecorder,
   findUid,
+  onRecorded,
   type EventRecorder,
   type ObjectRecorder,
   type RecorderOptions,

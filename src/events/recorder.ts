@@ -39,6 +39,11 @@ export type FindUid = (signal: AbortSignal) => Promise<string | undefined>;
 /** On a subject whose UID may not be known yet, or may change. */
 export const findUid = Symbol("findUid");
 
+/** On a subject: a function that is told of each Event about it, as that will be stored. */
+export const onRecorded = Symbol("onRecorded");
+
+type Hooked = { [findUid]?: FindUid; [onRecorded]?: (event: RecordedEvent) => void };
+
 /** Where each `record` call ends up: in exactly one of these. */
 export interface RecorderSink {
   accept(event: RecordedEvent, find: FindUid | undefined): void;
@@ -74,8 +79,9 @@ export function createRecorder(options: RecorderOptions, sink: RecorderSink): Ev
         } catch (error) {
           return sink.refuse(messageOf(error));
         }
-        if (typeof prepared === "string") sink.skip(prepared, input.reason);
-        else sink.accept(prepared, (subject as { [findUid]?: FindUid })[findUid]);
+        if (typeof prepared === "string") return sink.skip(prepared, input.reason);
+        sink.accept(prepared, (subject as Hooked)[findUid]);
+        (subject as Hooked)[onRecorded]?.(prepared);
       },
     }),
   };
