@@ -125,7 +125,7 @@ export class Controller {
     });
     this.#scheduler = scheduler;
     const { queue } = scheduler;
-    this.keys = new KeyStates(scheduler, { id: this.id, ownership });
+    this.keys = new KeyStates(scheduler, { id: this.id, ownership, clock, history: host.history });
     this.#metrics =
       instance?.metrics ?? new ControllerMetrics(host.metrics, { controller, concurrency, queue });
     this.#router = new Router({ declaration, finalizer, scheduler, tracker, logger, clock });
@@ -238,7 +238,9 @@ export class Controller {
     const isWaiting = !this.sources.isUsable || this.#takeovers.isPending;
     const failing: (KeyFailure & { key: string })[] = [];
     for (const { key, failure } of this.#scheduler.records()) {
-      if (failure !== undefined) failing.push({ key, ...failure });
+      if (failure === undefined) continue;
+      const { error, failures, isTerminal } = failure;
+      failing.push({ key, error, failures, isTerminal });
     }
     return {
       name: this.declaration.name,

@@ -9,7 +9,7 @@ export {
 } from "./declaration.ts";
 export { fightPauseMs } from "./keys/fights.ts";
 export type { KeyFailure } from "./keys/key-record.ts";
-export type { PendingKey } from "./keys/key-states.ts";
+export type { KeySnapshot, PendingKey } from "./keys/key-states.ts";
 export { keyFor } from "./keys/router.ts";
 export { inCluster, objectOf, type RunHistory, type RunNote } from "./notes.ts";
 export type { ControllerOptions, ReconcileResult } from "./options.ts";

@@ -1,9 +1,10 @@
 // What a run has done, in a form that is cheap to keep.
 import { ignore } from "../base/index.ts";
 import type { Action, ObservedWrite, Trace, WriteOutcome } from "../client/index.ts";
+import { onRecorded, type EventSubject, type RecordedEvent } from "../events/index.ts";
 import { externalNameOf, type ExternalCall } from "../external/index.ts";
 import type { Read } from "../reads/index.ts";
-import { formatKey } from "../resource/index.ts";
+import { formatKey, type KubeObject } from "../resource/index.ts";
 import type { Trigger } from "./context.ts";
 import {
   beginExternalWrite,
@@ -20,9 +21,15 @@ export interface RunNote {
   writes: WriteNote[] | undefined;
   /** In words: what it has read through a client, and its calls of `get` and `recover` in other systems. */
   liveReads?: string[];
+  events?: Pick<RecordedEvent, "type" | "reason" | "message">[];
+  /** It is empty until the run has ended. */
   result: string;
   /** As the owner's Event has it. */
   error: string | undefined;
+  /** The error as the log has it. Only `keelson dev` keeps it. */
+  thrown?: unknown;
+  /** In Keelson's own words, why the run could not get on with its work. */
+  waitsFor?: string | undefined;
   durationMs: number;
 }
 
@@ -79,6 +86,14 @@ export function addWrite(
   const { write, end } = beginWrite(observed, setting);
   note.writes = withNote(note.writes, write);
   return end;
+}
+
+/** The object as the subject of Events that are noted with this run. */
+export function subjectIn(note: RunNote, object: KubeObject): EventSubject {
+  const add = ({ type, reason, message }: RecordedEvent): void => {
+    note.events = withNote(note.events, { type, reason, message });
+  };
+  return Object.assign({ [onRecorded]: add }, object);
 }
 
 /** `push` would reserve room for sixteen more, in each run that is remembered. */

@@ -18,6 +18,8 @@ export interface Rewrite {
   readonly at: number;
   /** `sought`: its rival was looked for once, and was not found. */
   report: "due" | "sought" | "made";
+  /** What the report has said. */
+  message?: string | undefined;
 }
 
 /** By object, as a trigger's `source` has it. */
@@ -26,10 +28,17 @@ export type Rewrites = ReadonlyMap<string, Rewrite>;
 export const fightPauseMs = 3_000;
 const repeatsOfFight = 8;
 /** Writes that lie further apart than this have nothing to do with each other. */
-const seriesGapMs = 10_000;
+export const seriesGapMs = 10_000;
 
 export function isFight({ repeats }: Rewrite): boolean {
   return repeats >= repeatsOfFight;
+}
+
+/** Whether the run has begun so soon after the one before that the two may have to do with each other. */
+export function followsSoon(note: RunNote, before: RunNote | undefined): boolean {
+  return (
+    before !== undefined && note.startedAt - before.startedAt - before.durationMs < seriesGapMs
+  );
 }
 
 /** Until when a change of the object does not run the key. */
@@ -53,8 +62,8 @@ export function afterRun(
     const step = before?.bodyDigest === bodyDigest ? 1 : -1;
     // The slack keeps the brake on through a new spec or two.
     const repeats = Math.min(Math.max(0, (before?.repeats ?? 0) + step), repeatsOfFight + 2);
-    const report = before?.report ?? "due";
-    next.set(objectOf(action), { action, paths, bodyDigest, repeats, at: now, report });
+    const { report = "due", message } = before ?? {};
+    next.set(objectOf(action), { action, paths, bodyDigest, repeats, at: now, report, message });
   }
   return next.size > 0 ? next : undefined;
 }
@@ -69,8 +78,7 @@ export function rewriteDigest(
   { action, body }: ApiRequest,
   { note, before, primary }: { note: RunNote; before: RunNote | undefined; primary: string },
 ): string | undefined {
-  if (before === undefined || note.startedAt - before.startedAt - before.durationMs >= seriesGapMs)
-    return undefined;
+  if (!followsSoon(note, before)) return undefined;
   const isCause = ({ type, source }: Trigger): boolean =>
     (source ?? (type === "modified" && primary)) === objectOf(action);
   if (!note.triggers.some(isCause)) return undefined;

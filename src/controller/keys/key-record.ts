@@ -11,6 +11,7 @@ import type { ExternalMemory } from "../../external/index.ts";
 import type { RemoteMemory } from "../../fleet/index.ts";
 import type { Priority } from "../../queue/index.ts";
 import type { Trigger } from "../context.ts";
+import type { RunNote } from "../notes.ts";
 import type { Rewrites } from "./fights.ts";
 import type { Dependency } from "./tracker.ts";
 
@@ -42,6 +43,8 @@ export interface RunInProgress {
    * before the write's response arrives, so only at the run's end can we tell whose change it was.
    */
   readonly requests: RunRequest[];
+  /** What it has done so far, once it has found its object. */
+  note?: RunNote;
 }
 
 const maxTriggers = 10;
@@ -59,7 +62,8 @@ export class KeyRecord implements ChildMemory {
   retries = 0;
   /** The next run was asked for by a `RetryableError`, at a time of its choosing. */
   isRetryChosen = false;
-  failure: KeyFailure | undefined;
+  /** The history may have forgotten the note by now. */
+  failure: (KeyFailure & { readonly note: RunNote }) | undefined;
   /** Since when the object has had a state for which no run has ended, on the monotonic clock. */
   unseenSince: number | undefined;
   /** The server sent `Retry-After`, so nothing runs the key before this time on the monotonic clock. */
@@ -76,8 +80,11 @@ export class KeyRecord implements ChildMemory {
   /** The trigger that a run reports if none was noted: `start`, `retry` or `requeue`. */
   defaultTrigger: Trigger["type"] = "start";
   #triggers: Trigger[] | undefined;
-  /** Runs in a row that could be part of a cycle. It is -Infinity once that has been reported. */
+  /** Runs in a row that could be part of a cycle. */
   suspectRuns = 0;
+  /** The cycle in words, from when it is found until a run writes nothing or comes after a pause. */
+  cycle: string | undefined;
+  hasReportedLoop = false;
   /** Its latest writes to objects whose change had run it, by which a fight is noticed. */
   rewrites: Rewrites | undefined;
 

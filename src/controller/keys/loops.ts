@@ -1,20 +1,12 @@
 import { ignore, type Clock } from "../../base/index.ts";
 import type { ApiClient } from "../../client/index.ts";
-import { afterRun, describeFight, isFight, rivalsIn } from "../keys/fights.ts";
-import type { KeyRecord } from "../keys/key-record.ts";
+import { afterRun, describeFight, followsSoon, isFight, rivalsIn, seriesGapMs } from "./fights.ts";
+import type { KeyRecord } from "./key-record.ts";
 import type { RunHistory, RunNote } from "../notes.ts";
 
 /** A cycle is looked for after this many runs in a row that a change caused and that wrote something. */
 const suspectAfterRuns = 20;
 const changes: readonly string[] = ["added", "modified", "owned", "read", "watched"];
-
-function mayBeInLoop(note: RunNote, before: RunNote | undefined): boolean {
-  const isSoon =
-    before !== undefined && note.startedAt - before.startedAt - before.durationMs < 10_000;
-  return (
-    isSoon && note.writes !== undefined && note.triggers.every(({ type }) => changes.includes(type))
-  );
-}
 
 interface Options {
   readonly history: RunHistory;
@@ -34,18 +26,35 @@ export function noteRun(
   { note, history, clock }: Pick<Options, "history" | "clock"> & { readonly note: RunNote },
 ): LoopWarning | undefined {
   const { key } = record;
-  record.suspectRuns = mayBeInLoop(note, history.runsOf(key)[0])
-    ? record.suspectRuns + 1
-    : Math.min(0, record.suspectRuns);
+  const keepsWriting = note.writes !== undefined && followsSoon(note, history.runsOf(key)[0]);
+  const isByChange = note.triggers.every(({ type }) => changes.includes(type));
+  record.suspectRuns = keepsWriting && isByChange ? record.suspectRuns + 1 : 0;
+  if (!keepsWriting) record.cycle = undefined;
   history.add(key, note);
   record.rewrites = afterRun(record.rewrites, { writes: note.writes, now: clock.now() });
   const isSuspect = record.suspectRuns > 0 && record.suspectRuns % suspectAfterRuns === 0;
-  const cycle = isSuspect ? history.cycleThrough(key) : undefined;
-  if (cycle === undefined) return undefined;
-  return {
-    reason: "ReconcileLoop",
-    message: `This object keeps running itself: ${cycle}. Write a value that stays the same from run to run, or find who changes it back`,
-  };
+  if (isSuspect) record.cycle ??= history.cycleThrough(key);
+  if (record.cycle === undefined || record.hasReportedLoop) return undefined;
+  return { reason: "ReconcileLoop", message: describeLoop(record.cycle) };
+}
+
+function describeLoop(cycle: string): string {
+  return `This object keeps running itself: ${cycle}. Write a value that stays the same from run to run, or find who changes it back`;
+}
+
+/** The warning about the loop or the fight that the key is in now, if it is in one. */
+export function presentLoop(
+  { key, cycle, rewrites, run }: KeyRecord,
+  { history, clock }: Pick<Options, "history" | "clock">,
+): string | undefined {
+  for (const rewrite of rewrites?.values() ?? []) {
+    if (rewrite.message && isFight(rewrite) && clock.now() - rewrite.at < seriesGapMs)
+      return rewrite.message;
+  }
+  const [last] = cycle === undefined ? [] : history.runsOf(key);
+  if (cycle === undefined || last === undefined) return undefined;
+  const quietMs = (run?.note?.startedAt ?? clock.wallTime()) - last.startedAt - last.durationMs;
+  return quietMs < seriesGapMs ? describeLoop(cycle) : undefined;
 }
 
 /** The key's fights that have not been reported. Ask before a run, as each object then has the rival's value and its name. */
@@ -69,10 +78,8 @@ export async function newFights(
     rewrite.report = isEarly ? "sought" : "made";
     if (isEarly) continue;
     const cycle = history.cycleThrough(record.key);
-    warnings.push({
-      reason: "WriteFight",
-      message: describeFight({ object, paths, rivals, cycle }),
-    });
+    rewrite.message = describeFight({ object, paths, rivals, cycle });
+    warnings.push({ reason: "WriteFight", message: rewrite.message });
   }
   return warnings;
 }

@@ -19,7 +19,7 @@ import { InvalidSpecError } from "../errors.ts";
 import type { Finalizing } from "../finalizing/finalizing.ts";
 import { rewriteDigest } from "../keys/fights.ts";
 import type { Dependency } from "../keys/tracker.ts";
-import { addRead, addRequest, addWrite } from "../notes.ts";
+import { addRead, addRequest, addWrite, subjectIn } from "../notes.ts";
 import { Primary } from "./primary.ts";
 import { RunBeyond } from "./run-beyond.ts";
 import { RunChildren } from "./run-children.ts";
@@ -110,7 +110,8 @@ export class Run {
   }
 
   get events(): Context["events"] {
-    return (this.#events ??= this.#host.recorder.about(this.#primary.object));
+    this.#events ??= this.#host.recorder.about(subjectIn(this.#input.note, this.#primary.object));
+    return this.#events;
   }
 
   /** Resolves to the delay that the user's code asked for, if it did. */
@@ -260,6 +261,7 @@ export class Run {
       (this.#hasRemoteChildren ? await this.#releaseClusters() : undefined) ??
       (await this.#finalizing.releaseChildren());
     if (this.#status.waitingFor === undefined) return undefined;
+    this.#input.note.waitsFor = `It waits for ${this.#status.waitingFor}`;
     // No cache need hold the children that are left, and one that is stuck should not cost much.
     const heldMs = clock.wallTime() - Date.parse(object.metadata.deletionTimestamp ?? "");
     return Math.min(30_000, Math.max(1_000, heldMs / 10 || 0));

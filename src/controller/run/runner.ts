@@ -22,9 +22,9 @@ import {
 } from "../../resource/index.ts";
 import { describeFailure } from "../errors.ts";
 import type { Attempt, RunOutcome } from "../keys/scheduler.ts";
-import type { RunNote } from "../notes.ts";
+import { subjectIn, type RunNote } from "../notes.ts";
 import type { ControllerMetrics, RunResult } from "../stats.ts";
-import { newFights, noteRun, type LoopWarning } from "./loops.ts";
+import { newFights, noteRun, type LoopWarning } from "../keys/loops.ts";
 import type { RunHost, RunInput } from "./run-input.ts";
 import { Run } from "./run.ts";
 
@@ -43,6 +43,7 @@ export interface RunnerHost extends RunHost {
 }
 
 type Job = Pick<RunInput, "object" | "presence" | "failed" | "record" | "triggers">;
+type NotedJob = Job & { readonly note: RunNote };
 type Ending = { readonly result: RunResult; readonly outcome: RunOutcome };
 
 const runEnded = new Error("The run has ended. Await everything that uses its context");
@@ -78,12 +79,13 @@ export class Runner {
       error: undefined,
       durationMs: 0,
     };
+    if (record.run !== undefined) record.run.note = note;
     const timer = this.#startTimeout(aborting);
     if (timer !== undefined) onAbort(aborting, () => timer.cancel());
     if (record.rewrites !== undefined) {
       const client = this.#host.client.with({ signal: aborting });
       for (const fight of await newFights(record, { ...this.#host, client }))
-        this.#reportLoop(job, fight);
+        this.#reportLoop({ note, ...job }, fight);
     }
 
     const { result, outcome } = await tracer(
@@ -101,6 +103,8 @@ export class Runner {
           if (halted.aborted || (aborting.aborted && !isInstance(error, TimeoutError))) {
             return { result: "requeue", outcome: { type: "done", againAfterMs: 0 } };
           }
+          if (isInstance(error, PostponedError) || isInstance(error, ExpectedWaitError))
+            note.waitsFor = messageOf(error);
           if (isInstance(error, PostponedError))
             return {
               result: "requeue",
@@ -114,8 +118,9 @@ export class Runner {
           record.notBefore = Math.max(record.notBefore, clock.now() + serverWaitMs);
           fail(classOf(error));
           note.error = fitBytes(describeFailure(error).message, 1_000);
+          if (history.keepsDetails) note.thrown = run.forLog(error);
           history.noteFailure(key, error);
-          const ending = this.#afterError(error, { id, run, ...job });
+          const ending = this.#afterError(error, { id, run, note, ...job });
           return { result: "error", outcome: run.needsStatusRetry ? { type: "retry" } : ending };
         }
       },
@@ -128,7 +133,7 @@ export class Runner {
     note.durationMs = durationMs;
     note.result = result;
     const loop = noteRun(record, { note, history, clock });
-    if (loop !== undefined) this.#reportLoop(job, loop);
+    if (loop !== undefined) this.#reportLoop({ note, ...job }, loop);
     logger.debug(
       { key, run: id, triggers, result, durationMs: Math.round(durationMs) },
       "Reconciled",
@@ -146,13 +151,13 @@ export class Runner {
     return outcome;
   }
 
-  #reportLoop({ record, object }: Job, warning: LoopWarning): void {
+  #reportLoop({ record, object, note }: NotedJob, warning: LoopWarning): void {
     const { logger, recorder, metrics } = this.#host;
-    record.suspectRuns = -Infinity;
+    record.hasReportedLoop = true;
     metrics.loop(1);
     const allowed = this.#allowInLog(`${record.key} ${warning.reason}`);
     if (allowed) logger.warn({ key: record.key, ...allowed }, warning.message);
-    recorder.about(object).record({ type: "Warning", ...warning });
+    recorder.about(subjectIn(note, object)).record({ type: "Warning", ...warning });
   }
 
   #startTimeout(aborting: Cancellation): Timer | undefined {
@@ -181,14 +186,14 @@ export class Runner {
     return { otherLinesSuppressed, ...allowed };
   }
 
-  #afterError(error: unknown, job: Job & { id: string; run: Run }): RunOutcome {
+  #afterError(error: unknown, job: NotedJob & { id: string; run: Run }): RunOutcome {
     const { logger, recorder, metrics } = this.#host;
-    const { record, id, triggers, object, run } = job;
+    const { record, id, triggers, object, run, note } = job;
     const key = record.key;
     const failures = record.retries + 1;
     const isTerminal = isInstance(error, TerminalError);
     this.lastError = classOf(error);
-    record.failure = { error: this.lastError, failures, isTerminal };
+    record.failure = { error: this.lastError, failures, isTerminal, note };
     if (isTerminal) metrics.terminalError(1);
 
     const allowed = this.#allowInLog(`${key} ${messageOf(error).slice(0, 200)}`);
@@ -201,7 +206,7 @@ export class Runner {
         { key, run: id, triggers, failures, err: run.forLog(error), ...allowed },
         `The run failed, and ${next}`,
       );
-    recorder.about(object).record({ type: "Warning", ...describeFailure(error) });
+    recorder.about(subjectIn(note, object)).record({ type: "Warning", ...describeFailure(error) });
     if (isTerminal) return { type: "done", againAfterMs: run.pollAfterMs };
     return {
       type: "retry",
