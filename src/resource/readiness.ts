@@ -157,7 +157,7 @@ export function readiness(object: Frozen<KubeObject>): Readiness {
   const observed: Observed = {
     spec: spec ?? {},
     status,
-    condition: (type) => conditions.find((each) => each.type === type),
+    condition: (type) => conditions.find((each) => each?.type === type),
   };
   if (metadata.deletionTimestamp !== undefined) return progressing("It is being deleted");
   const seen = status.observedGeneration ?? observed.condition("Ready")?.observedGeneration;
