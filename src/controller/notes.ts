@@ -15,6 +15,8 @@ import {
 
 /** What is remembered of one run. It is made into text only when somebody asks. */
 export interface RunNote {
+  /** As the log has it. */
+  readonly id: string;
   readonly startedAt: number;
   readonly triggers: readonly Trigger[];
   reads: Read[] | undefined;

@@ -55,7 +55,6 @@ export interface RunHost {
 }
 
 export interface RunInput extends Subject {
-  readonly id: string;
   readonly record: KeyRecord;
   readonly triggers: readonly Trigger[];
   readonly aborting: Cancellation;

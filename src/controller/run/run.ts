@@ -101,8 +101,8 @@ export class Run {
   }
 
   get log(): Logger {
-    const { record, id } = this.#input;
-    return (this.#log ??= this.#host.logger.child({ key: record.key, run: id }));
+    const { record, note } = this.#input;
+    return (this.#log ??= this.#host.logger.child({ key: record.key, run: note.id }));
   }
 
   get signal(): AbortSignal {

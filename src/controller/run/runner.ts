@@ -71,6 +71,7 @@ export class Runner {
     const id = randomUUID().slice(0, 8);
     const startedAt = clock.now();
     const note: RunNote = {
+      id,
       startedAt: clock.wallTime(),
       triggers,
       reads: undefined,
@@ -91,7 +92,7 @@ export class Runner {
     const { result, outcome } = await tracer(
       { controller, key, cluster: this.#host.member?.name },
       async ({ trace, fail }): Promise<Ending> => {
-        const run = new Run(this.#host, { id, aborting, trace, note, ...job });
+        const run = new Run(this.#host, { aborting, trace, note, ...job });
         try {
           const againAfterMs = await run.execute();
           record.failure = undefined;
@@ -120,7 +121,7 @@ export class Runner {
           note.error = fitBytes(describeFailure(error).message, 1_000);
           if (history.keepsDetails) note.thrown = run.forLog(error);
           history.noteFailure(key, error);
-          const ending = this.#afterError(error, { id, run, note, ...job });
+          const ending = this.#afterError(error, { run, note, ...job });
           return { result: "error", outcome: run.needsStatusRetry ? { type: "retry" } : ending };
         }
       },
@@ -186,9 +187,10 @@ export class Runner {
     return { otherLinesSuppressed, ...allowed };
   }
 
-  #afterError(error: unknown, job: NotedJob & { id: string; run: Run }): RunOutcome {
+  #afterError(error: unknown, job: NotedJob & { run: Run }): RunOutcome {
     const { logger, recorder, metrics } = this.#host;
-    const { record, id, triggers, object, run, note } = job;
+    const { record, triggers, object, run, note } = job;
+    const { id } = note;
     const key = record.key;
     const failures = record.retries + 1;
     const isTerminal = isInstance(error, TerminalError);
