@@ -37,7 +37,7 @@ export interface Explanation {
   readonly holder?: string | undefined;
 }
 
-function describeRead(read: Read): string {
+export function describeRead(read: Read): string {
   if ("key" in read) return `${read.kind.kind} ${read.key}`;
   const { namespace, labels = [], fields = [], ownerUid } = read.query;
   // The value that a field is compared with may have come from a Secret.

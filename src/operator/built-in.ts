@@ -2,7 +2,7 @@ import { statusMapOf, type OperatorOptions } from "./options.ts";
 import { permissionService } from "./rbac/permission-check.ts";
 import type { OperatorService } from "./service.ts";
 import { cacheHealthService } from "./services/cache-health.ts";
-import { debugPageService, endpointsService } from "./services/endpoints.ts";
+import { endpointsService } from "./services/endpoints.ts";
 import { eventsService } from "./services/events.ts";
 import { elected, unelected } from "./services/leadership.ts";
 import { metricsService } from "./services/metrics.ts";
@@ -35,7 +35,6 @@ export function assemble(
     cacheHealthService,
     probeService,
     ...(options.logLevelMap ? [logLevelService(options.logLevelMap)] : []),
-    ...(options.debug ? [debugPageService] : []),
     ...own.filter((service) => !ofLeader.includes(service)),
     // Last, so that the replica's tasks have been started by the time that the campaign begins.
     ...scheme.services,

@@ -1,7 +1,7 @@
-import { DebugData, debugPages } from "../../diagnostics/index.ts";
+import { loadPageCode } from "../../diagnostics/index.ts";
 import type { HealthCheck, PageRequest, PageResponse } from "../../lifecycle/index.ts";
 import { PageServer } from "../page-server.ts";
-import type { OperatorService } from "../service.ts";
+import type { OperatorService, ServiceHost } from "../service.ts";
 
 const probes = {
   "/healthz": "liveness",
@@ -33,7 +33,9 @@ export const endpointsService: OperatorService = {
         if (health !== undefined) await server.listen("health", health);
         if (metrics?.port !== undefined)
           await server.listen("metrics", { ...metrics, port: metrics.port });
-        if (debug !== undefined) await server.listen("debug", { ...debug, host: "127.0.0.1" });
+        if (debug === undefined) return;
+        await addDebugPages(host);
+        await server.listen("debug", { ...debug, host: "127.0.0.1" });
       },
       stop: () => server.close(),
       inspect: () => ({ ports: server.ports }),
@@ -52,12 +54,10 @@ function checkPage(checks: readonly HealthCheck[], { query }: PageRequest): Page
   return { code: isOk ? 200 : 503, body: `${lines.join("")}${isOk ? "ok" : "failed"}\n` };
 }
 
-/** The page that shows objects and their runs. */
-export const debugPageService: OperatorService = {
-  stage: "servers",
-  create(host) {
-    const data = new DebugData({ ...host, name: host.options.name });
-    for (const page of debugPages(data)) host.untilStop(host.pages.add(page));
-    return { stop: data.stop };
-  },
-};
+/** The page that shows what is wrong with which object. */
+async function addDebugPages(host: ServiceHost): Promise<void> {
+  const { debugPages, PageReporter } = await loadPageCode();
+  const reporter = new PageReporter({ ...host, name: host.options.name });
+  const pages = debugPages(async (query) => ({ state: await reporter.report(query) }));
+  for (const page of pages) host.untilStop(host.pages.add(page));
+}
