@@ -1,6 +1,6 @@
 // Builds dist/. The code is bundled, as Node takes a millisecond and 70 KB for each module it loads.
 import { execSync } from "node:child_process";
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
@@ -59,9 +59,22 @@ mkdirSync(new URL("dist/jq", root), { recursive: true });
 const source = `module.exports = ${JSON.stringify(worker.output[0].code)};\n`;
 writeFileSync(new URL("dist/jq/worker-source.cjs", root), source);
 
-// So are the files of the debug page.
-const page = new URL("src/diagnostics/page/files/", root);
-const files = readdirSync(page).map((name) => [name, readFileSync(new URL(name, page), "utf8")]);
-writeFileSync(new URL("dist/debug-page.json", root), JSON.stringify(Object.fromEntries(files)));
+// So are the files of the debug page. Its script includes Preact, whose licence goes with it.
+const read = (path) => readFileSync(new URL(path, root), "utf8");
+const page = "src/diagnostics/page/browser";
+const script = await build({
+  cwd: fileURLToPath(root),
+  input: `${page}/main.tsx`,
+  tsconfig: `${page}/tsconfig.json`,
+  platform: "browser",
+  write: false,
+  output: { minify: true },
+});
+const files = {
+  "index.html": read(`${page}/index.html`),
+  "page.css": read(`${page}/page.css`),
+  "page.js": `/*! Preact\n${read("node_modules/preact/LICENSE")}*/\n${script.output[0].code}`,
+};
+writeFileSync(new URL("dist/debug-page.json", root), JSON.stringify(files));
 
 execSync("tsc -p tsconfig.build.json", { cwd: root, stdio: "inherit" });

@@ -54,7 +54,7 @@ function circlesIn(imports) {
 }
 
 const source = resolve(process.argv[2] ?? "src");
-const files = readdirSync(source, { recursive: true }).filter((file) => file.endsWith(".ts"));
+const files = readdirSync(source, { recursive: true }).filter((file) => /\.tsx?$/.test(file));
 const imports = new Map();
 const problems = [];
 for (const path of files.toSorted((a, b) => a.localeCompare(b))) {
