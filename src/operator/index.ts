@@ -13,6 +13,7 @@ export type {
   KindPermission,
   RulePermission,
 } from "./options.ts";
+export { PageServer } from "./page-server.ts";
 export type { Grant } from "./rbac/grants.ts";
 export { defaultNamespace, rbacObjects, type RbacObject } from "./rbac/objects.ts";
 export type { OperatorService, ServiceHost } from "./service.ts";

@@ -154,6 +154,8 @@ export interface OperatorInternals {
   readonly fleets: readonly Filter[];
   /** For a run whose role was made from the operator's own requirements. */
   skipPermissionCheck(): void;
+  /** Its runs remember the texts of errors and changed values, for the page of `keelson dev`. */
+  keepDetails(): void;
   tapExternalCalls(tap: ExternalTap): void;
 }
 

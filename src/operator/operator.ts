@@ -32,6 +32,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
   const declared = (): OperatorService[] => [...own, ...declarations.services];
   let isRunning = false;
   let checksPermissions = true;
+  let keepsDetails = false;
   let tap: ExternalTap | undefined;
   let manager: Manager | undefined;
   /** The controllers that were added during the present run. */
@@ -85,7 +86,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
           const { services, ownerships } = assemble(merged, declared(), { checksPermissions });
           manager = new Manager(
             services,
-            sharedResources(merged, { client, loggers, ownerships, tap }),
+            sharedResources(merged, { client, loggers, ownerships, tap, keepsDetails }),
           );
           return manager.run(signal);
         });
@@ -148,6 +149,7 @@ export function operatorWith(own: readonly OperatorService[], options: OperatorO
       servedRemotely: declarations.servedRemotely,
       fleets: declarations.fleets.map(({ fleet }) => declarationOf(fleet).filter),
       skipPermissionCheck: () => void (checksPermissions = false),
+      keepDetails: () => void (keepsDetails = true),
       tapExternalCalls: (given) => void (tap = given),
     }),
   });

@@ -64,9 +64,10 @@ export function sharedResources(
   options: OperatorOptions,
   given: Pick<SharedResources, "client" | "loggers" | "ownerships"> & {
     tap?: ExternalTap | undefined;
+    keepsDetails?: boolean;
   },
 ): SharedResources {
-  const { client, loggers, tap } = given;
+  const { client, loggers, tap, keepsDetails } = given;
   const cluster = clusterOf(client);
   const { clock = cluster.clock, shutdownTimeoutMs = defaultShutdownTimeoutMs } = options;
   const logger = loggers.root;
@@ -75,7 +76,7 @@ export function sharedResources(
   const metrics = combineMetrics([prometheusMetrics(registry), telemetry.metrics]);
   const events = options.events ?? createEventPipeline({ client, clock, logger });
   const recorder = events.recorder({ component: options.name });
-  const runLog = new RunLog(options.debug ? 20_000 : 1_000);
+  const runLog = new RunLog(options.debug || keepsDetails ? 20_000 : 1_000, { keepsDetails });
   const reporting = { logger, registry, metrics, telemetry, events, recorder, runLog };
   return {
     ...given,
