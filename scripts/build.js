@@ -15,7 +15,7 @@ const entries = [
   // Each of these is started by its path.
   "cli/built",
   "cli/tune-v8",
-  "cli/dev-process",
+  "cli/dev/process",
   "cli/check/process",
   "cli/check/serve",
   "testing/supervisor-process",

@@ -2,7 +2,7 @@
 import { Command } from "commander";
 import { execute } from "./execute.ts";
 import { operatorIn } from "./operator-export.ts";
-import { withRunFlags } from "./run-flags.ts";
+import { withRunFlags } from "./flags/run.ts";
 import { run, type RunFlags } from "./commands/run.ts";
 
 export function runBuilt(file: string, load: () => Promise<object>): Promise<void> {

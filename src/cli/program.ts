@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import { Command, Option } from "commander";
-import { addHooksOptions } from "./hooks-flags.ts";
-import { namespacesOption, parsePort, withCluster, withRunFlags } from "./run-flags.ts";
+import { withDevFlags } from "./flags/dev.ts";
+import { addHooksOptions } from "./flags/hooks.ts";
+import { namespacesOption, withCluster, withRunFlags } from "./flags/run.ts";
 import { packageFile } from "./package-file.ts";
 
 /** Each command's code is loaded only when it is run. */
@@ -27,29 +28,19 @@ export function createProgram(): Command {
     "keelson init my-operator",
   ]).action(async (folder) => (await import("./commands/init.ts")).init(folder));
 
-  command(
-    "dev <operator>",
-    "Run an operator, or a folder of hooks, on a local control plane, and reload it on save.",
-    ["keelson dev operator.ts", "keelson dev ./hooks"],
-  )
-    .option(
-      "--samples <path>",
-      "a YAML file, or a folder of them, to apply (default: samples, beside the operator)",
-    )
-    .option(
-      "--clusters <count>",
-      "start further control planes, as the clusters of operator.clusters",
-      Number,
-    )
-    .addOption(
-      new Option(
-        "--debug-port <port|off>",
-        "for the page of objects and runs (default: any free one)",
-      ).argParser(parsePort),
-    )
-    .action(async (file, flags) =>
-      (await import("./commands/dev.ts")).dev(file, { ...flags, ...program.opts() }),
-    );
+  withDevFlags(
+    command(
+      "dev <operator>",
+      "Run an operator, or a folder of hooks, on a local control plane, and reload it on save.",
+      [
+        "keelson dev operator.ts",
+        "keelson dev operator.ts --workloads --inspect",
+        "keelson dev ./hooks",
+      ],
+    ),
+  ).action(async (file, flags) =>
+    (await import("./commands/dev.ts")).dev(file, { ...flags, ...program.opts() }),
+  );
 
   command(
     "check <operator...>",

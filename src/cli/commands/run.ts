@@ -15,7 +15,7 @@ export interface RunFlags {
   readonly logLevel?: LogLevel;
   readonly healthPort?: number | "off";
   readonly metricsPort?: number | "off";
-  readonly webhookPort?: number | "off";
+  readonly webhookPort?: number;
   readonly webhookCertDir?: string;
   readonly debugPort?: number | "off";
 }
@@ -25,6 +25,12 @@ function switchFrom(variable: string): boolean | undefined {
   if (!text) return undefined;
   if (/^(true|false|1|0)$/i.test(text)) return /^(true|1)$/i.test(text);
   throw new UsageError(`${variable} must be true or false`);
+}
+
+/** A port's flag as an override of the operator's options. */
+export function listenOn(port: number | "off" | undefined): { port: number } | false | undefined {
+  if (port === undefined) return undefined;
+  return port === "off" ? false : { port };
 }
 
 export async function run(load: () => Promise<Operator>, flags: RunFlags): Promise<void> {
@@ -41,14 +47,9 @@ export async function run(load: () => Promise<Operator>, flags: RunFlags): Promi
     debugPort,
     ...rest
   } = flags;
-  if (webhookPort === "off")
-    throw new UsageError(
-      "--webhook-port cannot be off, as the API server would still call the webhooks",
-    );
   const signal = shutdownSignal();
   const operator = await load();
   const { ports } = operator.requirements({ namespace: "default" });
-  const listenOn = (port: number | "off") => (port === "off" ? false : { port });
   await operator.run({
     ...rest,
     signal,
@@ -62,7 +63,7 @@ export async function run(load: () => Promise<Operator>, flags: RunFlags): Promi
       ...(webhookConfiguration && { configurationName: webhookConfiguration }),
       ...(webhookCertDir && { certDir: webhookCertDir }),
     },
-    debug: debugPort === undefined ? undefined : listenOn(debugPort),
+    debug: listenOn(debugPort),
     health: listenOn(healthPort ?? ports.health ?? defaultPorts.health),
     metrics: listenOn(metricsPort ?? ports.metrics ?? defaultPorts.metrics),
   });

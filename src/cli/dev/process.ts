@@ -1,73 +1,26 @@
 // The process in which `keelson dev` runs an operator.
-import { createLogger, messageOf } from "../base/index.ts";
-import type { Client } from "../client/index.ts";
-import { connect } from "../cluster/index.ts";
-import { inCluster, type Stat } from "../controller/index.ts";
-import { createEventPipeline, type RecordedEvent } from "../events/index.ts";
-import { internalsOf, shutdownSignal, type Operator } from "../operator/index.ts";
-import { formatKey, type Draft, type UnknownObject } from "../resource/index.ts";
-import { hooksOperator, hooksSettings } from "../shell/index.ts";
-import { awaitAdmission, installCrds, localOverrides, putClusterSecret } from "../testing/index.ts";
-import type { Field } from "../yaml/index.ts";
-import type { DevJob } from "./commands/dev.ts";
-import { readObjects, sampleFiles } from "./files.ts";
-import { loadOperator } from "./load-operator.ts";
-
-function show(line: string): void {
-  console.log(`${new Date().toTimeString().slice(0, 8)}  ${line.replace(/\p{Cc}+/gu, " ")}`);
-}
-
-function showRun(stat: Stat): void {
-  if (stat.type !== "reconcile") return;
-  const why = stat.triggers
-    .map(({ type, source }) => (source ? `${type} ${source}` : type))
-    .join(", ");
-  show(
-    `${stat.controller} ${inCluster(stat.key, stat.cluster)}  ${stat.result} in ${Math.round(stat.durationMs)} ms  (${why})`,
-  );
-}
-
-function showEvent({ type, reason, regarding, message }: RecordedEvent): void {
-  show(`Event on ${regarding.kind} ${formatKey(regarding)}  ${type} ${reason}: ${message}`);
-}
-
-/** A file that is refused does not hold back the others. */
-async function applySamples(
-  clientsFor: (sample: Field) => readonly Client[],
-  { files, isDue }: { files: Set<string>; isDue: (sample: Field) => boolean },
-): Promise<void> {
-  for (const file of files) {
-    try {
-      const samples = await readObjects(file);
-      if (!samples.every(isDue)) continue;
-      for (const sample of samples)
-        for (const client of clientsFor(sample)) await applySample(client, sample);
-      process.send?.(file);
-      files.delete(file);
-    } catch (error) {
-      files.delete(file);
-      console.error(`keelson: ${messageOf(error)}`);
-    }
-  }
-}
-
-async function applySample(client: Client, sample: Field): Promise<void> {
-  const name = sample.get("kind").requiredText();
-  const apiVersion = sample.get("apiVersion").requiredText();
-  const object = sample.value as Draft<UnknownObject>;
-  try {
-    const kind = await client.resolveKind(name, { apiVersion });
-    const namespace =
-      kind.scope === "Namespaced" ? (object.metadata?.namespace ?? "default") : undefined;
-    const draft = { ...object, metadata: { ...object.metadata, namespace } };
-    const { metadata } = await client.apply(kind, draft, { force: true });
-    // The samples that follow may be of this kind.
-    if (kind.kind === "CustomResourceDefinition") await installCrds(client, [draft as object]);
-    show(`Applied ${kind.kind} ${formatKey(metadata)}`);
-  } catch (error) {
-    sample.fail(`was not applied. ${messageOf(error)}`);
-  }
-}
+import { createLogger, messageOf } from "../../base/index.ts";
+import type { Client } from "../../client/index.ts";
+import { connect } from "../../cluster/index.ts";
+import { createEventPipeline } from "../../events/index.ts";
+import { internalsOf, shutdownSignal, type Operator } from "../../operator/index.ts";
+import { hooksOperator, hooksSettings } from "../../shell/index.ts";
+import {
+  awaitAdmission,
+  installCrds,
+  localOverrides,
+  putClusterSecret,
+  whereThrown,
+} from "../../testing/index.ts";
+import type { Field } from "../../yaml/index.ts";
+import { listenOn } from "../commands/run.ts";
+import { sampleFiles } from "../files.ts";
+import { loadOperator } from "../load-operator.ts";
+import { tell, type DevJob } from "./messages.ts";
+import { show, showEvent, showRun } from "./output.ts";
+import { PageAnswers } from "./page-answers.ts";
+import { applySamples } from "./samples.ts";
+import { SecretValues } from "./secret-values.ts";
 
 /** Gives each further control plane the CRDs, and a Secret in the first. Resolves to their clients. */
 async function joinClusters(operator: Operator, client: Client): Promise<Client[]> {
@@ -98,12 +51,29 @@ async function loadHooksFolder(folder: string): Promise<Operator> {
     SHELL_OPERATOR_LISTEN_ADDRESS: "127.0.0.1",
     SHELL_OPERATOR_LISTEN_PORT: "0",
   };
-  return hooksOperator(hooksSettings(given, { isLocal: true }), { logger: createLogger(), signal });
+  return hooksOperator(hooksSettings(given, { isLocal: true }), {
+    logger: createLogger(job.logLevel),
+    signal,
+  });
+}
+
+function tellFailure(error: unknown): void {
+  const where = whereThrown(error);
+  tell({
+    type: "failed",
+    error: secrets.hide(`${messageOf(error)}${where ? `\nat ${where}` : ""}`),
+  });
 }
 
 const job = JSON.parse(process.argv[2] ?? "") as DevJob;
 const signal = shutdownSignal();
+const secrets = new SecretValues(signal);
+const answers = new PageAnswers();
+answers.listen();
+// The user's own frame can lie below a dozen of Keelson's.
+Error.stackTraceLimit = 50;
 process.on("disconnect", () => process.exit(1));
+process.on("uncaughtExceptionMonitor", tellFailure);
 try {
   const operator = job.isHooks ? await loadHooksFolder(job.file) : await loadOperator(job.file);
   const client = await connect();
@@ -129,6 +99,10 @@ try {
         awaitAdmission(client).then(() => applySamples(clientsFor, { files, isDue: () => true })),
     });
   }
+  if (job.hasPage) {
+    for (const kubeconfig of [undefined, ...job.clusters]) await secrets.follow(kubeconfig);
+    await answers.follow(operator, secrets);
+  }
   await operator.run({
     signal,
     client,
@@ -136,12 +110,16 @@ try {
     stats: { report: showRun },
     leaderElection: false,
     sharding: false,
-    webhooks: localOverrides(operator).webhooks,
-    debug: job.debugPort ? { port: job.debugPort } : undefined,
+    logLevel: job.logLevel,
+    health: listenOn(job.healthPort),
+    metrics: listenOn(job.metricsPort),
+    webhooks: { ...localOverrides(operator).webhooks, port: job.webhookPort },
+    debug: false,
     shutdownTimeoutMs: 1_000,
   });
   process.exit(0);
 } catch (error) {
+  tellFailure(error);
   console.error(job.debug ? error : `keelson: ${messageOf(error)}`);
   process.exit(1);
 }

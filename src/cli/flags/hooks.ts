@@ -1,5 +1,5 @@
 import { Option, type Command } from "commander";
-import { flagOf, hookVariables, inertVariables } from "../shell/index.ts";
+import { flagOf, hookVariables, inertVariables } from "../../shell/index.ts";
 
 export function addHooksOptions(command: Command): void {
   const switches = ["LOG_PROXY_HOOK_JSON", "LOG_NO_TIME", "DEBUG_KEEP_TMP_FILES"];
@@ -26,7 +26,7 @@ export function addHooksOptions(command: Command): void {
         flags[name] === undefined ? process.env[variable] : String(flags[name]),
       ]);
       await (
-        await import("./commands/hooks.ts")
+        await import("../commands/hooks.ts")
       ).hooks({
         ...Object.fromEntries(given),
         ...(folder && { SHELL_OPERATOR_HOOKS_DIR: folder }),

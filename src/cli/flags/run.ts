@@ -1,47 +1,25 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { logLevels } from "../base/index.ts";
+import { logLevels } from "../../base/index.ts";
 
 export function withRunFlags(command: Command): Command {
-  return withCluster(command)
+  withCluster(command)
     .addOption(namespacesOption())
     .option("--leader-elect", "work only while holding the Lease (env: KEELSON_LEADER_ELECT)")
     .option("--no-leader-elect", "work without it")
     .option("--shard", "share the keys among all replicas (env: KEELSON_SHARD)")
-    .option("--no-shard", "do not share them")
-    .addOption(new Option("--log-level <level>").choices(logLevels).env("KEELSON_LOG_LEVEL"))
-    .addOption(
-      new Option("--health-port <port|off>", "for /healthz and /readyz (default: 8081)")
-        .env("KEELSON_HEALTH_PORT")
-        .argParser(parsePort),
-    )
-    .addOption(
-      new Option("--metrics-port <port|off>", "for /metrics (default: 8080)")
-        .env("KEELSON_METRICS_PORT")
-        .argParser(parsePort),
-    )
-    .addOption(
-      new Option(
-        "--webhook-port <port>",
-        "for validators, mutators and conversions (default: 9443)",
-      )
-        .env("KEELSON_WEBHOOK_PORT")
-        .argParser(parsePort),
-    )
-    .addOption(
-      new Option(
-        "--debug-port <port|off>",
-        "for a page of objects and runs, on loopback (default: off)",
-      )
-        .env("KEELSON_DEBUG_PORT")
-        .argParser(parsePort),
-    )
+    .option("--no-shard", "do not share them");
+  return withLogAndPorts(command, {
+    health: "8081",
+    metrics: "8080",
+    webhook: "9443",
+    debug: "off",
+  })
     .addOption(
       new Option(
         "--webhook-cert-dir <folder>",
         "with tls.crt and tls.key (default: its own, in a Secret)",
       ).env("KEELSON_WEBHOOK_CERT_DIR"),
     )
-
     .addOption(
       new Option(
         "--webhook-configuration <name>",
@@ -59,6 +37,33 @@ export function withRunFlags(command: Command): Command {
         .env("KEELSON_LABELS")
         .argParser(parseLabels),
     );
+}
+
+/** The flags that `keelson dev` shares with `keelson run`. The defaults are for the help. */
+export function withLogAndPorts(
+  command: Command,
+  defaults: Readonly<Record<"health" | "metrics" | "webhook" | "debug", string>>,
+): Command {
+  const port = (name: keyof typeof defaults, purpose: string): Option => {
+    const isWebhook = name === "webhook";
+    const flags = `--${name}-port ${isWebhook ? "<port>" : "<port|off>"}`;
+    return new Option(flags, `${purpose} (default: ${defaults[name]})`)
+      .env(`KEELSON_${name.toUpperCase()}_PORT`)
+      .argParser(isWebhook ? parseWebhookPort : parsePort);
+  };
+  return command
+    .addOption(new Option("--log-level <level>").choices(logLevels).env("KEELSON_LOG_LEVEL"))
+    .addOption(port("health", "for /healthz and /readyz"))
+    .addOption(port("metrics", "for /metrics"))
+    .addOption(port("webhook", "for validators, mutators and conversions"))
+    .addOption(port("debug", "for the live page, on loopback"));
+}
+
+function parseWebhookPort(text: string): number | "off" {
+  if (text !== "off") return parsePort(text);
+  throw new InvalidArgumentError(
+    "It cannot be off, as the API server would still call the webhooks.",
+  );
 }
 
 function parseLabels(text: string): Record<string, string> {
@@ -86,7 +91,7 @@ export function namespacesOption(): Option {
     );
 }
 
-export function parsePort(text: string): number | "off" {
+function parsePort(text: string): number | "off" {
   if (text === "off") return text;
   if (/^\d+$/.test(text) && Number(text) <= 65_535) return Number(text);
   throw new InvalidArgumentError("It must be a port from 0 to 65535, or off.");
