@@ -62,8 +62,15 @@ function runTracer(api: typeof Otel): RunTracer {
         span.end();
       };
     };
+    const ids = run.spanContext();
+    // These are OpenTelemetry's own names. With a meter provider alone, the IDs are all zeros.
+    const logFields = api.isSpanContextValid(ids)
+      ? { trace_id: ids.traceId, span_id: ids.spanId }
+      : undefined;
     return api.context
-      .with(runContext, () => work({ trace, fail: (errorClass) => fail(run, errorClass) }))
+      .with(runContext, () =>
+        work({ trace, logFields, fail: (errorClass) => fail(run, errorClass) }),
+      )
       .finally(() => run.end());
   };
 }

@@ -60,6 +60,8 @@ export interface RunInput extends Subject {
   readonly aborting: Cancellation;
   readonly trace: Trace | undefined;
   readonly note: RunNote;
+  /** What each log line about the run has. */
+  readonly logFields: Record<string, unknown>;
 }
 
 /** The controller's client. With `in`, a run whose cluster is slow gives its worker to the other clusters. */

@@ -101,8 +101,7 @@ export class Run {
   }
 
   get log(): Logger {
-    const { record, note } = this.#input;
-    return (this.#log ??= this.#host.logger.child({ key: record.key, run: note.id }));
+    return (this.#log ??= this.#host.logger.child(this.#input.logFields));
   }
 
   get signal(): AbortSignal {

@@ -31,8 +31,15 @@ import { Run } from "./run.ts";
 /** Wraps each run in a span. `fail` takes the class of an error, never its text. */
 export type RunTracer = <T>(
   attributes: { controller: string; key: string; cluster: string | undefined },
-  work: (span: { trace: Trace | undefined; fail: (errorClass: string) => void }) => Promise<T>,
+  work: (span: RunSpan) => Promise<T>,
 ) => Promise<T>;
+
+interface RunSpan {
+  readonly trace: Trace | undefined;
+  readonly fail: (errorClass: string) => void;
+  /** Ties a log line to the span. */
+  readonly logFields?: object | undefined;
+}
 
 export interface RunnerHost extends RunHost {
   readonly metrics: ControllerMetrics;
@@ -80,6 +87,7 @@ export class Runner {
       error: undefined,
       durationMs: 0,
     };
+    const logFields = { key, run: id };
     if (record.run !== undefined) record.run.note = note;
     const timer = this.#startTimeout(aborting);
     if (timer !== undefined) onAbort(aborting, () => timer.cancel());
@@ -91,8 +99,9 @@ export class Runner {
 
     const { result, outcome } = await tracer(
       { controller, key, cluster: this.#host.member?.name },
-      async ({ trace, fail }): Promise<Ending> => {
-        const run = new Run(this.#host, { aborting, trace, note, ...job });
+      async ({ trace, fail, logFields: ofSpan }): Promise<Ending> => {
+        if (ofSpan !== undefined) Object.assign(logFields, ofSpan);
+        const run = new Run(this.#host, { aborting, trace, note, logFields, ...job });
         try {
           const againAfterMs = await run.execute();
           record.failure = undefined;
@@ -112,7 +121,7 @@ export class Runner {
               outcome: { type: "postponed", againAfterMs: error.retryAfterMs! },
             };
           if (isMoot(error, job)) {
-            logger.debug({ key, run: id }, `The run was given up. ${messageOf(error)}`);
+            logger.debug(logFields, `The run was given up. ${messageOf(error)}`);
             return { result: "requeue", outcome: { type: "retry" } };
           }
           const serverWaitMs = isInstance(error, RetryableError) ? 0 : retryAfterOf(error);
@@ -121,7 +130,7 @@ export class Runner {
           note.error = fitBytes(describeFailure(error).message, 1_000);
           if (history.keepsDetails) note.thrown = run.forLog(error);
           history.noteFailure(key, error);
-          const ending = this.#afterError(error, { run, note, ...job });
+          const ending = this.#afterError(error, { run, note, logFields, ...job });
           return { result: "error", outcome: run.needsStatusRetry ? { type: "retry" } : ending };
         }
       },
@@ -136,7 +145,7 @@ export class Runner {
     const loop = noteRun(record, { note, history, clock });
     if (loop !== undefined) this.#reportLoop({ note, ...job }, loop);
     logger.debug(
-      { key, run: id, triggers, result, durationMs: Math.round(durationMs) },
+      { triggers, result, durationMs: Math.round(durationMs), ...logFields },
       "Reconciled",
     );
     report({
@@ -187,10 +196,12 @@ export class Runner {
     return { otherLinesSuppressed, ...allowed };
   }
 
-  #afterError(error: unknown, job: NotedJob & { run: Run }): RunOutcome {
+  #afterError(
+    error: unknown,
+    job: NotedJob & Pick<RunInput, "logFields"> & { run: Run },
+  ): RunOutcome {
     const { logger, recorder, metrics } = this.#host;
-    const { record, triggers, object, run, note } = job;
-    const { id } = note;
+    const { record, triggers, object, run, note, logFields } = job;
     const key = record.key;
     const failures = record.retries + 1;
     const isTerminal = isInstance(error, TerminalError);
@@ -201,11 +212,11 @@ export class Runner {
     const allowed = this.#allowInLog(`${key} ${messageOf(error).slice(0, 200)}`);
     const next = isTerminal ? "waits for the next change" : "will be retried";
     if (allowed && isInstance(error, ExpectedWaitError))
-      logger.warn({ key, run: id, reason: error.reason, ...allowed }, messageOf(error));
+      logger.warn({ ...logFields, reason: error.reason, ...allowed }, messageOf(error));
     else if (allowed)
       logError(
         logger,
-        { key, run: id, triggers, failures, err: run.forLog(error), ...allowed },
+        { ...logFields, triggers, failures, err: run.forLog(error), ...allowed },
         `The run failed, and ${next}`,
       );
     recorder.about(subjectIn(note, object)).record({ type: "Warning", ...describeFailure(error) });

@@ -20,6 +20,7 @@ test.concurrent(
     operator.controller(${JSON.stringify({ ...Widget, definition: undefined })}, { owns: [ConfigMap], async reconcile(_, ctx) {
       await ctx.apply(ConfigMap, { metadata: { name: "child" } });
       ctx.setStatus({ note: "a" });
+      ctx.log.info("own line");
       throw new TerminalError("hunter2");
     } });
     await operator.run({ signal: stopping.signal });
@@ -27,7 +28,8 @@ test.concurrent(
     const parentOf = (span) => spans.find((other) => other.spanContext().spanId === span.parentSpanContext?.spanId)?.name ?? null;
     const { metrics: all } = (await reader.collect()).resourceMetrics.scopeMetrics[0];
     console.log(JSON.stringify(spans.map((span) => [span.name, parentOf(span), span.attributes["error.type"] ?? null, span.status.message ?? null])));
-    console.log(all.find(({ descriptor }) => descriptor.name === "controller_runtime_reconcile_errors_total").dataPoints[0].value);`;
+    console.log(all.find(({ descriptor }) => descriptor.name === "controller_runtime_reconcile_errors_total").dataPoints[0].value);
+    console.log(JSON.stringify(spans.at(-1).spanContext()));`;
     const run = w.launch(script(program));
     const { stderr } = await run.ended;
     expect(run.json(), stderr).toEqual([
@@ -37,20 +39,18 @@ test.concurrent(
         ["reconcile widget", null, "TerminalError", null],
       ],
       1,
+      expect.anything(),
     ]);
-    expect(
-      stderr
-        .trim()
-        .split("\n")
-        .map((line) => JSON.parse(line)),
-    ).toContainEqual(
-      expect.objectContaining({
-        level: "error",
-        controller: "widget",
-        key: `${w.ns}/a`,
-        run: expect.any(String),
-      }),
-    );
+    const { traceId, spanId } = run.json()[2];
+    const ofRun = { controller: "widget", key: `${w.ns}/a`, trace_id: traceId, span_id: spanId };
+    const lines = stderr
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    expect(lines.filter((line) => line.run)).toMatchObject([
+      { msg: "own line", ...ofRun },
+      { level: "error", ...ofRun },
+    ]);
   },
 );
 
