@@ -1,8 +1,10 @@
-import { aborted, callAll, onAbort } from "../base/index.ts";
+import { aborted, callAll, logError, onAbort, settlesWithin } from "../base/index.ts";
 import { ServiceGroup, type HealthCheck, type Probe } from "../lifecycle/index.ts";
 import { joinInspections, startedCheck, type Inspection } from "./inspection.ts";
 import type { OperatorResources, OperatorService } from "./service.ts";
 import type { SharedResources } from "./shared-resources.ts";
+
+const onStopTimeoutMs = 5_000;
 
 /** One run of an operator: the root of its groups of services, and what they say of the whole. */
 export class Manager {
@@ -45,6 +47,7 @@ export class Manager {
     if (!stopping.aborted) logger.info({ ...this.inspect().ports }, "The operator has started");
     await aborted(stopping);
     await this.group.stop();
+    await this.#callOnStop();
     this.#hasStopped = true;
     stopListening();
     if (this.#failure !== undefined) throw this.#failure.error;
@@ -54,6 +57,17 @@ export class Manager {
     const readiness = this.#checks("readiness");
     const isReady = readiness.every(({ problem }) => problem === undefined);
     return joinInspections(this.#phase, [{ isReady, readiness }, ...this.group.inspect()]);
+  }
+
+  /** A collector that is down must neither hold up the stop nor make it a failure. */
+  async #callOnStop(): Promise<void> {
+    const { options, clock, logger } = this.shared;
+    if (options.onStop === undefined) return;
+    const ending = Promise.resolve()
+      .then(options.onStop)
+      .catch((err: unknown) => logError(logger, { err }, "onStop has failed"));
+    if (!(await settlesWithin(ending, { timeoutMs: onStopTimeoutMs, clock })))
+      logger.warn(`onStop has not ended within ${onStopTimeoutMs} ms, and is not waited for`);
   }
 
   get #phase(): Inspection["phase"] {

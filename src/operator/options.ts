@@ -118,6 +118,8 @@ export interface OperatorOptions extends Pick<
   readonly permissions?: readonly Permission[] | undefined;
   /** How long running reconciles and tasks get to finish at the stop. Default: 30 s. */
   readonly shutdownTimeoutMs?: number | undefined;
+  /** Called when all work has ended, to flush spans and the like. `run` waits up to 5 s for it. */
+  readonly onStop?: (() => unknown) | undefined;
   readonly clock?: Clock | undefined;
 }
 
@@ -135,7 +137,7 @@ export const defaultShutdownTimeoutMs = 30_000;
 
 const known =
   "name installName labels client kubeconfig context rateLimit namespaces leaderElection sharding logger logLevel logLevelMap metrics " +
-  "health debug webhooks statusMap events stats permissions shutdownTimeoutMs clock";
+  "health debug webhooks statusMap events stats permissions shutdownTimeoutMs onStop clock";
 
 export function checkOperatorOptions(options: OperatorOptions): void {
   checkOptionNames(options, { of: "createOperator", known: known.split(" ") });
@@ -160,6 +162,8 @@ export function checkOperatorOptions(options: OperatorOptions): void {
   checkWebhookOptions(options.webhooks ?? {});
   if (!logLevels.includes(logLevel))
     throw new TypeError(`logLevel must be one of: ${logLevels.join(", ")}`);
+  if (options.onStop !== undefined && typeof options.onStop !== "function")
+    throw new TypeError("onStop must be a function");
   const nested = {
     metrics: [metrics, "port host registry".split(" ")],
     health: [health, "port host staleAfterMs stuckAfterMs".split(" ")],

@@ -1,7 +1,12 @@
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { ManualClock } from "keelson/testing";
 import { expect } from "vitest";
-import { script } from "../../support/processes.ts";
+import { deferred } from "../../../src/base/waiting.ts";
+import { keelson, project } from "../../support/cli.ts";
+import { root, script } from "../../support/processes.ts";
 import { Widget } from "../../support/widget.ts";
-import { test } from "../../support/world.ts";
+import { eventually, test } from "../../support/world.ts";
 
 test.concurrent(
   "with OpenTelemetry, a run is a span over its API calls, counters reach the meter, and logs are JSON",
@@ -71,3 +76,53 @@ test.concurrent(
     });
   },
 );
+
+test.concurrent(
+  "onStop flushes the span of a run that ends during the stop, before keelson run exits",
+  async ({ w }) => {
+    await w.widget("a");
+    project(w);
+    symlinkSync(
+      `${root}node_modules/@opentelemetry`,
+      join(w.folder, "node_modules/@opentelemetry"),
+    );
+    w.file(
+      "operator.ts",
+      `import { setTimeout as sleep } from "node:timers/promises";
+    import { trace } from "@opentelemetry/api";
+    import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
+    import { createOperator } from "keelson";
+    const exporter = { export: (spans, done) => setTimeout(() => done({ code: 0 }, console.log(spans[0].name)), 200) };
+    const provider = new BasicTracerProvider({ spanProcessors: [new BatchSpanProcessor(exporter, { scheduledDelayMillis: 600_000 })] });
+    trace.setGlobalTracerProvider(provider);
+    const operator = createOperator({ name: "test", namespaces: ["${w.ns}"], onStop: () => provider.forceFlush() });
+    operator.controller(${JSON.stringify({ ...Widget, definition: undefined })}, { async reconcile() {
+      process.kill(process.pid, "SIGTERM");
+      await sleep(300);
+    } });
+    export default operator;`,
+    );
+    const run = keelson(w, ["run", "operator.ts", "--health-port", "off", "--metrics-port", "off"]);
+    expect(await run.ended, run.stderr).toMatchObject({ code: 0, stdout: "reconcile widget\n" });
+  },
+);
+
+test.concurrent.for([
+  ["throws", () => Promise.reject(new Error("no collector")), /onStop has failed/],
+  ["hangs", () => new Promise(() => {}), /onStop has not ended within 5000 ms/],
+])("an onStop that %s is logged, and the stop succeeds", async ([, act, line], { w }) => {
+  const clock = new ManualClock();
+  const called = deferred();
+  const onStop = () => {
+    called.resolve();
+    return act();
+  };
+  const operator = w.operator({ clock, onStop });
+  const { stop } = w.run(operator);
+  await eventually(() => expect(operator.inspect().phase).toBe("running"));
+  const stopping = stop();
+  await called.promise;
+  await clock.advance(5_000);
+  await stopping;
+  expect(w.logs.matching(line)).toHaveLength(1);
+});
