@@ -75,6 +75,7 @@ const files = {
   "page.css": read(`${page}/page.css`),
   "page.js": `/*! Preact\n${read("node_modules/preact/LICENSE")}*/\n${script.output[0].code}`,
 };
-writeFileSync(new URL("dist/debug-page.json", root), JSON.stringify(files));
+// Not JSON, as esbuild drops the content of a JSON file that it makes into a module of its own.
+writeFileSync(new URL("dist/debug-page.cjs", root), `module.exports = ${JSON.stringify(files)};\n`);
 
 execSync("tsc -p tsconfig.build.json", { cwd: root, stdio: "inherit" });

@@ -11,7 +11,7 @@ exports.x509 = () => {
   require("reflect-metadata");
   return require("@peculiar/x509");
 };
-exports.debugPage = () => require("../../dist/debug-page.json");
+exports.debugPage = () => require("../../dist/debug-page.cjs");
 exports.jqWorkerSource = () => require("../../dist/jq/worker-source.cjs");
 
 exports.openTelemetry = () => {

@@ -10,7 +10,7 @@ test.concurrent.for([
   ["http", httpProxy],
   ["socks5", socksProxy],
 ])(
-  "a built operator runs jq and a webhook through a %s proxy, with no node_modules",
+  "a built operator runs jq, a webhook and its page through a %s proxy, with no node_modules",
   async ([scheme, startProxy], { w }) => {
     w.file(
       "operator.ts",
@@ -37,7 +37,16 @@ operator.monitor(ConfigMap, { jq: ".data.by", onUpdate: ({ item, items = [item] 
         cwd: "/",
         env: { KUBECONFIG },
       });
-    const run = main("--namespaces", w.ns, "--health-port", "off", "--metrics-port", "0");
+    const run = main(
+      "--namespaces",
+      w.ns,
+      "--health-port",
+      "off",
+      "--metrics-port",
+      "0",
+      "--debug-port",
+      "0",
+    );
     await eventually(async () =>
       expect(
         (await w.admin.create(ConfigMap, { metadata: { namespace: w.ns, generateName: "a-" } }))
@@ -46,6 +55,8 @@ operator.monitor(ConfigMap, { jq: ".data.by", onUpdate: ({ item, items = [item] 
       ).toEqual({ by: "OwnError" }),
     );
     await eventually(() => expect(run.stdout).toContain("OwnError"));
+    const port = await eventually(() => /"debug":(\d+)/.exec(run.stderr)[1]);
+    expect(await (await fetch(`http://localhost:${port}/`)).text()).toContain("page.js");
     run.child.kill("SIGTERM");
     expect([
       (await run.ended).code,
@@ -87,6 +98,7 @@ export default operator;`,
     const out = join(w.folder, "out");
     const features = [
       "external/driver.ts",
+      "diagnostics/page/reporter.ts",
       "fleet/member.ts",
       "fleet/visit.ts",
       "manifests/plan.ts",
