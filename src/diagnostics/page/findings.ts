@@ -78,7 +78,7 @@ function deletion({ facts, snapshot, now }: Evidence): Finding | undefined {
   };
 }
 
-function unreadiness({ facts }: Evidence): Finding | undefined {
+function unreadiness({ facts, snapshot }: Evidence): Finding | undefined {
   const { state, message, conditions, deletedAt } = facts;
   if (deletedAt !== undefined || state === "ready" || state === "exists") return undefined;
   const ready = conditions.find(({ type }) => type === "Ready");
@@ -86,7 +86,8 @@ function unreadiness({ facts }: Evidence): Finding | undefined {
   return {
     trouble: "not-ready",
     title: reason ? `Not Ready: ${reason}` : "Not Ready",
-    text: message === reason ? undefined : message,
+    // Under `manageReady` the condition only repeats the failure.
+    text: [reason, snapshot?.failure?.note.error].includes(message) ? undefined : message,
   };
 }
 

@@ -99,6 +99,8 @@ export interface ShownRun {
   /** As in `explain`, or `running`. */
   readonly result: string;
   readonly triggers: readonly string[];
+  /** The IDs of the runs just before it that did the same, which are left out. */
+  readonly repeats: readonly string[];
   readonly error?: Pick<Finding, "text" | "where"> | undefined;
   readonly reads: readonly { readonly text: string; readonly isMissing: boolean }[];
   readonly writes: readonly ShownWrite[];

@@ -17,7 +17,7 @@ import {
 } from "./model.ts";
 import { noticesOf, obstacleOf, type OperatorState } from "./notices.ts";
 import { pageOf } from "./paging.ts";
-import { showRun } from "./runs.ts";
+import { showRuns } from "./runs.ts";
 
 interface Options {
   /** The operator's. */
@@ -144,7 +144,7 @@ export class PageReporter {
       nextRun: nextRunOf(found.evidence),
       conditions: facts.conditions.map(withHidden),
       children: { ...page, items: page.items.map(withHidden) },
-      runs: notesOf(snapshot).map((note) => showRun(note, { controller, key, now, disclosure })),
+      runs: showRuns(notesOf(snapshot), { controller, key, now, disclosure }),
     };
   }
 

@@ -1,3 +1,4 @@
+import { isSameData } from "../../base/index.ts";
 import {
   inCluster,
   objectOf,
@@ -18,7 +19,26 @@ interface Setting {
   readonly disclosure: Disclosure | undefined;
 }
 
-export function showRun(note: RunNote, setting: Setting): ShownRun {
+/** Retries that are all alike are shown as one, so that the run in which the trouble began stays in sight. */
+export function showRuns(notes: readonly RunNote[], setting: Setting): ShownRun[] {
+  const shown: ShownRun[] = [];
+  const gist = ({ result, triggers, error, reads, writes, events }: ShownRun): unknown => [
+    result,
+    triggers,
+    error,
+    reads,
+    writes,
+    events,
+  ];
+  for (const run of notes.map((note) => showRun(note, setting))) {
+    const later = shown.at(-1);
+    if (later === undefined || !isSameData(gist(later), gist(run))) shown.push(run);
+    else shown[shown.length - 1] = { ...later, repeats: [...later.repeats, run.id] };
+  }
+  return shown;
+}
+
+function showRun(note: RunNote, setting: Setting): ShownRun {
   const { id, startedAt, triggers, result, reads = [], liveReads = [], writes = [] } = note;
   const { disclosure, now } = setting;
   const cached = reads.map((read) => ({
@@ -28,6 +48,7 @@ export function showRun(note: RunNote, setting: Setting): ShownRun {
   const all = [...cached, ...liveReads.map((text) => ({ text, isMissing: false }))];
   return {
     id,
+    repeats: [],
     startedAt,
     durationMs: result ? note.durationMs : now - startedAt,
     result: result || "running",

@@ -49,9 +49,11 @@ function Explanation({ object, now }: { object: Detail; now: number }): JSX.Elem
     <>
       <p class="dim">{`${kind}, controller ${controller}`}</p>
       <div id="findings">
-        {findings.map((each) => (
-          <FindingCard key={each.trouble ?? each.title} finding={each} now={now} />
-        ))}
+        {findings
+          .filter((each, index) => index === 0 || each.text)
+          .map((each) => (
+            <FindingCard key={each.trouble ?? each.title} finding={each} now={now} />
+          ))}
       </div>
       <p id="next-run">{nextRunText(object.nextRun, now)}</p>
       {conditions.length > 0 && (

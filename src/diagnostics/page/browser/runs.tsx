@@ -22,7 +22,7 @@ export function Runs({ runs, ...setting }: Setting & { runs: readonly ShownRun[]
       {runs.length === 0 && <p class="dim">There has been no recent run.</p>}
       <ol>
         {runs.map((run) => (
-          <Run key={run.id} run={run} {...setting} />
+          <Run key={run.repeats.at(-1) ?? run.id} run={run} {...setting} />
         ))}
       </ol>
     </section>
@@ -30,7 +30,10 @@ export function Runs({ runs, ...setting }: Setting & { runs: readonly ShownRun[]
 }
 
 function Run({ run, controller, now }: Setting & { run: ShownRun }): JSX.Element {
-  const { id, startedAt, durationMs, result, triggers, error, reads, writes, events } = run;
+  const { id, startedAt, durationMs, result, triggers, repeats, reads, writes, events } = run;
+  const isInEvent = !run.error?.where && events.some(({ message }) => message === run.error?.text);
+  const error = isInEvent ? undefined : run.error;
+  const earlier = repeats.length === 1 ? "run" : `${repeats.length} runs`;
   const [label, tone] = results[result] ?? [result, "plain"];
   return (
     <li class={tone}>
@@ -38,9 +41,10 @@ function Run({ run, controller, now }: Setting & { run: ShownRun }): JSX.Element
         <Time at={startedAt} now={now} />
         <Tag tone={tone}>{label}</Tag>
         <span class="dim">{`${durationOf(durationMs)}, run ${id} of ${controller}`}</span>
+        {repeats.length > 0 && <span>{`like the ${earlier} before it`}</span>}
       </div>
       <dl>
-        <dt>Cause</dt>
+        <dt>Trigger</dt>
         <dd>{triggers.join(", ")}</dd>
         {reads.length > 0 && <dt>Read</dt>}
         {reads.map(({ text, isMissing }) => (
