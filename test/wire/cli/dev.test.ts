@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { freePort } from "../../../src/testing/index.ts";
 import { root } from "../../support/processes.ts";
 import { eventually, test } from "../../support/world.ts";
 import { keelson, project } from "../../support/cli.ts";
@@ -69,5 +70,53 @@ test.concurrent(
     expect(await w.kubectl(["get", "configmap"], edge)).not.toContain("proxy");
     run.child.kill("SIGINT");
     expect((await run.ended).code).toBe(0);
+  },
+);
+
+/** The address of the last inspector that was opened, and the program behind it. */
+async function inspected(stderr) {
+  const address = [...stderr.matchAll(/Debugger listening on ws:\/\/([^/]+)/g)].at(-1)[1];
+  const [{ url }] = await (await fetch(`http://${address}/json`)).json();
+  return { address, url };
+}
+
+test.concurrent(
+  "dev passes the log level, the ports and --inspect on to the operator",
+  async ({ w }) => {
+    project(w);
+    const env = { KEELSON_LOG_LEVEL: "debug", KEELSON_METRICS_PORT: "0" };
+    const run = keelson(w, ["dev", "--inspect=0", "operator.ts", "--health-port", "0"], { env });
+    await eventually(() => expect(run.stderr).toMatch(/"level":"debug".*"Reconciled"/), 120_000);
+    const { health, metrics } = await eventually(() =>
+      JSON.parse(/^.*The operator has started.*$/m.exec(run.stderr)[0]),
+    );
+    expect((await fetch(`http://127.0.0.1:${health}/healthz`)).status).toBe(200);
+    expect(await (await fetch(`http://127.0.0.1:${metrics}/metrics`)).text()).toContain(
+      "controller_runtime_reconcile_total",
+    );
+    expect((await inspected(run.stderr)).url).toMatch(/dev\/process\.js$/);
+    run.child.kill("SIGINT");
+    expect((await run.ended).code).toBe(0);
+  },
+);
+
+test.concurrent("dev leaves the port of Node's own --inspect to the operator", async ({ w }) => {
+  project(w);
+  const port = await freePort();
+  const run = keelson(w, ["dev", "operator.ts"], { env: { NODE_OPTIONS: `--inspect=${port}` } });
+  await eventually(() => expect(run.stdout, run.stderr).toContain("Hello, world!"), 120_000);
+  expect(await inspected(run.stderr)).toEqual({
+    address: `127.0.0.1:${port}`,
+    url: expect.stringMatching(/dev\/process\.js$/),
+  });
+  run.child.kill("SIGINT");
+  expect((await run.ended).code).toBe(0);
+});
+
+test.concurrent(
+  "a bare --inspect does not take the operator's file for its address",
+  async ({ w }) => {
+    const { stderr } = await keelson(w, ["dev", "--inspect", "absent.ts"]).ended;
+    expect(stderr).toMatch(/^keelson: .*absent\.ts/);
   },
 );
