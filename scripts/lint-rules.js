@@ -1,4 +1,4 @@
-// The rules of our own that .oxlintrc.json turns on: one statement does one thing.
+// The rules of our own that .oxlintrc.json turns on.
 
 /** `const [a, b] = [x, y]`. A swap is an assignment, and is not meant. */
 const noParallelDeclaration = {
@@ -23,9 +23,23 @@ const noSizeAfterChange = {
   }),
 };
 
+/** A `let` or an empty collection at the top of a module, which all operators of a process would share. */
+const noModuleState = {
+  create: (context) => ({
+    "Program > VariableDeclaration, ExportNamedDeclaration > VariableDeclaration"(node) {
+      const isEmpty = ({ init }) =>
+        (init?.type === "NewExpression" && init.arguments.length === 0) ||
+        (init?.type === "ArrayExpression" && init.elements.length === 0);
+      if (node.kind === "const" && !node.declarations.some(isEmpty)) return;
+      context.report({ node, message: "Keep this state in an object that somebody owns" });
+    },
+  }),
+};
+
 export default {
   meta: { name: "keelson" },
   rules: {
+    "no-module-state": noModuleState,
     "no-parallel-declaration": noParallelDeclaration,
     "no-size-after-change": noSizeAfterChange,
   },

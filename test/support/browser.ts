@@ -28,13 +28,13 @@ export async function browse(w, { port, width = 1180, height = 760 }) {
       eventually(async () =>
         expect((await texts("#objects b")).map((key) => key.split("/").at(-1))).toEqual(names),
       ),
-    async choose(name) {
+    choose: async (name) => {
       await page.locator(`#objects a:has(b:text-matches("/${name}$"))`).first().click();
       await shows("h2", `/${name}`);
       await shows("#next-run", /./);
     },
     /** Resolves when the page has drawn what it was told after this call. */
-    async refreshed() {
+    refreshed: async () => {
       for (let count = 0; count < 2; count++) await page.waitForRequest(/\/state/);
     },
     /** With SCREENSHOTS set to a folder, they are kept for a look. */
