@@ -189,3 +189,25 @@ test.concurrent(
     expect([names.length > 0, operator.inspect().isReady]).toEqual([true, true]);
   },
 );
+
+// With `resourceVersion=0`, as client-go sends it, an API server that lags may answer from its own cache.
+test.concurrent(
+  "a cache is filled from the newest state, at a start and at a relist",
+  async ({ w }) => {
+    await w.widget("a");
+    const { operator } = controlled(w, listThenCreate);
+    await w.settled(operator);
+    const fills = () => w.proxy.requests(w.isFullList);
+    const atStart = fills().length;
+    await eventually(() => expect(w.proxy.open(w.isWatch)).toHaveLength(2));
+    w.proxy.forceRelist();
+    const refilled = () =>
+      new Set(
+        fills()
+          .slice(atStart)
+          .map(({ resource }) => resource),
+      );
+    await eventually(() => expect(refilled()).toEqual(new Set(["widgets", "configmaps"])));
+    expect(fills().filter(({ url }) => url.searchParams.has("resourceVersion"))).toEqual([]);
+  },
+);
