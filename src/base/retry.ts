@@ -21,7 +21,7 @@ export function backoffDelay(failures: number, backoff: Backoff): number {
   return Math.min(maxMs, initialMs * factor ** (failures - 1)) * (1 + jitter * random());
 }
 
-export interface RetryOptions {
+interface RetryOptions {
   readonly clock: Clock;
   readonly signal?: AbortSignal | undefined;
   /** How long to wait after the given number of failures in a row. `undefined` gives up.

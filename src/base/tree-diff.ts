@@ -10,7 +10,7 @@ export interface TreeNode {
 }
 
 /** The members by which a node is compared. With `undefined` it is compared as a whole, and with none it is left out. */
-export type MemberRule = (node: TreeNode) => TreePath | undefined;
+type MemberRule = (node: TreeNode) => TreePath | undefined;
 
 /** The server allows data that is nested too deeply for a recursion. */
 const maxDepth = 500;

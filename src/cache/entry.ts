@@ -10,7 +10,7 @@ import type {
 import { membersOf, sizeOf, type Content, type Packer } from "./content.ts";
 
 /** What keys, triggers and indexes need, so that none of them has to parse an object. */
-export interface Header {
+interface Header {
   readonly kind: Kind;
   /** `namespace/name`, or the name alone. */
   readonly key: string;

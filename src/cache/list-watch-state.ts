@@ -29,7 +29,7 @@ export const initialState: ListWatchState = {
   needsRestoreCheck: false,
 };
 
-export type ListWatchStep = "streaming-list" | "paged-list" | "check-for-restore" | "watch";
+type ListWatchStep = "streaming-list" | "paged-list" | "check-for-restore" | "watch";
 
 export function nextRequest(state: ListWatchState): ListWatchStep {
   if (state.resourceVersion === undefined) return state.canStream ? "streaming-list" : "paged-list";
@@ -70,14 +70,14 @@ export function watchSeconds(
   return 300 + Math.floor(random() * 300);
 }
 
-export interface FailedRequest {
+interface FailedRequest {
   readonly error: unknown;
   /** Whether it was a watch that had got its 200. */
   readonly hadOpened: boolean;
   readonly now: number;
 }
 
-export interface Recovery {
+interface Recovery {
   readonly state: ListWatchState;
   readonly backoff: Backoff;
   /** How many failures the backoff is to count. */

@@ -33,7 +33,7 @@ export interface Listing {
 }
 
 /** Receives what the list-watch loop reads, in the server's order. */
-export interface ListWatchSink {
+interface ListWatchSink {
   /** `undefined` for an object that cannot be handled. */
   toEntry(raw: RawObject): Entry | undefined;
   beginList(): Listing;

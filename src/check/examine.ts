@@ -20,7 +20,7 @@ export interface Progress {
   readonly id: string;
 }
 
-export interface Examination {
+interface Examination {
   readonly samples: readonly Sample[];
   readonly baselines: Baselines;
   readonly findings: Findings;

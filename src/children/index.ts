@@ -17,7 +17,7 @@ export { releaseChildren, withMissingRights } from "./inventory/clean-up.ts";
 export { Inventory } from "./inventory/inventory.ts";
 export { labelSources, listPlace, type Found } from "./inventory/places.ts";
 export { RemoteInventory } from "./inventory/remote-inventory.ts";
-export type { RemoteEntries, RemoteEntry } from "./inventory/stored-places.ts";
+export type { RemoteEntries } from "./inventory/stored-places.ts";
 export { UnlistedChildren } from "./inventory/unlisted.ts";
 export { addCachedPlaces, forgetIfGone, tidyPlaces, watchPlaces } from "./inventory/upkeep.ts";
 export { applyListed, askIfTaken, previewListed, type Listed } from "./listed.ts";
@@ -35,7 +35,6 @@ export {
   newPlace,
   ownedSubset,
   type ChildrenOptions,
-  type OwnerOptions,
 } from "./options.ts";
 export {
   anchorKey,

@@ -22,7 +22,7 @@ interface Reading {
   readonly afterChunk?: (() => Promise<void> | void) | undefined;
 }
 
-export interface ListReading extends Reading {
+interface ListReading extends Reading {
   readonly pageSize?: number | undefined;
   readonly timeoutMs?: number | undefined;
   /** Narrows the list to one namespace, as it was at a resourceVersion. */
@@ -30,7 +30,7 @@ export interface ListReading extends Reading {
   readonly onItem: (item: RawObject) => void;
 }
 
-export interface WatchReading extends Reading {
+interface WatchReading extends Reading {
   /** Without one, the watch begins with the objects that exist: a streaming list. */
   readonly resourceVersion: string | undefined;
   readonly timeoutSeconds: number;

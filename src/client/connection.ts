@@ -43,7 +43,7 @@ export interface ConnectionOptions {
 }
 
 /** Told of each HTTP request. The code is 0 if there was no response. */
-export type RequestObserver = (request: { method: string; code: number }) => void;
+type RequestObserver = (request: { method: string; code: number }) => void;
 
 /** A request, with what all its attempts share. */
 interface Sending {

@@ -11,7 +11,7 @@ export type Trace = (
 ) => (error?: unknown) => void;
 
 /** Which part of a run has asked for a write. */
-export type WriteOrigin =
+type WriteOrigin =
   /** The user's code, through `ctx.client`. */
   | { readonly type: "reconciler" }
   /** Keelson, for the status or a finalizer of the object that is reconciled. */

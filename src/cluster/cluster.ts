@@ -19,7 +19,7 @@ export interface ClusterOptions extends Partial<Omit<ConnectionOptions, "transpo
 }
 
 /** Whether the last request got a response, of any status. It is `unknown` before the first. */
-export type ClusterHealth = "unknown" | "connected" | "unreachable";
+type ClusterHealth = "unknown" | "connected" | "unreachable";
 
 /** One connection to an API server, with the discovery and the informers that all its users share. */
 export class Cluster implements ClientHome {

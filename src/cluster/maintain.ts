@@ -14,7 +14,7 @@ import { WorkQueue } from "../queue/index.ts";
 import type { Kind, ObjectKey } from "../resource/index.ts";
 import type { Cluster } from "./cluster.ts";
 
-export interface MaintainOptions {
+interface MaintainOptions {
   readonly cluster: Cluster;
   readonly clock: Clock;
   readonly logger: Logger;

@@ -7,7 +7,7 @@ import { cachedCredentials } from "./credentials.ts";
 import { identitySource } from "./kubeconfig-identity.ts";
 import { parseProxyUrl, type Environment } from "./proxy.ts";
 
-export interface KubeconfigSearch {
+interface KubeconfigSearch {
   readonly paths: readonly string[];
   /** A file that was named outright must exist. One of a list need not. */
   readonly mustExist: boolean;

@@ -5,7 +5,7 @@ import { findCycle, type Writer } from "./cycles.ts";
 
 export const maxRunsPerKey = 10;
 
-export interface FailedRun {
+interface FailedRun {
   readonly controller: string;
   readonly key: string;
   readonly error: unknown;

@@ -15,7 +15,7 @@ import type { LeaderRecord, LeaderRequest } from "./protocol.ts";
 import type { ElectionSettings } from "./settings.ts";
 import { LeadershipLostError, Term } from "./term.ts";
 
-export interface CandidateOptions extends DriverOptions {
+interface CandidateOptions extends DriverOptions {
   readonly client: LeaseClient;
   readonly recorder: EventRecorder | undefined;
   /** For a replica that knows its peers. Default: one that knows none. */

@@ -12,7 +12,7 @@ import type { DropCause, EventCounts } from "./counts.ts";
 import type { Series } from "./series.ts";
 import type { WriteSeries } from "./writer.ts";
 
-export interface DeliveryOptions {
+interface DeliveryOptions {
   readonly clock: Clock;
   readonly counts: EventCounts;
   readonly write: WriteSeries;

@@ -20,7 +20,7 @@ import { decryptRequest, encryptRequest, tokenFor } from "./proof.ts";
 /** What is remembered of one external child from run to run. */
 export type ExternalMemory = Port["memory"] & Ticket & { desiredDigest?: string | undefined };
 
-export interface PortOptions extends Calling {
+interface PortOptions extends Calling {
   readonly host: ExternalHost;
   readonly children: ChildrenOptions;
   readonly definition: Definition;

@@ -15,7 +15,7 @@ export interface FleetSelection {
     { readonly commands: readonly string[]; readonly namespaces: readonly string[] } | undefined;
 }
 
-export interface FleetDeclaration {
+interface FleetDeclaration {
   readonly filter: Filter;
   readonly maxCacheBytes: number;
   readonly allowExec: FleetSelection["allowExec"];

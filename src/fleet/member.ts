@@ -19,8 +19,7 @@ import type { SecretData } from "./secret.ts";
 import { Waits } from "./waits.ts";
 
 /** `idle`: nothing uses it. `removed`: its Secret has gone. */
-export type MemberState =
-  "idle" | "connecting" | "connected" | "unreachable" | "invalid" | "removed";
+type MemberState = "idle" | "connecting" | "connected" | "unreachable" | "invalid" | "removed";
 
 /** What a fleet does for each of its members. */
 export interface MemberHost {

@@ -7,7 +7,7 @@ import type { Sites } from "./sites.ts";
 import type { Waiter } from "./waits.ts";
 
 /** Of one owner's children in one cluster. */
-export interface ClusterMemory extends Pick<
+interface ClusterMemory extends Pick<
   ChildMemory,
   "children" | "foreignChildren" | "unsureCreates"
 > {

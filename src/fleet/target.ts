@@ -15,7 +15,7 @@ import type { RunSetting } from "./run-setting.ts";
 
 export const crowded = "too many runs are waiting for this cluster already";
 
-export function clientFor(member: Member, run: RunSetting): ApiClient {
+function clientFor(member: Member, run: RunSetting): ApiClient {
   const { home, aborting: signal } = run;
   const { name: cluster, waits, client } = member;
   const trace: Trace = (action) => {

@@ -26,7 +26,7 @@ import type { RunSetting } from "./run-setting.ts";
 import type { Site } from "./sites.ts";
 import { crowded, noteIdentity, optionsFor, userClientFor } from "./target.ts";
 
-export interface Opened {
+interface Opened {
   readonly options: ChildrenOptions;
   readonly sources: RunSources;
   readonly children: Children;

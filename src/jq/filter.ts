@@ -8,7 +8,7 @@ type Reply = { readonly output: string } | { readonly problem: string; readonly 
 /** A value, or why the filter gave none. */
 export type FilterResult = { readonly value: unknown } | { readonly problem: string };
 
-export interface JqInput {
+interface JqInput {
   /** The object as JSON. With `only`, its other top-level members may be left out. */
   json(only?: readonly string[]): string;
 }

@@ -50,7 +50,7 @@ class PendingBytes {
   }
 }
 
-export interface ListMeta {
+interface ListMeta {
   readonly resourceVersion?: string;
   readonly continue?: string;
 }

@@ -25,7 +25,7 @@ import {
   type Scope,
 } from "../resource/index.ts";
 
-export const maxManifests = 10_000;
+const maxManifests = 10_000;
 
 /** One item of the list. */
 export interface Manifest extends KindName {

@@ -11,7 +11,7 @@ import type { FilterResult } from "../jq/index.ts";
 import { maxBacklogBytes, Outbox } from "./outbox.ts";
 import type { ChangeType, MonitorItem, MonitorUpdate } from "./types.ts";
 
-export interface ProjectionOptions {
+interface ProjectionOptions {
   /** What the cache holds now. */
   readonly entries: () => Entry[];
   readonly evaluate: (entries: readonly Entry[]) => Promise<FilterResult[]>;

@@ -253,7 +253,7 @@ export function electionOf(
   return { ...settings, labels: labelsOf(options) };
 }
 
-export type StatusMapSettings = ReturnType<typeof checkMapOptions> & {
+type StatusMapSettings = ReturnType<typeof checkMapOptions> & {
   readonly intervalMs: number;
 };
 

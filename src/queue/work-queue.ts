@@ -12,7 +12,7 @@ import type { Workers } from "./workers.ts";
 /** `high` goes first, but `low` gets one turn in five, so it is never starved. */
 export type Priority = "high" | "low";
 
-export interface WorkQueueOptions<K> {
+interface WorkQueueOptions<K> {
   readonly clock: Clock;
   readonly concurrency: number;
   /** A run then also needs one of these to start. */

@@ -26,7 +26,7 @@ export const originAnnotation = "keelson.dev/origin";
 export const listedAnnotation = "keelson.dev/listed-as";
 
 /** A user sets this annotation or label to "true" on a child that is never to be deleted. */
-export const keepMark = "keelson.dev/keep";
+const keepMark = "keelson.dev/keep";
 /** Keelson's own reason never to delete a Namespace, a CRD or a claim: `adopted`, or `holds-others`. */
 export const keptAnnotation = "keelson.dev/kept-because";
 

@@ -13,22 +13,14 @@ export {
   type PlaneAccess,
 } from "./kit/install.ts";
 export { startOperator, type RunningOperator, type Started } from "./kit/run.ts";
-export type { SettleOptions } from "./kit/settle.ts";
 export { whereThrown } from "./kit/where-thrown.ts";
 export { ManualClock } from "./manual-clock.ts";
 export { matches, type ProxiedRequest, type RequestMatch } from "./proxied-request.ts";
-export type { AfterWrite, Fault, Tap } from "./relay.ts";
+export type { Fault, Tap } from "./relay.ts";
 export { overHttp2 } from "./upstream.ts";
 export { freePort } from "./servers/servers.ts";
 export type { ExecHandler, ExecOutcome } from "./workloads/exec.ts";
-export {
-  hasPodEnded,
-  isClaimInUse,
-  isOfKind,
-  isPodReady,
-  ofKind,
-  workloadKinds,
-} from "./workloads/objects.ts";
+export { isClaimInUse, isOfKind, isPodReady, ofKind, workloadKinds } from "./workloads/objects.ts";
 export { progressOf, quietNeededMs } from "./workloads/progress.ts";
 export { StandInNode, type Workloads } from "./workloads/workloads.ts";
 export { asidePath } from "./relay.ts";

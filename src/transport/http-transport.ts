@@ -19,7 +19,7 @@ import type {
   TransportResponse,
 } from "./transport.ts";
 
-export interface HttpTransportOptions {
+interface HttpTransportOptions {
   readonly clock: Clock;
   readonly proxy: Dial | undefined;
   readonly rateLimit: RateLimit | undefined;

@@ -73,7 +73,7 @@ export function pointsOf(setting: CaseSetting, { baseline, steps }: Story): Poin
 }
 
 /** A later step may show the damage, but only the samples' own are worth the time. */
-export function scriptThrough({ baseline: { script }, suffix }: Story, step: number): Script {
+function scriptThrough({ baseline: { script }, suffix }: Story, step: number): Script {
   return suffix === "" ? script : { ...script, steps: script.steps.slice(0, step + 1) };
 }
 

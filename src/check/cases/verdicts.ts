@@ -27,7 +27,7 @@ export function isTerminal({ terminalKeys }: Stage, { object }: Sample): boolean
 }
 
 /** The operator's word for why it has not taken a spec. `usual` are stages at which it has taken one. */
-export function refusalIn(stage: Stage, usual: readonly Stage[]): string | undefined {
+function refusalIn(stage: Stage, usual: readonly Stage[]): string | undefined {
   if (newTerminalKeys(stage, usual).length > 0) return "a TerminalError";
   const lasting = stage.objects.flatMap(signalsOf);
   const refusal = stage.signals.find(

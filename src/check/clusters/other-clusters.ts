@@ -26,7 +26,7 @@ export interface OtherCluster {
 }
 
 /** Who is told of the present life's requests. */
-export interface RemoteTap extends Pick<Tap, "onForbidden"> {
+interface RemoteTap extends Pick<Tap, "onForbidden"> {
   onWrite(request: ProxiedRequest, cluster: string): ReturnType<Tap["onWrite"]>;
 }
 

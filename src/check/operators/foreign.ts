@@ -6,7 +6,7 @@ import type { RbacObject } from "../../operator/index.ts";
 import { accessOf, type ControlPlane } from "../../testing/index.ts";
 import type { Description, OperatorUnderTest } from "./operator-under-test.ts";
 
-export interface ForeignProgram {
+interface ForeignProgram {
   readonly plane: ControlPlane;
   readonly crds: readonly Crd[];
   /** `{kubeconfig}` in an argument stands for the path of the kubeconfig. */

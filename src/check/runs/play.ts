@@ -40,7 +40,7 @@ export interface Run {
   readonly leftovers: readonly Leftover[];
 }
 
-export interface HeldBack {
+interface HeldBack {
   readonly resource: string;
   /** The changes come folded into one new list, and not one by one. */
   readonly relists: boolean;

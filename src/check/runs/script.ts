@@ -23,7 +23,7 @@ export interface Script {
 }
 
 /** Samples in order. An edit begins a new stage, so that the operator sees the state before it. */
-export function stagesOf(samples: readonly Sample[]): Sample[][] {
+function stagesOf(samples: readonly Sample[]): Sample[][] {
   const stages: Sample[][] = [[]];
   for (const sample of samples) {
     if (stages.at(-1)!.some(({ id }) => id === sample.id)) stages.push([]);

@@ -8,7 +8,7 @@ import { Stuck } from "./setup.ts";
 
 type Change = Omit<OperatorWrite, "part" | "action" | "attempt">;
 
-export interface ExternalChild {
+interface ExternalChild {
   readonly type: string;
   /** With its key and its owner. */
   readonly name: string;

@@ -14,7 +14,7 @@ import { Striker, type WriteFault } from "./striker.ts";
 import { MovedTime } from "./time.ts";
 import { WriteRecorder } from "./writes.ts";
 
-export interface TrialOptions {
+interface TrialOptions {
   readonly isPatient: boolean;
   readonly movesTime?: boolean | undefined;
 }

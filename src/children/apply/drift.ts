@@ -22,7 +22,7 @@ import { covers, valuesIn } from "./field-set.ts";
 export type Drift = "none" | "possible" | "changed";
 
 /** A child on the server, with the entry that our applies have in its `managedFields`. */
-export interface StoredChild {
+interface StoredChild {
   readonly object: KubeObject;
   readonly entry: ManagedFieldsEntry | undefined;
   readonly ownerUid: string;

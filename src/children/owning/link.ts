@@ -25,7 +25,7 @@ import {
 } from "../../resource/index.ts";
 import { OwnershipError } from "../errors.ts";
 
-export interface LinkOptions {
+interface LinkOptions {
   readonly owner: KubeObject;
   readonly kind: Kind;
   /** For children that are owned by label: the namespaces in which they are looked for. */

@@ -34,7 +34,7 @@ interface Located {
 const atATime = 16;
 
 /** Gives a test of whether the deletion of an object would take any of these along. */
-export function holdsAnyOf(objects: readonly Located[]): (container: Found) => boolean {
+function holdsAnyOf(objects: readonly Located[]): (container: Found) => boolean {
   const namespaces = new Set(objects.map(({ namespace }) => namespace));
   const resources = new Set(objects.map(({ kind }) => resourceName(kind)));
   return ({ kind, object: { metadata } }) =>

@@ -31,7 +31,7 @@ interface Listener {
   onEnd(error: unknown): void;
 }
 
-export interface Channels {
+interface Channels {
   /** Nothing is read before this. */
   listen(listener: Listener): void;
   send(channel: number, data: Uint8Array, done?: (error?: Error | null) => void): void;

@@ -8,7 +8,7 @@ import type { Trigger } from "../context.ts";
 import { objectOf, type RunNote } from "../notes.ts";
 
 /** A key's latest write to an object whose change had run it. */
-export interface Rewrite {
+interface Rewrite {
   readonly action: Action;
   readonly paths: readonly string[];
   readonly bodyDigest: string;

@@ -35,7 +35,7 @@ export interface RunRequest {
 }
 
 /** A run of a key, from when a worker takes the key until the worker is free again. */
-export interface RunInProgress {
+interface RunInProgress {
   readonly aborting: Cancellation;
   readonly ended: Deferred<void>;
   /**

@@ -1,7 +1,7 @@
 import { isTurnSpent, laterTurn } from "../../base/index.ts";
 import type { Entry } from "../../cache/index.ts";
 
-export interface Sweep {
+interface Sweep {
   readonly entries: () => readonly Entry[];
   readonly queue: (entry: Entry, count: number) => void;
 }

@@ -41,7 +41,7 @@ interface RunSpan {
   readonly logFields?: object | undefined;
 }
 
-export interface RunnerHost extends RunHost {
+interface RunnerHost extends RunHost {
   readonly metrics: ControllerMetrics;
   readonly tracer: RunTracer;
   /** Fires on lost leadership and at the shutdown deadline. */

@@ -18,7 +18,7 @@ import {
 import { witnessesOf } from "./witnesses.ts";
 import { otherVersionsOf, type VersionOptions } from "./with-version.ts";
 
-export interface ConversionOptions {
+interface ConversionOptions {
   readonly to: string;
   readonly json: JsonCodec;
   /** Told of a loss that could not be avoided. The text holds nothing of the object. */

@@ -23,13 +23,13 @@ export interface ScheduleBinding extends AnyBinding {
   readonly crontab: Crontab;
 }
 
-export interface AdmissionBinding extends AnyBinding {
+interface AdmissionBinding extends AnyBinding {
   readonly type: "Validating" | "Mutating";
   readonly source: Field;
   readonly entry: WebhookEntry & { readonly timeoutSeconds: number };
 }
 
-export interface ConversionBinding extends AnyBinding {
+interface ConversionBinding extends AnyBinding {
   readonly crdName: string;
   readonly conversions: readonly { readonly fromVersion: string; readonly toVersion: string }[];
 }

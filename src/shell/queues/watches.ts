@@ -28,7 +28,7 @@ interface Options {
 }
 
 /** A snapshot that is not the first stands for changes that the monitor could not keep up with. */
-export type UpdateListener = (update: MonitorUpdate, bytes: number) => void;
+type UpdateListener = (update: MonitorUpdate, bytes: number) => void;
 
 const kindBackoff = { initialMs: 500, maxMs: 5_000 };
 

@@ -5,7 +5,7 @@ const types = { add: "counter", set: "gauge", observe: "histogram" } as const;
 const maxSeries = 100_000;
 
 /** One checked line of `METRICS_PATH`. Without `sample`, it only clears its group. */
-export interface MetricOperation {
+interface MetricOperation {
   readonly group: string | undefined;
   readonly sample?: {
     readonly name: string;

@@ -25,7 +25,7 @@ interface PatchTarget {
 }
 
 /** One checked operation of `KUBERNETES_PATCH_PATH`. */
-export type PatchOperation = (target: PatchTarget) => Promise<unknown>;
+type PatchOperation = (target: PatchTarget) => Promise<unknown>;
 
 const addressFields = [
   "operation",

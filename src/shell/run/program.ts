@@ -11,13 +11,13 @@ import {
   type Signal,
 } from "../../base/index.ts";
 
-export interface ProgramEnd {
+interface ProgramEnd {
   /** Why it has failed, or could not be started. */
   readonly failure: string | undefined;
   readonly hasStarted: boolean;
 }
 
-export interface ProgramOptions {
+interface ProgramOptions {
   readonly args?: readonly string[];
   readonly cwd: string;
   readonly env: NodeJS.ProcessEnv;

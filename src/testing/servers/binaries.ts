@@ -13,7 +13,7 @@ export interface Binaries {
   readonly kubectl: string | undefined;
 }
 
-export interface BinarySearch {
+interface BinarySearch {
   readonly env: Readonly<Record<string, string | undefined>>;
   readonly needsControllerManager: boolean;
   readonly report: (progress: string) => void;

@@ -10,7 +10,7 @@ import type { Supervisor } from "../supervisor.ts";
 import type { Binaries } from "./binaries.ts";
 import { selfSigned } from "./certificate.ts";
 
-export interface ServerOptions {
+interface ServerOptions {
   readonly binaries: Binaries;
   readonly supervisor: Supervisor;
   readonly apiServerFlags: readonly string[];

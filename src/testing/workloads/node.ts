@@ -8,7 +8,7 @@ import { hasPodEnded, isClaimInUse, isPodReady, ofKind } from "./objects.ts";
 export const nodeName = "keelson-node";
 
 /** A request to the path of an object, or to one of its subresources. */
-export type ObjectWrite = Omit<RawRequest, "path"> & { readonly subresource?: string };
+type ObjectWrite = Omit<RawRequest, "path"> & { readonly subresource?: string };
 
 /** The writes that take one object a step further, in order. */
 export interface NodeStep {
@@ -16,7 +16,7 @@ export interface NodeStep {
   readonly writes: readonly ObjectWrite[];
 }
 
-export interface NodeSetting {
+interface NodeSetting {
   readonly fails: (pod: Pod) => boolean;
   readonly newIp: () => string;
   readonly wallTime: number;

@@ -17,7 +17,7 @@ const renewBeforeMs = lifetimeMs / 3;
 export const trustDelayMs = 30_000;
 const retireDelayMs = 3_600_000;
 
-export interface RotationFacts {
+interface RotationFacts {
   readonly wallTime: number;
   /** The name by which the API server calls. */
   readonly hostname: string;
@@ -25,7 +25,7 @@ export interface RotationFacts {
   readonly unchangedForMs: number;
 }
 
-export type RotationStep =
+type RotationStep =
   | { readonly type: "replace" | "announce" | "switch" | "retire" }
   | { readonly type: "wait"; readonly forMs: number };
 

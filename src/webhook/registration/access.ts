@@ -2,7 +2,7 @@
 import type { Client, JsonPatchOperation } from "../../client/index.ts";
 import type { Kind, KubeObject } from "../../resource/index.ts";
 
-export interface RegistrationChange<T> {
+interface RegistrationChange<T> {
   readonly stored: T;
   readonly operations: readonly JsonPatchOperation[];
   readonly fieldManager?: string;

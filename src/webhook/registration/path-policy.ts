@@ -9,7 +9,7 @@ export const privatePathsAnnotation = "keelson.dev/private-paths";
 /** What the operator's Deployment says of the replicas. `unknown`: there is none of the install's name. */
 export type Rollout = "unknown" | "earlier-release" | "first" | "under-way" | "complete";
 
-export interface PathFacts {
+interface PathFacts {
   /** The configuration has the annotation. */
   readonly isAllowed: boolean;
   readonly rollout: Rollout;

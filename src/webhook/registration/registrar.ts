@@ -39,7 +39,7 @@ const bundleManager = "keelson-ca-bundle";
 export class RegistrationError extends Error {}
 
 /** The configurations and CRDs as they were read. Each write is on condition that they still are. */
-export interface Registered {
+interface Registered {
   readonly configurations: readonly {
     kind: Kind<WebhookConfiguration>;
     wanted: Draft<WebhookConfiguration> | undefined;
