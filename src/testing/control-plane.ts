@@ -3,7 +3,7 @@ import { checkOptionNames } from "../base/index.ts";
 import type { Client } from "../client/index.ts";
 import { connect } from "../cluster/index.ts";
 import type { Operator, OperatorOverrides } from "../operator/index.ts";
-import { startFaultProxy, type FaultProxy } from "./fault-proxy.ts";
+import { startFaultProxy, type FaultProxy } from "./proxy/fault-proxy.ts";
 import { installCrds, type CrdSource } from "./install-crds.ts";
 import { planeAccess } from "./kit/install.ts";
 import { runOperator, type RunningOperator } from "./kit/run.ts";

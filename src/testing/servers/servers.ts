@@ -5,7 +5,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { sleep, systemClock } from "../../base/index.ts";
 import { toYaml } from "../../yaml/index.ts";
-import { upstreamAgent, type Upstream } from "../fault-proxy.ts";
+import { upstreamAgent, type Upstream } from "../proxy/fault-proxy.ts";
 import type { Supervisor } from "../supervisor.ts";
 import type { Binaries } from "./binaries.ts";
 import { selfSigned } from "./certificate.ts";

@@ -5,7 +5,7 @@ import { brokenInvariant, isIgnored, parseIgnore } from "../../../src/check/opti
 import { Findings } from "../../../src/check/report/findings.ts";
 import { ignorePathOf, problemOf } from "../../../src/check/report/problem.ts";
 import { UsedRights } from "../../../src/check/report/rbac.ts";
-import { describeRequest } from "../../../src/testing/proxied-request.ts";
+import { describeRequest } from "../../../src/testing/proxy/proxied-request.ts";
 import { check } from "../../support/property.ts";
 
 const frame = { property: "history", heading: "It went wrong", advice: "Mend it" };

@@ -8,7 +8,7 @@ import { Agent, createServer } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
 import { pipeline, type Duplex } from "node:stream";
 import { connect, createSecureContext } from "node:tls";
-import { deferred, sharedAbortController } from "../base/index.ts";
+import { deferred, sharedAbortController } from "../../base/index.ts";
 import {
   describeRequest,
   matches,

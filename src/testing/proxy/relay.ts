@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { Readable } from "node:stream";
 import { json, text } from "node:stream/consumers";
 import { setImmediate as nextTurn, setTimeout as wait } from "node:timers/promises";
-import { ignore } from "../base/index.ts";
+import { ignore } from "../../base/index.ts";
 import type { ProxiedRequest } from "./proxied-request.ts";
 import type { Forward } from "./upstream.ts";
 

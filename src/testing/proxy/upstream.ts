@@ -4,7 +4,7 @@ import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import { connect, constants, type ClientHttp2Session } from "node:http2";
 import { request as httpsRequest, type Agent } from "node:https";
 import type { Readable } from "node:stream";
-import { ignore } from "../base/index.ts";
+import { ignore } from "../../base/index.ts";
 
 export interface Reply {
   readonly code: number;
