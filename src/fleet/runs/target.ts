@@ -1,16 +1,16 @@
 // A run's client and its options for children, in one other cluster.
-import { callAll, ignore } from "../base/index.ts";
+import { callAll, ignore } from "../../base/index.ts";
 import {
   RemoteInventory,
   withCluster,
   type ChildMemory,
   type ChildrenOptions,
-} from "../children/index.ts";
-import { actionFailed, type ApiClient, type Trace } from "../client/index.ts";
-import { clusterOf } from "../cluster/index.ts";
-import type { RunObserver, Sources } from "../reads/index.ts";
-import { Flow } from "../transport/index.ts";
-import type { Member } from "./member.ts";
+} from "../../children/index.ts";
+import { actionFailed, type ApiClient, type Trace } from "../../client/index.ts";
+import { clusterOf } from "../../cluster/index.ts";
+import type { RunObserver, Sources } from "../../reads/index.ts";
+import { Flow } from "../../transport/index.ts";
+import type { Member } from "../member.ts";
 import type { RunSetting } from "./run-setting.ts";
 
 export const crowded = "too many runs are waiting for this cluster already";

@@ -1,14 +1,14 @@
 // How an owner lets go of a cluster: when it is deleted, and when the cluster's Secret is.
-import { isInstance } from "../base/index.ts";
+import { isInstance } from "../../base/index.ts";
 import {
   propagationOf,
   releaseChildren,
   withCluster,
   type Propagation,
-} from "../children/index.ts";
-import { classOf, isApiError } from "../client/index.ts";
-import { Secret } from "../kinds/index.ts";
-import { RetryableError } from "../resource/index.ts";
+} from "../../children/index.ts";
+import { classOf, isApiError } from "../../client/index.ts";
+import { Secret } from "../../kinds/index.ts";
+import { RetryableError } from "../../resource/index.ts";
 import type { RunSetting } from "./run-setting.ts";
 import type { Visit } from "./visit.ts";
 

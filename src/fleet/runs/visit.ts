@@ -1,4 +1,4 @@
-import { ignore, isInstance, onAbort, deferred } from "../base/index.ts";
+import { ignore, isInstance, onAbort, deferred } from "../../base/index.ts";
 import {
   addCachedPlaces,
   Children,
@@ -8,10 +8,10 @@ import {
   takeBackChildren,
   watchPlaces,
   type ChildrenOptions,
-} from "../children/index.ts";
-import type { ApiClient } from "../client/index.ts";
-import { applyAll, type ApplyAllOptions } from "../manifests/index.ts";
-import { Reads, RunSources, type DeclaredSource } from "../reads/index.ts";
+} from "../../children/index.ts";
+import type { ApiClient } from "../../client/index.ts";
+import { applyAll, type ApplyAllOptions } from "../../manifests/index.ts";
+import { Reads, RunSources, type DeclaredSource } from "../../reads/index.ts";
 import {
   checkKind,
   isAnyKind,
@@ -19,11 +19,11 @@ import {
   RetryableError,
   type Kind,
   type Readiness,
-} from "../resource/index.ts";
-import type { LiveFleet } from "./live-fleet.ts";
-import type { Member } from "./member.ts";
+} from "../../resource/index.ts";
+import type { LiveFleet } from "../live-fleet.ts";
+import type { Member } from "../member.ts";
 import type { RunSetting } from "./run-setting.ts";
-import type { Site } from "./sites.ts";
+import type { Site } from "../sites.ts";
 import { crowded, noteIdentity, optionsFor, userClientFor } from "./target.ts";
 
 interface Opened {

@@ -1,10 +1,10 @@
 // What a run brings to its work in other clusters, and what is remembered of that work.
-import type { Cancellation } from "../base/index.ts";
-import type { ChildMemory, ChildrenOptions } from "../children/index.ts";
-import type { Trace } from "../client/index.ts";
-import type { DeclaredSource } from "../reads/index.ts";
-import type { Sites } from "./sites.ts";
-import type { Waiter } from "./waits.ts";
+import type { Cancellation } from "../../base/index.ts";
+import type { ChildMemory, ChildrenOptions } from "../../children/index.ts";
+import type { Trace } from "../../client/index.ts";
+import type { DeclaredSource } from "../../reads/index.ts";
+import type { Sites } from "../sites.ts";
+import type { Waiter } from "../waits.ts";
 
 /** Of one owner's children in one cluster. */
 interface ClusterMemory extends Pick<

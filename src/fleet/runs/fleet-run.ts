@@ -4,11 +4,11 @@ import {
   ignore,
   isInstance,
   settlesWithin,
-} from "../base/index.ts";
-import { isOrphaning, tidyPlaces } from "../children/index.ts";
-import { classOf } from "../client/index.ts";
-import { Secret } from "../kinds/index.ts";
-import { checkFleet, type Fleet } from "../reads/index.ts";
+} from "../../base/index.ts";
+import { isOrphaning, tidyPlaces } from "../../children/index.ts";
+import { classOf } from "../../client/index.ts";
+import { Secret } from "../../kinds/index.ts";
+import { checkFleet, type Fleet } from "../../reads/index.ts";
 import {
   checkDnsLabel,
   isAnyKind,
@@ -18,11 +18,11 @@ import {
   TerminalError,
   type Kind,
   type LabelSelector,
-} from "../resource/index.ts";
-import { ownsIn } from "./owns-in.ts";
+} from "../../resource/index.ts";
+import { ownsIn } from "../owns-in.ts";
 import { sameClusters } from "./aliases.ts";
-import type { LiveFleet } from "./live-fleet.ts";
-import type { Member } from "./member.ts";
+import type { LiveFleet } from "../live-fleet.ts";
+import type { Member } from "../member.ts";
 import { noteRemovals, releaseClusters } from "./release.ts";
 import type { RunSetting } from "./run-setting.ts";
 import { Visit } from "./visit.ts";

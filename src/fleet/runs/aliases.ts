@@ -1,6 +1,6 @@
 // Several Secrets can lead to one cluster, as during a rename. A child that is wanted through one of
 // them must not be pruned through another.
-import type { RemoteEntries } from "../children/index.ts";
+import type { RemoteEntries } from "../../children/index.ts";
 import type { Visit } from "./visit.ts";
 
 /** What a run has done in one cluster, through all its Secrets. */
