@@ -1,7 +1,7 @@
 import { deferred, settlesWithin, type Clock } from "../base/index.ts";
 import type { Collection } from "../client/index.ts";
 import { compareResourceVersions, formatKey } from "../resource/index.ts";
-import type { Store } from "./store.ts";
+import type { Store } from "./storage/store.ts";
 
 interface Options {
   /** The informer's objects, as metadata. */

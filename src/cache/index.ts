@@ -1,4 +1,4 @@
-export { compareEntries, Entry } from "./entry.ts";
+export { compareEntries, Entry } from "./storage/entry.ts";
 export { Informer, type Change } from "./informer.ts";
 export { InformerPool } from "./pool.ts";
 export { maxBatchBytes, maxBatchEntries } from "./projection-buffer.ts";
@@ -12,5 +12,5 @@ export {
   type Selection,
   type SelectionOptions,
 } from "./selection.ts";
-export { matchesQuery, type Query } from "./store.ts";
+export { matchesQuery, type Query } from "./storage/store.ts";
 export { View, type UsedView, type ViewOptions } from "./view.ts";

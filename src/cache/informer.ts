@@ -23,14 +23,14 @@ import {
   type LabelRequirement,
 } from "../resource/index.ts";
 import { awaitServerState } from "./catch-up.ts";
-import { EntryFactory } from "./entry-factory.ts";
-import type { Entry } from "./entry.ts";
+import { EntryFactory } from "./storage/entry-factory.ts";
+import type { Entry } from "./storage/entry.ts";
 import { ListWatch, type Listing } from "./list-watch.ts";
 import { NamespaceFilter } from "./namespace-filter.ts";
-import { OwnWrites, type OwnWrite } from "./own-writes.ts";
+import { OwnWrites, type OwnWrite } from "./storage/own-writes.ts";
 import type { Project } from "./projection-buffer.ts";
 import { SizeLimit } from "./size-limit.ts";
-import { Store } from "./store.ts";
+import { Store } from "./storage/store.ts";
 
 /** What one watch covers. */
 export interface InformerTarget {

@@ -12,7 +12,7 @@ import {
 import { isApiError, isTransient, type Collection } from "../client/index.ts";
 import type { RawObject } from "../json/index.ts";
 import { formatKey, type KubeObject } from "../resource/index.ts";
-import type { Entry } from "./entry.ts";
+import type { Entry } from "./storage/entry.ts";
 import {
   afterFailure,
   afterRestoreCheck,

@@ -1,5 +1,5 @@
 import { deferred, type Deferred } from "../base/index.ts";
-import { Entry } from "./entry.ts";
+import { Entry } from "./storage/entry.ts";
 
 /** Gives the value to keep in place of each object, in order. It handles its own errors. */
 export type Project = (entries: readonly Entry[]) => Promise<unknown[]>;

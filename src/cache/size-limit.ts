@@ -1,6 +1,6 @@
 import { objectOverheadBytes, tooManyObjects } from "../client/index.ts";
 import type { Kind } from "../resource/index.ts";
-import type { Entry } from "./entry.ts";
+import type { Entry } from "./storage/entry.ts";
 
 /** Counts a list or a store, so that a server which sends objects without end cannot use up the process's memory. */
 export class SizeLimit {

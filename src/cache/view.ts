@@ -1,7 +1,7 @@
 import type { Clock, Logger } from "../base/index.ts";
 import { isApiError } from "../client/index.ts";
 import { formatKey, type ObjectKey } from "../resource/index.ts";
-import type { Entry } from "./entry.ts";
+import type { Entry } from "./storage/entry.ts";
 import {
   originOfLeaving,
   type Change,
@@ -13,7 +13,7 @@ import type { InformerHandle, InformerPool } from "./pool.ts";
 import { ProblemLog } from "./problem-log.ts";
 import type { Project } from "./projection-buffer.ts";
 import type { Selection } from "./selection.ts";
-import type { Query } from "./store.ts";
+import type { Query } from "./storage/store.ts";
 
 export interface ViewOptions {
   readonly informers: InformerPool;

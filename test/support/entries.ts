@@ -1,5 +1,5 @@
 import { ConfigMap } from "keelson/kinds";
-import { EntryFactory } from "../../src/cache/entry-factory.ts";
+import { EntryFactory } from "../../src/cache/storage/entry-factory.ts";
 import { JsonCursor } from "../../src/json/json-cursor.ts";
 import { RawObject } from "../../src/json/raw-object.ts";
 

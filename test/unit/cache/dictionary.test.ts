@@ -7,14 +7,14 @@ import {
   minCodedObjects,
   sampleBytesPerObject,
   sizeOf,
-} from "../../../src/cache/content.ts";
+} from "../../../src/cache/storage/content.ts";
 import {
   decodedSize,
   Dictionary,
   maxSampleBytes,
   maxTextBytes,
-} from "../../../src/cache/dictionary.ts";
-import { EntryFactory } from "../../../src/cache/entry-factory.ts";
+} from "../../../src/cache/storage/dictionary.ts";
+import { EntryFactory } from "../../../src/cache/storage/entry-factory.ts";
 import { rawOf } from "../../support/entries.ts";
 import { anyText, check } from "../../support/property.ts";
 import { scriptedInformer } from "../../support/scripted-source.ts";

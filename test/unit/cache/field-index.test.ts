@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { ConfigMap } from "keelson/kinds";
 import { expect, test } from "vitest";
-import { EntryFactory } from "../../../src/cache/entry-factory.ts";
-import { Store } from "../../../src/cache/store.ts";
+import { EntryFactory } from "../../../src/cache/storage/entry-factory.ts";
+import { Store } from "../../../src/cache/storage/store.ts";
 import { parseFieldMatches, parseFieldPath } from "../../../src/resource/field-path.ts";
 import { check } from "../../support/property.ts";
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { matchesQuery, Store } from "../../../src/cache/store.ts";
+import { matchesQuery, Store } from "../../../src/cache/storage/store.ts";
 import { parseLabelSelector } from "../../../src/resource/label-selector.ts";
 import { entryOf } from "../../support/entries.ts";
 import { check } from "../../support/property.ts";

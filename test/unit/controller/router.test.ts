@@ -1,7 +1,7 @@
 import { ConfigMap, Pod, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { sleep } from "../../../src/base/waiting.ts";
-import { EntryFactory } from "../../../src/cache/entry-factory.ts";
+import { EntryFactory } from "../../../src/cache/storage/entry-factory.ts";
 import { declareController } from "../../../src/controller/declaration.ts";
 import { Router } from "../../../src/controller/keys/router.ts";
 import { captureLogs } from "../../support/logs.ts";

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { ManualClock } from "keelson/testing";
 import { expect, test } from "vitest";
-import { matchesQuery } from "../../../src/cache/store.ts";
+import { matchesQuery } from "../../../src/cache/storage/store.ts";
 import { Tracker } from "../../../src/controller/keys/tracker.ts";
 import { parseLabelSelector } from "../../../src/resource/label-selector.ts";
 import { entryOf } from "../../support/entries.ts";

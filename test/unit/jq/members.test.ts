@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { loadJq } from "jq-wasm";
 import { ConfigMap } from "keelson/kinds";
 import { expect, test } from "vitest";
-import { EntryFactory } from "../../../src/cache/entry-factory.ts";
+import { EntryFactory } from "../../../src/cache/storage/entry-factory.ts";
 import { membersSeenBy } from "../../../src/jq/members.ts";
 import { check } from "../../support/property.ts";
 

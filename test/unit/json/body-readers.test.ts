@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
-import { EntryFactory } from "../../../src/cache/entry-factory.ts";
+import { EntryFactory } from "../../../src/cache/storage/entry-factory.ts";
 import { ListReader, WatchReader } from "../../../src/json/body-readers.ts";
 import { rawOf } from "../../support/entries.ts";
 import { anyText, check } from "../../support/property.ts";

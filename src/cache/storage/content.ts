@@ -1,4 +1,4 @@
-import { JsonCursor, type RawObject } from "../json/index.ts";
+import { JsonCursor, type RawObject } from "../../json/index.ts";
 import { decodedSize, Dictionary, maxSampleBytes, maxTextBytes } from "./dictionary.ts";
 
 /**

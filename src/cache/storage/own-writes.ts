@@ -1,4 +1,4 @@
-import { compareResourceVersions } from "../resource/index.ts";
+import { compareResourceVersions } from "../../resource/index.ts";
 import type { Entry } from "./entry.ts";
 import { matchesQuery, type Query, type Store } from "./store.ts";
 

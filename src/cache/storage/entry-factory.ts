@@ -1,5 +1,5 @@
-import { freezeTree, isRecord, RecentMap, toJson } from "../base/index.ts";
-import { JsonCursor, parseText, RawObject, RoundedIntegers } from "../json/index.ts";
+import { freezeTree, isRecord, RecentMap, toJson } from "../../base/index.ts";
+import { JsonCursor, parseText, RawObject, RoundedIntegers } from "../../json/index.ts";
 import {
   appliedPrefix,
   claimantOf,
@@ -10,7 +10,7 @@ import {
   type KubeObject,
   type Labels,
   type OwnerReference,
-} from "../resource/index.ts";
+} from "../../resource/index.ts";
 import { DictionaryPacker, plainPacker, type Content } from "./content.ts";
 import { Entry, type EntrySource } from "./entry.ts";
 

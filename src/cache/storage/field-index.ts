@@ -1,5 +1,5 @@
-import { isTurnSpent, laterTurn, SetMap } from "../base/index.ts";
-import { valuesAt } from "../resource/index.ts";
+import { isTurnSpent, laterTurn, SetMap } from "../../base/index.ts";
+import { valuesAt } from "../../resource/index.ts";
 import type { Entry } from "./entry.ts";
 
 /** The keys of a store by the values at one path. Changed objects are parsed only when it is next used. */

@@ -1,4 +1,4 @@
-import { SetMap } from "../base/index.ts";
+import { SetMap } from "../../base/index.ts";
 import {
   controllerOf,
   hasFieldValues,
@@ -6,7 +6,7 @@ import {
   matchesLabels,
   type FieldMatch,
   type LabelRequirement,
-} from "../resource/index.ts";
+} from "../../resource/index.ts";
 import type { Entry } from "./entry.ts";
 import { FieldIndex } from "./field-index.ts";
 

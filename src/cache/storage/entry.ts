@@ -1,12 +1,12 @@
-import { freezeTree, isSameData } from "../base/index.ts";
-import { parseText, type RoundedIntegers } from "../json/index.ts";
+import { freezeTree, isSameData } from "../../base/index.ts";
+import { parseText, type RoundedIntegers } from "../../json/index.ts";
 import type {
   Kind,
   KubeObject,
   Labels,
   ObjectReference,
   OwnerReference,
-} from "../resource/index.ts";
+} from "../../resource/index.ts";
 import { membersOf, sizeOf, type Content, type Packer } from "./content.ts";
 
 /** What keys, triggers and indexes need, so that none of them has to parse an object. */
