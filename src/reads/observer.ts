@@ -5,6 +5,8 @@ import type { Kind } from "../resource/index.ts";
 /** Something that a run has read: one object, present or not, or the result of a query. */
 export type Read = ({ readonly key: string } | { readonly query: Query }) & {
   readonly kind: Kind;
+  /** The caches did not have the one object. */
+  readonly isAbsent?: boolean;
   /** Unless it is the controller's own. */
   readonly cluster?: string | undefined;
 };

@@ -81,11 +81,12 @@ export class Reads {
     if (onDemand !== undefined) await onDemand.read(kind, key);
     const views = this.#readableViews(kind);
     const { cached, live } = this.#split(views, key.namespace);
-    this.#options.observer?.onRead({ kind, key: formatKey(key) });
     const { whole, partial } = byDepth(cached, views);
     const entry = findIn(whole, key);
+    const asked = entry ? [] : [...live, ...partial.filter((view) => view.get(key))];
+    const isAbsent = entry === undefined && asked.length === 0;
+    this.#options.observer?.onRead({ kind, key: formatKey(key), isAbsent });
     if (entry !== undefined) return entry.share();
-    const asked = [...live, ...partial.filter((view) => view.get(key))];
     return (await this.#listLive(asked, { ...key, metadataOnly: isMetadataOnly(views) }))[0];
   }
 

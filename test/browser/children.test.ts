@@ -29,6 +29,8 @@ test.concurrent(
       "#runs",
       `created ConfigMap ${w.ns}/a\nrefused Deployment ${w.ns}/a (patch: Invalid)`,
     );
+    await w.admin.create(Secret, { metadata: w.key("login") });
+    await shows("#runs", /Read\s+Secret \S+login\s*\n[^]*Secret \S+login not found/);
   },
 );
 
