@@ -22,7 +22,7 @@ import {
 export interface WriteNote {
   readonly action: Action;
   paths: readonly string[];
-  /** `accepted` is for a request that stores no object of its own, such as an eviction. */
+  /** `accepted` is for a request such as an eviction, and for a patch of the user's own, which may have changed nothing. */
   outcome:
     | "pending"
     | "created"
@@ -73,6 +73,7 @@ export function beginWrite(
     if (!outcome.isAccepted) return noteError(write, outcome.error);
     const { code, object } = outcome;
     write.outcome = outcomeOf(action, code);
+    if (write.outcome === "updated" && origin?.type === "reconciler") write.outcome = "accepted";
     if (previous === undefined || object === undefined) return;
     if (previous.metadata.resourceVersion === object.metadata.resourceVersion)
       write.outcome = "unchanged";
@@ -143,7 +144,6 @@ function valuesOf({ before, after }: FieldChange): { before?: string; after?: st
   return { before: jsonOf(before), after: jsonOf(after) };
 }
 
-/** A long value is not cut, as the part of a Secret's value that was left could not be found and hidden. */
 function jsonOf(value: unknown): string | undefined {
   const json = JSON.stringify(value) as string | undefined;
   return json && json.length > maxValueLength ? `(${json.length} characters)` : json;

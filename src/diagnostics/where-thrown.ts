@@ -8,8 +8,8 @@ export function whereThrown(error: unknown): string | undefined {
   // The error of a run with external children is plain data.
   const { stack } = (error ?? {}) as { stack?: unknown };
   if (typeof stack !== "string") return undefined;
-  // This module is in src/testing/kit, or in a bundle in dist/chunks.
-  const root = fileURLToPath(import.meta.url).replace(/(src.testing.kit|dist.chunks).[^/\\]+$/, "");
+  // This module is in src/diagnostics, or in a bundle in dist/chunks.
+  const root = fileURLToPath(import.meta.url).replace(/(src.diagnostics|dist.chunks).[^/\\]+$/, "");
   const ours = ["src", "dist"].map((folder) => join(root, folder, "/"));
   for (const [, location = "", line] of stack.matchAll(frame)) {
     const file = location.startsWith("file:") ? fileURLToPath(location) : location;

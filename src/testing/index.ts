@@ -13,7 +13,6 @@ export {
   type PlaneAccess,
 } from "./kit/install.ts";
 export { startOperator, type RunningOperator, type Started } from "./kit/run.ts";
-export { whereThrown } from "./kit/where-thrown.ts";
 export { ManualClock } from "./manual-clock.ts";
 export { matches, type ProxiedRequest, type RequestMatch } from "./proxy/proxied-request.ts";
 export type { Fault, Tap } from "./proxy/relay.ts";

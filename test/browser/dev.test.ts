@@ -85,6 +85,16 @@ test("under keelson dev the page has errors with their lines, changed values and
   );
   expect((await Promise.all(sent)).join()).not.toMatch(/hunter|aHVudGVy/);
 
+  w.file("shop/operator.ts", source.replace('"hunter-"', '"second-"'));
+  await shows(
+    "#runs",
+    /Trigger\s+start[^]*data.url: "db:\/\/\[hidden\]@db" → "db:\/\/\[hidden\]@db"/,
+  );
+  expect((await Promise.all(sent)).join()).not.toMatch(/hunter|second-/);
+
+  w.file("shop/shops.yaml", shops[0].replace('"replicas":1', '"replicas":"many"'));
+  await shows("#notices", /shops.yaml.* was not applied/);
+  w.file("shop/shops.yaml", shops[0]);
   w.file("shop/operator.ts", `${source}const = ;`);
   await shows("#notices", /The operator has stopped[^]*operator.ts:25:\d+/);
   await screenshot("syntax-error");
@@ -92,10 +102,13 @@ test("under keelson dev the page has errors with their lines, changed values and
   await shows("#notices", /operator.ts:25:\d+/);
   // It loads for as long as the file is not there.
   const held = `import { existsSync } from "node:fs";
+    process.on("uncaughtException", () => {});
+    setTimeout(() => { throw new Error("It has a handler, so this stops nothing"); });
     while (!existsSync("go")) await new Promise((resolve) => setTimeout(resolve, 50));`;
   w.file("shop/operator.ts", source + held);
   await shows("#notices", "Reloading");
   w.file("shop/go", "");
+  await shows("#notices", /^$/);
   await shows("#findings", "cannot log in");
   expect([await texts("h2"), await texts("#notices")]).toEqual([["default/checkout"], [""]]);
 });

@@ -1,6 +1,7 @@
 import { createLogger, ignore, isInstance, messageOf, systemClock } from "../../base/index.ts";
 import { isApiError } from "../../client/index.ts";
 import { isResource } from "../../crd/index.ts";
+import { whereThrown } from "../../diagnostics/index.ts";
 import { internalsOf, type Operator, type OperatorOverrides } from "../../operator/index.ts";
 import { RetryableError } from "../../resource/index.ts";
 import {
@@ -8,7 +9,6 @@ import {
   localOverrides,
   needsOf,
   startOperator,
-  whereThrown,
   type Started,
 } from "../../testing/index.ts";
 import { conversionProblems } from "../conversion.ts";

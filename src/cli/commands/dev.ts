@@ -9,6 +9,7 @@ import { WorkQueue } from "../../queue/index.ts";
 import { startControlPlane, type ControlPlane } from "../../testing/index.ts";
 import type { DevJob } from "../dev/messages.ts";
 import { OperatorProcess } from "../dev/operator-process.ts";
+import { SecretValues } from "../dev/secret-values.ts";
 import { watchSources } from "../dev/sources.ts";
 import { samplesPath } from "../files.ts";
 import { UsageError } from "../usage-error.ts";
@@ -48,7 +49,7 @@ export async function dev(file: string, flags: DevFlags): Promise<void> {
     const ports = { healthPort, metricsPort, webhookPort };
     const job = { file, samples, isHooks, hasPage, debug, clusters, logLevel, ...ports };
     const operator = new OperatorProcess(job, { plane: planes[0]!, execArgv });
-    if (hasPage) page = await servePage(operator, debugPort);
+    if (hasPage) page = await servePage(operator, { port: debugPort, planes, signal });
     await reloadOnSave(operator, { job, signal });
   } catch (error) {
     if (!signal.aborted) throw error;
@@ -88,10 +89,19 @@ function showAliases(planes: readonly ControlPlane[]): void {
 }
 
 /** This process serves the page, so that it is there during a reload, and when the operator cannot be loaded. */
-async function servePage(operator: OperatorProcess, port: number): Promise<PageServer> {
+async function servePage(
+  operator: OperatorProcess,
+  { port, planes, signal }: { port: number; planes: readonly ControlPlane[]; signal: AbortSignal },
+): Promise<PageServer> {
   const { debugPages } = await loadPageCode();
   const pages = new Registry<Page>();
-  for (const page of debugPages((query) => operator.ask(query))) pages.add(page);
+  const secrets = new SecretValues(
+    planes.map(({ client }) => client),
+    signal,
+  );
+  await secrets.start();
+  for (const page of debugPages(async (query) => secrets.hideIn(await operator.ask(query))))
+    pages.add(page);
   const server = new PageServer({ pages, logger: defaultLogger() });
   await server.listen("debug", { port, host: "127.0.0.1" });
   console.log(`The live page: http://localhost:${server.ports.debug}/`);

@@ -22,7 +22,9 @@ export interface Question {
 
 export type Report =
   | { readonly type: "applied"; readonly file: string }
-  /** The process is about to end with this error. */
+  /** A sample file was not applied. */
+  | { readonly type: "refused"; readonly error: string }
+  /** The process ends with this error, unless the operator has a handler for uncaught ones. */
   | { readonly type: "failed"; readonly error: string }
   /** There is no reply while the operator is starting. */
   | { readonly type: "answer"; readonly id: number; readonly reply: PageReply | undefined };

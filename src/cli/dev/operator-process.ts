@@ -24,6 +24,9 @@ export class OperatorProcess {
   readonly #questions = new Map<number, (reply: PageReply | undefined) => void>();
   #lastQuestion = 0;
   #hasStarted = false;
+  /** What the present process has reported. */
+  #refusals: string[] = [];
+  #lastError: string | undefined;
   #child: ChildProcess | undefined;
   /** What the page says while no operator answers it. */
   #outage: PageOutage = { title: "Starting" };
@@ -49,12 +52,14 @@ export class OperatorProcess {
       execArgv: [...execArgv],
     });
     this.#child = child;
+    this.#refusals = [];
+    this.#lastError = undefined;
     child.on("message", (report: Report) => this.#receive(report, child));
     child.on("close", (code, signal) => {
       if (this.#child !== child) return;
-      this.#noteStopped(
-        this.#outage.error ?? `Its process has ended with ${signal ?? `the code ${code}`}`,
-      );
+      const error =
+        (code && this.#lastError) || `Its process has ended with ${signal ?? `the code ${code}`}`;
+      this.#outage = { title: "The operator has stopped. Save a file to try again", error };
       this.#letGo();
       if (code) console.log("The operator has stopped. Save a file to try again.");
     });
@@ -72,7 +77,7 @@ export class OperatorProcess {
   /** What the page shows for the query. */
   async ask(query: PageQuery): Promise<PageReply> {
     const child = this.#child;
-    if (!child?.connected || this.#outage.error) return { outage: this.#outage };
+    if (!child?.connected) return { outage: this.#outage };
     const id = ++this.#lastQuestion;
     const answer = deferred<PageReply | undefined>();
     this.#questions.set(id, answer.resolve);
@@ -80,19 +85,18 @@ export class OperatorProcess {
     const isAnswered = await settlesWithin(answer.promise, { timeoutMs: answerTimeoutMs, clock });
     this.#questions.delete(id);
     const title = "The operator does not answer. It may be stopped at a breakpoint, or be busy";
-    return isAnswered
-      ? ((await answer.promise) ?? { outage: this.#outage })
-      : { outage: { title } };
+    if (!isAnswered) return { outage: { title } };
+    const reply = (await answer.promise) ?? { outage: this.#outage };
+    if ("outage" in reply) return reply;
+    return { state: { ...reply.state, notices: [...this.#refusals, ...reply.state.notices] } };
   }
 
   #receive(report: Report, from: ChildProcess): void {
     if (report.type === "applied") this.appliedSamples.add(report.file);
+    else if (from !== this.#child) return;
     else if (report.type === "answer") this.#questions.get(report.id)?.(report.reply);
-    else if (from === this.#child) this.#noteStopped(report.error);
-  }
-
-  #noteStopped(error: string): void {
-    this.#outage = { title: "The operator has stopped. Save a file to try again", error };
+    else if (report.type === "refused") this.#refusals.push(report.error);
+    else this.#lastError = report.error;
   }
 
   #letGo(): void {

@@ -1,14 +1,7 @@
 import { messageOf, systemClock } from "../../base/index.ts";
-import {
-  loadPageCode,
-  type Disclosure,
-  type PageQuery,
-  type PageReply,
-} from "../../diagnostics/index.ts";
+import { loadPageCode, type PageQuery, type PageReply } from "../../diagnostics/index.ts";
 import { internalsOf, type Inspection, type Operator } from "../../operator/index.ts";
-import { whereThrown } from "../../testing/index.ts";
 import { tell, type Question } from "./messages.ts";
-import type { SecretValues } from "./secret-values.ts";
 
 /** Until then the page keeps what it showed before the reload. Afterwards it says what holds up the start. */
 const usualStartMs = 3_000;
@@ -31,13 +24,8 @@ export class PageAnswers {
   }
 
   /** Call before the operator runs. */
-  async follow(operator: Operator, secrets: SecretValues): Promise<void> {
+  async follow(operator: Operator): Promise<void> {
     const { PageReporter } = await loadPageCode();
-    const disclosure: Disclosure = {
-      catchUp: () => secrets.catchUp(),
-      hide: (text) => secrets.hide(text),
-      locate: whereThrown,
-    };
     const inspect = (): Inspection => operator.inspect();
     const patientUntil = systemClock.now() + usualStartMs;
     let reporter: InstanceType<typeof PageReporter> | undefined;
@@ -46,7 +34,7 @@ export class PageAnswers {
       const shared = internalsOf(operator).running?.shared;
       const isEarly = inspect().phase === "starting" && systemClock.now() < patientUntil;
       if (shared === undefined || isEarly) return undefined;
-      reporter ??= new PageReporter({ ...shared, name: operator.name, inspect, disclosure });
+      reporter ??= new PageReporter({ ...shared, name: operator.name, inspect });
       return { state: await reporter.report(query) };
     };
   }

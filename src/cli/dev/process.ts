@@ -1,7 +1,9 @@
 // The process in which `keelson dev` runs an operator.
+import * as inspector from "node:inspector";
 import { createLogger, messageOf } from "../../base/index.ts";
 import type { Client } from "../../client/index.ts";
 import { connect } from "../../cluster/index.ts";
+import { whereThrown } from "../../diagnostics/index.ts";
 import { createEventPipeline } from "../../events/index.ts";
 import { internalsOf, shutdownSignal, type Operator } from "../../operator/index.ts";
 import { hooksOperator, hooksSettings } from "../../shell/index.ts";
@@ -10,7 +12,6 @@ import {
   installCrds,
   localOverrides,
   putClusterSecret,
-  whereThrown,
 } from "../../testing/index.ts";
 import type { Field } from "../../yaml/index.ts";
 import { listenOn } from "../commands/run.ts";
@@ -20,7 +21,6 @@ import { tell, type DevJob } from "./messages.ts";
 import { show, showEvent, showRun } from "./output.ts";
 import { PageAnswers } from "./page-answers.ts";
 import { applySamples } from "./samples.ts";
-import { SecretValues } from "./secret-values.ts";
 
 /** Gives each further control plane the CRDs, and a Secret in the first. Resolves to their clients. */
 async function joinClusters(operator: Operator, client: Client): Promise<Client[]> {
@@ -61,18 +61,19 @@ function tellFailure(error: unknown): void {
   const where = whereThrown(error);
   tell({
     type: "failed",
-    error: secrets.hide(`${messageOf(error)}${where ? `\nat ${where}` : ""}`),
+    error: `${messageOf(error)}${where ? `\nat ${where}` : ""}`,
   });
 }
 
 const job = JSON.parse(process.argv[2] ?? "") as DevJob;
 const signal = shutdownSignal();
-const secrets = new SecretValues(signal);
 const answers = new PageAnswers();
 answers.listen();
 // The user's own frame can lie below a dozen of Keelson's.
 Error.stackTraceLimit = 50;
 process.on("disconnect", () => process.exit(1));
+// Node would otherwise wait for a debugger to disconnect, and so hold up each reload.
+process.on("exit", () => inspector.close());
 process.on("uncaughtExceptionMonitor", tellFailure);
 try {
   const operator = job.isHooks ? await loadHooksFolder(job.file) : await loadOperator(job.file);
@@ -99,10 +100,7 @@ try {
         awaitAdmission(client).then(() => applySamples(clientsFor, { files, isDue: () => true })),
     });
   }
-  if (job.hasPage) {
-    for (const kubeconfig of [undefined, ...job.clusters]) await secrets.follow(kubeconfig);
-    await answers.follow(operator, secrets);
-  }
+  if (job.hasPage) await answers.follow(operator);
   await operator.run({
     signal,
     client,

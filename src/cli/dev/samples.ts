@@ -22,6 +22,7 @@ export async function applySamples(
       files.delete(file);
     } catch (error) {
       files.delete(file);
+      tell({ type: "refused", error: messageOf(error) });
       console.error(`keelson: ${messageOf(error)}`);
     }
   }

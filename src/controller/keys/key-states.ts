@@ -24,6 +24,8 @@ export interface KeySnapshot {
   /** Newest first, without the one in progress. */
   readonly runs: readonly RunNote[];
   readonly running: RunNote | undefined;
+  /** The signal of that run has fired. */
+  readonly isAborted: boolean;
   readonly failure: KeyRecord["failure"];
   readonly isPaused: boolean;
   /** The warning about the loop or the fight that it is in. */
@@ -71,6 +73,7 @@ export class KeyStates {
     return {
       runs: own ? history.runsOf(key) : [],
       running: own?.run?.note,
+      isAborted: own?.run?.aborting.aborted ?? false,
       failure: own?.failure,
       isPaused: own?.isPaused ?? false,
       loop: own && presentLoop(own, this.#options),

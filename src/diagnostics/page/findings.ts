@@ -1,5 +1,6 @@
 // What is wrong with one object, and why. This only decides, from what it is given.
-import type { KeySnapshot, RunNote } from "../../controller/index.ts";
+import type { KeySnapshot } from "../../controller/index.ts";
+import { errorOf } from "./errors.ts";
 import type { ObjectFacts } from "./facts.ts";
 import { troubles, type Finding } from "./model.ts";
 
@@ -10,13 +11,12 @@ export interface Evidence {
   readonly facts: ObjectFacts;
   readonly snapshot: KeySnapshot | undefined;
   /** Why this replica does not run the object, and is not going to. */
-  readonly passedOver: "excluded" | "standby" | { readonly holder: string } | undefined;
+  readonly passedOver: "excluded" | { readonly holder: string | undefined } | undefined;
   /** What keeps its controller from starting any run. */
   readonly obstacle: string | undefined;
   /** For each of its other clusters that is not connected, a sentence. */
   readonly cutOff: readonly string[];
   readonly now: number;
-  readonly errorOf: (note: RunNote) => Pick<Finding, "text" | "where">;
 }
 
 /** The gravest comes first. */
@@ -47,7 +47,7 @@ const pause: Finding = {
   text: 'The option "paused" of its controller holds it, so it is neither reconciled nor cleaned up',
 };
 
-function failure({ facts, snapshot, errorOf }: Evidence): Finding | undefined {
+function failure({ facts, snapshot }: Evidence): Finding | undefined {
   if (snapshot?.failure === undefined || snapshot.failure.note.waitsFor) return undefined;
   const { failures, isTerminal, note } = snapshot.failure;
   const what = facts.deletedAt === undefined ? "The run" : "The clean-up";
@@ -101,7 +101,7 @@ function wait(evidence: Evidence): Finding | undefined {
   const { running, dueInMs, failure, runs = [], unseenForMs = 0 } = snapshot ?? {};
   if (passedOver !== undefined) return undefined;
   if (running !== undefined && now - running.startedAt >= patienceMs)
-    return waiting("A run is in progress", { since: running.startedAt, text: hanging(running) });
+    return waiting("A run is in progress", { since: running.startedAt, text: hanging(snapshot!) });
   if (obstacle !== undefined && (snapshot === undefined || dueInMs !== undefined))
     return waiting("Its controller is waiting", { text: obstacle });
   // A deletion's own finding says what it waits for.
@@ -115,14 +115,14 @@ function wait(evidence: Evidence): Finding | undefined {
   });
 }
 
-function hanging({ writes = [] }: RunNote): string {
-  return writes.some(({ outcome }) => outcome === "pending")
+function hanging({ running, isAborted }: KeySnapshot): string {
+  if (isAborted) return "It has timed out or been aborted, but the reconciler ignores ctx.signal";
+  return running?.writes?.some(({ outcome }) => outcome === "pending")
     ? "One of its writes has had no response yet"
     : "The reconciler has not returned yet";
 }
 
-function elsewhere(passedOver: "standby" | { readonly holder: string }): Finding {
-  return passedOver === "standby"
-    ? { title: "Not run here", text: "This replica is on standby" }
-    : { title: "Not run here", text: `The replica ${passedOver.holder} works on it` };
+function elsewhere({ holder }: { readonly holder: string | undefined }): Finding {
+  const text = holder ? `The replica ${holder} works on it` : "No replica is known to work on it";
+  return { title: "Not run here", text };
 }

@@ -8,6 +8,7 @@ import { resourceName } from "../../resource/index.ts";
 export interface OperatorState {
   readonly phase: string;
   readonly leader: { readonly holder?: string | undefined };
+  readonly shard?: object;
   readonly readiness: readonly HealthCheck[];
   readonly clusters: readonly {
     readonly name: string;

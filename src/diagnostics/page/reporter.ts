@@ -4,7 +4,6 @@ import type { Controller, KeySnapshot } from "../../controller/index.ts";
 import type { Registry } from "../../lifecycle/index.ts";
 import { parseKey } from "../../resource/index.ts";
 import { childrenOf } from "./children.ts";
-import { errorOf, type Disclosure } from "./disclosure.ts";
 import { FactsCache } from "./facts.ts";
 import { findingsOf, rank, type Evidence } from "./findings.ts";
 import {
@@ -25,7 +24,6 @@ interface Options {
   readonly controllers: Registry<Controller>;
   readonly clock: Clock;
   readonly inspect: () => OperatorState;
-  readonly disclosure?: Disclosure | undefined;
 }
 
 /** One object of one controller, with what is known of it. */
@@ -46,9 +44,9 @@ export class PageReporter {
   }
 
   async report(query: Query): Promise<PageState> {
-    const { name, controllers, clock, inspect, disclosure } = this.#options;
-    await disclosure?.catchUp();
-    const cases = await this.#matching(query.filter ?? "");
+    const { name, controllers, clock, inspect } = this.#options;
+    const operator = inspect();
+    const cases = await this.#matching(query.filter ?? "", operator);
     const having = (trouble: string): Case[] =>
       cases.filter(({ findings }) => findings.some((each) => each.trouble === trouble));
     const counts = Object.fromEntries(troubles.map((each) => [each, having(each).length]));
@@ -56,24 +54,23 @@ export class PageReporter {
       (a, b) => rank(a.findings[0]) - rank(b.findings[0]) || compareEntries(a.entry, b.entry),
     );
     const page = pageOf(sorted, { asked: query.page, pageSize: 100 });
-    const operator = inspect();
     return {
       name,
       phase: operator.phase,
       notices: noticesOf(operator, controllers.all()),
       counts: { ...counts, all: cases.length } as PageState["counts"],
-      rows: { ...page, items: page.items.map((each) => this.#rowOf(each)) },
+      rows: { ...page, items: page.items.map(rowOf) },
       object: query.key === undefined ? undefined : await this.#detail(query, operator),
       now: clock.wallTime(),
     };
   }
 
   /** It gives way often, as the first query parses every object. */
-  async #matching(filter: string): Promise<Case[]> {
+  async #matching(filter: string, operator: OperatorState): Promise<Case[]> {
     const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
     const cases: Case[] = [];
     for (const controller of this.#options.controllers.all()) {
-      const examine = this.#examiner(controller);
+      const examine = this.#examiner(controller, operator);
       for (const entry of controller.sources.all[0]!.view.watched()) {
         if (isTurnSpent()) await laterTurn();
         const found = examine(entry);
@@ -83,16 +80,16 @@ export class PageReporter {
     return cases;
   }
 
-  #examiner(controller: Controller): (entry: Entry) => Case {
-    const { clock, disclosure } = this.#options;
+  #examiner(controller: Controller, { leader, shard }: OperatorState): (entry: Entry) => Case {
+    const { clock } = this.#options;
     const { keys, sites, sources, declaration } = controller;
     const obstacle = obstacleOf(controller);
     // Once all objects have been queued, one that has no record has been turned away by `when`.
     const mayExclude = declaration.options.when !== undefined && !controller.isPreparing;
     const passedOver = (key: string): Evidence["passedOver"] => {
       if (keys.stateOf(key) !== "not-owned") return mayExclude ? "excluded" : undefined;
-      const holder = keys.holderOf(key);
-      return holder === undefined ? "standby" : { holder };
+      const isSharded = shard !== undefined && declaration.options.sharded !== false;
+      return { holder: isSharded ? keys.holderOf(key) : leader.holder };
     };
     return (entry) => {
       const snapshot = keys.snapshotOf(entry);
@@ -106,54 +103,45 @@ export class PageReporter {
           .filter(({ site }) => !site.watches)
           .map(({ member }) => `The cluster ${member.name} ${member.trouble}`),
         now: clock.wallTime(),
-        errorOf: (note) => errorOf(note, disclosure),
       };
       return { controller, entry, evidence, findings: findingsOf(evidence) };
     };
   }
 
-  #rowOf({ controller, entry, evidence, findings }: Case): Row {
-    return {
-      controller: controller.id,
-      kind: entry.kind.kind,
-      key: entry.key,
-      isReady: evidence.facts.state === "ready" && findings.every((each) => !each.trouble),
-      findings: findings.map((each) => ({ ...each, text: each.text && this.#hide(each.text) })),
-    };
-  }
-
-  async #detail(query: Query, { phase }: OperatorState): Promise<PageState["object"]> {
-    const { controllers, disclosure } = this.#options;
+  async #detail(query: Query, operator: OperatorState): Promise<PageState["object"]> {
+    const { controllers } = this.#options;
     const { key = "" } = query;
     const controller = controllers.all().find(({ id }) => id === query.controller);
-    if (controller === undefined) return phase === "starting" ? "loading" : "gone";
+    if (controller === undefined) return operator.phase === "starting" ? "loading" : "gone";
     const { view } = controller.sources.all[0]!;
     const entry = view.get(parseKey(key));
     if (entry === undefined) return view.isSynced && !view.isHandingOver ? "gone" : "loading";
 
     const children = await childrenOf(entry, { controller, facts: this.#facts });
     const page = pageOf(children, { asked: query.children, pageSize: 50 });
-    const found = this.#examiner(controller)(entry);
+    const found = this.#examiner(controller, operator)(entry);
     const { facts, snapshot, now } = found.evidence;
-    const withHidden = <T extends { message: string }>(each: T): T => ({
-      ...each,
-      message: this.#hide(each.message),
-    });
     return {
-      ...this.#rowOf(found),
+      ...rowOf(found),
       nextRun: nextRunOf(found.evidence),
-      conditions: facts.conditions.map(withHidden),
-      children: { ...page, items: page.items.map(withHidden) },
-      runs: showRuns(notesOf(snapshot), { controller, key, now, disclosure }),
+      conditions: facts.conditions,
+      children: page,
+      runs: showRuns(notesOf(snapshot), now),
     };
-  }
-
-  #hide(text: string): string {
-    return this.#options.disclosure?.hide(text) ?? text;
   }
 }
 
-/** A word such as `ready=false` must be a whole condition. Any other may be part of a name, a reason or a trouble. */
+function rowOf({ controller, entry, evidence, findings }: Case): Row {
+  return {
+    controller: controller.id,
+    kind: entry.kind.kind,
+    key: entry.key,
+    isReady: evidence.facts.state === "ready" && findings.every((each) => !each.trouble),
+    findings,
+  };
+}
+
+/** A word such as `ready=false` must be a whole condition. Any other may be part of a name, a reason or a finding. */
 function matches(
   { controller, entry, evidence, findings }: Case,
   words: readonly string[],
@@ -162,7 +150,9 @@ function matches(
   const states = conditions.map(({ type, status }) => `${type}=${status}`.toLowerCase());
   const reasons = conditions.map(({ reason }) => reason);
   const parts = [controller.id, entry.kind.kind, entry.key, ...reasons];
-  const text = [...parts, ...findings.map(({ trouble }) => trouble)].join(" ").toLowerCase();
+  const text = [...parts, ...findings.flatMap((each) => [each.trouble, each.title, each.text])]
+    .join(" ")
+    .toLowerCase();
   return words.every((word) =>
     word.includes("=") ? states.some((state) => state.startsWith(word)) : text.includes(word),
   );

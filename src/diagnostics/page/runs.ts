@@ -1,26 +1,11 @@
 import { isSameData } from "../../base/index.ts";
-import {
-  inCluster,
-  objectOf,
-  type Controller,
-  type RunNote,
-  type WriteNote,
-} from "../../controller/index.ts";
-import type { Read } from "../../reads/index.ts";
-import { parseKey } from "../../resource/index.ts";
+import { inCluster, objectOf, type RunNote, type WriteNote } from "../../controller/index.ts";
 import { describeRead } from "../explain.ts";
-import { errorOf, type Disclosure } from "./disclosure.ts";
+import { errorOf } from "./errors.ts";
 import type { ShownRun, ShownWrite } from "./model.ts";
 
-interface Setting {
-  readonly controller: Controller;
-  readonly key: string;
-  readonly now: number;
-  readonly disclosure: Disclosure | undefined;
-}
-
 /** Retries that are all alike are shown as one, so that the run in which the trouble began stays in sight. */
-export function showRuns(notes: readonly RunNote[], setting: Setting): ShownRun[] {
+export function showRuns(notes: readonly RunNote[], now: number): ShownRun[] {
   const shown: ShownRun[] = [];
   const gist = ({ result, triggers, error, reads, writes, events }: ShownRun): unknown => [
     result,
@@ -30,7 +15,7 @@ export function showRuns(notes: readonly RunNote[], setting: Setting): ShownRun[
     writes,
     events,
   ];
-  for (const run of notes.map((note) => showRun(note, setting))) {
+  for (const run of notes.map((note) => showRun(note, now))) {
     const later = shown.at(-1);
     if (later === undefined || !isSameData(gist(later), gist(run))) shown.push(run);
     else shown[shown.length - 1] = { ...later, repeats: [...later.repeats, run.id] };
@@ -38,12 +23,11 @@ export function showRuns(notes: readonly RunNote[], setting: Setting): ShownRun[
   return shown;
 }
 
-function showRun(note: RunNote, setting: Setting): ShownRun {
+function showRun(note: RunNote, now: number): ShownRun {
   const { id, startedAt, triggers, result, reads = [], liveReads = [], writes = [] } = note;
-  const { disclosure, now } = setting;
   const cached = reads.map((read) => ({
     text: inCluster(describeRead(read), read.cluster),
-    isMissing: isMissing(read, setting),
+    isMissing: read.isAbsent ?? false,
   }));
   const all = [...cached, ...liveReads.map((text) => ({ text, isMissing: false }))];
   return {
@@ -53,42 +37,20 @@ function showRun(note: RunNote, setting: Setting): ShownRun {
     durationMs: result ? note.durationMs : now - startedAt,
     result: result || "running",
     triggers: triggers.map(({ type, source }) => (source ? `${type} ${source}` : type)),
-    error: note.waitsFor
-      ? { text: note.waitsFor }
-      : note.error
-        ? errorOf(note, disclosure)
-        : undefined,
+    error: note.waitsFor ? { text: note.waitsFor } : note.error ? errorOf(note) : undefined,
     reads: [...new Map(all.map((read) => [read.text, read])).values()],
-    writes: writes.map((write) => showWrite(write, disclosure)),
-    events: (note.events ?? []).map((event) => ({
-      ...event,
-      message: disclosure?.hide(event.message) ?? event.message,
-    })),
+    writes: writes.map(showWrite),
+    events: note.events ?? [],
   };
 }
 
-/** Whether the caches that would have the object lack it now. */
-function isMissing(read: Read, { controller, key }: Setting): boolean {
-  if (!("key" in read) || read.cluster !== undefined) return false;
-  const sources = controller.sourcesOf(key).ofKind(read.kind);
-  return (
-    sources.length > 0 &&
-    sources.every(({ view }) => view.isSynced && view.get(parseKey(read.key)) === undefined)
-  );
-}
-
-function showWrite(write: WriteNote, disclosure: Disclosure | undefined): ShownWrite {
+function showWrite(write: WriteNote): ShownWrite {
   const { action, outcome, reason, paths, values = [] } = write;
-  const shown = (json: string | undefined): string | undefined => json && disclosure?.hide(json);
   return {
     object: action.subresource ? `${action.subresource} of ${objectOf(action)}` : objectOf(action),
     verb: action.verb,
     outcome,
     reason,
-    fields: paths.map((path, index) => ({
-      path,
-      before: shown(values[index]?.before),
-      after: shown(values[index]?.after),
-    })),
+    fields: paths.map((path, index) => ({ path, ...values[index] })),
   };
 }

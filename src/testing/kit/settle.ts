@@ -9,11 +9,10 @@ import {
 } from "../../base/index.ts";
 import type { UsedView } from "../../cache/index.ts";
 import { fightPauseMs, objectOf, type PendingKey, type RunNote } from "../../controller/index.ts";
-import { maxRunsPerKey } from "../../diagnostics/index.ts";
+import { maxRunsPerKey, whereThrown } from "../../diagnostics/index.ts";
 import type { Operator, SharedResources } from "../../operator/index.ts";
 import { ManualClock } from "../manual-clock.ts";
 import { growingPause } from "./pauses.ts";
-import { whereThrown } from "./where-thrown.ts";
 
 export interface SettleOptions {
   readonly timeoutMs: number;

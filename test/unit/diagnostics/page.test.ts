@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { errorOf } from "../../../src/diagnostics/page/errors.ts";
 import { factsOf } from "../../../src/diagnostics/page/facts.ts";
 import { findingsOf, rank } from "../../../src/diagnostics/page/findings.ts";
 import { pageOf } from "../../../src/diagnostics/page/paging.ts";
@@ -72,7 +73,6 @@ test("whatever a status holds, its facts are text, and the gravest finding comes
         snapshot: state,
         now: 0,
         cutOff: [],
-        errorOf: () => ({}),
       });
       const ranks = findings.map(rank);
       expect(ranks).toEqual(ranks.toSorted((a, b) => a - b));
@@ -93,4 +93,25 @@ test("whatever page is asked for, one with items is given", async () => {
       expect([Number.isInteger(page), items[0]]).toEqual([true, (page - 1) * 10]);
     }),
   );
+});
+
+test.for([
+  [new AggregateError([new Error("a"), new Error("b")], "all"), "all\nCaused by: a\nCaused by: b"],
+  [{ code: 7, detail: "no quota" }, "{ code: 7, detail: no quota }"],
+  [new RangeError(), "RangeError"],
+  ["text", "text"],
+])("whatever was thrown is put into words: %s", ([thrown, text]) => {
+  expect(errorOf({ thrown }).text).toBe(text);
+});
+
+test("an error that is its own cause comes to an end", () => {
+  const thrown = new Error("again");
+  thrown.cause = thrown;
+  expect(errorOf({ thrown }).text.split("\n")).toHaveLength(8);
+});
+
+test("a run that has outlasted its signal says so", () => {
+  const snapshot = { running: { startedAt: 0 }, isAborted: true };
+  const [{ text }] = findingsOf({ facts: factsOf(objectWith(), {}), snapshot, now: 9_000 });
+  expect(text).toContain("ignores ctx.signal");
 });

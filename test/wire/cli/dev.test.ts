@@ -1,4 +1,6 @@
+import { once } from "node:events";
 import { expect } from "vitest";
+import { WebSocket } from "ws";
 import { freePort } from "../../../src/testing/index.ts";
 import { root } from "../../support/processes.ts";
 import { eventually, test } from "../../support/world.ts";
@@ -95,8 +97,11 @@ test.concurrent(
       "controller_runtime_reconcile_total",
     );
     expect((await inspected(run.stderr)).url).toMatch(/dev\/process\.js$/);
+    const attached = new WebSocket(/ws:\S+/.exec(run.stderr)[0]);
+    await once(attached, "open");
     run.child.kill("SIGINT");
     expect((await run.ended).code).toBe(0);
+    expect(run.stderr).not.toContain("Waiting for the debugger");
   },
 );
 
