@@ -1,4 +1,5 @@
-import { createOperator } from "keelson";
+import { createOperator, RetryableError } from "keelson";
+import { Secret } from "keelson/kinds";
 import { checkOperator } from "keelson/testing";
 import { expect } from "vitest";
 import { testOnFreePlane } from "../support/free-plane.ts";
@@ -56,4 +57,30 @@ test.for([
 ])("%s finds the broken handler %o", async ([only, handlers, text], { plane }) => {
   const { findings } = await checked(plane, { handlers, only });
   expect(findings.map(({ message }) => message)).toContainEqual(expect.stringMatching(text));
+});
+
+test("a made-up token in a sample's Secret is put right for the clean-up", async ({ plane }) => {
+  const system = recordSystem();
+  for (const operation of ["create", "get", "update", "delete", "recover"])
+    system.before[operation] = async (...given) => {
+      const secret = await given.at(-1).get(Secret, { name: "login" });
+      if (secret?.data?.token !== btoa("right")) throw new RetryableError("The token is refused");
+    };
+  const operator = () => {
+    const made = createOperator({ name: "records" });
+    made.controller(Widget, { ...withRecords(system.type()), reads: [Secret] });
+    return made;
+  };
+  const samples = [
+    {
+      apiVersion: "v1",
+      kind: "Secret",
+      metadata: { name: "login" },
+      stringData: { token: "right" },
+    },
+    { apiVersion: Widget.apiVersion, kind: "Widget", metadata: { name: "a" }, spec: {} },
+  ];
+  const { findings, notes } = await checkOperator({ plane, operator, samples, only: "history" });
+  expect([findings, system.ids()]).toEqual([[], []]);
+  expect(notes.join()).toMatch(/stringData.token, its runs kept failing.*The token is refused/);
 });

@@ -62,7 +62,10 @@ export function reasonUnfulfilled(
   const [failure] = alone.failing;
   if (failure?.type === "invalid")
     return `the server rejected ${failure.fields[0] ?? "a field"} of a child`;
-  if (failure !== undefined) return "its runs kept failing";
+  if (failure !== undefined) {
+    const error = /^\s*error: (.{1,120})/m.exec(failure.text)?.[1];
+    return `its runs kept failing${error ? ` (${error})` : ""}`;
+  }
   const [before, after] = [origin, alone].map((stage) => storedIn(stage, sample));
   if (before && after && isReady(before) && !isReady(after)) return "it never became Ready";
 

@@ -54,8 +54,9 @@ async function cleanUp(trial: Trial, originals: readonly Sample[]): Promise<void
       // Their children may have finalizers too.
       await trial.rest();
     }
-    const edited = originals.filter(({ id }) =>
-      heldIn(ledger).some(({ place }) => place.id === id),
+    // What holds an object may also be an edit of something that it reads, such as its credentials.
+    const edited = originals.filter(({ id, isServed }) =>
+      heldIn(ledger).some(({ place }) => place.id === id || !isServed),
     );
     if (edited.length === 0) return;
     for (const sample of edited) await trial.apply(sample);
