@@ -112,12 +112,15 @@ export class Externals {
     if (ending.type === "stop") throw stopError(ending.why, { name, adopt });
     if (ending.type === "wait") {
       this.#runAgainIn(ending.ms);
-      throw new ExpectedWaitError(`${name} waits until ${waits[ending.for]}`, {
+      const seconds = Math.ceil(definition.visibleWithinMs / 1_000);
+      const limit = ending.for === "deletion" ? "" : `, for ${seconds} s at most`;
+      throw new ExpectedWaitError(`${name} waits until ${waits[ending.for]}${limit}`, {
         reason: "WaitingForChild",
         retryAfterMs: ending.ms,
       });
     }
     schedulePoll();
+    if (ending.ms !== undefined) this.#runAgainIn(ending.ms);
     return ending.found!;
   }
 

@@ -80,7 +80,8 @@ export type Step =
   | Ending;
 
 export type Ending =
-  | { readonly type: "done"; readonly found?: Identified }
+  /** `ms`: `get` has not shown the child yet, and after that time its absence will mean that it has gone. */
+  | { readonly type: "done"; readonly found?: Identified; readonly ms?: number }
   | {
       readonly type: "wait";
       readonly for: "outcome" | "visibility" | "deletion";
@@ -233,7 +234,8 @@ function whenAbsent(
   if (entry.state === "deleting" || known.isSeen || isOld || leftMs <= 0)
     return goal.type === "present" ? { type: "begin" } : drop;
   const { made } = known;
-  if (goal.type === "present" && made && goal.matches(made)) return { type: "done", found: made };
+  if (goal.type === "present" && made && goal.matches(made))
+    return { type: "done", found: made, ms: leftMs };
   return {
     type: "wait",
     for: "visibility",
