@@ -185,6 +185,14 @@ export function isNamespaceTerminating(error: unknown, namespace: string | undef
   );
 }
 
+/** For an Event: `classOf`, and what a 404 for a write does not tell by its reason. */
+export function publicTextOf(error: unknown): string {
+  const found =
+    isApiError(error, "NotFound") &&
+    /: namespaces "([a-z\d-]{1,63})" not found$/.exec(error.message);
+  return found ? `${classOf(error)}, as the namespace ${found[1]} does not exist` : classOf(error);
+}
+
 /** What may be said of an error outside the log. Its text can hold secrets, so that is left out. */
 export function classOf(error: unknown): string {
   if (isApiError(error)) return `ApiError: ${error.verb} ${error.resource}: ${error.reason}`;

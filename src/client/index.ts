@@ -8,6 +8,7 @@ export {
   isNamespaceTerminating,
   isTransient,
   mayBeDenial,
+  publicTextOf,
   type ApiErrorCause,
 } from "./api-error.ts";
 export type { ApiRequest } from "./api-request.ts";

@@ -1,7 +1,7 @@
 import { isInstance, messageOf } from "../base/index.ts";
-import { classOf, isApiError } from "../client/index.ts";
+import { isApiError, publicTextOf } from "../client/index.ts";
 import { RoundedIntegerError } from "../json/index.ts";
-import { isReason, RetryableError, TerminalError } from "../resource/index.ts";
+import { isReason, RetryableError, TerminalError, thrownIn } from "../resource/index.ts";
 
 /** The stored spec does not fit the schema. */
 export class InvalidSpecError extends TerminalError {
@@ -24,6 +24,7 @@ export function describeFailure(error: unknown): { reason: string; message: stri
     return { reason, message: messageOf(error) };
   }
   const fields = invalidFieldsOf(error).slice(0, 5).join(", ");
-  const message = `The run failed with ${classOf(error)}${fields && ` (${fields})`}. The operator's log has the details`;
+  const call = isInstance(error, Error) && (Reflect.get(error, thrownIn) as string | undefined);
+  const message = `The run failed with ${publicTextOf(error)}${fields && ` (${fields})`}${call ? `, in ${call}` : ""}. The operator's log has the details`;
   return { reason: "ReconcileFailed", message };
 }

@@ -7,6 +7,7 @@ import {
   PostponedError,
   RetryableError,
   TerminalError,
+  thrownIn,
 } from "../resource/index.ts";
 import type { Definition, ExternalContext } from "./define.ts";
 import type { Gate, Ticket } from "./gate.ts";
@@ -111,8 +112,11 @@ export class Caller {
       gate.closeUntil(clock.now() + retryAfterMs);
       return new ExpectedWaitError(message, { reason, retryAfterMs, cause });
     }
+    const call = `${operation} of ${nameOf({ type: definition.name, key })}`;
+    if (isInstance(cause, Error))
+      Reflect.defineProperty(cause, thrownIn, { value: `the ${call}`, configurable: true });
     if (missing.length === 0 || isPublished) return cause;
-    const message = `The ${operation} of ${nameOf({ type: definition.name, key })} has failed, and ${missing.at(-1)}, which it reads, does not exist. Create or restore that`;
+    const message = `The ${call} has failed, and ${missing.at(-1)}, which it reads, does not exist. Create or restore that`;
     return new RetryableError(message, { reason: "CredentialsMissing", cause });
   }
 }

@@ -52,3 +52,6 @@ export class PostponedError extends RetryableError {}
 
 /** A wait that the object's status and Events tell of. It is expected, so the log has no stack for it. */
 export class ExpectedWaitError extends RetryableError {}
+
+/** On any error: words that may be published, for the call in which it was thrown. */
+export const thrownIn = Symbol("thrownIn");

@@ -36,7 +36,13 @@ export {
   type ConditionUpdate,
   type Status,
 } from "./conditions.ts";
-export { ExpectedWaitError, PostponedError, RetryableError, TerminalError } from "./failures.ts";
+export {
+  ExpectedWaitError,
+  PostponedError,
+  RetryableError,
+  TerminalError,
+  thrownIn,
+} from "./failures.ts";
 export {
   hasFieldValues,
   parseFieldMatches,

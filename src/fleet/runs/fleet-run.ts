@@ -6,7 +6,7 @@ import {
   settlesWithin,
 } from "../../base/index.ts";
 import { isOrphaning, tidyPlaces } from "../../children/index.ts";
-import { classOf } from "../../client/index.ts";
+import { publicTextOf } from "../../client/index.ts";
 import { Secret } from "../../kinds/index.ts";
 import { checkFleet, type Fleet } from "../../reads/index.ts";
 import {
@@ -163,7 +163,7 @@ export class FleetRun {
     warn(where, error);
     this.#run.record({
       reason: "ClusterCallFailed",
-      message: `${where}: ${isPublic ? error.message : classOf(error)}`,
+      message: `${where}: ${isPublic ? error.message : publicTextOf(error)}`,
     });
     const isFinal = failed.every(({ errors }) =>
       errors.every((each) => isInstance(each, TerminalError)),

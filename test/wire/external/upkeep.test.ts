@@ -179,14 +179,14 @@ test.concurrent(
     const { operator } = controlled(w, options, { metrics: { registry }, debug: { port: 0 } });
     const shown = [];
     const look = async () => {
-      const address = `http://127.0.0.1:${operator.inspect().ports.debug}/object?controller=widget&key=${w.ns}/a`;
+      const address = `http://127.0.0.1:${operator.inspect().ports.debug}/state?controller=widget&key=${w.ns}/a`;
       const page = await (await fetch(address)).json();
       shown.push(
         page,
         operator.explain(w.key("a")),
         (await w.admin.get(Widget, w.key("a"))).status,
       );
-      return page;
+      return page.state.object;
     };
     await w.widget("a");
     await isReady(w);
@@ -204,7 +204,9 @@ test.concurrent(
     await readyIs(w, { message: "Cannot change [hidden] to [hidden]" });
     await w.settled(operator);
 
-    expect((await look()).children).toEqual([{ object: "example.com/record www", state: "ready" }]);
+    expect((await look()).children.items).toMatchObject([
+      { name: "example.com/record www", state: "exists" },
+    ]);
     expect(operator.explain(w.key("a")).runs).toContainEqual(
       expect.objectContaining({
         reads: ["get example.com/record www"],
@@ -367,5 +369,35 @@ test.concurrent(
     await w.edit(Widget, "a", { spec: { text: "second" } });
     await isReady(w);
     expect(system.values()).toEqual(["second"]);
+  },
+);
+
+test.concurrent(
+  "a child that goes before get has ever shown it is made again, with no poll",
+  async ({ w }) => {
+    const system = recordSystem();
+    system.after.create = once(() => system.records.clear());
+    await w.widget("a");
+    runRecords(w, system.type({ pollMs: 0, visibleWithinMs: 3_000 }));
+    await isReady(w);
+    await w.edit(Widget, "a", { metadata: { labels: { again: "1" } } });
+    await eventually(() => expect(system.ids()).toEqual(["id-2"]));
+  },
+);
+
+test.concurrent(
+  "Ready names the call in which a handler has thrown, and not the error's text",
+  async ({ w }) => {
+    const system = recordSystem();
+    await w.widget("a");
+    const { handle } = runRecords(w, system.type());
+    await isReady(w);
+    system.before.get = () => Promise.reject(new TypeError("fetch failed"));
+    handle.enqueue(w.key("a"));
+    await readyIs(w, {
+      reason: "ReconcileFailed",
+      message:
+        "The run failed with TypeError, in the get of example.com/record r0. The operator's log has the details",
+    });
   },
 );

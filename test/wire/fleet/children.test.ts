@@ -307,3 +307,18 @@ test.concurrent(
     expect(await edge.map()).toBeUndefined();
   },
 );
+
+test.concurrent("a namespace that the other cluster lacks is named", async ({ w, edge }) => {
+  await edge.join();
+  await w.widget("a");
+  const child = { metadata: { namespace: "absent", name: "a" } };
+  spreading(w, {
+    controller: (fleet) => ({
+      async reconcile(_widget, ctx) {
+        const clusters = await ctx.clusters(fleet);
+        await Promise.allSettled(clusters.map((cluster) => cluster.apply(ConfigMap, child)));
+      },
+    }),
+  });
+  await eventSays(w, "ClusterCallFailed", "as the namespace absent does not exist");
+});

@@ -137,20 +137,26 @@ test.concurrent(
       (
         await (
           await fetch(
-            `http://127.0.0.1:${operator.inspect().ports.debug}/object?controller=widget&key=${w.ns}/a`,
+            `http://127.0.0.1:${operator.inspect().ports.debug}/state?controller=widget&key=${w.ns}/a`,
           )
         ).json()
-      ).children;
+      ).state.object.children.items;
     await noteIs(w, "connected");
     expect(await children()).toEqual([
-      { object: `ConfigMap ${w.ns}/a in ${w.ns}/edge`, state: "ready" },
+      { name: `ConfigMap ${w.ns}/a`, place: `in ${w.ns}/edge`, state: "exists", message: "" },
     ]);
     const thaw = proxy.freeze();
     const lift = proxy.inject({}, { type: "hold" });
     await stateIs(operator, "unreachable", 25_000);
     await noteIs(w, "unreachable");
     expect(outcomes.at(-1)).toEqual(["ClusterUnreachable", "Unreachable"]);
-    expect(await children()).toEqual([{ object: `cluster ${w.ns}/edge`, state: "unreachable" }]);
+    expect(await children()).toEqual([
+      {
+        name: `Cluster ${w.ns}/edge`,
+        state: "failed",
+        message: expect.stringContaining("is unreachable"),
+      },
+    ]);
     expect(await registry.metrics()).toContain(
       `keelson_clusters{cluster="${w.ns}/edge",state="unreachable"} 1`,
     );
