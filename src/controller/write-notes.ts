@@ -35,6 +35,8 @@ export interface WriteNote {
     | "failed";
   /** The server's reason for a refusal, or the class of an error. */
   reason?: string;
+  /** The server's own words for a refusal. Only `keelson dev` keeps them. */
+  message?: string;
   /** For each of the paths, as JSON. Only `keelson dev` keeps them, and never a Secret's. */
   values?: readonly { readonly before?: string; readonly after?: string }[];
   /** Keelson's own write of the status or a finalizer, which does not run its key again. */
@@ -70,7 +72,10 @@ export function beginWrite(
   if (origin?.type !== "apply") note(fieldsSetBy(request));
   const previous = isOfPrimary && keepsValues ? primary : applied;
   const end = (outcome: WriteOutcome): void => {
-    if (!outcome.isAccepted) return noteError(write, outcome.error);
+    if (!outcome.isAccepted) {
+      if (keepsValues && isApiError(outcome.error)) write.message = outcome.error.message;
+      return noteError(write, outcome.error);
+    }
     const { code, object } = outcome;
     write.outcome = outcomeOf(action, code);
     if (write.outcome === "updated" && origin?.type === "reconciler") write.outcome = "accepted";

@@ -92,7 +92,7 @@ test.concurrent("children of any kind and in other systems are there", async ({ 
   await w.widget("a");
   const system = recordSystem();
   const Record = system.type();
-  const { shows, choose } = await shown(w, {
+  const { shows, choose, texts } = await shown(w, {
     owns: [anyKind, Record],
     async reconcile(_widget, ctx) {
       await ctx.applyAll([
@@ -103,8 +103,9 @@ test.concurrent("children of any kind and in other systems are there", async ({ 
   });
   await choose("a");
   await shows("#children", `ServiceAccount ${w.ns}/robot`);
-  await shows("#children", "example.com/record www in another system");
-  await shows("#runs", "created example.com/record www");
+  await shows("#children", "example.com/record www in another system, with the ID id-1");
+  await shows("#runs", /created example.com\/record www\s+Keelson's inventory of the children/);
+  expect((await texts("#runs")).join()).not.toContain("ControllerRevision");
 });
 
 test.concurrent(

@@ -12,7 +12,7 @@ export function showRun(stat: Stat): void {
     .map(({ type, source }) => (source ? `${type} ${source}` : type))
     .join(", ");
   show(
-    `${stat.controller} ${inCluster(stat.key, stat.cluster)}  ${stat.result} in ${Math.round(stat.durationMs)} ms  (${why})`,
+    `${stat.controller} ${inCluster(stat.key, stat.cluster)}  ${stat.result}, took ${Math.round(stat.durationMs)} ms  (${why})`,
   );
 }
 

@@ -77,5 +77,6 @@ function externalChild(entry: ExternalEntry): Child {
   const [state, message] = entry.unproven
     ? (["progressing", "It is not proven to be this object's, so it is left alone"] as const)
     : externalStates[entry.state];
-  return { name: externalNameOf(entry), place: "in another system", state, message };
+  const place = `in another system${entry.id === undefined ? "" : `, with the ID ${entry.id}`}`;
+  return { name: externalNameOf(entry), place, state, message };
 }

@@ -104,6 +104,8 @@ export interface ShownRun {
   readonly error?: Pick<Finding, "text" | "where"> | undefined;
   readonly reads: readonly { readonly text: string; readonly isMissing: boolean }[];
   readonly writes: readonly ShownWrite[];
+  /** How many more writes have only kept Keelson's inventory of the children. */
+  readonly inventoryWrites: number;
   readonly events: readonly {
     readonly type: string;
     readonly reason: string;
@@ -116,6 +118,7 @@ export interface ShownWrite {
   readonly verb: string;
   readonly outcome: string;
   readonly reason?: string | undefined;
+  readonly message?: string | undefined;
   /** The values are JSON. */
   readonly fields: readonly {
     readonly path: string;

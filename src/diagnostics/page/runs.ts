@@ -1,5 +1,7 @@
 import { isSameData } from "../../base/index.ts";
+import { deletionMarkerKind } from "../../children/index.ts";
 import { inCluster, objectOf, type RunNote, type WriteNote } from "../../controller/index.ts";
+import { inventoryPrefix } from "../../resource/index.ts";
 import { describeRead } from "../explain.ts";
 import { errorOf } from "./errors.ts";
 import type { ShownRun, ShownWrite } from "./model.ts";
@@ -30,6 +32,7 @@ function showRun(note: RunNote, now: number): ShownRun {
     isMissing: read.isAbsent ?? false,
   }));
   const all = [...cached, ...liveReads.map((text) => ({ text, isMissing: false }))];
+  const shown = writes.filter((write) => !isOfInventory(write));
   return {
     id,
     repeats: [],
@@ -39,18 +42,35 @@ function showRun(note: RunNote, now: number): ShownRun {
     triggers: triggers.map(({ type, source }) => (source ? `${type} ${source}` : type)),
     error: note.waitsFor ? { text: note.waitsFor } : note.error ? errorOf(note) : undefined,
     reads: [...new Map(all.map((read) => [read.text, read])).values()],
-    writes: writes.map(showWrite),
+    writes: shown.map(showWrite),
+    inventoryWrites: writes.length - shown.length,
     events: note.events ?? [],
   };
 }
 
+const isInventoryPath = (path: string): boolean => path.includes(inventoryPrefix);
+
+/** There are several for each new child, and they would bury the run's own. One that the operator may not make matters. */
+function isOfInventory({ action, paths, isOfPrimary, outcome, reason }: WriteNote): boolean {
+  if (outcome === "failed" || reason === "Forbidden") return false;
+  if (isOfPrimary)
+    return (
+      paths.length > 0 &&
+      paths.every((path) => path === "metadata.annotations" || isInventoryPath(path))
+    );
+  return action.target === deletionMarkerKind && /^keelson-children-/.test(action.name ?? "");
+}
+
 function showWrite(write: WriteNote): ShownWrite {
-  const { action, outcome, reason, paths, values = [] } = write;
+  const { action, outcome, reason, message, paths, values = [] } = write;
   return {
     object: action.subresource ? `${action.subresource} of ${objectOf(action)}` : objectOf(action),
     verb: action.verb,
     outcome,
     reason,
-    fields: paths.map((path, index) => ({ path, ...values[index] })),
+    message,
+    fields: paths.map((path, index) =>
+      isInventoryPath(path) ? { path } : { path, ...values[index] },
+    ),
   };
 }

@@ -14,7 +14,7 @@ test.concurrent(
     await eventually(
       () =>
         expect(run.stdout, run.stderr).toMatch(
-          /Normal Greeted: Hello, world!\n.* greeting default\/hello {2}success in \d+ ms {2}\(start\)/,
+          /Normal Greeted: Hello, world!\n.* greeting default\/hello {2}success, took \d+ ms {2}\(start\)/,
         ),
       120_000,
     );

@@ -9,7 +9,7 @@ interface Setting {
 
 const results: Readonly<Record<string, readonly [string, Tone]>> = {
   success: ["succeeded", "good"],
-  requeue_after: ["succeeded, and asked to run again", "good"],
+  requeue_after: ["succeeded", "good"],
   requeue: ["put off", "wait"],
   error: ["failed", "bad"],
   running: ["running", "wait"],
@@ -52,10 +52,13 @@ function Run({ run, controller, now }: Setting & { run: ShownRun }): JSX.Element
             {text} {isMissing && <Tag tone="wait">not found</Tag>}
           </dd>
         ))}
-        {writes.length > 0 && <dt>Wrote</dt>}
+        {writes.length + run.inventoryWrites > 0 && <dt>Wrote</dt>}
         {writes.map((write, index) => (
           <Write key={index} write={write} />
         ))}
+        {run.inventoryWrites > 0 && (
+          <dd class="dim">{`Keelson's inventory of the children (${run.inventoryWrites})`}</dd>
+        )}
         {error && <dt>{result === "error" ? "Error" : "Note"}</dt>}
         {error && (
           <dd>
@@ -84,13 +87,14 @@ const outcomes: Readonly<Record<string, readonly [string, Tone]>> = {
 };
 
 function Write({ write }: { write: ShownWrite }): JSX.Element {
-  const { object, verb, outcome, reason, fields } = write;
+  const { object, verb, outcome, reason, message, fields } = write;
   const [label, tone] = outcomes[outcome] ?? [outcome, "plain"];
   const isRejected = outcome === "refused" || outcome === "failed";
   return (
     <dd>
       <Tag tone={tone}>{label}</Tag> {object}
       {isRejected && <span class="dim">{` (${verb}: ${reason})`}</span>}
+      {isRejected && message && <p class="text dim">{message}</p>}
       {fields.map(({ path, before, after }, index) => (
         <code key={index} class="field">
           {path}
