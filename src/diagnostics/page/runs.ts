@@ -58,7 +58,9 @@ function isOfInventory({ action, paths, isOfPrimary, outcome, reason }: WriteNot
       paths.length > 0 &&
       paths.every((path) => path === "metadata.annotations" || isInventoryPath(path))
     );
-  return action.target === deletionMarkerKind && /^keelson-children-/.test(action.name ?? "");
+  return (
+    action.target === deletionMarkerKind && (action.name ?? "").startsWith("keelson-children-")
+  );
 }
 
 function showWrite(write: WriteNote): ShownWrite {
