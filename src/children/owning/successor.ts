@@ -9,6 +9,7 @@ import {
   formatOrigin,
   identityOf,
   isDnsLabel,
+  isKept,
   keptAnnotation,
   listedAnnotation,
   originAnnotation,
@@ -31,6 +32,8 @@ interface Successor {
   /** The key of its controller's annotation. */
   readonly annotation: string;
   readonly listedAs: string;
+  /** It has put an owner reference of its own on the child. */
+  readonly byReference: boolean;
 }
 
 export function successorOf({ metadata }: KubeObject): Successor | undefined {
@@ -55,7 +58,9 @@ export function successorOf({ metadata }: KubeObject): Successor | undefined {
     typeof annotation === "string" &&
     annotation.startsWith(appliedPrefix) &&
     typeof listedAs === "string";
-  return owner && isValid && !hasGone ? { owner, uid, annotation, listedAs } : undefined;
+  return owner && isValid && !hasGone
+    ? { owner, uid, annotation, listedAs, byReference: Boolean(byReference) }
+    : undefined;
 }
 
 /** Makes this owner the successor of another's child. */
@@ -106,7 +111,8 @@ export async function withdrawRequest(
 
 /** It becomes the successor's by label. One that owns its kind by reference takes it from there. */
 export async function handOver({ kind, object }: Found, options: ChildrenOptions): Promise<void> {
-  const { owner, uid, annotation, listedAs } = successorOf(object)!;
+  const successor = successorOf(object)!;
+  const { owner, uid, annotation, listedAs } = successor;
   const { metadata } = object;
   const annotations = {
     [options.annotation]: null,
@@ -131,4 +137,21 @@ export async function handOver({ kind, object }: Found, options: ChildrenOptions
     ),
   };
   await options.client.patch(kind, metadata, { merge: { metadata: marks } });
+  if (isContainer(kind) || isKept(metadata) || !(await hasJustGone(successor, options))) return;
+  await options.client.delete(kind, metadata, { preconditions: { uid: metadata.uid } });
+}
+
+/**
+ * The garbage collector takes a deleted owner's reference off with no precondition. If it has read
+ * the child before the handover, it leaves one with no owner at all, which nobody would delete. So
+ * this is asked after the handover. We have the right to ask only about an owner of our own kind.
+ */
+async function hasJustGone(
+  { owner, uid, byReference }: Successor,
+  options: ChildrenOptions,
+): Promise<boolean> {
+  const { kind, ownerClient } = options;
+  const isOfOurKind = owner.type === identityOf(kind, owner).type;
+  if (!byReference || !isOfOurKind || uid === options.owner.metadata.uid) return false;
+  return (await ownerClient.get(kind, owner, { metadataOnly: true })) === undefined;
 }

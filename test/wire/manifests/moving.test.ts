@@ -1,7 +1,8 @@
 import { anyKind } from "keelson";
 import { ConfigMap } from "keelson/kinds";
-import { expect } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { bundlesOf, mapOf } from "../../support/bundles.ts";
+import { ownWorld } from "../../support/own-plane.ts";
 import { eventually, test } from "../../support/world.ts";
 
 const declarations = [
@@ -95,3 +96,17 @@ test.concurrent.for(
     await eventually(async () => expect(await b.names(ConfigMap)).toEqual([]));
   },
 );
+
+// A garbage collector that has read the object before the handover only takes the last owner reference off it.
+test("an object that is handed to an owner that has just gone is deleted, without the garbage collector", async () => {
+  const w = await ownWorld();
+  onTestFinished(() => w.end());
+  const b = bundlesOf(w);
+  b.start({ owns: [ConfigMap] });
+  await b.apply("a", [mapOf("m")]);
+  await b.set("b", [mapOf("m")]);
+  await b.says("b", "False");
+  await b.remove("b");
+  await b.apply("a", []);
+  expect(await b.names(ConfigMap)).toEqual([]);
+});
