@@ -19,6 +19,7 @@ function managing(names, more = {}) {
   }));
   const cluster = { closed: new AbortController().signal };
   const manager = new Manager(services, {
+    options: {},
     clock,
     cluster,
     logger: captureLogs().logger,
