@@ -24,8 +24,6 @@ export interface Explanation {
       readonly verb: string;
       readonly object: string;
       readonly paths: readonly string[];
-      /** Today one of `created`, `updated`, `unchanged`, `deleted`, `absent`, `accepted`, `refused`, `failed` and `pending`. More may come. */
-      readonly outcome: string;
     }[];
     /** Today one of `success`, `requeue_after`, `requeue` and `error`. More may come. */
     readonly result: string;
@@ -79,11 +77,10 @@ function explainRuns(notes: readonly RunNote[]): Explanation["runs"] {
           ...liveReads,
         ]),
       ],
-      writes: writes.map(({ action, paths, outcome }) => ({
+      writes: writes.map(({ action, paths }) => ({
         verb: action.verb,
         object: objectOf(action),
         paths,
-        outcome,
       })),
       result,
       error,

@@ -9,6 +9,7 @@ import { deferred } from "../../../src/base/waiting.ts";
 import { ApiClient } from "../../../src/client/api-client.ts";
 import { Connection } from "../../../src/client/connection.ts";
 import { Sender } from "../../../src/client/sender.ts";
+import { internalsOf } from "../../../src/operator/index.ts";
 import { HttpTransport } from "../../../src/transport/http-transport.ts";
 import { controlled } from "../../support/controlled.ts";
 import { uniqueResource, Widget } from "../../support/widget.ts";
@@ -55,7 +56,7 @@ test.concurrent(
   },
 );
 
-test.concurrent("explain says what became of each write", async ({ w }) => {
+test.concurrent("a run remembers what became of each write", async ({ w }) => {
   const { operator } = controlled(w, {
     owns: [ConfigMap],
     async reconcile({ spec }, ctx) {
@@ -66,7 +67,11 @@ test.concurrent("explain says what became of each write", async ({ w }) => {
       await ctx.client.delete(ConfigMap, w.key("direct"));
     },
   });
-  const outcomes = () => operator.explain(w.key("a")).runs[0].writes.map((each) => each.outcome);
+  const outcomes = () => {
+    const { runLog } = internalsOf(operator).running.shared;
+    const [{ writes }] = runLog.runsOf({ controller: "widget", key: `${w.ns}/a` });
+    return writes.map(({ outcome }) => outcome);
+  };
   await w.widget("a");
   await w.settled(operator);
   expect(outcomes()).toEqual(["created", "refused", "created", "deleted", "absent"]);

@@ -211,7 +211,7 @@ test.concurrent(
       expect.objectContaining({
         reads: ["get example.com/record www"],
         writes: expect.arrayContaining([
-          { verb: "update", object: "example.com/record www", paths: ["value"], outcome: "failed" },
+          { verb: "update", object: "example.com/record www", paths: ["value"] },
         ]),
       }),
     );
