@@ -39,6 +39,8 @@ export interface RunNote {
 export interface RunHistory {
   /** Under `keelson dev`, notes have the texts of errors and the values that writes have changed. */
   readonly keepsDetails: boolean;
+  /** Only the live page shows the Events of a run. */
+  readonly keepsEvents: boolean;
   add(key: string, note: RunNote): void;
   /** The error is for the test kit alone, as its text can hold secrets. */
   noteFailure(key: string, error: unknown): void;
@@ -91,7 +93,11 @@ export function addWrite(
 }
 
 /** The object as the subject of Events that are noted with this run. */
-export function subjectIn(note: RunNote, object: KubeObject): EventSubject {
+export function subjectIn(
+  note: RunNote,
+  { object, history }: { object: KubeObject; history: RunHistory },
+): EventSubject {
+  if (!history.keepsEvents) return object;
   const add = ({ type, reason, message }: RecordedEvent): void => {
     note.events = withNote(note.events, { type, reason, message });
   };

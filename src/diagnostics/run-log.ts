@@ -22,14 +22,14 @@ interface KeyRuns {
 export class RunLog {
   readonly failureListeners = new Registry<(run: FailedRun) => void>();
   readonly #capacity: number;
-  readonly #keepsDetails: boolean;
+  readonly #keeping: Pick<RunHistory, "keepsDetails" | "keepsEvents">;
   readonly #controllers = new Map<string, { kind: string; byKey: Map<string, KeyRuns> }>();
   /** A key is here once for each of its runs. */
   readonly #order = new Fifo<KeyRuns>();
 
-  constructor(capacity: number, { keepsDetails = false } = {}) {
+  constructor(capacity: number, { keepsDetails = false, keepsEvents = false } = {}) {
     this.#capacity = capacity;
-    this.#keepsDetails = keepsDetails;
+    this.#keeping = { keepsDetails, keepsEvents };
   }
 
   /** Its controllers and their runs. It is 0 when all have been closed. */
@@ -43,7 +43,7 @@ export class RunLog {
     this.#controllers.set(controller, { kind, byKey });
     let isOpen = true;
     return {
-      keepsDetails: this.#keepsDetails,
+      ...this.#keeping,
       add: (key, note) => {
         if (isOpen) this.#add(byKey.get(key) ?? { key, byKey, runs: [] }, note);
       },

@@ -76,7 +76,8 @@ export function sharedResources(
   const metrics = combineMetrics([prometheusMetrics(registry), telemetry.metrics]);
   const events = options.events ?? createEventPipeline({ client, clock, logger });
   const recorder = events.recorder({ component: options.name });
-  const runLog = new RunLog(options.debug || keepsDetails ? 20_000 : 1_000, { keepsDetails });
+  const hasPage = Boolean(options.debug || keepsDetails);
+  const runLog = new RunLog(hasPage ? 20_000 : 1_000, { keepsDetails, keepsEvents: hasPage });
   const reporting = { logger, registry, metrics, telemetry, events, recorder, runLog };
   return {
     ...given,

@@ -109,7 +109,9 @@ export class Run {
   }
 
   get events(): Context["events"] {
-    this.#events ??= this.#host.recorder.about(subjectIn(this.#input.note, this.#primary.object));
+    const { recorder, history } = this.#host;
+    const { object } = this.#primary;
+    this.#events ??= recorder.about(subjectIn(this.#input.note, { object, history }));
     return this.#events;
   }
 

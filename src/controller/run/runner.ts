@@ -162,12 +162,12 @@ export class Runner {
   }
 
   #reportLoop({ record, object, note }: NotedJob, warning: LoopWarning): void {
-    const { logger, recorder, metrics } = this.#host;
+    const { logger, recorder, metrics, history } = this.#host;
     record.hasReportedLoop = true;
     metrics.loop(1);
     const allowed = this.#allowInLog(`${record.key} ${warning.reason}`);
     if (allowed) logger.warn({ key: record.key, ...allowed }, warning.message);
-    recorder.about(subjectIn(note, object)).record({ type: "Warning", ...warning });
+    recorder.about(subjectIn(note, { object, history })).record({ type: "Warning", ...warning });
   }
 
   #startTimeout(aborting: Cancellation): Timer | undefined {
@@ -200,7 +200,7 @@ export class Runner {
     error: unknown,
     job: NotedJob & Pick<RunInput, "logFields"> & { run: Run },
   ): RunOutcome {
-    const { logger, recorder, metrics } = this.#host;
+    const { logger, recorder, metrics, history } = this.#host;
     const { record, triggers, object, run, note, logFields } = job;
     const key = record.key;
     const failures = record.retries + 1;
@@ -219,7 +219,9 @@ export class Runner {
         { ...logFields, triggers, failures, err: run.forLog(error), ...allowed },
         `The run failed, and ${next}`,
       );
-    recorder.about(subjectIn(note, object)).record({ type: "Warning", ...describeFailure(error) });
+    recorder
+      .about(subjectIn(note, { object, history }))
+      .record({ type: "Warning", ...describeFailure(error) });
     if (isTerminal) return { type: "done", againAfterMs: run.pollAfterMs };
     return {
       type: "retry",
