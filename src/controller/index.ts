@@ -11,7 +11,7 @@ export { fightPauseMs } from "./keys/fights.ts";
 export type { KeyFailure } from "./keys/key-record.ts";
 export type { KeySnapshot, PendingKey } from "./keys/key-states.ts";
 export { keyFor } from "./keys/router.ts";
-export { inCluster, objectOf, type RunHistory, type RunNote } from "./notes.ts";
+export { describeTrigger, inCluster, objectOf, type RunHistory, type RunNote } from "./notes.ts";
 export type { ControllerOptions, ReconcileResult } from "./options.ts";
 export type { RunTracer } from "./run/runner.ts";
 export { ControllerMetrics, type RunResult, type Stat, type StatsReporter } from "./stats.ts";

@@ -121,3 +121,8 @@ export function objectOf({ target, namespace, name = "", cluster }: Action): str
 export function inCluster(text: string, cluster: string | undefined): string {
   return cluster === undefined ? text : `${text} in ${cluster}`;
 }
+
+/** Such as `owned Deployment shop/web`. */
+export function describeTrigger({ type, source }: Trigger): string {
+  return source ? `${type} ${source}` : type;
+}

@@ -36,6 +36,10 @@ export interface Explanation {
 }
 
 export function describeRead(read: Read): string {
+  return inCluster(subjectOf(read), read.cluster);
+}
+
+function subjectOf(read: Read): string {
   if ("key" in read) return `${read.kind.kind} ${read.key}`;
   const { namespace, labels = [], fields = [], ownerUid } = read.query;
   // The value that a field is compared with may have come from a Secret.
@@ -71,12 +75,7 @@ function explainRuns(notes: readonly RunNote[]): Explanation["runs"] {
     }) => ({
       startedAt: new Date(startedAt),
       triggers,
-      reads: [
-        ...new Set([
-          ...reads.map((read) => inCluster(describeRead(read), read.cluster)),
-          ...liveReads,
-        ]),
-      ],
+      reads: [...new Set([...reads.map(describeRead), ...liveReads])],
       writes: writes.map(({ action, paths }) => ({
         verb: action.verb,
         object: objectOf(action),

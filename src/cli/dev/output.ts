@@ -1,4 +1,4 @@
-import { inCluster, type Stat } from "../../controller/index.ts";
+import { describeTrigger, inCluster, type Stat } from "../../controller/index.ts";
 import type { RecordedEvent } from "../../events/index.ts";
 import { formatKey } from "../../resource/index.ts";
 
@@ -8,9 +8,7 @@ export function show(line: string): void {
 
 export function showRun(stat: Stat): void {
   if (stat.type !== "reconcile") return;
-  const why = stat.triggers
-    .map(({ type, source }) => (source ? `${type} ${source}` : type))
-    .join(", ");
+  const why = stat.triggers.map(describeTrigger).join(", ");
   show(
     `${stat.controller} ${inCluster(stat.key, stat.cluster)}  ${stat.result}, took ${Math.round(stat.durationMs)} ms  (${why})`,
   );

@@ -1,6 +1,6 @@
 import { isSameData } from "../../base/index.ts";
 import { deletionMarkerKind } from "../../children/index.ts";
-import { inCluster, objectOf, type RunNote, type WriteNote } from "../../controller/index.ts";
+import { describeTrigger, objectOf, type RunNote, type WriteNote } from "../../controller/index.ts";
 import { inventoryPrefix } from "../../resource/index.ts";
 import { describeRead } from "../explain.ts";
 import { errorOf } from "./errors.ts";
@@ -28,7 +28,7 @@ export function showRuns(notes: readonly RunNote[], now: number): ShownRun[] {
 function showRun(note: RunNote, now: number): ShownRun {
   const { id, startedAt, triggers, result, reads = [], liveReads = [], writes = [] } = note;
   const cached = reads.map((read) => ({
-    text: inCluster(describeRead(read), read.cluster),
+    text: describeRead(read),
     isMissing: read.isAbsent ?? false,
   }));
   const all = [...cached, ...liveReads.map((text) => ({ text, isMissing: false }))];
@@ -39,7 +39,7 @@ function showRun(note: RunNote, now: number): ShownRun {
     startedAt,
     durationMs: result ? note.durationMs : now - startedAt,
     result: result || "running",
-    triggers: triggers.map(({ type, source }) => (source ? `${type} ${source}` : type)),
+    triggers: triggers.map(describeTrigger),
     error: note.waitsFor ? { text: note.waitsFor } : note.error ? errorOf(note) : undefined,
     reads: [...new Map(all.map((read) => [read.text, read])).values()],
     writes: shown.map(showWrite),

@@ -8,7 +8,13 @@ import {
   unlessAborted,
 } from "../../base/index.ts";
 import type { UsedView } from "../../cache/index.ts";
-import { fightPauseMs, objectOf, type PendingKey, type RunNote } from "../../controller/index.ts";
+import {
+  describeTrigger,
+  fightPauseMs,
+  objectOf,
+  type PendingKey,
+  type RunNote,
+} from "../../controller/index.ts";
 import { maxRunsPerKey, whereThrown } from "../../diagnostics/index.ts";
 import type { Operator, SharedResources } from "../../operator/index.ts";
 import { ManualClock } from "../manual-clock.ts";
@@ -79,9 +85,7 @@ export class Settling {
 
   describe({ controller, key, state }: PendingKey, { locates = true } = {}): string {
     const [last] = this.#shared.runLog.runsOf({ controller, key });
-    const triggers = last?.triggers
-      .map(({ type, source }) => (source ? `${type} ${source}` : type))
-      .join(", ");
+    const triggers = last?.triggers.map(describeTrigger).join(", ");
     const writes = last?.writes
       ?.map(({ action, paths }) => [objectOf(action), paths.join(", ")].filter(Boolean).join(": "))
       .join("; ");
