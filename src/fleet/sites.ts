@@ -125,6 +125,11 @@ export class Sites {
     }));
   }
 
+  /** Those of the key's clusters that are not connected. */
+  cutOffFrom(key: string): Member[] {
+    return this.heldBy(key).flatMap(({ member, site }) => (site.watches ? [] : member));
+  }
+
   /** Lets go of the key's clusters, except those that pass the test. */
   release(key: string, isKept: (member: Member) => boolean = () => false): void {
     if (this.#sites.size === 0) return;

@@ -56,14 +56,11 @@ function cachedChildren(
 
 /** A cluster that is not connected stands in for its children. */
 function cutOffClusters({ key }: Entry, { sites }: Controller): Child[] {
-  return sites
-    .heldBy(key)
-    .filter(({ site }) => !site.watches)
-    .map(({ member }) => ({
-      name: `Cluster ${member.name}`,
-      state: member.state === "connecting" ? "progressing" : "failed",
-      message: `It ${member.trouble}, so its children cannot be seen`,
-    }));
+  return sites.cutOffFrom(key).map((member) => ({
+    name: `Cluster ${member.name}`,
+    state: member.state === "connecting" ? "progressing" : "failed",
+    message: `It ${member.trouble}, so its children cannot be seen`,
+  }));
 }
 
 const externalStates = {

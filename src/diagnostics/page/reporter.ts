@@ -99,9 +99,8 @@ export class PageReporter {
         obstacle,
         passedOver: snapshot === undefined ? passedOver(entry.key) : undefined,
         cutOff: sites
-          .heldBy(entry.key)
-          .filter(({ site }) => !site.watches)
-          .map(({ member }) => `The cluster ${member.name} ${member.trouble}`),
+          .cutOffFrom(entry.key)
+          .map((member) => `The cluster ${member.name} ${member.trouble}`),
         now: clock.wallTime(),
       };
       return { controller, entry, evidence, findings: findingsOf(evidence) };
