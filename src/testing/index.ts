@@ -17,7 +17,6 @@ export { ManualClock } from "./manual-clock.ts";
 export { matches, type ProxiedRequest, type RequestMatch } from "./proxy/proxied-request.ts";
 export type { Fault, Tap } from "./proxy/relay.ts";
 export { overHttp2 } from "./proxy/upstream.ts";
-export { freePort } from "./servers/servers.ts";
 export type { ExecHandler, ExecOutcome } from "./workloads/exec.ts";
 export { isClaimInUse, isOfKind, isPodReady, ofKind, workloadKinds } from "./workloads/objects.ts";
 export { progressOf, quietNeededMs } from "./workloads/progress.ts";

@@ -28,7 +28,7 @@ export type Fault =
   | { readonly type: "rechunk"; readonly bytes: number };
 
 /** Is given the response to a write, and says whether that is passed back. */
-export type AfterWrite = (response: { code: number; body: string }) => Promise<"pass" | "lose">;
+type AfterWrite = (response: { code: number; body: string }) => Promise<"pass" | "lose">;
 
 /** Follows all that passes through a proxy. The server is then asked for JSON, whatever the client prefers. */
 export interface Tap {

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { expect } from "vitest";
 import { WebSocket } from "ws";
-import { freePort } from "../../../src/testing/index.ts";
+import { freePort } from "../../../src/testing/servers/servers.ts";
 import { root } from "../../support/processes.ts";
 import { eventually, test } from "../../support/world.ts";
 import { keelson, project } from "../../support/cli.ts";
