@@ -172,7 +172,11 @@ test.concurrent(
 test.concurrent(
   "a Kustomize overlay moves the operator, and applying it again keeps caBundle",
   async ({ w }) => {
-    w.file("operator.ts", withWebhook(project(w)));
+    // It runs in all namespaces, and with the template's group would serve other tests' Greetings too.
+    w.file(
+      "operator.ts",
+      withWebhook(project(w).replace("example.com/v1", `${w.ns}.example.com/v1`)),
+    );
     await keelson(
       w,
       "manifests operator.ts --image a:1 --format kustomize --out base -n base".split(" "),
@@ -204,7 +208,6 @@ test.concurrent(
       await bundle(),
       (await w.admin.get(Deployment, key)).spec.template.spec.containers[0].image,
     ]).toEqual([before, "a:3"]);
-    // Other tests use the template's CRD.
     await w.kubectl(["delete", "-l", "app.kubernetes.io/name", "-f", "-"], { input });
     expect([await bundle(), await w.admin.get(Deployment, key)]).toEqual([undefined, undefined]);
   },
